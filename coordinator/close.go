@@ -11,6 +11,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -26,7 +27,7 @@ func (t *task) close(ctx context.Context, failure error) error {
 			t.ending = pb.StopReason_STOP_REASON_STOPPED
 		}
 	})
-	if err := t.await(ctx, func(fold *report.Fold) bool { return len(fold.Running()) == 0 }); err != nil {
+	if err := t.await(ctx, func(fold *taskstate.Fold) bool { return len(fold.Running()) == 0 }); err != nil {
 		return err
 	}
 	if err := t.handOverDrafts(ctx); errors.Is(err, errNotProposed) {
@@ -45,7 +46,7 @@ func (t *task) close(ctx context.Context, failure error) error {
 	case t.mailbox.Halt.Reason() == pb.StopReason_STOP_REASON_TIME_LIMIT:
 		outcome, cause = pb.Outcome_OUTCOME_PARTIAL, ""
 	}
-	closing := read(t, func(fold *report.Fold) *pb.Report { return fold.Closing(outcome, cause) })
+	closing := read(t, func(fold *taskstate.Fold) *pb.Report { return report.Closing(fold, outcome, cause) })
 	closing.Workspace, closing.Prompt = t.request.GetWorkspace(), t.request.GetPrompt()
 	event := &pb.Event{Kind: &pb.Event_TaskClosed{TaskClosed: closing}}
 	// A command leaves the moment that it sees this event. Waiting for the server's word lets the job be acked.
@@ -63,8 +64,8 @@ func (t *task) close(ctx context.Context, failure error) error {
 func (t *task) handOverDrafts(ctx context.Context) (lost error) {
 	// Every run has finished, so none of them changes any more.
 	own := t.fold.Own
-	for _, run := range append(read(t, (*report.Fold).SubAgents), own) {
-		if len(run.Draft()) == 0 || read(t, func(*report.Fold) bool { return run.Heard() }) {
+	for _, run := range append(read(t, (*taskstate.Fold).SubAgents), own) {
+		if len(run.Draft()) == 0 || read(t, func(*taskstate.Fold) bool { return run.Heard() }) {
 			continue
 		}
 		response, err := t.propose(ctx, run)
@@ -99,15 +100,15 @@ func (t *task) conclude(ctx context.Context) error {
 	}
 }
 
-func anyProposed(fold *report.Fold) bool {
+func anyProposed(fold *taskstate.Fold) bool {
 	return slices.ContainsFunc(fold.Proposals(), func(proposal *pb.Proposal) bool {
 		return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_PROPOSED
 	})
 }
 
 // propose turns a run's draft into proposals, and returns them as they now stand.
-func (t *task) propose(ctx context.Context, run *report.Run) (*pb.GateResponse, error) {
-	request := read(t, func(fold *report.Fold) *pb.Propose {
+func (t *task) propose(ctx context.Context, run *taskstate.RunState) (*pb.GateResponse, error) {
+	request := read(t, func(fold *taskstate.Fold) *pb.Propose {
 		request := &pb.Propose{Run: run.ID, Draft: run.Draft()}
 		if run == fold.Own {
 			request.Step = run.Steps

@@ -9,12 +9,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/runner"
-	pb "github.com/errand/errand/proto/errand/v1"
 )
-
-const pruneEvery = time.Hour
 
 // Run takes tasks until host.Drain ends and they are handed over, or until ctx
 // ends. It prunes tasks that ended longer ago than retention, unless that is zero.
@@ -35,25 +32,4 @@ func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
 
 type coordinator struct {
 	runner.Host
-	pools staffing
-}
-
-func prunePeriodically(ctx context.Context, host runner.Host, retention time.Duration) {
-	for tick := time.Tick(pruneEvery); ; {
-		var pruned *pb.Pruned
-		oldest, err := host.Bus.Oldest(ctx)
-		if err == nil && time.Since(oldest) > retention { // every local command gets here, so spare it the search
-			pruned, err = NewClient(host.Bus).Prune(ctx, retention)
-		}
-		if err != nil && ctx.Err() == nil {
-			host.Log.Warn().Err(err).Msg("prune failed")
-		} else if count := len(pruned.GetTasks()); count > 0 {
-			host.Log.Info().Int("tasks", count).Msg("pruned")
-		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
-	}
 }

@@ -9,12 +9,12 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/errand/errand/internal/agents"
+	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
-	"github.com/errand/errand/internal/tools"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -24,39 +24,39 @@ func (l *lead) delegate(ctx context.Context, call *pb.ToolCall, position int) (*
 	// The same for a replay of this call, and for no other call.
 	callID := ids.Run(l.fold.ID, l.state.Steps, position)
 	switch call.GetName() {
-	case tools.SpawnAgent:
-		return withArgs(call, func(args tools.SpawnArgs) (*pb.ToolResult, error) { return l.spawn(ctx, callID, args) })
-	case tools.MessageAgent:
-		return withArgs(call, func(args tools.MessageArgs) (*pb.ToolResult, error) { return l.message(ctx, callID, args) })
-	case tools.StopAgent:
-		return withArgs(call, func(args tools.StopArgs) (*pb.ToolResult, error) { return l.stopAgent(ctx, args) })
-	case tools.ReadProposal:
-		return withArgs(call, func(args tools.ReadProposalArgs) (*pb.ToolResult, error) { return l.readProposal(ctx, args) })
-	case tools.AcceptProposal:
-		return withArgs(call, func(args tools.AcceptArgs) (*pb.ToolResult, error) { return l.acceptProposal(ctx, args) })
-	case tools.RejectProposal:
-		return withArgs(call, func(args tools.RejectArgs) (*pb.ToolResult, error) { return l.rejectProposal(ctx, args) })
+	case tool.SpawnAgent:
+		return withArgs(call, func(args tool.SpawnArgs) (*pb.ToolResult, error) { return l.spawn(ctx, callID, args) })
+	case tool.MessageAgent:
+		return withArgs(call, func(args tool.MessageArgs) (*pb.ToolResult, error) { return l.message(ctx, callID, args) })
+	case tool.StopAgent:
+		return withArgs(call, func(args tool.StopArgs) (*pb.ToolResult, error) { return l.stopAgent(ctx, args) })
+	case tool.ReadProposal:
+		return withArgs(call, func(args tool.ReadProposalArgs) (*pb.ToolResult, error) { return l.readProposal(ctx, args) })
+	case tool.AcceptProposal:
+		return withArgs(call, func(args tool.AcceptArgs) (*pb.ToolResult, error) { return l.acceptProposal(ctx, args) })
+	case tool.RejectProposal:
+		return withArgs(call, func(args tool.RejectArgs) (*pb.ToolResult, error) { return l.rejectProposal(ctx, args) })
 	default:
 		return l.waitAgents(ctx)
 	}
 }
 
 func withArgs[Args any](call *pb.ToolCall, run func(Args) (*pb.ToolResult, error)) (*pb.ToolResult, error) {
-	args, err := tools.Decode[Args](call.GetArguments())
+	args, err := tool.Decode[Args](call.GetArguments())
 	if err != nil {
-		return tools.Failure(err), nil
+		return tool.Failure(err), nil
 	}
 	return run(args)
 }
 
-func (l *lead) spawn(ctx context.Context, id string, args tools.SpawnArgs) (*pb.ToolResult, error) {
-	catalog := read(l.task, func(fold *report.Fold) *pb.Catalog { return fold.Opened.GetCatalog() })
-	agent, err := agents.Find(catalog, args.Agent)
+func (l *lead) spawn(ctx context.Context, id string, args tool.SpawnArgs) (*pb.ToolResult, error) {
+	catalog := read(l.task, func(fold *taskstate.Fold) *pb.Catalog { return fold.Opened.GetCatalog() })
+	agent, err := definitions.Find(catalog, args.Agent)
 	if err == nil {
 		err = l.maySpawn(id, agent, args)
 	}
 	if err != nil {
-		return tools.Failure(err), nil
+		return tool.Failure(err), nil
 	}
 	started := l.brief(catalog, agent, cmp.Or(args.Description, args.Prompt), args.Prompt)
 	if len(args.Scope) > 0 {
@@ -68,16 +68,16 @@ func (l *lead) spawn(ctx context.Context, id string, args tools.SpawnArgs) (*pb.
 	return &pb.ToolResult{Output: fmt.Sprintf("Started %s (%s). Its result will arrive as a message.", id, agent.GetName())}, nil
 }
 
-func (l *lead) maySpawn(id string, agent *pb.Agent, args tools.SpawnArgs) error {
+func (l *lead) maySpawn(id string, agent *pb.Agent, args tool.SpawnArgs) error {
 	limit := int(l.request.GetLimits().GetAgents())
-	full := read(l.task, func(fold *report.Fold) bool {
+	full := read(l.task, func(fold *taskstate.Fold) bool {
 		return limit > 0 && len(fold.SubAgents()) >= limit && fold.SubAgent(id) == nil
 	})
 	switch {
-	case agent.GetName() == agents.Lead:
+	case agent.GetName() == definitions.Lead:
 		return errors.New("the lead cannot be started as a sub-agent")
 	case strings.TrimSpace(args.Prompt) == "":
-		return tools.Missing("prompt")
+		return tool.Missing("prompt")
 	case full:
 		return fmt.Errorf("this task has reached its limit of %s (--max-agents); do the rest yourself", text.Count(limit, "sub-agent"))
 	}
@@ -91,19 +91,19 @@ func (l *lead) maySpawn(id string, agent *pb.Agent, args tools.SpawnArgs) error 
 
 func (l *lead) waitAgents(ctx context.Context) (*pb.ToolResult, error) {
 	var waited bool
-	err := l.await(ctx, func(fold *report.Fold) bool {
+	err := l.await(ctx, func(fold *taskstate.Fold) bool {
 		waited = l.hasNews(fold)
 		return waited || len(fold.Running()) == 0
 	})
 	if !waited {
 		return &pb.ToolResult{Output: "No sub-agent is running, and you have heard every result."}, err
 	}
-	return &pb.ToolResult{Waited: true, Output: fmt.Sprintf("A message follows. Sub-agents still running: %d.", len(read(l.task, (*report.Fold).Running)))}, nil
+	return &pb.ToolResult{Waited: true, Output: fmt.Sprintf("A message follows. Sub-agents still running: %d.", len(read(l.task, (*taskstate.Fold).Running)))}, nil
 }
 
 // unfinished says why the lead cannot reach a sub-agent, if it cannot.
 func (l *lead) unfinished(id string) error {
-	return read(l.task, func(fold *report.Fold) error {
+	return read(l.task, func(fold *taskstate.Fold) error {
 		switch run := fold.SubAgent(id); {
 		case run == nil:
 			return fmt.Errorf("you started no sub-agent %q; use the id that spawn_agent returned", id)
@@ -114,20 +114,20 @@ func (l *lead) unfinished(id string) error {
 	})
 }
 
-func (l *lead) message(ctx context.Context, key string, args tools.MessageArgs) (*pb.ToolResult, error) {
+func (l *lead) message(ctx context.Context, key string, args tool.MessageArgs) (*pb.ToolResult, error) {
 	if strings.TrimSpace(args.Text) == "" {
-		return tools.Failure(tools.Missing("text")), nil
+		return tool.Failure(tool.Missing("text")), nil
 	}
 	if err := l.unfinished(args.ID); err != nil {
-		return tools.Failure(err), nil
+		return tool.Failure(err), nil
 	}
 	err := l.Bus.Post(ctx, bus.Inbox(l.fold.ID, args.ID), &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: args.Text, Key: key}}})
 	return &pb.ToolResult{Output: "Sent. It hears this before its next step."}, err
 }
 
-func (l *lead) stopAgent(ctx context.Context, args tools.StopArgs) (*pb.ToolResult, error) {
+func (l *lead) stopAgent(ctx context.Context, args tool.StopArgs) (*pb.ToolResult, error) {
 	if err := l.unfinished(args.ID); err != nil {
-		return tools.Failure(err), nil
+		return tool.Failure(err), nil
 	}
 	return &pb.ToolResult{Output: "Stopping it. What it had done will arrive as a message."}, l.stop(ctx, args.ID, pb.StopReason_STOP_REASON_STOPPED)
 }

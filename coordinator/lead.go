@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand/errand/internal/loop"
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/runner"
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/runner"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
-	"github.com/errand/errand/internal/tools"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -63,7 +64,7 @@ func (l *lead) run(ctx context.Context, failure error) error {
 	if failure != nil {
 		return l.journal.Append(ctx, loop.Fail(failure))
 	}
-	return l.Advance(ctx, runner.Run{
+	return l.Advance(ctx, runner.Assignment{
 		Task: l.fold.ID, ID: l.fold.Own.ID, State: &l.state, Journal: l.journal, Inbox: l, Halt: l.mailbox.Halt, Delegate: l.delegate,
 	})
 }
@@ -106,11 +107,11 @@ func (l *lead) Hear(ctx context.Context, state *loop.State) (*pb.Heard, error) {
 }
 
 // hasNews reports whether there is something that is worth waking the lead for.
-func (l *lead) hasNews(fold *report.Fold) bool {
+func (l *lead) hasNews(fold *taskstate.Fold) bool {
 	return unheardRun(fold) != nil || l.mailbox.Unheard(&l.state) != nil || slices.ContainsFunc(l.untold(fold), needsLead)
 }
 
-func unheardRun(fold *report.Fold) *report.Run {
+func unheardRun(fold *taskstate.Fold) *taskstate.RunState {
 	for _, run := range fold.SubAgents() {
 		if run.Finished != nil && !run.Heard() {
 			return run
@@ -120,7 +121,7 @@ func unheardRun(fold *report.Fold) *report.Run {
 }
 
 // untold returns the proposals that have changed since the lead was last told of them.
-func (l *lead) untold(fold *report.Fold) []*pb.Proposal {
+func (l *lead) untold(fold *taskstate.Fold) []*pb.Proposal {
 	return slices.DeleteFunc(fold.Proposals(), func(proposal *pb.Proposal) bool {
 		return proposal.GetRevision() <= l.told[proposal.GetId()].GetRevision()
 	})
@@ -164,12 +165,12 @@ func (l *lead) untoldOf(run string) []*pb.Proposal {
 }
 
 // result tells how a sub-agent ended, once its draft has become proposals.
-func (l *lead) result(ctx context.Context, run *report.Run) (*pb.Heard, error) {
+func (l *lead) result(ctx context.Context, run *taskstate.RunState) (*pb.Heard, error) {
 	response, err := l.propose(ctx, run)
 	if err != nil {
 		return nil, err
 	}
-	ended := read(l.task, func(fold *report.Fold) *pb.Run { return fold.Describe(run) })
+	ended := read(l.task, func(fold *taskstate.Fold) *pb.Run { return report.Describe(fold, run) })
 	var told strings.Builder
 	fmt.Fprintf(&told, "Sub-agent %s (%s: %s) ended %s.\n", run.ID, ended.GetAgent(), ended.GetDescription(), report.Ending(ended))
 	fmt.Fprintf(&told, "It made %s and read %s", text.Count(ended.GetToolCalls(), "tool call"), text.Count(len(ended.GetReadPaths()), "file"))
@@ -178,9 +179,9 @@ func (l *lead) result(ctx context.Context, run *report.Run) (*pb.Heard, error) {
 	}
 	told.WriteString(".")
 	if answer := ended.GetAnswer(); answer != "" {
-		fmt.Fprintf(&told, "\n\nIts answer:\n%s", text.Clip(answer, tools.MaxBytes))
-		if len(answer) > tools.MaxBytes {
-			fmt.Fprintf(&told, "\n[Cut at %d bytes. For the rest, start a sub-agent with a narrower brief.]", tools.MaxBytes)
+		fmt.Fprintf(&told, "\n\nIts answer:\n%s", text.Clip(answer, tool.MaxBytes))
+		if len(answer) > tool.MaxBytes {
+			fmt.Fprintf(&told, "\n[Cut at %d bytes. For the rest, start a sub-agent with a narrower brief.]", tool.MaxBytes)
 		}
 	}
 	heard, err := l.news(ctx, strings.TrimSpace(told.String()+"\n\n"+notProposed(response)), l.untoldOf(run.ID))
@@ -198,13 +199,13 @@ func (l *lead) news(ctx context.Context, opening string, proposals []*pb.Proposa
 
 // Restate implements loop.Inbox.
 func (l *lead) Restate() string {
-	return read(l.task, func(fold *report.Fold) string {
+	return read(l.task, func(fold *taskstate.Fold) string {
 		var lines []string
 		for _, run := range fold.Running() {
 			lines = append(lines, fmt.Sprintf("- sub-agent %s (%s: %s) is running", run.ID, run.Started.GetAgent(), run.Started.GetDescription()))
 		}
 		for _, proposal := range fold.Proposals() {
-			if report.Undecided(proposal) {
+			if taskstate.Undecided(proposal) {
 				lines = append(lines, "- "+report.Standing(proposal))
 			}
 		}

@@ -12,13 +12,13 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/errand/errand/internal/agents"
+	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/loop"
 	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/text"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -28,9 +28,6 @@ const (
 	DefaultMaxAgents = 100
 	DefaultTimeout   = time.Hour
 )
-
-// describe shortens a prompt to a label for people.
-func describe(prompt string) string { return text.Brief(prompt, 80) }
 
 var errCannotStart = errors.New("the task cannot start")
 
@@ -51,19 +48,19 @@ func withDefaults(request *pb.Task) *pb.Task {
 // open freezes the workspace's agents and starts the task's first run, as far as an earlier holder has not.
 func (t *task) open(ctx context.Context, lead *lead) error {
 	// A recovered task cannot know which jobs got out, and a resumed one has new queues.
-	for _, run := range read(t, (*report.Fold).Running) {
+	for _, run := range read(t, (*taskstate.Fold).Running) {
 		if err := t.dispatch(ctx, run.ID, run.Started.GetPool()); err != nil {
 			return err
 		}
 	}
-	if read(t, (*report.Fold).Main) != nil {
+	if read(t, (*taskstate.Fold).Main) != nil {
 		return nil
 	}
 	catalog, err := t.freeze(ctx)
 	if err != nil || t.mailbox.Halt.Reason() != 0 {
 		return err
 	}
-	agent, err := agents.Find(catalog, cmp.Or(t.request.GetAgent(), agents.Lead))
+	agent, err := definitions.Find(catalog, cmp.Or(t.request.GetAgent(), definitions.Lead))
 	if err != nil {
 		return fmt.Errorf("%w: %w", errCannotStart, err)
 	}
@@ -86,7 +83,7 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 }
 
 func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
-	if opened := read(t, func(fold *report.Fold) *pb.TaskOpened { return fold.Opened }); opened != nil {
+	if opened := read(t, func(fold *taskstate.Fold) *pb.TaskOpened { return fold.Opened }); opened != nil {
 		return opened.GetCatalog(), nil
 	}
 	// Nothing has been done yet, so a stop need not wait for an absent toolhost.
@@ -97,7 +94,7 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 		return nil, err
 	}
 	catalog := cmp.Or(response.GetCatalog(), new(pb.Catalog))
-	if agent, err := agents.Find(catalog, t.request.GetAgent()); err == nil && agent.GetName() != agents.Lead {
+	if agent, err := definitions.Find(catalog, t.request.GetAgent()); err == nil && agent.GetName() != definitions.Lead {
 		catalog.Agents = []*pb.Agent{agent} // a batch need not store every agent with every task
 	}
 	opened := &pb.TaskOpened{Task: t.request, Catalog: catalog}
@@ -114,9 +111,9 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt string) *pb.RunStarted {
 	request := t.request
 	started := &pb.RunStarted{
-		Agent: agent.GetName(), Lead: agent.GetName() == agents.Lead, Description: describe(description),
+		Agent: agent.GetName(), Lead: agent.GetName() == definitions.Lead, Description: report.Label(description),
 		Workspace: request.GetWorkspace(), Pool: cmp.Or(agent.GetPool(), request.GetPool()),
-		Instructions: agents.Instructions(catalog, agent), Prompt: prompt,
+		Instructions: definitions.Instructions(catalog, agent), Prompt: prompt,
 		Tools: agent.GetTools(), Checks: catalog.GetChecks(), Expects: agent.GetExpects(),
 		Model:    &pb.ModelRequest{Name: request.GetModel(), ContextWindow: request.GetContextWindow(), IdleTimeout: request.GetIdleTimeout()},
 		MaxSteps: cmp.Or(agent.GetMaxSteps(), loop.NoLimit), MaxTokens: request.GetLimits().GetTokens(),
@@ -168,7 +165,7 @@ func (t *task) earlierHistory(ctx context.Context) ([]*pb.Turn, error) {
 	if id == "" {
 		return nil, nil
 	}
-	earlier, err := readFold(ctx, t.Bus, id)
+	earlier, err := taskstate.Read(ctx, t.Bus, id, bus.TaskLog(id))
 	if err != nil {
 		return nil, err
 	}

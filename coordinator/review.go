@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/loop"
+	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
-	"github.com/errand/errand/internal/tools"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -18,12 +20,12 @@ const (
 	// checkTailBytes is how much of a failed check's output goes with a proposal's news.
 	checkTailBytes = 4000
 	// minPageBytes has room for the longest line of a diff.
-	minPageBytes = 2 * tools.MaxLineRunes
+	minPageBytes = 2 * tool.MaxLineRunes
 )
 
 // pageBytes keeps a page small enough to outlast a compaction, after which the lead would have to start the diff again.
 func (l *lead) pageBytes() int {
-	return min(tools.MaxBytes, max(minPageBytes, loop.Portion(int(l.window))))
+	return min(tool.MaxBytes, max(minPageBytes, loop.Portion(int(l.window))))
 }
 
 // present tells the lead where proposals stand, with the diff of each that it
@@ -37,7 +39,7 @@ func (l *lead) present(ctx context.Context, proposals []*pb.Proposal) (string, [
 		all = append(all, news)
 		told.WriteString(report.Standing(proposal) + "\n")
 		for _, check := range proposal.GetChecks() {
-			if report.Failed(check) && !checked[check.GetId()] {
+			if taskstate.Failed(check) && !checked[check.GetId()] {
 				checked[check.GetId()] = true
 				fmt.Fprintf(&told, "Check %s printed:\n%s\n", check.GetName(), text.Tail(check.GetOutput(), checkTailBytes))
 			}
@@ -60,7 +62,7 @@ func (l *lead) diffPage(ctx context.Context, news *pb.ProposalNews, from, room i
 	if err != nil {
 		return "", err
 	}
-	diff, err := diffOf(ctx, l.Bus, event.GetProposal())
+	diff, err := patch.Of(ctx, l.Bus, event.GetProposal())
 	if errors.Is(err, bus.ErrDamaged) {
 		return "[Its diff cannot be read: " + err.Error() + "]", nil
 	} else if err != nil {
@@ -70,7 +72,7 @@ func (l *lead) diffPage(ctx context.Context, news *pb.ProposalNews, from, room i
 	var page strings.Builder
 	start := min(max(0, from-1), len(lines))
 	end := start
-	for ; end < len(lines) && end-start < tools.MaxLines && page.Len()+len(lines[end]) <= room; end++ {
+	for ; end < len(lines) && end-start < tool.MaxLines && page.Len()+len(lines[end]) <= room; end++ {
 		page.WriteString(lines[end])
 	}
 	if start <= int(l.told[news.GetId()].GetShownLines()) {
@@ -85,8 +87,8 @@ func (l *lead) diffPage(ctx context.Context, news *pb.ProposalNews, from, room i
 // foldedLines splits long lines instead of cutting them: the lead must be able to see every byte.
 func foldedLines(diff string) (lines []string) {
 	for line := range strings.Lines(diff) {
-		for len(line) > tools.MaxLineRunes+1 {
-			rest := text.Tail(line, len(line)-tools.MaxLineRunes)
+		for len(line) > tool.MaxLineRunes+1 {
+			rest := text.Tail(line, len(line)-tool.MaxLineRunes)
 			lines, line = append(lines, line[:len(line)-len(rest)]+" [line continues]\n"), rest
 		}
 		lines = append(lines, line)
@@ -95,38 +97,38 @@ func foldedLines(diff string) (lines []string) {
 }
 
 func (l *lead) proposal(id string) (*pb.Proposal, error) {
-	proposal := read(l.task, func(fold *report.Fold) *pb.Proposal { return fold.Proposal(id) })
+	proposal := read(l.task, func(fold *taskstate.Fold) *pb.Proposal { return fold.Proposal(id) })
 	if proposal == nil {
 		return nil, fmt.Errorf("this task has no proposal %q", id)
 	}
 	return proposal, nil
 }
 
-func (l *lead) readProposal(ctx context.Context, args tools.ReadProposalArgs) (*pb.ToolResult, error) {
+func (l *lead) readProposal(ctx context.Context, args tool.ReadProposalArgs) (*pb.ToolResult, error) {
 	proposal, err := l.proposal(args.ID)
 	if err != nil {
-		return tools.Failure(err), nil
+		return tool.Failure(err), nil
 	}
 	standing := report.Standing(proposal) + "\n"
 	news := &pb.ProposalNews{Id: proposal.GetId(), Revision: proposal.GetRevision()}
-	page, err := l.diffPage(ctx, news, args.Offset, min(l.pageBytes(), tools.MaxBytes-len(standing)))
+	page, err := l.diffPage(ctx, news, args.Offset, min(l.pageBytes(), tool.MaxBytes-len(standing)))
 	return &pb.ToolResult{Output: standing + page, Proposals: []*pb.ProposalNews{news}}, err
 }
 
-func (l *lead) acceptProposal(ctx context.Context, args tools.AcceptArgs) (*pb.ToolResult, error) {
+func (l *lead) acceptProposal(ctx context.Context, args tool.AcceptArgs) (*pb.ToolResult, error) {
 	proposal, err := l.proposal(args.ID)
 	if err != nil {
-		return tools.Failure(err), nil
+		return tool.Failure(err), nil
 	}
-	if told := l.told[args.ID]; report.Undecided(proposal) && !proposal.GetAccepted() && !told.GetShownWhole() {
-		return tools.Failure(fmt.Errorf("you have not seen all of its diff; call read_proposal with offset %d first", told.GetShownLines()+1)), nil
+	if told := l.told[args.ID]; taskstate.Undecided(proposal) && !proposal.GetAccepted() && !told.GetShownWhole() {
+		return tool.Failure(fmt.Errorf("you have not seen all of its diff; call read_proposal with offset %d first", told.GetShownLines()+1)), nil
 	}
 	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Accept{Accept: &pb.Decision{Proposals: []string{args.ID}}}})
 }
 
-func (l *lead) rejectProposal(ctx context.Context, args tools.RejectArgs) (*pb.ToolResult, error) {
+func (l *lead) rejectProposal(ctx context.Context, args tool.RejectArgs) (*pb.ToolResult, error) {
 	if _, err := l.proposal(args.ID); err != nil {
-		return tools.Failure(err), nil
+		return tool.Failure(err), nil
 	}
 	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Reject{Reject: &pb.Decision{Proposals: []string{args.ID}, Reason: args.Reason}}})
 }
@@ -137,7 +139,7 @@ func (l *lead) decide(ctx context.Context, request *pb.GateRequest) (*pb.ToolRes
 		return nil, err
 	}
 	if response.GetRefusal() != "" {
-		return tools.Failure(errors.New(response.GetRefusal())), nil
+		return tool.Failure(errors.New(response.GetRefusal())), nil
 	}
 	for _, proposal := range response.GetProposals() {
 		// The lead's own decision is no news, so it must not end a wait later in this step.

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/loop"
-	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -35,7 +35,7 @@ type sighting struct {
 func (t *task) supervise(ctx context.Context) error {
 	s := supervisor{t, map[string]time.Time{}, map[string]uint64{}}
 	limit := t.request.GetLimits().GetTime().AsDuration()
-	left := limit - read(t, func(fold *report.Fold) time.Duration { return fold.Active })
+	left := limit - read(t, func(fold *taskstate.Fold) time.Duration { return fold.Active })
 	look, alarm := time.NewTicker(patience), time.NewTimer(limit)
 	defer look.Stop()
 	for lookNow := false; ; {
@@ -106,7 +106,7 @@ func (s supervisor) enforce(ctx context.Context, run sighting, reason pb.StopRea
 		return nil
 	}
 	event := loop.Finish(&pb.RunFinished{Reason: run.stop})
-	err := s.Bus.Journal(bus.RunJournal(s.fold.ID, run.id), run.last).Append(ctx, event)
+	err := s.Bus.Appender(bus.RunJournal(s.fold.ID, run.id), run.last).Append(ctx, event)
 	if errors.Is(err, bus.ErrFenced) {
 		return nil // a worker has written since, so it is alive and will read the stop
 	} else if err == nil {
@@ -131,7 +131,7 @@ func (s supervisor) explainWait(ctx context.Context, run sighting) error {
 	if run.waiting != "" || (run.held && (!looked || previous != run.last)) {
 		return nil
 	}
-	staffed, err := s.pools.staffed(ctx, s.Bus, s.Bus.Pool(run.pool))
+	staffed, err := s.Bus.StaffedLately(ctx, s.Bus.Pool(run.pool))
 	switch {
 	case err != nil, staffed && (run.held || !looked):
 		return err

@@ -9,11 +9,11 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
-	"github.com/errand/errand/internal/loop"
-	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/runner"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -24,11 +24,11 @@ type task struct {
 	job     bus.Delivery
 	request *pb.Task
 	log     zerolog.Logger
-	journal *runner.Journal
+	journal *runner.HeldJournal
 	mailbox *runner.Mailbox
 
 	mu   sync.Mutex
-	fold *report.Fold
+	fold *taskstate.Fold
 	// changed is closed, and replaced, whenever something that a waiter may care about has happened.
 	changed chan struct{}
 	// ending is the reason that runs are given once the lead has finished.
@@ -40,7 +40,7 @@ type task struct {
 func newTask(c *coordinator, job bus.Delivery, log zerolog.Logger) *task {
 	return &task{
 		coordinator: c, job: job, request: withDefaults(job.GetRequest()), log: log,
-		mailbox: runner.NewMailbox(), fold: report.NewFold(job.GetTask()), changed: make(chan struct{}),
+		mailbox: runner.NewMailbox(), fold: taskstate.NewFold(job.GetTask()), changed: make(chan struct{}),
 	}
 }
 
@@ -160,14 +160,14 @@ func (t *task) update(change func()) {
 }
 
 // read works something out from the fold, under the task's lock.
-func read[T any](t *task, from func(*report.Fold) T) T {
+func read[T any](t *task, from func(*taskstate.Fold) T) T {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return from(t.fold)
 }
 
 // await blocks until holds, which is called under the task's lock.
-func (t *task) await(ctx context.Context, holds func(*report.Fold) bool) error {
+func (t *task) await(ctx context.Context, holds func(*taskstate.Fold) bool) error {
 	for {
 		t.mu.Lock()
 		done, changed := holds(t.fold), t.changed
@@ -184,12 +184,12 @@ func (t *task) await(ctx context.Context, holds func(*report.Fold) bool) error {
 }
 
 // needsPerson reports whether the task must not end yet, because someone is watching who has yet to decide.
-func (t *task) needsPerson(fold *report.Fold) bool {
-	return t.request.GetAttended() && !fold.Unattended && fold.Own.Stop == 0 && slices.ContainsFunc(fold.Proposals(), report.AwaitsApproval)
+func (t *task) needsPerson(fold *taskstate.Fold) bool {
+	return t.request.GetAttended() && !fold.Unattended && fold.Own.Stop == 0 && slices.ContainsFunc(fold.Proposals(), taskstate.AwaitsApproval)
 }
 
 // awaitPerson stops the clock until the person has decided on everything, or until other holds.
-func (t *task) awaitPerson(ctx context.Context, other func(*report.Fold) bool) error {
+func (t *task) awaitPerson(ctx context.Context, other func(*taskstate.Fold) bool) error {
 	if !read(t, t.needsPerson) {
 		return nil
 	}
@@ -198,7 +198,7 @@ func (t *task) awaitPerson(ctx context.Context, other func(*report.Fold) bool) e
 	if err := t.journal.Notify(ctx, &pb.Notice{Text: "waiting for approval", Waiting: true, ForPerson: true}); err != nil {
 		return err
 	}
-	return t.await(ctx, func(fold *report.Fold) bool { return !t.needsPerson(fold) || other(fold) })
+	return t.await(ctx, func(fold *taskstate.Fold) bool { return !t.needsPerson(fold) || other(fold) })
 }
 
 // gate asks the toolhost, and learns the proposals in its response. A toolhost

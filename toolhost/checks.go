@@ -12,11 +12,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/tools"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -24,7 +24,7 @@ import (
 var errStopped = errors.New("the check was stopped")
 
 // runCheck is the run_check tool. The model gives a name, never a command line.
-func (c toolCall) runCheck(ctx context.Context, args tools.CheckArgs) (string, error) {
+func (c toolCall) runCheck(ctx context.Context, args tool.CheckArgs) (string, error) {
 	command, known := c.policy.Checks[args.Name]
 	if !known {
 		return "", fmt.Errorf("there is no check %q; the checks: %s", args.Name, strings.Join(slices.Sorted(maps.Keys(c.policy.Checks)), ", "))
@@ -61,7 +61,7 @@ func (h *host) checkProposals(ctx context.Context, p *policy, names []string, pr
 // check runs one command, in the log from start to end so that it can be seen and stopped.
 func (h *host) check(ctx context.Context, check *pb.Check, command config.Check, view workspace.View) (*pb.Check, error) {
 	check.Id, check.State, check.StartedAt = ids.NewCheck(), pb.CheckState_CHECK_STATE_RUNNING, timestamppb.Now()
-	journal := h.Bus.Journal(bus.Check(check.GetTask(), check.GetId()), 0)
+	journal := h.Bus.Appender(bus.Check(check.GetTask(), check.GetId()), 0)
 	started := &pb.Event{Kind: &pb.Event_Check{Check: proto.CloneOf(check)}}
 	if err := journal.Append(ctx, started); err != nil {
 		return nil, err

@@ -12,9 +12,9 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/errand/errand/internal/agents"
+	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/tools"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -45,30 +45,30 @@ func (h *host) loadPolicy() *policy {
 }
 
 func (h *host) catalog(p *policy) *pb.Catalog {
-	available := slices.Concat(tools.Readers, tools.Editors, h.web.Tools())
+	available := slices.Concat(tool.Readers, tool.Editors, h.web.Tools())
 	if len(p.Checks) > 0 {
-		available = append(available, tools.RunCheck)
+		available = append(available, tool.RunCheck)
 	}
-	sources := agents.Sources{Workspace: p.files.FS(), Available: available, Readable: func(name string) bool {
+	sources := definitions.Sources{Workspace: p.files.FS(), Available: available, Readable: func(name string) bool {
 		_, err := p.files.Resolve(name)
 		return err == nil
 	}}
 	if h.UserDir != "" {
 		sources.UserDir = filepath.Join(h.UserDir, "agents")
 	}
-	catalog := agents.Load(sources)
+	catalog := definitions.Load(sources)
 	catalog.Checks, catalog.Warnings = slices.Sorted(maps.Keys(p.Checks)), append(catalog.Warnings, p.warnings...)
 	return catalog
 }
 
 // permit says why a grant does not cover a change, if it does not.
 func (p *policy) permit(grant *pb.Grant, change *pb.FileChange) error {
-	needs := []string{tools.EditFile, tools.WriteFile}
+	needs := []string{tool.EditFile, tool.WriteFile}
 	switch {
 	case change.GetHash() == "":
-		needs = []string{tools.DeleteFile}
+		needs = []string{tool.DeleteFile}
 	case change.GetBase() == "":
-		needs = []string{tools.WriteFile}
+		needs = []string{tool.WriteFile}
 	}
 	if !slices.ContainsFunc(needs, func(tool string) bool { return slices.Contains(grant.GetTools(), tool) }) {
 		return fmt.Errorf("the run was not granted %s", needs[0])
@@ -94,7 +94,7 @@ func (p *policy) needsPerson(grant *pb.Grant, file string) string {
 		return target == "." || strings.HasPrefix(strings.ToLower(file)+"/", strings.ToLower(target)+"/")
 	}
 	switch {
-	case agents.Instructs(file) || slices.ContainsFunc(p.linkedInstructions(), within):
+	case definitions.Instructs(file) || slices.ContainsFunc(p.linkedInstructions(), within):
 		return "it instructs agents, which always needs a person"
 	case matches(p.Allow, file), matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file):
 		return ""
@@ -113,7 +113,7 @@ func matches(globs []string, file string) bool {
 // linkedInstructions returns where the files and folders that instruct agents really are.
 func (h *host) linkedInstructions() []string {
 	var targets []string
-	for queue := agents.Watched(); len(queue) > 0; queue = queue[1:] {
+	for queue := definitions.Watched(); len(queue) > 0; queue = queue[1:] {
 		target, err := h.files.Resolve(queue[0])
 		if err != nil || slices.Contains(targets, target) {
 			continue

@@ -3,7 +3,7 @@
 // reviewed proposals reach the disk. It keeps nothing about a run that it cannot
 // read again from the log, so it can restart at any time.
 //
-// The errand command wires it up. Programs use coordinator.Client.
+// The errand command wires it up. Programs use client.Client.
 package toolhost
 
 import (
@@ -20,7 +20,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/sandbox"
-	"github.com/errand/errand/toolhost/internal/web"
+	"github.com/errand/errand/toolhost/internal/tools/web"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 

@@ -3,14 +3,13 @@ package toolhost
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"slices"
 	"sync"
 
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/tools"
 	pb "github.com/errand/errand/proto/errand/v1"
-	"github.com/errand/errand/toolhost/internal/files"
+	"github.com/errand/errand/toolhost/internal/tools/files"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -41,7 +40,7 @@ func (h *host) call(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResul
 	view := h.view(ctx, access.policy, request.GetTask(), append(changesOf(waiting), request.GetDraft()...))
 	result, err := toolCall{h, access, request, view}.run(ctx)
 	if err != nil {
-		return tools.Failure(err), ctx.Err() // a toolhost that is leaving has the call repeated
+		return tool.Failure(err), ctx.Err() // a toolhost that is leaving has the call repeated
 	}
 	return result, nil
 }
@@ -57,61 +56,53 @@ func changesOf(proposals []*pb.Proposal) (changes []*pb.FileChange) {
 func (h *host) view(ctx context.Context, p *policy, task string, changes []*pb.FileChange) workspace.View {
 	view := workspace.View{Workspace: p.files, Overlay: make(workspace.Overlay, len(changes))}
 	for _, change := range changes {
-		view.Overlay[change.GetPath()] = sync.OnceValues(func() (workspace.File, error) {
-			if change.GetHash() == "" {
-				return workspace.File{}, nil
-			}
-			content, err := h.Bus.Blob(ctx, task, change.GetHash())
-			file := workspace.File{Content: content, Mode: workspace.NewFileMode, Exists: true}
-			if info, err := fs.Stat(p.files.FS(), change.GetPath()); err == nil {
-				file.Mode = info.Mode().Perm()
-			}
-			return file, err
-		})
+		view.Overlay[change.GetPath()] = workspace.Drafted{
+			Hash: change.GetHash(), Load: sync.OnceValues(func() ([]byte, error) { return h.Bus.Blob(ctx, task, change.GetHash()) }),
+		}
 	}
 	return view
 }
 
 func (c toolCall) run(ctx context.Context) (*pb.ToolResult, error) {
 	switch c.request.GetCall().GetName() {
-	case tools.WebFetch:
+	case tool.WebFetch:
 		return answer(ctx, c, c.web.Fetch)
-	case tools.WebSearch:
+	case tool.WebSearch:
 		return answer(ctx, c, c.web.Search)
-	case tools.RunCheck:
+	case tool.RunCheck:
 		return answer(ctx, c, c.runCheck)
 	}
 	c.fileSlots <- struct{}{}
 	defer func() { <-c.fileSlots }()
 	switch name := c.request.GetCall().GetName(); name {
-	case tools.ReadFile:
+	case tool.ReadFile:
 		return c.read()
-	case tools.Grep:
-		return answer(ctx, c, func(ctx context.Context, args tools.GrepArgs) (string, error) { return files.Grep(ctx, c.view, args) })
-	case tools.Glob:
-		return answer(ctx, c, func(ctx context.Context, args tools.GlobArgs) (string, error) { return files.Glob(ctx, c.view, args) })
-	case tools.EditFile:
+	case tool.Grep:
+		return answer(ctx, c, func(ctx context.Context, args tool.GrepArgs) (string, error) { return files.Grep(ctx, c.view, args) })
+	case tool.Glob:
+		return answer(ctx, c, func(ctx context.Context, args tool.GlobArgs) (string, error) { return files.Glob(ctx, c.view, args) })
+	case tool.EditFile:
 		return draft(ctx, c, files.Edit)
-	case tools.WriteFile:
+	case tool.WriteFile:
 		return draft(ctx, c, files.Write)
-	case tools.DeleteFile:
+	case tool.DeleteFile:
 		return draft(ctx, c, files.Delete)
 	default:
 		return nil, fmt.Errorf("this toolhost has no tool %q", name)
 	}
 }
 
-func answer[Args any](ctx context.Context, c toolCall, tool func(context.Context, Args) (string, error)) (*pb.ToolResult, error) {
-	args, err := tools.Decode[Args](c.request.GetCall().GetArguments())
+func answer[Args any](ctx context.Context, c toolCall, run func(context.Context, Args) (string, error)) (*pb.ToolResult, error) {
+	args, err := tool.Decode[Args](c.request.GetCall().GetArguments())
 	if err != nil {
 		return nil, err
 	}
-	output, err := tool(ctx, args)
+	output, err := run(ctx, args)
 	return &pb.ToolResult{Output: output}, err
 }
 
 func (c toolCall) read() (*pb.ToolResult, error) {
-	args, err := tools.Decode[tools.ReadArgs](c.request.GetCall().GetArguments())
+	args, err := tool.Decode[tool.ReadArgs](c.request.GetCall().GetArguments())
 	if err != nil {
 		return nil, err
 	}
@@ -120,12 +111,12 @@ func (c toolCall) read() (*pb.ToolResult, error) {
 }
 
 // draft makes an edit, stores both its contents, and returns the draft's new entry.
-func draft[Args any](ctx context.Context, c toolCall, tool func(workspace.View, Args) (files.Change, error)) (*pb.ToolResult, error) {
-	args, err := tools.Decode[Args](c.request.GetCall().GetArguments())
+func draft[Args any](ctx context.Context, c toolCall, run func(workspace.View, Args) (files.Change, error)) (*pb.ToolResult, error) {
+	args, err := tool.Decode[Args](c.request.GetCall().GetArguments())
 	if err != nil {
 		return nil, err
 	}
-	change, err := tool(c.view, args)
+	change, err := run(c.view, args)
 	if err == nil {
 		err = inScope(c.grant, change.Path)
 	}
@@ -133,7 +124,7 @@ func draft[Args any](ctx context.Context, c toolCall, tool func(workspace.View, 
 		return nil, err
 	}
 	known := !change.Before.Exists || c.hasSeen(change.Path, bus.Hash(change.Before.Content))
-	if !known && c.request.GetCall().GetName() != tools.EditFile {
+	if !known && c.request.GetCall().GetName() != tool.EditFile {
 		return nil, fmt.Errorf("you have not read %s as it is now: read it first, so that nothing in it is lost", change.Path)
 	}
 

@@ -1,7 +1,7 @@
 // Package worker is the role that runs sub-agents. It fills its free slots with
 // jobs from one pool, and needs no copy of any workspace.
 //
-// The errand command wires it up. Programs use coordinator.Client.
+// The errand command wires it up. Programs use client.Client.
 package worker
 
 import (
@@ -9,10 +9,10 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/loop"
-	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/runner"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -27,7 +27,7 @@ type worker struct{ runner.Host }
 func (w worker) carry(ctx context.Context, job bus.Delivery, log zerolog.Logger) error {
 	var (
 		state  loop.State
-		claims report.Claims
+		claims taskstate.Claims
 	)
 	subject := bus.RunJournal(job.GetTask(), job.GetRun())
 	last, err := w.Bus.Read(ctx, subject, 0, func(event *pb.Event) error {
@@ -62,6 +62,6 @@ func (w worker) carry(ctx context.Context, job bus.Delivery, log zerolog.Logger)
 	defer fail(nil)
 	go func() { fail(inbox.Run(running)) }()
 
-	run := runner.Run{Task: job.GetTask(), ID: job.GetRun(), State: &state, Journal: journal, Inbox: mailbox, Halt: mailbox.Halt}
+	run := runner.Assignment{Task: job.GetTask(), ID: job.GetRun(), State: &state, Journal: journal, Inbox: mailbox, Halt: mailbox.Halt}
 	return journal.Settle(ctx, w.Advance(running, run))
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/errand/errand/coordinator"
-	"github.com/errand/errand/internal/runner"
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/agent/runner"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -18,7 +18,7 @@ func (a *app) agentsCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: a.withClient(func(ctx context.Context, _ []string) error {
 			catalog, err := a.catalog(ctx)
-			if errors.Is(err, coordinator.ErrRefused) {
+			if errors.Is(err, client.ErrRefused) {
 				return usage(err)
 			} else if err != nil {
 				return err

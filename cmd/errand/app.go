@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/bus/broker"
 	"github.com/errand/errand/internal/model"
@@ -33,7 +33,7 @@ type app struct {
 
 	log     zerolog.Logger
 	bus     *bus.Bus
-	client  *coordinator.Client
+	client  *client.Client
 	config  userConfig
 	models  *model.Registry
 	closers []func()
@@ -73,7 +73,7 @@ func (a *app) connect(ctx context.Context, options bus.Options) (err error) {
 	if err != nil {
 		return err
 	}
-	a.client, a.closers = coordinator.NewClient(a.bus), append(a.closers, a.bus.Close)
+	a.client, a.closers = client.New(a.bus), append(a.closers, a.bus.Close)
 	return nil
 }
 

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/errand/errand/internal/batchfile"
+	"github.com/errand/errand/cmd/errand/internal/batchfile"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term"
 	pb "github.com/errand/errand/proto/errand/v1"

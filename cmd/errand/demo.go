@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand/cmd/errand/internal/demo"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/demo"
 	"github.com/errand/errand/internal/model"
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/model/scripted"
 )
 
 func (a *app) demoCommand() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand/cmd/errand/internal/doctor"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/doctor"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/model"
 	"github.com/errand/errand/internal/system"

@@ -15,14 +15,14 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 func (a *app) eventsCommand() *cobra.Command {
 	var (
-		query        coordinator.EventQuery
+		query        client.EventQuery
 		run, durable string
 		kinds        []string
 	)

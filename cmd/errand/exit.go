@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/errand/errand/coordinator"
-	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -44,7 +44,7 @@ func usage(err error) error {
 func usagef(format string, args ...any) error { return usage(fmt.Errorf(format, args...)) }
 
 func codeOf(err error) exitCode {
-	if _, wrong := errors.AsType[usageError](err); wrong || errors.Is(err, coordinator.ErrInvalid) {
+	if _, wrong := errors.AsType[usageError](err); wrong || errors.Is(err, client.ErrInvalid) {
 		return exitUsage
 	}
 	return exitFailed
@@ -56,7 +56,7 @@ func codeOfTask(task *pb.Report) exitCode {
 		return exitFailed
 	case task.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED:
 		return exitUndelivered
-	case slices.ContainsFunc(task.GetProposals(), report.Undecided):
+	case slices.ContainsFunc(task.GetProposals(), taskstate.Undecided):
 		return exitAwaiting
 	}
 	return exitOK

@@ -7,8 +7,8 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/model"
-	"github.com/errand/errand/internal/runner"
 	"github.com/errand/errand/internal/system"
 	"github.com/errand/errand/toolhost"
 )

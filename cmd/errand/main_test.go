@@ -22,7 +22,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/model/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/errand/errand/internal/spelling"
+	"github.com/errand/errand/internal/text"
 )
 
 // takes is the check of a command with that many arguments. cobra's own only counts them.
@@ -26,7 +26,7 @@ func explainFlag(command *cobra.Command, err error) error {
 	if unknown, is := errors.AsType[*pflag.NotExistError](err); is {
 		var names []string
 		command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-		if nearest := spelling.Nearest(unknown.GetSpecifiedName(), names); nearest != "" {
+		if nearest := text.Nearest(unknown.GetSpecifiedName(), names); nearest != "" {
 			return fmt.Errorf("%w; did you mean --%s?", err, nearest)
 		}
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())

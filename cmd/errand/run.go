@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/errand/errand/coordinator"
-	"github.com/errand/errand/internal/agents"
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/loop"
-	"github.com/errand/errand/internal/textfile"
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -51,7 +51,7 @@ func (a *app) runCommand() *cobra.Command {
 			}
 			id, err := a.client.Submit(ctx, task)
 			switch {
-			case errors.Is(err, coordinator.ErrNotFound):
+			case errors.Is(err, client.ErrNotFound):
 				return usage(err)
 			case err != nil:
 				return err
@@ -77,7 +77,7 @@ func (a *app) readPrompt(argument string) (string, error) {
 	if argument != "-" {
 		return argument, nil
 	}
-	prompt, err := textfile.Read(os.Stdin, coordinator.MaxPromptBytes)
+	prompt, err := text.Read(os.Stdin, client.MaxPromptBytes)
 	if err != nil {
 		return "", usagef("read the prompt: %w", err)
 	}
@@ -132,11 +132,11 @@ func (a *app) agentCheck(ctx context.Context, workspace string, detach bool) (fu
 		return func(string) error { return nil }, err // the task will wait for one, and say so
 	}
 	catalog, err := a.client.Catalog(ctx, workspace)
-	if errors.Is(err, coordinator.ErrRefused) {
+	if errors.Is(err, client.ErrRefused) {
 		return nil, usage(err)
 	}
 	return func(name string) error {
-		agent, err := agents.Find(catalog, cmp.Or(name, agents.Lead))
+		agent, err := definitions.Find(catalog, cmp.Or(name, definitions.Lead))
 		if err != nil || !a.local() || detach {
 			return usage(err)
 		}

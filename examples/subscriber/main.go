@@ -12,7 +12,7 @@ import (
 	"os"
 	"os/signal"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	errandv1 "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -28,18 +28,18 @@ func main() {
 func run(url string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	client, err := coordinator.Connect(ctx, url)
+	errand, err := client.Connect(ctx, url)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	return printWrites(ctx, client, os.Stdout)
+	defer errand.Close()
+	return printWrites(ctx, errand, os.Stdout)
 }
 
 // printWrites starts at the beginning of the log. To carry on after a restart,
 // store each event's sequence once it is handled, and pass the last as After.
-func printWrites(ctx context.Context, client *coordinator.Client, to io.Writer) error {
-	return client.Events(ctx, coordinator.EventQuery{Follow: true}, func(event *errandv1.Event) error {
+func printWrites(ctx context.Context, errand *client.Client, to io.Writer) error {
+	return errand.Events(ctx, client.EventQuery{Follow: true}, func(event *errandv1.Event) error {
 		proposal := event.GetProposal()
 		if proposal.GetState() != errandv1.ProposalState_PROPOSAL_STATE_APPLIED {
 			return nil

@@ -5,8 +5,8 @@ import (
 	"io"
 	"testing"
 
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
 )
 
 func TestItPrintsAWriteAsItHappens(t *testing.T) {

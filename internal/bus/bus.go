@@ -48,6 +48,7 @@ type Bus struct {
 	holder   string
 	log      zerolog.Logger
 	replies  replies
+	staffing staffing
 
 	mu sync.Mutex
 	// link lasts as long as the current connection to a server.

@@ -24,8 +24,8 @@ var (
 	ErrDuplicate = errors.New("the job is a duplicate")
 )
 
-// Journal appends to one subject, and only while nobody else has.
-type Journal struct {
+// Appender appends to one subject, and only while nobody else has.
+type Appender struct {
 	bus     *Bus
 	subject Subject
 	writer  uint64
@@ -34,62 +34,62 @@ type Journal struct {
 	last uint64
 }
 
-// Journal returns a writer for a subject whose latest event has that sequence, zero if it has none.
-func (b *Bus) Journal(subject Subject, last uint64) *Journal {
-	return &Journal{bus: b, subject: subject, writer: rand.Uint64() | 1, last: last}
+// Appender returns a writer for a subject whose latest event has that sequence, zero if it has none.
+func (b *Bus) Appender(subject Subject, last uint64) *Appender {
+	return &Appender{bus: b, subject: subject, writer: rand.Uint64() | 1, last: last}
 }
 
 // Writer is the mark on this journal's events. It is never zero.
-func (j *Journal) Writer() uint64 { return j.writer }
+func (a *Appender) Writer() uint64 { return a.writer }
 
 // Claim shuts out the holder of the previous claim, which may be nil. The first
 // claim binds the journal to its copy of the job; only a later epoch binds anew.
-func (j *Journal) Claim(ctx context.Context, job Delivery, previous *pb.Claimed) (*pb.Event, error) {
+func (a *Appender) Claim(ctx context.Context, job Delivery, previous *pb.Claimed) (*pb.Event, error) {
 	if previous != nil && job.GetEpoch() <= previous.GetEpoch() && job.Sequence != previous.GetJobSequence() {
 		return nil, ErrDuplicate
 	}
 	event := &pb.Event{Kind: &pb.Event_Claimed{Claimed: &pb.Claimed{
-		Holder: j.bus.holder, Version: version.String(), JobSequence: job.Sequence, Epoch: job.GetEpoch(),
+		Holder: a.bus.holder, Version: version.String(), JobSequence: job.Sequence, Epoch: job.GetEpoch(),
 	}}}
-	return event, j.Append(ctx, event)
+	return event, a.Append(ctx, event)
 }
 
 // Append stores an event once, and labels it as a reader would find it.
-func (j *Journal) Append(ctx context.Context, event *pb.Event) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	event.Writer = j.writer
-	msg, err := j.bus.packEvent(ctx, j.subject, event)
+func (a *Appender) Append(ctx context.Context, event *pb.Event) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	event.Writer = a.writer
+	msg, err := a.bus.packEvent(ctx, a.subject, event)
 	if err != nil {
 		return err
 	}
 	for {
-		sequence, err := j.bus.storeAfter(ctx, msg, j.last)
+		sequence, err := a.bus.storeAfter(ctx, msg, a.last)
 		if !hasCode(err, codeWrongLastMessage) {
 			if err == nil {
-				j.last = sequence
-				place(event, j.subject, sequence)
+				a.last = sequence
+				place(event, a.subject, sequence)
 			}
 			return err
 		}
 		// The next event is a rival's, or ours with its ack lost. Nats-Msg-Id cannot tell which.
-		message, err := j.bus.fromLeader(ctx, logStream, getRequest{From: j.last + 1, Next: string(j.subject)})
+		message, err := a.bus.fromLeader(ctx, logStream, getRequest{From: a.last + 1, Next: string(a.subject)})
 		if err != nil {
 			return err
 		}
 		if message == nil {
 			return fmt.Errorf("%w: the journal was erased", ErrFenced)
 		}
-		next, err := j.bus.decodeEvent(ctx, *message)
+		next, err := a.bus.decodeEvent(ctx, *message)
 		if err != nil {
 			return err
 		}
-		if next.GetWriter() != j.writer {
+		if next.GetWriter() != a.writer {
 			return ErrFenced
 		}
-		j.last = next.GetSequence()
+		a.last = next.GetSequence()
 		if proto.Equal(next.GetTime(), event.GetTime()) { // otherwise an earlier append that was given up on
-			place(event, j.subject, j.last)
+			place(event, a.subject, a.last)
 			return nil
 		}
 	}
@@ -97,7 +97,7 @@ func (j *Journal) Append(ctx context.Context, event *pb.Event) error {
 
 // Create stores the first event of a subject, and reports whether it was the first.
 func (b *Bus) Create(ctx context.Context, subject Subject, event *pb.Event) (bool, error) {
-	err := b.Journal(subject, 0).Append(ctx, event)
+	err := b.Appender(subject, 0).Append(ctx, event)
 	if errors.Is(err, ErrFenced) {
 		return false, nil
 	}

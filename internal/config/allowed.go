@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/textfile"
+	"github.com/errand/errand/internal/text"
 )
 
 const maxAllowedBytes = 1 << 20
@@ -31,7 +31,7 @@ func (f AllowedFile) Load() ([]string, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := textfile.Read(file, maxAllowedBytes)
+	text, err := text.Read(file, maxAllowedBytes)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f, err)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
-	"github.com/errand/errand/internal/textfile"
+	"github.com/errand/errand/internal/text"
 )
 
 const (
@@ -47,7 +47,7 @@ func Load(path string, mustExist bool) (*File, error) {
 		return nil, fmt.Errorf("read configuration: %w", err)
 	}
 	defer source.Close()
-	text, err := textfile.Read(source, maxFileSize)
+	text, err := text.Read(source, maxFileSize)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

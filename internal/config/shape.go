@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/errand/errand/internal/spelling"
+	"github.com/errand/errand/internal/text"
 )
 
 // checkTable reports the keys that a struct lacks and the values that do not fit it.
@@ -109,7 +109,7 @@ func describe(at key, want reflect.Type) string {
 func explainUnknown(name string, table reflect.Type) string {
 	known := sortedKeys(keysOf(table))
 	_, topLevel := keysOf(reflect.TypeFor[File]())[name]
-	switch near := spelling.Nearest(name, known); {
+	switch near := text.Nearest(name, known); {
 	case table == reflect.TypeFor[Policy]() && topLevel:
 		return "belongs in your own configuration file: a workspace's may hold allow, deny and checks only"
 	case name == "brave_api_key" || name == "api_key" && table == reflect.TypeFor[Web]():

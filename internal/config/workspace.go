@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/errand/errand/internal/textfile"
+	"github.com/errand/errand/internal/text"
 )
 
 const workspaceFileName = ".errand/config.toml"
@@ -64,7 +64,7 @@ func LoadWorkspace(dir, stateDir string) (*WorkspaceFile, error) {
 }
 
 // readWorkspaceFile takes the text and the hash from one read, so that they cannot differ.
-func readWorkspaceFile(dir string) (text, hash string, err error) {
+func readWorkspaceFile(dir string) (content, hash string, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return "", "", err
@@ -80,8 +80,8 @@ func readWorkspaceFile(dir string) (text, hash string, err error) {
 		return "", "", errors.Join(errors.New("not a regular file"), err)
 	}
 	digest := sha256.New()
-	text, err = textfile.Read(io.TeeReader(file, digest), maxFileSize)
-	return text, hex.EncodeToString(digest.Sum(nil)), err
+	content, err = text.Read(io.TeeReader(file, digest), maxFileSize)
+	return content, hex.EncodeToString(digest.Sum(nil)), err
 }
 
 // Trust records that the user accepts the bytes that were loaded, in place of any earlier version.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/openai/openai-go/v3/option"
 
-	"github.com/errand/errand/internal/loop"
+	"github.com/errand/errand/internal/agent/loop"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

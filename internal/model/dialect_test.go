@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/model/scripted"
 )
 
 const (

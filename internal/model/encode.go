@@ -6,8 +6,8 @@ import (
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/loop"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

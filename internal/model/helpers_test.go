@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/loop"
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/model/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

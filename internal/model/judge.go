@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/errand/errand/internal/loop"
+	"github.com/errand/errand/internal/agent/loop"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

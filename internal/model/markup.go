@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/errand/errand/internal/loop"
+	"github.com/errand/errand/internal/agent/loop"
 )
 
 // isCallAsText reports whether text is a tool call that the server failed to parse,

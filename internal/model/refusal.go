@@ -16,7 +16,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/errand/errand/internal/loop"
+	"github.com/errand/errand/internal/agent/loop"
 )
 
 const windowAdvice = "Set --context-window to the server's own, or give the server a larger one."

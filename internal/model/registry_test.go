@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/model/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/loop"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/loop"
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/model/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -19,12 +20,12 @@ const (
 )
 
 // Narrate folds an event in and returns what it adds to the task's story.
-func (f *Fold) Narrate(event *pb.Event) []*pb.Line {
+func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 	if !f.Apply(event) {
 		return nil
 	}
-	run := f.runs[event.GetRun()]
-	if run == nil || (run != f.Own && !run.granted) {
+	run := f.Run(event.GetRun())
+	if run == nil {
 		return nil
 	}
 	story := story{run: event.GetRun(), event: event}
@@ -61,7 +62,7 @@ func (f *Fold) Narrate(event *pb.Event) []*pb.Line {
 		story.run = cmp.Or(kind.Notice.GetAbout(), story.run)
 		story.add(pb.LineKind_LINE_KIND_NOTICE, kind.Notice.GetText())
 	case *pb.Event_RunFinished:
-		story.add(pb.LineKind_LINE_KIND_FINISHED, Ending(f.Describe(run)))
+		story.add(pb.LineKind_LINE_KIND_FINISHED, Ending(Describe(f, run)))
 	case *pb.Event_Proposal:
 		story.add(pb.LineKind_LINE_KIND_PROPOSAL, Standing(kind.Proposal))
 	case *pb.Event_Check:

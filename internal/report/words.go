@@ -59,3 +59,6 @@ func joined(what, why string) string {
 	}
 	return what + ": " + why
 }
+
+// Label shortens a prompt to a few words for people.
+func Label(prompt string) string { return text.Brief(prompt, 80) }

@@ -15,13 +15,13 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/bus/broker"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model"
-	"github.com/errand/errand/internal/runner"
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost"
@@ -37,7 +37,7 @@ const patience = 90 * time.Second
 type Rig struct {
 	// Ctx ends with the test, or when it has hung.
 	Ctx    context.Context
-	Client *coordinator.Client
+	Client *client.Client
 	Bus    *bus.Bus
 	Model  *scripted.Server
 	// Workspace is the folder.
@@ -90,7 +90,7 @@ func Idle(t testing.TB, script scripted.Script, store string) *Rig {
 		}
 	})
 	r.Bus = r.Connect(bus.Options{})
-	r.Client = coordinator.NewClient(r.Bus)
+	r.Client = client.New(r.Bus)
 	r.Put("a.txt", "alpha\n")
 	r.Put("b.txt", "beta\n")
 	return r

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/coordinator"
-	"github.com/errand/errand/internal/runner"
+	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/toolhost"
 	"github.com/errand/errand/worker"
 )

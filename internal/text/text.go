@@ -1,4 +1,5 @@
-// Package text shortens text, and makes text from models and files safe to show.
+// Package text is what errand does with text from people, models and files:
+// it reads it, shortens it, makes it safe to show, and finds the word that was meant.
 package text
 
 import (

@@ -12,10 +12,10 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
 	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -79,7 +79,7 @@ func siteAt(t *testing.T, url string, script scripted.Script, secure ...nats.Opt
 	s.Start(system.Roles{Coordinator: s.Roles(s.as("coordinator")).Coordinator})
 	s.Start(system.Roles{Toolhost: s.Roles(s.as("toolhost")).Toolhost})
 	s.Bus = s.as("client")
-	s.Client = coordinator.NewClient(s.Bus)
+	s.Client = client.New(s.Bus)
 	return s
 }
 

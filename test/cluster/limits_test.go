@@ -12,9 +12,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/loop"
 	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
 )

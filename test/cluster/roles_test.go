@@ -10,10 +10,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
 	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -34,7 +34,7 @@ func wholeTask(t *testing.T, s *site) string {
 }
 
 // readAll makes each query that the commands and the page make.
-func readAll(t *testing.T, s *site, client *coordinator.Client, task string) {
+func readAll(t *testing.T, s *site, client *client.Client, task string) {
 	report, err := client.Report(s.Ctx, task[:10])
 	must(t, err)
 	patches, err := client.Patches(s.Ctx, report.GetRuns()[1].GetId())
@@ -65,7 +65,7 @@ func TestClientReadsAndDecidesButCannotPrune(t *testing.T) {
 	if _, err := s.Client.Prune(s.Ctx, 0); !errors.Is(err, nats.ErrPermissionViolation) {
 		t.Errorf("a client's prune: %v", err)
 	}
-	if pruned, err := coordinator.NewClient(s.as("coordinator")).Prune(s.Ctx, 0); err != nil || len(pruned.GetTasks()) != 1 {
+	if pruned, err := client.New(s.as("coordinator")).Prune(s.Ctx, 0); err != nil || len(pruned.GetTasks()) != 1 {
 		t.Errorf("a coordinator's prune: %v, %v", pruned, err)
 	}
 }
@@ -144,11 +144,11 @@ func TestPoolHasTheCoordinatorsLeaseUntilAWorkerSetsOne(t *testing.T) {
 
 func TestObserverReadsAndFollows(t *testing.T) {
 	s := newSite(t, delegating)
-	observer := coordinator.NewClient(s.as("observer"))
+	observer := client.New(s.as("observer"))
 	followed := make(chan uint64, 1000)
 	go func() {
 		defer close(followed)
-		_ = observer.Events(s.Ctx, coordinator.EventQuery{Follow: true}, func(event *pb.Event) error {
+		_ = observer.Events(s.Ctx, client.EventQuery{Follow: true}, func(event *pb.Event) error {
 			followed <- event.GetSequence()
 			return nil
 		})

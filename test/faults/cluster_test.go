@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/model/scripted"
 )
 
 const workspaceName = "faults"

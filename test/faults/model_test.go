@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/model/scripted"
 )
 
 // Each task has a folder of three files. Two sub-agents edit one each, and then

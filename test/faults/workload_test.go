@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -21,7 +21,7 @@ type workload struct {
 	t                *testing.T
 	ctx              context.Context
 	size             plan
-	client, observer *coordinator.Client
+	client, observer *client.Client
 	// feed has the sequence of each event that the observer was given.
 	feed chan uint64
 }
@@ -31,8 +31,8 @@ func folder(task int) string { return fmt.Sprintf("t%03d", task) }
 func newWorkload(t *testing.T, c *cluster, size plan) *workload {
 	ctx, cancel := context.WithTimeout(t.Context(), size.patience)
 	t.Cleanup(cancel)
-	connect := func(user string) *coordinator.Client {
-		client, err := coordinator.Connect(ctx, c.url, nats.UserInfo(user, password(user)))
+	connect := func(user string) *client.Client {
+		client, err := client.Connect(ctx, c.url, nats.UserInfo(user, password(user)))
 		must(t, err)
 		t.Cleanup(client.Close)
 		return client
@@ -47,7 +47,7 @@ func newWorkload(t *testing.T, c *cluster, size plan) *workload {
 	w := &workload{t, ctx, size, connect("client"), connect("observer"), make(chan uint64, 1000*size.tasks)}
 	go func() {
 		defer close(w.feed) // which shows as a gap
-		_ = w.observer.Events(ctx, coordinator.EventQuery{Follow: true}, func(event *pb.Event) error {
+		_ = w.observer.Events(ctx, client.EventQuery{Follow: true}, func(event *pb.Event) error {
 			w.feed <- event.GetSequence()
 			return nil
 		})
@@ -82,7 +82,7 @@ func (w *workload) run() (ended []*pb.Report) {
 }
 
 func (w *workload) log() (events []*pb.Event) {
-	must(w.t, w.observer.Events(w.ctx, coordinator.EventQuery{}, func(event *pb.Event) error {
+	must(w.t, w.observer.Events(w.ctx, client.EventQuery{}, func(event *pb.Event) error {
 		events = append(events, event)
 		return nil
 	}))

@@ -13,7 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/rig"
 	"github.com/errand/errand/internal/system"
@@ -22,7 +22,7 @@ import (
 
 // process is errand as one command on a laptop runs it, on a connection that dies at a chosen write to the log.
 type process struct {
-	*coordinator.Client
+	*client.Client
 	rig *rig.Rig
 	// fatal is asked about each write to the log. If lands, the fatal one is still stored.
 	fatal func(frame []byte) bool
@@ -35,7 +35,7 @@ type process struct {
 func launch(r *rig.Rig, lands bool, fatal func(frame []byte) bool) *process {
 	p := &process{rig: r, fatal: fatal, lands: lands, dead: make(chan struct{})}
 	p.bus = r.Connect(bus.Options{Private: true, NATS: []nats.Option{nats.InProcessServer(p), nats.NoReconnect()}})
-	p.Client, p.roles = coordinator.NewClient(p.bus), r.Start(r.Roles(p.bus))
+	p.Client, p.roles = client.New(p.bus), r.Start(r.Roles(p.bus))
 	return p
 }
 

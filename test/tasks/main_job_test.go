@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -33,7 +33,7 @@ func TestReadEditAnswerRecordsAProposal(t *testing.T) {
 	_, err := r.Client.Approve(r.Ctx, task.GetId()[:9])
 	r.Must(err)
 	equal(t, "the file after approval", r.Get("a.txt"), "ALPHA\n")
-	if _, err := r.Client.Approve(r.Ctx, task.GetProposals()[0].GetId()); !errors.Is(err, coordinator.ErrRefused) {
+	if _, err := r.Client.Approve(r.Ctx, task.GetProposals()[0].GetId()); !errors.Is(err, client.ErrRefused) {
 		t.Errorf("a second approval gave %v", err)
 	}
 }

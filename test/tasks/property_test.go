@@ -13,11 +13,11 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -72,7 +72,7 @@ func TestNoToolCallChangesTheWorkspaceAndAnApprovedFileIsTheDraft(t *testing.T) 
 			continue
 		}
 		// The draft is read from the run's own journal, not from the proposals.
-		r.Must(r.Client.Events(r.Ctx, coordinator.EventQuery{Task: task.GetId()}, func(event *pb.Event) error {
+		r.Must(r.Client.Events(r.Ctx, client.EventQuery{Task: task.GetId()}, func(event *pb.Event) error {
 			for _, result := range event.GetToolsRan().GetResults() {
 				if change := result.GetDrafted(); change.GetHash() != "" {
 					content, err := r.Bus.Blob(r.Ctx, task.GetId(), change.GetHash())
@@ -145,7 +145,7 @@ func TestNoByteOfTheUsersIsLostAndNothingUnreviewedIsWritten(t *testing.T) {
 				changed, err = r.Client.Reject(r.Ctx, "", id)
 			}
 		}
-		if err != nil && !errors.Is(err, coordinator.ErrRefused) {
+		if err != nil && !errors.Is(err, client.ErrRefused) {
 			t.Fatal(err)
 		}
 		for _, proposal := range changed.GetProposals() {

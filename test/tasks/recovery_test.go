@@ -102,7 +102,7 @@ func TestAFencedWorkerAndAFencedLeadChangeNothing(t *testing.T) {
 	subject := bus.RunJournal(id, ids.Run(id, 0, 0))
 	last, err := r.Bus.Last(r.Ctx, subject)
 	r.Must(err)
-	rival, late := r.Bus.Journal(subject, last.GetSequence()), r.Bus.Journal(subject, last.GetSequence())
+	rival, late := r.Bus.Appender(subject, last.GetSequence()), r.Bus.Appender(subject, last.GetSequence())
 	finished := &pb.RunFinished{Reason: pb.StopReason_STOP_REASON_STOPPED}
 	r.Must(rival.Append(r.Ctx, &pb.Event{Kind: &pb.Event_RunFinished{RunFinished: finished}}))
 	if err := late.Append(r.Ctx, &pb.Event{Kind: &pb.Event_RunFinished{RunFinished: finished}}); !errors.Is(err, bus.ErrFenced) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/rig"
@@ -73,7 +73,7 @@ func twoFiles(t *testing.T, allow ...string) (*rig.Rig, *pb.Report) {
 
 func refused(t *testing.T, err error, parts ...string) {
 	t.Helper()
-	if !errors.Is(err, coordinator.ErrRefused) {
+	if !errors.Is(err, client.ErrRefused) {
 		t.Fatalf("got %v, want a refusal", err)
 	}
 	contains(t, "the refusal", err.Error(), parts...)

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

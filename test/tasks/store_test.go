@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/rig"
 	"github.com/errand/errand/internal/system"
@@ -35,7 +35,7 @@ func TestASubscriberSeesEveryEventOnceAndInOrder(t *testing.T) {
 	var last uint64
 	leave := errors.New("leave")
 	for closed := 0; closed < tasks; {
-		err := r.Client.Events(r.Ctx, coordinator.EventQuery{After: last, Follow: true}, func(event *pb.Event) error {
+		err := r.Client.Events(r.Ctx, client.EventQuery{After: last, Follow: true}, func(event *pb.Event) error {
 			if last++; event.GetSequence() != last {
 				return fmt.Errorf("got event %d, want %d", event.GetSequence(), last)
 			}
@@ -64,7 +64,7 @@ func TestPruneKeepsWhatIsRecentOrWaiting(t *testing.T) {
 	pruned, err = r.Client.Prune(r.Ctx, 0)
 	r.Must(err)
 	equal(t, "pruned and kept", fmt.Sprint(pruned.GetTasks(), pruned.GetKept()), fmt.Sprintf("[%s] [%s]", done, waiting))
-	if _, err := r.Client.Report(r.Ctx, done); !errors.Is(err, coordinator.ErrNotFound) {
+	if _, err := r.Client.Report(r.Ctx, done); !errors.Is(err, client.ErrNotFound) {
 		t.Errorf("the pruned task gave %v", err)
 	}
 	_, err = r.Client.Approve(r.Ctx, waiting)
@@ -86,7 +86,7 @@ func TestACoordinatorPrunesByItself(t *testing.T) {
 	case <-pruned:
 	case <-r.Ctx.Done():
 	}
-	if _, err := r.Client.Report(r.Ctx, id); !errors.Is(err, coordinator.ErrNotFound) {
+	if _, err := r.Client.Report(r.Ctx, id); !errors.Is(err, client.ErrNotFound) {
 		t.Errorf("the old task gave %v", err)
 	}
 }
@@ -96,8 +96,8 @@ func TestAFullStoreRefusesNewTasksAndErasesNothing(t *testing.T) {
 	id := r.Run(r.Task("explore", "look")).GetId()
 	log, err := jetStream(r).Stream(r.Ctx, "ERRAND_LOG")
 	r.Must(err)
-	limited := coordinator.NewClient(r.Connect(bus.Options{MaxBytes: int64(log.CachedInfo().State.Bytes) + 100}))
-	if _, err := limited.Submit(r.Ctx, r.Task("explore", "look")); !errors.Is(err, coordinator.ErrStoreFull) {
+	limited := client.New(r.Connect(bus.Options{MaxBytes: int64(log.CachedInfo().State.Bytes) + 100}))
+	if _, err := limited.Submit(r.Ctx, r.Task("explore", "look")); !errors.Is(err, client.ErrStoreFull) {
 		t.Fatalf("got %v", err)
 	}
 	equal(t, "the stored answer", show(r, id).GetAnswer(), "Read.")
@@ -123,7 +123,7 @@ func TestANewerStoreIsRefusedByName(t *testing.T) {
 	config.Metadata["errand.format"] = "999"
 	_, err = jetStream(r).UpdateStream(r.Ctx, config)
 	r.Must(err)
-	_, err = coordinator.Connect(r.Ctx, "", nats.InProcessServer(r.Broker()))
+	_, err = client.Connect(r.Ctx, "", nats.InProcessServer(r.Broker()))
 	contains(t, "the error", fmt.Sprint(err), "999", "upgrade errand")
 }
 
@@ -165,7 +165,7 @@ func TestEveryEarlierStoreOpensWhole(t *testing.T) {
 			}
 			r := rig.Idle(t, storedScripts.play, store)
 			r.Put("a.txt", "A\n")
-			r.Must(r.Client.Events(r.Ctx, coordinator.EventQuery{}, func(event *pb.Event) error {
+			r.Must(r.Client.Events(r.Ctx, client.EventQuery{}, func(event *pb.Event) error {
 				if event.GetKind() == nil {
 					t.Errorf("event %d cannot be read", event.GetSequence())
 				}

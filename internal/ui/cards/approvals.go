@@ -8,7 +8,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -51,7 +51,7 @@ func (a *approvals) learn(proposals []*pb.Proposal) {
 func (a *approvals) waiting(postponed bool) []*pb.Proposal {
 	var waiting []*pb.Proposal
 	for _, id := range a.order {
-		if report.AwaitsApproval(a.latest[id]) && !a.deciding[id] && a.postponed[id] == postponed {
+		if taskstate.AwaitsApproval(a.latest[id]) && !a.deciding[id] && a.postponed[id] == postponed {
 			waiting = append(waiting, a.latest[id])
 		}
 	}

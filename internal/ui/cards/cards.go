@@ -9,7 +9,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -25,7 +25,7 @@ const (
 // Run shows a task on out, with keys from in, until it ends or is interrupted.
 // It returns the latest report, if there was one, also with an error, and leaves
 // the screen as it found it. Signals are the caller's to handle, through ctx.
-func Run(ctx context.Context, client *coordinator.Client, task string, in, out *os.File) (*pb.Report, error) {
+func Run(ctx context.Context, client *client.Client, task string, in, out *os.File) (*pb.Report, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	m := newModel(ctx, client, task)

@@ -14,9 +14,9 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -157,7 +157,7 @@ func TestRun(t *testing.T) {
 	if last, _, err := runOnFiles(t, r, id, ""); err != nil || last.GetOutcome() != pb.Outcome_OUTCOME_CANCELLED {
 		t.Errorf("a stopped task gave %v, %v", last, err)
 	}
-	if _, _, err := runOnFiles(t, r, "task_nosuch", ""); !errors.Is(err, coordinator.ErrNotFound) {
+	if _, _, err := runOnFiles(t, r, "task_nosuch", ""); !errors.Is(err, client.ErrNotFound) {
 		t.Errorf("an unknown task gave %v", err)
 	}
 }

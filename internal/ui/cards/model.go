@@ -9,7 +9,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -36,7 +36,7 @@ func failed(err error) notice { return notice{text: draw.Line(err.Error()), fail
 
 type model struct {
 	ctx    context.Context
-	client *coordinator.Client
+	client *client.Client
 	task   string
 	host   string
 	news   chan tea.Msg
@@ -58,7 +58,7 @@ type model struct {
 	narration *pager
 }
 
-func newModel(ctx context.Context, client *coordinator.Client, task string) *model {
+func newModel(ctx context.Context, client *client.Client, task string) *model {
 	host, _ := os.Hostname() // without it, workers are named in full
 	return &model{
 		ctx: ctx, client: client, task: task, host: host, news: make(chan tea.Msg),

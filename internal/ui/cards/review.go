@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -83,7 +84,7 @@ func (m *model) refreshReview() {
 	r := m.review
 	for i, shown := range r.proposals {
 		switch latest := m.approvals.latest[shown.GetId()]; {
-		case !report.AwaitsApproval(latest):
+		case !taskstate.AwaitsApproval(latest):
 			m.review, m.approvals.flowing = nil, true
 			m.notice = notice{text: "Meanwhile: " + draw.Line(report.Standing(latest))}
 			return

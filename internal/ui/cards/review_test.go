@@ -9,9 +9,10 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -89,7 +90,7 @@ func TestLaterEndsTheTaskAndKeepsTheApproval(t *testing.T) {
 	term.send("l")
 	term.see("Approve b.txt?", canSay)
 	term.send("y")
-	if proposal := term.end().GetProposals()[0]; !report.AwaitsApproval(proposal) {
+	if proposal := term.end().GetProposals()[0]; !taskstate.AwaitsApproval(proposal) {
 		t.Errorf("got %s", report.Standing(proposal))
 	}
 	wantFile(t, r, "a.txt", "alpha\n")

@@ -12,7 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -33,7 +33,7 @@ func (s *session) requestApproval(ctx context.Context, call *mcp.CallToolRequest
 	}
 	var changes []change
 	for _, patch := range patches {
-		if !report.Undecided(patch.GetProposal()) {
+		if !taskstate.Undecided(patch.GetProposal()) {
 			return nil, errors.New(standing(patch.GetProposal()))
 		}
 		changes = append(changes, changeOf(patch))

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/text"
-	"github.com/errand/errand/internal/tools"
 )
 
 // noteBytes is kept free in a page for the note that says how to get the rest.
@@ -16,9 +16,9 @@ const noteBytes = 200
 func splitLines(s string) (lines []string) {
 	for line := range strings.Lines(text.Visible(s)) {
 		line = strings.TrimSuffix(line, "\n")
-		for len(line) > tools.MaxLineRunes {
+		for len(line) > tool.MaxLineRunes {
 			const continues = " [line continues]"
-			rest := text.Tail(line, len(line)-tools.MaxLineRunes+len(continues)+utf8.UTFMax)
+			rest := text.Tail(line, len(line)-tool.MaxLineRunes+len(continues)+utf8.UTFMax)
 			lines, line = append(lines, line[:len(line)-len(rest)]+continues), rest
 		}
 		lines = append(lines, line)
@@ -35,8 +35,8 @@ type page struct {
 // newPage starts at a line, counted from 1.
 func newPage(lines []string, offset uint) page {
 	start := int(min(max(offset, 1)-1, uint(len(lines))))
-	end, room := start, tools.MaxBytes-noteBytes
-	for ; end < len(lines) && end-start < tools.MaxLines-1 && len(lines[end]) < room; end++ {
+	end, room := start, tool.MaxBytes-noteBytes
+	for ; end < len(lines) && end-start < tool.MaxLines-1 && len(lines[end]) < room; end++ {
 		room -= len(lines[end]) + 1
 	}
 	return page{lines, start, end}

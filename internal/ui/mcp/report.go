@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -120,7 +121,7 @@ func standings(proposals []*pb.Proposal) string {
 	var unreviewed, accepted bool
 	for _, proposal := range proposals {
 		out.WriteString("- " + standing(proposal) + "\n")
-		if report.AwaitsApproval(proposal) {
+		if taskstate.AwaitsApproval(proposal) {
 			unreviewed, accepted = unreviewed || !proposal.GetAccepted(), accepted || proposal.GetAccepted()
 		}
 	}

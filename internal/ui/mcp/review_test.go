@@ -9,8 +9,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/tools"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -56,7 +56,7 @@ func TestALongDiffMustBeReadWithNoGap(t *testing.T) {
 	readFrom := func(offset int) (whole string) {
 		for {
 			page := e.call("read_diff", args{"id": proposals[0], "offset": offset})
-			if len(page) > tools.MaxBytes || strings.Count(page, "\n") >= tools.MaxLines {
+			if len(page) > tool.MaxBytes || strings.Count(page, "\n") >= tool.MaxLines {
 				t.Fatalf("a page has %d bytes and %d line feeds", len(page), strings.Count(page, "\n"))
 			}
 			whole += page

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/ids"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -71,7 +71,7 @@ var errOpened = errors.New("the task's settings are found")
 // requireOwnAllowList keeps the caller from writing through the wider allow-list of a task that someone else started.
 func (s *session) requireOwnAllowList(ctx context.Context, task string) error {
 	var allowed []string
-	err := s.client.Events(ctx, coordinator.EventQuery{Task: task}, func(event *pb.Event) error {
+	err := s.client.Events(ctx, client.EventQuery{Task: task}, func(event *pb.Event) error {
 		if opened := event.GetTaskOpened(); opened != nil {
 			allowed = opened.GetTask().GetAllow()
 			return errOpened

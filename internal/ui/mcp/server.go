@@ -11,9 +11,9 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/text"
-	"github.com/errand/errand/internal/tools"
 	"github.com/errand/errand/internal/version"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -24,7 +24,7 @@ const instructions = "errand runs coding sub-agents on this workspace. Start tas
 
 // session is one client's use of errand.
 type session struct {
-	client   *coordinator.Client
+	client   *client.Client
 	template *pb.Task
 
 	mu sync.Mutex
@@ -36,7 +36,7 @@ type session struct {
 
 // Serve serves one client until it leaves or ctx ends, and then returns nil. The template
 // gives the only workspace that the client reaches, and its tasks' model, limits and allow-list.
-func Serve(ctx context.Context, client *coordinator.Client, template *pb.Task, transport mcp.Transport) error {
+func Serve(ctx context.Context, client *client.Client, template *pb.Task, transport mcp.Transport) error {
 	s := &session{client: client, template: template, read: map[change]progress{}, asked: map[string][]change{}}
 	server := mcp.NewServer(&mcp.Implementation{Name: "errand", Version: version.String()}, &mcp.ServerOptions{
 		Instructions: instructions,
@@ -95,11 +95,11 @@ func add[Args any](server *mcp.Server, name string, annotations *mcp.ToolAnnotat
 	if err != nil {
 		panic(err) // as AddTool does, for a type that has no schema
 	}
-	tool := &mcp.Tool{Name: name, Description: description, Annotations: annotations, InputSchema: schema}
-	mcp.AddTool(server, tool, func(ctx context.Context, call *mcp.CallToolRequest, args Args) (*mcp.CallToolResult, any, error) {
+	offered := &mcp.Tool{Name: name, Description: description, Annotations: annotations, InputSchema: schema}
+	mcp.AddTool(server, offered, func(ctx context.Context, call *mcp.CallToolRequest, args Args) (*mcp.CallToolResult, any, error) {
 		result, err := handle(ctx, call, args)
 		if err != nil {
-			return nil, nil, errors.New(text.Clip(text.Visible(err.Error()), tools.MaxBytes))
+			return nil, nil, errors.New(text.Clip(text.Visible(err.Error()), tool.MaxBytes))
 		}
 		return result, nil, nil
 	})
@@ -115,5 +115,5 @@ func says[Args any](say func(context.Context, *mcp.CallToolRequest, Args) (strin
 
 // textResult is made visible because editors show results to people too.
 func textResult(said string) *mcp.CallToolResult {
-	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text.Clip(text.Visible(said), tools.MaxBytes)}}}
+	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text.Clip(text.Visible(said), tool.MaxBytes)}}}
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/errand/errand/internal/agents"
+	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -49,7 +49,7 @@ func (s *session) listAgents(ctx context.Context, _ *mcp.CallToolRequest, _ stru
 	catalog, err := s.client.Catalog(ctx, s.template.GetWorkspace())
 	var list strings.Builder
 	for _, agent := range catalog.GetAgents() {
-		if agent.GetName() != agents.Lead {
+		if agent.GetName() != definitions.Lead {
 			fmt.Fprintf(&list, "%s: %s (tools: %s)\n", agent.GetName(), text.Brief(agent.GetDescription(), descriptionBytes), strings.Join(agent.GetTools(), ", "))
 		}
 	}
@@ -60,7 +60,7 @@ func (s *session) startTask(ctx context.Context, call *mcp.CallToolRequest, args
 	if args.Agent != "" { // a wrong name is answered now, with the choices, and leaves no failed task behind
 		catalog, err := s.client.Catalog(ctx, s.template.GetWorkspace())
 		if err == nil {
-			_, err = agents.Find(catalog, args.Agent)
+			_, err = definitions.Find(catalog, args.Agent)
 		}
 		if err != nil {
 			return "", err

@@ -9,7 +9,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -70,7 +70,7 @@ func (b *Batch) Finished(line int, task *pb.Report, show bool) {
 		b.ended++
 		b.outcomes[task.GetOutcome()]++
 	}
-	if slices.ContainsFunc(task.GetProposals(), report.Undecided) {
+	if slices.ContainsFunc(task.GetProposals(), taskstate.Undecided) {
 		b.undecided++
 	}
 	b.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -191,7 +192,7 @@ func (s summary) next() []string {
 func decisions(proposals []*pb.Proposal, id string) []string {
 	undecided, conflicts := 0, 0
 	for _, proposal := range proposals {
-		if report.Undecided(proposal) {
+		if taskstate.Undecided(proposal) {
 			undecided++
 		}
 		if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_CONFLICT {

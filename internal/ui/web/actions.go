@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/ids"
 )
 
@@ -82,11 +82,11 @@ func (s *Server) undo(ctx context.Context, request target) (shown, error) {
 // requireProposals refuses the id of a run or a task, which could cover a file that was never on show.
 func requireProposals(proposals ...string) error {
 	if len(proposals) == 0 {
-		return fmt.Errorf("%w: no proposal is named", coordinator.ErrInvalid)
+		return fmt.Errorf("%w: no proposal is named", client.ErrInvalid)
 	}
 	for _, id := range proposals {
 		if !ids.Whole(id, ids.ProposalPrefix) {
-			return fmt.Errorf("%w: %q is not the whole id of a proposal", coordinator.ErrInvalid, id)
+			return fmt.Errorf("%w: %q is not the whole id of a proposal", client.ErrInvalid, id)
 		}
 	}
 	return nil

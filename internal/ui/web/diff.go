@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/text"
 )
 
@@ -36,7 +36,7 @@ func (s *Server) diff(ctx context.Context, id string) (diff, error) {
 		return diff{}, err
 	}
 	if len(list.GetPatches()) == 0 {
-		return diff{}, fmt.Errorf("%w: %s was pruned", coordinator.ErrNotFound, id)
+		return diff{}, fmt.Errorf("%w: %s was pruned", client.ErrNotFound, id)
 	}
 	patch := list.GetPatches()[0]
 	return diff{shown{patch.GetProposal()}, diffLines(string(patch.GetDiff()))}, nil

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
 )
 
 func TestOnlyLoopbackAddressesAreBound(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/scripted"
 )
 
 func read(path string) scripted.Reply {

@@ -13,7 +13,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -24,13 +24,13 @@ var page embed.FS
 type Server struct {
 	listener net.Listener
 	token    string
-	client   *coordinator.Client
+	client   *client.Client
 	template *pb.Task
 }
 
 // Listen binds the page to a loopback address. The template gives the workspace
 // that it shows, and the model, limits and allow-list of the tasks that it submits.
-func Listen(address string, client *coordinator.Client, template *pb.Task) (*Server, error) {
+func Listen(address string, client *client.Client, template *pb.Task) (*Server, error) {
 	address, err := loopbackAddress(address)
 	if err != nil {
 		return nil, err

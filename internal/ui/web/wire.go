@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/text"
 )
 
@@ -20,7 +20,7 @@ const (
 	// queryTimeout turns a lost broker, which the client would wait out, into a message.
 	queryTimeout = 20 * time.Second
 	// maxBodyBytes leaves room for the longest prompt with its JSON escapes.
-	maxBodyBytes = 2 * coordinator.MaxPromptBytes
+	maxBodyBytes = 2 * client.MaxPromptBytes
 )
 
 // shown is a message on its way to the page. Every string in it, at any depth, is made visible.
@@ -72,7 +72,7 @@ func action[Request, Result any](do func(context.Context, Request) (Result, erro
 		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(&request); err != nil {
-			refuse(w, fmt.Errorf("%w: %w", coordinator.ErrInvalid, err))
+			refuse(w, fmt.Errorf("%w: %w", client.ErrInvalid, err))
 			return
 		}
 		result, err := do(r.Context(), request)
@@ -96,11 +96,11 @@ func respond[Result any](w http.ResponseWriter, result Result, err error) {
 func refuse(w http.ResponseWriter, err error) {
 	status, message := http.StatusServiceUnavailable, err.Error()
 	switch {
-	case errors.Is(err, coordinator.ErrInvalid):
+	case errors.Is(err, client.ErrInvalid):
 		status = http.StatusBadRequest
-	case errors.Is(err, coordinator.ErrNotFound):
+	case errors.Is(err, client.ErrNotFound):
 		status = http.StatusNotFound
-	case errors.Is(err, coordinator.ErrRefused):
+	case errors.Is(err, client.ErrRefused):
 		status = http.StatusConflict
 	case errors.Is(err, context.DeadlineExceeded):
 		message = "the broker does not answer"

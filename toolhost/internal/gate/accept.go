@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -105,7 +106,7 @@ func (t *transaction) releaseChecked(ctx context.Context, run string, grant *pb.
 		}
 	}
 	var obstacle string
-	for _, other := range t.book.where(func(other *pb.Proposal) bool { return inRuns(other) && report.Undecided(other) && !waiting(other) }) {
+	for _, other := range t.book.where(func(other *pb.Proposal) bool { return inRuns(other) && taskstate.Undecided(other) && !waiting(other) }) {
 		if other.GetState() == proposed {
 			t.hold(group, "accepted; the required checks run once the run's other proposals are decided")
 			return nil
@@ -152,7 +153,7 @@ func (t *transaction) hold(group []*pb.Proposal, reason string) {
 func failures(checks []*pb.Check) string {
 	var failed []string
 	for _, check := range checks {
-		if report.Failed(check) {
+		if taskstate.Failed(check) {
 			failed = append(failed, "required check "+check.GetName()+" "+report.CheckState(check.GetState()))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -44,7 +45,7 @@ func (t *transaction) undecided(decision *pb.Decision, wanted pb.ProposalState) 
 	proposals, err := t.chosen(decision)
 	proposals = slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool { return proposal.GetState() == wanted || t.disposed[proposal.GetId()] })
 	for _, proposal := range proposals {
-		if !report.Undecided(proposal) {
+		if !taskstate.Undecided(proposal) {
 			return nil, refuse("%s", report.Standing(proposal))
 		}
 	}

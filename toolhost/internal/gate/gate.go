@@ -62,7 +62,7 @@ func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspa
 	}
 	last, err := b.Last(ctx, bus.Intents(name))
 	if last.GetIntent() != nil {
-		err = g.exclusively(ctx, func(*bus.Journal) error { return nil })
+		err = g.exclusively(ctx, func(*bus.Appender) error { return nil })
 	}
 	return g, err
 }
@@ -80,7 +80,7 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 	// Checks take minutes, so they run between transactions, and each transaction looks at the disk afresh.
 	for {
 		tx := &transaction{Gate: g, Rules: rules, request: request, concerned: concerned, disposed: disposed, results: results, staged: map[string]*stagedFile{}}
-		err := g.exclusively(ctx, func(intents *bus.Journal) error { return tx.run(ctx, intents) })
+		err := g.exclusively(ctx, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
 		switch {
 		case errors.Is(err, errFencedLead):
 			return &pb.GateResponse{Fenced: true}, nil
@@ -101,7 +101,7 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 }
 
 // exclusively runs work under the workspace's lock, with no intent left unfinished.
-func (g *Gate) exclusively(ctx context.Context, work func(intents *bus.Journal) error) error {
+func (g *Gate) exclusively(ctx context.Context, work func(intents *bus.Appender) error) error {
 	g.turn.Lock()
 	defer g.turn.Unlock()
 	if _, err := g.lock.TryLockContext(ctx, lockPoll); err != nil {
@@ -113,7 +113,7 @@ func (g *Gate) exclusively(ctx context.Context, work func(intents *bus.Journal) 
 	if err != nil {
 		return err
 	}
-	intents := g.bus.Journal(bus.Intents(g.name), last.GetSequence())
+	intents := g.bus.Appender(bus.Intents(g.name), last.GetSequence())
 	if intent := last.GetIntent(); intent != nil {
 		if err := g.settle(ctx, intents, intent); err != nil && !isRefusal(err) {
 			return fmt.Errorf("settle an unfinished write: %w", err)

@@ -29,7 +29,7 @@ var errChanged = errors.New("the file changed while it was being written")
 
 // settle carries a recorded intent out, or takes it back if any file is in the
 // way. It is the same after a crash, since each file's hash shows how far it got.
-func (g *Gate) settle(asked context.Context, intents *bus.Journal, intent *pb.Intent) error {
+func (g *Gate) settle(asked context.Context, intents *bus.Appender, intent *pb.Intent) error {
 	ctx, cancel := contexts.Linger(asked, finishFor)
 	defer cancel()
 
@@ -156,7 +156,7 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 		if known.proposal.GetRevision() >= proposal.GetRevision() {
 			continue
 		}
-		journal := g.bus.Journal(bus.Proposal(task, proposal.GetId()), known.sequence)
+		journal := g.bus.Appender(bus.Proposal(task, proposal.GetId()), known.sequence)
 		if err := journal.Append(ctx, &pb.Event{Kind: &pb.Event_Proposal{Proposal: proposal}}); err != nil {
 			return fmt.Errorf("record %s: %w", proposal.GetId(), err)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/patch"
 	pb "github.com/errand/errand/proto/errand/v1"
-	"github.com/errand/errand/toolhost/internal/merge"
+	"github.com/errand/errand/toolhost/internal/gate/merge"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 

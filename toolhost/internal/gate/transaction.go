@@ -52,7 +52,7 @@ func versionOf(file workspace.File) version {
 
 type stagedFile struct{ disk, next version }
 
-func (t *transaction) run(ctx context.Context, intents *bus.Journal) error {
+func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 	if writer := t.request.GetWriter(); writer != 0 {
 		if last, err := t.bus.Last(ctx, bus.LeadJournal(t.request.GetTask())); err != nil {
 			return err
@@ -177,7 +177,7 @@ func (t *transaction) apply(proposal *pb.Proposal, reason string) *pb.Proposal {
 }
 
 // commit records what the transaction means to do, and then does it.
-func (t *transaction) commit(ctx context.Context, intents *bus.Journal) error {
+func (t *transaction) commit(ctx context.Context, intents *bus.Appender) error {
 	intent := &pb.Intent{Task: t.request.GetTask(), Proposals: t.changed}
 	for _, path := range slices.Sorted(maps.Keys(t.staged)) {
 		if file := t.staged[path]; file.next.hash != file.disk.hash {

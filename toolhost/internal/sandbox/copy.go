@@ -49,7 +49,7 @@ func (s *scratch) fill(ctx context.Context, v workspace.View, entries []workspac
 				err = copied.Symlink(target, entry.Path)
 			}
 		case entry.Type.IsRegular():
-			err = s.copyFile(copied, reader, entry.Path, v.Overlay[entry.Path] != nil)
+			err = s.copyFile(copied, reader, entry.Path, v.Drafts(entry.Path))
 		}
 	}
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/tools"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -90,9 +90,7 @@ func (r *rig) get(name string) string {
 }
 
 func (r *rig) draft(name, content string) {
-	r.view.Overlay[name] = func() (workspace.File, error) { //nolint:unparam // the type of an overlay
-		return workspace.File{Content: []byte(content), Exists: content != ""}, nil
-	}
+	r.view.Overlay[name] = workspace.Draft(workspace.File{Content: []byte(content), Exists: content != ""})
 }
 
 func (r *rig) putDependencies() {
@@ -242,7 +240,7 @@ func TestFailuresSayWhy(t *testing.T) {
 
 func TestOutputKeepsItsEnd(t *testing.T) {
 	output := sandboxed(t).run(script(`seq 200000; printf '%05000d\n\351 verdict' 0`)).Output
-	if len(output) > tools.MaxBytes || strings.Count(output, "\n") > tools.MaxLines || !utf8.ValidString(output) ||
+	if len(output) > tool.MaxBytes || strings.Count(output, "\n") > tool.MaxLines || !utf8.ValidString(output) ||
 		!strings.HasPrefix(output, "[Earlier") || !strings.Contains(output, "200000\n") || !strings.HasSuffix(output, " verdict\n") {
 		t.Errorf("%d bytes: %.80q", len(output), output)
 	}

@@ -4,14 +4,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand/errand/internal/tools"
+	"github.com/errand/errand/internal/agent/tool"
 )
 
 const (
 	// keptBytes stays within the cap on a tool's output even if every other byte becomes U+FFFD.
 	keptBytes = 20_000
 	// keptLines leaves room for the notes around the output.
-	keptLines = tools.MaxLines - 10
+	keptLines = tool.MaxLines - 10
 )
 
 // tail keeps the end of what is written to it, where test runners put their verdict.
@@ -38,7 +38,7 @@ func (t *tail) String() string {
 	}
 	for _, line := range lines[max(len(lines)-keptLines, 0):] {
 		line = strings.TrimSuffix(line, "\n")
-		if runes, half := []rune(line), tools.MaxLineRunes/2-10; len(runes) > tools.MaxLineRunes {
+		if runes, half := []rune(line), tool.MaxLineRunes/2-10; len(runes) > tool.MaxLineRunes {
 			line = string(runes[:half]) + " [line cut] " + string(runes[len(runes)-half:])
 		}
 		out.WriteString(line + "\n")

@@ -77,8 +77,8 @@ func (w *Workspace) repositoryRules(ctx context.Context, top string) ignoreRules
 // withIgnoreFile adds the .gitignore of dir, drafted or on disk. Like git, it reads none through a link.
 func (v View) withIgnoreFile(rules ignoreRules, dir string) (ignoreRules, error) {
 	name := filepath.Join(dir, ".gitignore")
-	if path, inside := Within(v.dir, name); inside && v.Overlay[path] != nil {
-		file, err := v.Overlay[path]()
+	if path, inside := Within(v.dir, name); inside && v.Drafts(path) {
+		file, err := v.Read(path)
 		return rules.with(dir, file.Content), err
 	}
 	return rules.with(dir, readPatterns(name, unix.O_NOFOLLOW)), nil

@@ -16,7 +16,7 @@ const readFlags = os.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
 // File is a file's content, or its absence.
 type File struct {
 	Content []byte
-	Mode    fs.FileMode // permission bits
+	Mode    fs.FileMode // permission bits, or fs.ModeSymlink for a link, whose content is its target
 	Exists  bool
 }
 
@@ -104,8 +104,8 @@ func (v View) Reader() *Reader { return &Reader{view: v} }
 
 // Read is View.Read, except that the content is valid only until the next call.
 func (r *Reader) Read(name string) (File, error) {
-	if load, drafted := r.view.Overlay[name]; drafted {
-		return load()
+	if r.view.Drafts(name) {
+		return r.view.Read(name)
 	}
 	if dir := path.Dir(name); dir != r.dir {
 		r.Close()

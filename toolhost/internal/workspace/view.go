@@ -1,14 +1,33 @@
 package workspace
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"path"
 	"strings"
 )
 
-// Overlay maps a resolved path to its drafted content, which is loaded on
-// demand, perhaps from several goroutines. A File that does not exist is a drafted deletion.
-type Overlay map[string]func() (File, error)
+// Overlay maps a resolved path to its drafted state.
+type Overlay map[string]Drafted
+
+// Drafted is a file of a draft. All but its content is known without loading it.
+type Drafted struct {
+	// Hash is the hex SHA-256 of the content, and empty for a deletion.
+	Hash string
+	// Mode is as in File. Zero keeps that of the file on disk, or is NewFileMode.
+	Mode fs.FileMode
+	// Load returns the content. It may be called from several goroutines.
+	Load func() ([]byte, error)
+}
+
+// Draft returns the entry of a file whose content is at hand.
+func Draft(file File) Drafted {
+	if !file.Exists {
+		return Drafted{}
+	}
+	return Drafted{fmt.Sprintf("%x", sha256.Sum256(file.Content)), file.Mode, func() ([]byte, error) { return file.Content, nil }}
+}
 
 // View is the workspace as one run sees it: the disk with a draft laid over it.
 type View struct {
@@ -18,47 +37,51 @@ type View struct {
 
 // Read returns the file at a resolved path. An absent file is not an error.
 func (v View) Read(path string) (File, error) {
-	if load, drafted := v.Overlay[path]; drafted {
-		return load()
+	drafted, overlaid := v.Overlay[path]
+	switch {
+	case !overlaid:
+		return v.Workspace.Read(path)
+	case drafted.Hash == "":
+		return File{}, nil
+	case drafted.Mode == 0:
+		drafted.Mode = NewFileMode
+		if info, err := v.root.Lstat(path); err == nil && info.Mode().IsRegular() {
+			drafted.Mode = info.Mode().Perm()
+		}
 	}
-	return v.Workspace.Read(path)
+	content, err := drafted.Load()
+	return File{Content: content, Mode: drafted.Mode, Exists: true}, err
+}
+
+// Drafts reports whether the draft changes a resolved path.
+func (v View) Drafts(path string) bool {
+	_, overlaid := v.Overlay[path]
+	return overlaid
 }
 
 // IsFolder reports whether a resolved path is a folder, on disk or above a drafted file.
-func (v View) IsFolder(name string) (bool, error) {
+func (v View) IsFolder(name string) bool {
 	if info, err := v.root.Lstat(name); err == nil && info.IsDir() {
-		return true, nil
+		return true
 	}
-	for drafted, load := range v.Overlay {
-		if strings.HasPrefix(drafted, name+"/") {
-			if file, err := load(); err != nil || file.Exists {
-				return file.Exists, err
-			}
+	for path, drafted := range v.Overlay {
+		if drafted.Hash != "" && strings.HasPrefix(path, name+"/") {
+			return true
 		}
 	}
-	return false, nil
+	return false
 }
 
 // CanCreate says why no file can be created at a resolved path that has none.
 // A file on disk is in the way even if the draft deletes it, since the two
 // proposals may be decided apart.
 func (v View) CanCreate(name string) error {
-	if folder, err := v.IsFolder(name); err != nil {
-		return err
-	} else if folder {
+	if v.IsFolder(name) {
 		return fmt.Errorf("%s is a folder; name a file in it", name)
 	}
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 		info, err := v.root.Lstat(dir)
-		blocked := err == nil && !info.IsDir()
-		if load, drafted := v.Overlay[dir]; drafted && !blocked {
-			file, err := load()
-			if err != nil {
-				return err
-			}
-			blocked = file.Exists
-		}
-		if blocked {
+		if (err == nil && !info.IsDir()) || v.Overlay[dir].Hash != "" {
 			return fmt.Errorf("%s cannot be created, because %s is a file and not a folder", name, dir)
 		}
 	}

@@ -28,9 +28,7 @@ type Entry struct {
 // rules, and so does a start that is itself ignored, since it was asked for by name.
 func (v View) Walk(ctx context.Context, start string, visit func(Entry) error) error {
 	w := walker{View: v, visit: visit, drafted: map[string]map[string]fs.FileMode{}}
-	if err := w.indexDraft(); err != nil {
-		return err
-	}
+	w.indexDraft()
 	inherited, err := v.rulesAbove(ctx, start)
 	if err != nil {
 		return err
@@ -54,7 +52,7 @@ type walker struct {
 // deleted is the type of an entry that the draft removes.
 const deleted = fs.ModeType
 
-func (w *walker) indexDraft() error {
+func (w *walker) indexDraft() {
 	add := func(name string, kind fs.FileMode) {
 		dir := path.Dir(name)
 		if w.drafted[dir] == nil {
@@ -64,21 +62,16 @@ func (w *walker) indexDraft() error {
 			w.drafted[dir][name] = kind
 		}
 	}
-	for name, load := range w.Overlay {
-		file, err := load()
-		if err != nil {
-			return err
-		}
-		if !file.Exists {
+	for name, drafted := range w.Overlay {
+		if drafted.Hash == "" {
 			add(name, deleted)
 			continue
 		}
-		add(name, 0)
+		add(name, drafted.Mode.Type())
 		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 			add(dir, fs.ModeDir)
 		}
 	}
-	return nil
 }
 
 // walk visits what is in dir and closes folder, which is nil where the disk has none.

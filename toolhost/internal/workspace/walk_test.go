@@ -94,16 +94,11 @@ func TestADraftLooksAsItWillOnceWritten(t *testing.T) {
 	dir := repository(t, randomFiles())
 	v := View{open(t, dir), Overlay{}}
 	for name, content := range randomFiles() {
-		v.Overlay[name] = func() (File, error) { //nolint:unparam // the type of an overlay
-			if strings.HasSuffix(content, "#") {
-				return File{}, nil
-			}
-			return File{Content: []byte(content), Exists: true}, nil
-		}
+		v.Overlay[name] = Draft(File{Content: []byte(content), Exists: !strings.HasSuffix(content, "#")})
 	}
 	drafted := visible(t, v, ".")
-	for name, load := range v.Overlay {
-		if file, _ := load(); file.Exists {
+	for name := range v.Overlay {
+		if file, _ := v.Read(name); file.Exists {
 			put(t, dir, map[string]string{name: string(file.Content)})
 		} else {
 			must(t, v.Remove(name))

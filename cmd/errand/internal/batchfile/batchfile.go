@@ -1,0 +1,104 @@
+// Package batchfile reads a file of tasks: one JSON object to a line.
+package batchfile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/text"
+)
+
+const maxBytes = 256 << 20
+
+const form = `write each task on one line, as {"prompt": "...", "agent": "explore"}`
+
+// Line is one task.
+type Line struct {
+	// Number counts from 1, blank lines included, as an editor does.
+	Number        int
+	Prompt, Agent string
+}
+
+// Load reads a file, or standard input for "-". It fails on the first bad line, and names it.
+func Load(path string) ([]Line, error) {
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer file.Close()
+	}
+	content, err := text.Read(file, maxBytes)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", Name(path), err)
+	}
+	var lines []Line
+	for index, text := range strings.Split(content, "\n") {
+		if text = strings.TrimSpace(text); text == "" {
+			continue
+		}
+		line, err := parse(text)
+		if line.Number = index + 1; err != nil {
+			return nil, fmt.Errorf("%s, line %d: %w", Name(path), line.Number, err)
+		}
+		lines = append(lines, line)
+	}
+	if len(lines) == 0 {
+		return nil, fmt.Errorf("%s has no task: %s", Name(path), form)
+	}
+	return lines, nil
+}
+
+// Name is what messages call the file at a path.
+func Name(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
+}
+
+func parse(text string) (line Line, err error) {
+	if strings.ContainsRune(text, utf8.RuneError) {
+		return line, errors.New("some characters could not be read: save the file as UTF-8")
+	}
+	object := gjson.Parse(text)
+	if !object.IsObject() {
+		return line, errors.New("it is not a JSON object: " + form)
+	}
+	if err := json.Unmarshal([]byte(text), new(json.RawMessage)); err != nil {
+		return line, fmt.Errorf("it is not JSON (%w): %s", err, form)
+	}
+	unset := map[string]*string{"prompt": &line.Prompt, "agent": &line.Agent}
+	object.ForEach(func(key, value gjson.Result) bool {
+		name := strings.ToLower(key.Str)
+		switch field := unset[name]; {
+		case name != "prompt" && name != "agent":
+			err = fmt.Errorf("the key %q is unknown: %s", key.Str, form)
+		case field == nil:
+			err = fmt.Errorf("the key %q is repeated", key.Str)
+		case value.Type != gjson.String && value.Type != gjson.Null:
+			err = fmt.Errorf("%s must be a string", name)
+		default:
+			*field = strings.ToValidUTF8(value.Str, "\uFFFD")
+			delete(unset, name)
+		}
+		return err == nil
+	})
+	line.Agent = strings.TrimSpace(line.Agent)
+	switch {
+	case err != nil:
+	case strings.TrimSpace(line.Prompt) == "":
+		err = errors.New("it has no prompt")
+	case len(line.Prompt) > client.MaxPromptBytes:
+		err = fmt.Errorf("its prompt is over %d MiB", client.MaxPromptBytes>>20)
+	}
+	return line, err
+}

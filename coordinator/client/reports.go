@@ -1,0 +1,213 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// Report returns, as it stands, the task that an id belongs to.
+func (c *Client) Report(ctx context.Context, id string) (*pb.Report, error) {
+	task, _, err := c.locate(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	current, _, err := c.standing(ctx, task)
+	return current, err
+}
+
+// standing returns a task's report, and its job unless it has ended.
+func (c *Client) standing(ctx context.Context, task string) (*pb.Report, *bus.OpenTask, error) {
+	// The job first: it leaves its queue only after the task's last event is stored.
+	open, err := c.bus.OpenTasks(ctx, task)
+	if err != nil {
+		return nil, nil, err
+	}
+	fold, err := taskstate.Read(ctx, c.bus, task, bus.TaskLog(task))
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case fold.Closed != nil:
+		return report.Of(fold), nil, nil
+	case len(open) == 0:
+		return nil, nil, notFound(task)
+	}
+	staffed, err := c.bus.Staffed(ctx, open[0].Queue)
+	return situate(report.Of(fold), open[0], staffed), &open[0], err
+}
+
+// situate adds to an open task's report what only its queue can tell.
+func situate(current *pb.Report, open bus.OpenTask, staffed bool) *pb.Report {
+	request := open.GetRequest()
+	current.Workspace, current.Prompt = request.GetWorkspace(), request.GetPrompt()
+	current.StartedAt = cmp.Or(current.GetStartedAt(), request.GetSubmittedAt())
+	switch {
+	case !staffed && open.Queue.Private():
+		current.Status, current.Waiting, current.AwaitsPerson = pb.Status_STATUS_INTERRUPTED, "", false
+		for _, run := range current.GetRuns() {
+			if run.GetStatus() != pb.Status_STATUS_FINISHED {
+				run.Status, run.Waiting = pb.Status_STATUS_INTERRUPTED, ""
+			}
+		}
+		current.Checks = slices.DeleteFunc(current.Checks, isRunning)
+	case !staffed:
+		current.Waiting = "waiting for a coordinator"
+	case current.GetStatus() == pb.Status_STATUS_QUEUED:
+		current.Waiting = "waiting for a coordinator with a free slot"
+	}
+	return current
+}
+
+func isRunning(check *pb.Check) bool { return check.GetState() == pb.CheckState_CHECK_STATE_RUNNING }
+
+// unfinishedTasks reads only the journals of open tasks, however many have ended.
+func (c *Client) unfinishedTasks(ctx context.Context, workspace string, each func(*pb.Report, *pb.Task)) error {
+	open, err := c.bus.OpenTasks(ctx, "")
+	if err != nil {
+		return err
+	}
+	staffed := map[bus.Queue]bool{}
+	for _, task := range open {
+		if !in(workspace, task.GetRequest().GetWorkspace()) {
+			continue
+		}
+		fold, err := taskstate.Read(ctx, c.bus, task.GetTask(), bus.TaskLog(task.GetTask()))
+		if _, asked := staffed[task.Queue]; err == nil && !asked {
+			staffed[task.Queue], err = c.bus.Staffed(ctx, task.Queue)
+		}
+		if err != nil {
+			return err
+		}
+		if fold.Closed == nil {
+			each(situate(report.Of(fold), task, staffed[task.Queue]), task.GetRequest())
+		} else if task.Queue.Private() && !staffed[task.Queue] {
+			_ = c.bus.Withdraw(ctx, task) // its command died before the ack; this only spares the next listing a read
+		}
+	}
+	return nil
+}
+
+// finishedTasks passes on each task as it stood when it ended, oldest first.
+func (c *Client) finishedTasks(ctx context.Context, workspace string, each func(*pb.Report) error) error {
+	_, err := c.bus.Read(ctx, bus.AllClosings, 0, func(event *pb.Event) error {
+		if closed := event.GetTaskClosed(); closed != nil && in(workspace, closed.GetWorkspace()) {
+			return each(closed)
+		}
+		return nil
+	})
+	return err
+}
+
+func in(wanted, workspace string) bool { return wanted == "" || wanted == workspace }
+
+// Runs lists a workspace's unfinished runs and running checks and, if asked,
+// finished runs too. An empty workspace means every one.
+func (c *Client) Runs(ctx context.Context, workspace string, finishedToo bool) (*pb.RunList, error) {
+	list := new(pb.RunList)
+	if finishedToo {
+		err := c.finishedTasks(ctx, workspace, func(closed *pb.Report) error {
+			list.Runs = append(list.Runs, closed.GetRuns()...)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return list, c.unfinishedTasks(ctx, workspace, func(current *pb.Report, request *pb.Task) {
+		busy := false
+		for _, run := range current.GetRuns() {
+			busy = busy || run.GetStatus() != pb.Status_STATUS_FINISHED
+			if finishedToo || run.GetStatus() != pb.Status_STATUS_FINISHED {
+				run.Waiting = cmp.Or(run.GetWaiting(), current.GetWaiting())
+				list.Runs = append(list.Runs, run)
+			}
+		}
+		if !busy {
+			list.Runs = append(list.Runs, standIn(current, request))
+		}
+		for _, check := range current.GetChecks() {
+			if isRunning(check) {
+				list.Checks = append(list.Checks, check)
+			}
+		}
+	})
+}
+
+// standIn lists a task that is before its first run or after its last.
+func standIn(current *pb.Report, request *pb.Task) *pb.Run {
+	row := &pb.Run{
+		Id: current.GetId(), Task: current.GetId(), Agent: cmp.Or(request.GetAgent(), definitions.Lead),
+		Status: current.GetStatus(), Waiting: current.GetWaiting(), Description: report.Label(request.GetPrompt()), QueuedAt: request.GetSubmittedAt(),
+	}
+	if runs := current.GetRuns(); len(runs) > 0 && row.GetStatus() == pb.Status_STATUS_RUNNING {
+		row.Steps, row.Waiting = runs[0].GetSteps(), cmp.Or(row.GetWaiting(), "its runs have ended, and their proposals are being settled")
+	}
+	return row
+}
+
+// Tasks lists a workspace's unfinished tasks and then up to limit finished ones,
+// as they stood when they ended, each newest first. An empty workspace means every one.
+func (c *Client) Tasks(ctx context.Context, workspace string, limit int) (*pb.TaskList, error) {
+	list := new(pb.TaskList)
+	err := c.finishedTasks(ctx, workspace, func(closed *pb.Report) error {
+		list.Tasks = append(list.Tasks, closed)
+		list.Tasks = list.Tasks[max(0, len(list.Tasks)-max(0, limit)):]
+		return nil
+	})
+	if err == nil {
+		err = c.unfinishedTasks(ctx, workspace, func(current *pb.Report, _ *pb.Task) { list.Tasks = append(list.Tasks, current) })
+	}
+	slices.Reverse(list.Tasks)
+	return list, err
+}
+
+// Stats sums the runs of finished tasks. An empty workspace means every one.
+func (c *Client) Stats(ctx context.Context, workspace string) (*pb.Stats, error) {
+	var census report.Census
+	err := c.finishedTasks(ctx, workspace, func(closed *pb.Report) error {
+		for _, run := range closed.GetRuns() {
+			census.Add(run)
+		}
+		return nil
+	})
+	return census.Stats(), err
+}
+
+var errRecent = errors.New("the rest are more recent")
+
+// Prune erases the tasks that ended longer ago than age, but none with an undecided proposal.
+func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, error) {
+	pruned, workspaces, cutoff := new(pb.Pruned), map[string]bool{}, time.Now().Add(-age)
+	err := c.finishedTasks(ctx, "", func(closed *pb.Report) error {
+		if closed.GetEndedAt().AsTime().After(cutoff) {
+			return errRecent
+		}
+		proposals, err := c.proposals(ctx, bus.Proposals(closed.GetId()))
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(proposals, taskstate.Undecided) {
+			pruned.Kept = append(pruned.Kept, closed.GetId())
+			return nil
+		}
+		pruned.Tasks, workspaces[closed.GetWorkspace()] = append(pruned.Tasks, closed.GetId()), true
+		return c.bus.Erase(ctx, closed.GetId())
+	})
+	if err != nil && !errors.Is(err, errRecent) {
+		return pruned, err
+	}
+	for workspace := range workspaces {
+		if err := c.bus.TrimIntents(ctx, workspace); err != nil {
+			return pruned, err
+		}
+	}
+	return pruned, nil
+}

@@ -1,0 +1,201 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
+	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+const (
+	// updateEvery is as often as a person can take in.
+	updateEvery = 50 * time.Millisecond
+	// patience is how long the log may be quiet before the queue is asked why.
+	patience = 2 * time.Second
+	// streamedBytes is how much of a reply in progress an update carries.
+	streamedBytes = 2000
+)
+
+// Watch follows the task that an id belongs to, from its start, and returns its
+// last report once it has ended or is interrupted. Unless each is nil, it is told
+// what has changed, at once and then up to twenty times a second; its error ends the watch.
+// With a nil each it only waits, which costs nothing while the task runs.
+func (c *Client) Watch(ctx context.Context, id string, each func(*pb.Update) error) (*pb.Report, error) {
+	task, _, err := c.locate(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	w := &watch{
+		client: c, fold: taskstate.NewFold(task), streaming: map[string]*pb.Delta{}, steps: map[string]int32{},
+		changed: make(chan struct{}, 1), closed: make(chan struct{}),
+	}
+	subject := bus.TaskLog(task)
+	if each == nil {
+		subject = bus.Closing(task)
+	}
+	follower, err := c.bus.Track(ctx, subject, w.apply)
+	if err != nil {
+		return nil, err
+	}
+	if w.fold.Closed == nil {
+		go func() { fail(follower.Run(ctx)) }()
+		if each != nil {
+			err = c.bus.OnStream(ctx, task, w.stream)
+		}
+	} else {
+		follower.Close()
+	}
+	for err == nil {
+		update := w.update()
+		if each != nil {
+			err = each(update)
+		}
+		latest := update.GetReport()
+		finished, interrupted := latest.GetStatus() == pb.Status_STATUS_FINISHED, latest.GetStatus() == pb.Status_STATUS_INTERRUPTED
+		switch {
+		case each == nil && (interrupted || len(latest.GetProposals()) > 0):
+			return c.Report(ctx, task) // it followed no journal, and proposals outlive their task
+		case err != nil, finished, interrupted:
+			return latest, err
+		}
+		err = w.wait(ctx)
+	}
+	return nil, err
+}
+
+type watch struct {
+	client          *Client
+	changed, closed chan struct{}
+
+	mu        sync.Mutex
+	fold      *taskstate.Fold
+	lines     []*pb.Line
+	streaming map[string]*pb.Delta
+	steps     map[string]int32
+	// open and staffed are what the task's queue last said. They count while the log has been quiet since.
+	open           *bus.OpenTask
+	staffed, quiet bool
+	said           string
+}
+
+func (w *watch) apply(event *pb.Event) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	wasOpen := w.fold.Closed == nil
+	w.lines, w.quiet = append(w.lines, report.Narrate(w.fold, event)...), false
+	switch event.GetKind().(type) {
+	case *pb.Event_Replied:
+		w.steps[event.GetRun()]++
+		delete(w.streaming, event.GetRun())
+	case *pb.Event_Retried, *pb.Event_Claimed, *pb.Event_RunFinished:
+		delete(w.streaming, event.GetRun())
+	}
+	if wasOpen && w.fold.Closed != nil {
+		close(w.closed)
+	}
+	w.touch()
+	return nil
+}
+
+func (w *watch) stream(delta *pb.Delta) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if delta.GetStep() != w.steps[delta.GetRun()]+1 {
+		return // the journal got there first
+	}
+	earlier := w.streaming[delta.GetRun()]
+	delta.Thinking = text.Tail(earlier.GetThinking()+delta.GetThinking(), streamedBytes)
+	delta.Text = text.Tail(earlier.GetText()+delta.GetText(), streamedBytes)
+	w.streaming[delta.GetRun()] = delta
+	w.touch()
+}
+
+func (w *watch) touch() {
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (w *watch) update() *pb.Update {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	update := &pb.Update{Report: report.Of(w.fold), Lines: w.lines}
+	w.lines = nil
+	if w.quiet {
+		logged := update.GetReport().GetWaiting()
+		if waiting := situate(update.GetReport(), *w.open, w.staffed).GetWaiting(); waiting != logged && waiting != w.said && waiting != "" {
+			w.said, update.Lines = waiting, append(update.Lines, &pb.Line{Kind: pb.LineKind_LINE_KIND_NOTICE, Text: waiting})
+		}
+	} else {
+		w.said = ""
+	}
+	if w.fold.Closed == nil {
+		update.Streaming = slices.SortedFunc(maps.Values(w.streaming), func(a, b *pb.Delta) int { return cmp.Compare(a.GetRun(), b.GetRun()) })
+	}
+	return update
+}
+
+// wait returns when there is something new to tell.
+func (w *watch) wait(ctx context.Context) error {
+	pause := time.NewTimer(updateEvery)
+	defer pause.Stop()
+	var changed <-chan struct{} // not before the pause is over
+	for {
+		select {
+		case <-pause.C:
+			if changed != nil {
+				return w.askQueue(ctx)
+			}
+			changed = w.changed
+			pause.Reset(patience)
+		case <-changed:
+			return nil
+		case <-w.closed:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// askQueue finds out whether anybody is still there to carry a quiet task on.
+func (w *watch) askQueue(ctx context.Context) error {
+	b, task := w.client.bus, w.fold.ID
+	if w.open != nil { // a task leaves a queue that is worked only by ending
+		if staffed, err := b.StaffedLately(ctx, w.open.Queue); staffed || err != nil {
+			w.sight(w.open, staffed)
+			return err
+		}
+	}
+	open, err := b.OpenTasks(ctx, task)
+	if err != nil {
+		return err
+	}
+	if len(open) == 0 {
+		closing, err := b.Last(ctx, bus.Closing(task))
+		if closing == nil {
+			return cmp.Or(err, notFound(task))
+		}
+		return w.apply(closing)
+	}
+	staffed, err := b.StaffedLately(ctx, open[0].Queue)
+	w.sight(&open[0], staffed)
+	return err
+}
+
+func (w *watch) sight(open *bus.OpenTask, staffed bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.open, w.staffed, w.quiet = open, staffed, w.fold.Closed == nil
+}

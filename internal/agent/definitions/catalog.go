@@ -1,0 +1,151 @@
+// Package definitions loads agent definitions: the built-in ones, the user's own,
+// and those written for other tools.
+package definitions
+
+import (
+	"cmp"
+	"embed"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// Lead is the name of the one agent that may delegate.
+const Lead = "lead"
+
+// Sources are the places that agents come from. Only UserDir is optional.
+type Sources struct {
+	// Workspace is confined to the workspace, as an os.Root's FS is.
+	Workspace fs.FS
+	// UserDir is the agents folder in the user's configuration folder. It need not exist.
+	UserDir string
+	// Available are the tools that the toolhost has now.
+	Available []string
+	// Readable says whether a workspace path, with its links resolved, may be shown to a model.
+	Readable func(path string) bool
+}
+
+//go:embed builtin
+var builtinFiles embed.FS
+
+var builtins = sync.OnceValue(func() []definition {
+	var all []definition
+	for _, name := range []string{"build", "explore", Lead} {
+		text, err := builtinFiles.ReadFile("builtin/" + name + ".md")
+		if err != nil {
+			panic(err)
+		}
+		d, err := define(name+".md", string(text), native)
+		if err != nil {
+			panic(err)
+		}
+		d.named = nil // so that a tool that is not set up is left out without a warning
+		all = append(all, d)
+	}
+	return all
+})
+
+// Load returns the agents and instructions that a workspace offers. A file
+// that cannot be used is listed as skipped and spoils nothing else.
+func Load(s Sources) *pb.Catalog {
+	l := loader{available: s.Available, catalog: &pb.Catalog{}, agents: map[string]*pb.Agent{}}
+	workspace := tree{files: s.Workspace, readable: s.Readable}
+
+	// The first to take a name keeps it.
+	l.loadFolder(workspace, folder{ownFolder, native})
+	if s.UserDir != "" {
+		parent, name := filepath.Split(filepath.Clean(s.UserDir))
+		user := tree{files: os.DirFS(cmp.Or(parent, ".")), prefix: parent, readable: func(string) bool { return true }}
+		l.loadFolder(user, folder{name, native})
+	}
+	for _, builtin := range builtins() {
+		l.addBuiltin(builtin)
+	}
+	for _, f := range foreignFolders {
+		l.loadFolder(workspace, f)
+	}
+
+	for _, key := range slices.Sorted(maps.Keys(l.agents)) {
+		l.catalog.Agents = append(l.catalog.Agents, l.agents[key])
+	}
+	l.catalog.Instructions, l.catalog.Warnings = readInstructions(workspace)
+	return l.catalog
+}
+
+type loader struct {
+	available []string
+	catalog   *pb.Catalog
+	agents    map[string]*pb.Agent // by nameKey
+	visited   []fs.FileInfo
+	bytesRead int
+}
+
+func (l *loader) addBuiltin(builtin definition) {
+	replacement := l.agents[builtin.name]
+	if replacement == nil {
+		l.agents[builtin.name] = builtin.agent(l.available)
+		return
+	}
+	replacement.Name = builtin.name // Lead.md is the lead
+	if builtin.expects == pb.Expectation_EXPECTATION_PROPOSALS && replacement.Expects != builtin.expects {
+		replacement.Warnings = append(replacement.Warnings,
+			"unlike the built-in that it replaces, it lacks `expects: proposals`, so a run that changes nothing counts as delivered")
+	}
+}
+
+func (l *loader) add(path string, d definition) {
+	const rename = "to use both, give this one another `name`"
+	switch holder := l.agents[nameKey(d.name)]; {
+	case holder == nil:
+		agent := d.agent(l.available)
+		agent.Path = path
+		l.agents[nameKey(d.name)] = agent
+	case holder.Path == "":
+		l.skip(path, fmt.Sprintf("shadowed by the built-in agent %s: %s; to replace the built-in, move it to %s", holder.Name, rename, ownFolder))
+	default:
+		l.skip(path, fmt.Sprintf("shadowed by %s, which is also named %q: %s", holder.Path, holder.Name, rename))
+	}
+}
+
+func (l *loader) skip(path, reason string) {
+	l.catalog.Skipped = append(l.catalog.Skipped, &pb.SkippedFile{Path: path, Reason: oneLine(reason)})
+}
+
+// Find returns the named agent, whatever the letter case, and taking hyphens
+// and underscores for spaces. The error lists the choices.
+func Find(c *pb.Catalog, name string) (*pb.Agent, error) {
+	wanted := nameKey(name)
+	var choices []string
+	for _, agent := range c.GetAgents() {
+		if nameKey(agent.Name) == wanted {
+			return agent, nil
+		}
+		if agent.Name != Lead {
+			choices = append(choices, agent.Name)
+		}
+	}
+	var hint string
+	for _, file := range c.GetSkipped() {
+		if nameKey(defaultName(file.Path)) == wanted {
+			hint = fmt.Sprintf(" (%s was skipped: %s)", file.Path, file.Reason)
+		}
+	}
+	return nil, fmt.Errorf("no agent is named %.100q%s; choose from: %s", name, hint, strings.Join(choices, ", "))
+}
+
+// nameKey is equal for names that a person would take for the same.
+func nameKey(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == ' ' || r == '_' {
+			return '-'
+		}
+		return r
+	}, strings.ToLower(strings.TrimSpace(name)))
+}

@@ -1,0 +1,96 @@
+package definitions
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// A rule allows or denies a tool, as OpenCode's permissions and maps of tools do.
+type rule struct{ tool, resource, effect string }
+
+// keptBySwitches reads a map such as {write: false}. To OpenCode it adjusts the
+// full set. Anywhere else, a map that turns tools on is taken to list them all.
+func (d *definition) keptBySwitches(switches []field) (toolSet, bool) {
+	var rules []rule
+	start := allTools
+	for _, s := range switches {
+		rules = append(rules, rule{s.key, "*", s.value.Value})
+		if allows(s.value.Value) {
+			d.grant(s.key)
+			if d.dialect != opencode {
+				start = 0
+			}
+		}
+	}
+	if len(rules) == 0 {
+		return 0, true
+	}
+	return d.apply(rules, start), true
+}
+
+// permissionRules reads one word for every tool, a map by tool and then by resource, or a list of rules.
+func permissionRules(value *yaml.Node) (rules []rule, ok bool) {
+	switch value.Kind {
+	case yaml.ScalarNode:
+		return []rule{{"*", "*", value.Value}}, true
+	case yaml.MappingNode:
+		for _, tool := range fieldsOf(value) {
+			if tool.value.Kind != yaml.MappingNode {
+				rules = append(rules, rule{tool.key, "*", tool.value.Value})
+				continue
+			}
+			for _, resource := range fieldsOf(tool.value) {
+				rules = append(rules, rule{tool.key, resource.key, resource.value.Value})
+			}
+		}
+		// {deny: [Edit]} is some other product's form.
+		return rules, !slices.ContainsFunc(rules, func(r rule) bool { return allows(r.tool) || denies(r.tool) })
+	case yaml.SequenceNode:
+		for _, item := range value.Content {
+			var r struct{ Action, Resource, Effect string }
+			if item.Kind != yaml.MappingNode || item.Decode(&r) != nil || r.Action == "" {
+				return nil, false
+			}
+			rules = append(rules, rule{r.Action, cmp.Or(r.Resource, "*"), r.Effect})
+		}
+		return rules, true
+	default:
+		return nil, false
+	}
+}
+
+// apply runs rules in order. A later rule overrides a wildcard, but never a denial by name.
+func (d *definition) apply(rules []rule, kept toolSet) toolSet {
+	var denied toolSet
+	for _, r := range rules {
+		concerned := toolsDenied(r.tool, d.dialect)
+		switch {
+		case concerned == 0:
+		case r.resource == "" || strings.Trim(r.resource, "*/") != "":
+			d.warn("the rules for single paths or addresses under %.40q are not applied: put paths that agents must not touch in the configuration's deny list", r.tool)
+		case allows(r.effect):
+			kept |= toolsNamed(r.tool, d.dialect)
+		case fold(r.effect) == "ask":
+			// Edits are reviewed anyway, but nobody can be asked before a fetch.
+			kept = (kept | toolsNamed(r.tool, d.dialect)) &^ (concerned & web)
+			if concerned&web != 0 {
+				d.warn("errand cannot ask before it uses the web, so `ask` for %.40q turns that off", r.tool)
+			}
+		default:
+			if !denies(r.effect) {
+				d.warn("%.40q is set to %.40q, which is taken as deny", r.tool, r.effect)
+			}
+			kept &^= concerned
+			if !isWildcard(r.tool) {
+				denied |= concerned
+			}
+		}
+	}
+	return kept &^ denied
+}
+
+func allows(effect string) bool { return isTrue(effect) || fold(effect) == "allow" }
+func denies(effect string) bool { return isFalse(effect) || fold(effect) == "deny" }

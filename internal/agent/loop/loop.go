@@ -1,0 +1,190 @@
+// Package loop is the one step loop, which the lead and every sub-agent go
+// through. It knows no NATS, HTTP or disk: a run's state is a fold of its
+// events, so resuming is replaying.
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/errand/errand/internal/contexts"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// ErrDrained means that the run was left between two events, for another holder to carry on.
+var ErrDrained = errors.New("handed over")
+
+// Recorder stores a run's events.
+type Recorder interface {
+	Append(ctx context.Context, event *pb.Event) error
+}
+
+// Toolbox carries out tool calls.
+type Toolbox interface {
+	// Call returns a result for each of state's pending calls, in order. A call
+	// that fails is a result; an error means that the run was interrupted.
+	Call(ctx context.Context, state *State) ([]*pb.ToolResult, error)
+}
+
+// Inbox is what reaches a run from outside.
+type Inbox interface {
+	// Hear returns the next thing for the model to hear, or nil. Once the run
+	// has answered, Hear blocks for as long as something more is expected.
+	Hear(ctx context.Context, state *State) (*pb.Heard, error)
+	// Restate says what, beside its draft, a run must not forget in a compaction.
+	Restate() string
+}
+
+// Loop is one agent's loop and all that it depends on.
+type Loop struct {
+	State    *State
+	Recorder Recorder
+	Model    Model
+	// Window is the model's context window, in tokens.
+	Window  int
+	Tools   []Tool
+	Toolbox Toolbox
+	Inbox   Inbox
+	Halt    *Halt
+	// Drain ends when the holder wants to hand over. A model call in flight is
+	// finished first, because it is the only thing that costs to repeat.
+	Drain context.Context
+	// Streamed, if set, is given each piece of a reply as it arrives.
+	Streamed func(thinking, text string)
+
+	// wanted ends when the run is to start no more model calls.
+	wanted context.Context
+}
+
+// Advance carries the run on until it has a reason to stop. An error means
+// that it was interrupted; whoever claims it next carries on from the journal.
+func (l *Loop) Advance(ctx context.Context) error {
+	calling, cancelCall := contexts.Until(ctx, l.Halt.now)
+	defer cancelCall()
+	waiting, cancelWait := contexts.Until(calling, l.Drain)
+	defer cancelWait()
+	wanted, cancelWanted := l.Halt.until(waiting)
+	defer cancelWanted()
+	l.wanted = wanted
+
+	for l.State.Finished == nil {
+		if l.Drain.Err() != nil {
+			return ErrDrained
+		}
+		event, err := l.next(calling, waiting)
+		switch {
+		case err == nil:
+		case l.Halt.Reason() != 0 && ctx.Err() == nil && (calling.Err() != nil || errors.Is(err, errHalted)):
+			event = finish(l.Halt.Reason())
+		case l.Drain.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, ErrDrained)):
+			return ErrDrained
+		default:
+			return fmt.Errorf("step %d: %w", l.State.Steps+1, err)
+		}
+		if err := l.record(ctx, event); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// next works out the run's next event: call tools, hear the inbox, stop, compact, or ask the model.
+func (l *Loop) next(calling, waiting context.Context) (*pb.Event, error) {
+	state := l.State
+	if l.Halt.now.Err() != nil {
+		return finish(l.Halt.Reason()), nil
+	}
+	if len(state.Pending) > 0 {
+		results, err := l.Toolbox.Call(waiting, state)
+		return &pb.Event{Kind: &pb.Event_ToolsRan{ToolsRan: &pb.ToolsRan{Results: results}}}, err
+	}
+	// More news waits for the next step: a compaction would cut it before the model had read it.
+	if state.unreadNews <= Portion(l.window()) {
+		if heard, err := l.Inbox.Hear(waiting, state); heard != nil || err != nil {
+			return hear(heard), err
+		}
+	}
+	if event := state.judge(l.Halt.Reason()); event != nil {
+		return event, nil
+	}
+	if warning := state.droppedHistoryWarning(); warning != nil {
+		return warning, nil
+	}
+	if l.nearlyFull() {
+		if event, err := l.compact(calling, l.window(), nil); event != nil || err != nil {
+			return event, err
+		}
+	}
+	return l.ask(calling)
+}
+
+func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
+	reply, err := l.Model.Complete(ctx, Request{
+		Instructions: l.State.Started.GetInstructions(),
+		Tools:        l.Tools,
+		History:      l.State.History,
+		Streamed:     l.Streamed,
+		Retried:      l.retrier(ctx),
+		Wanted:       l.wanted,
+	})
+	failure, failed := errors.AsType[*ModelError](err)
+	switch {
+	case !failed:
+		return &pb.Event{Kind: &pb.Event_Replied{Replied: reply}}, err
+	case errors.Is(err, ErrOverflow):
+		return l.shrink(ctx, failure)
+	default:
+		return fail(failure), nil
+	}
+}
+
+// retrier journals each retry, and gives up those that the run no longer wants.
+func (l *Loop) retrier(ctx context.Context) func(*pb.Retried) error {
+	return func(retried *pb.Retried) error {
+		if err := l.record(ctx, &pb.Event{Kind: &pb.Event_Retried{Retried: retried}}); err != nil {
+			return err
+		}
+		switch {
+		case l.Halt.Reason() != 0:
+			return errHalted
+		case l.Drain.Err() != nil:
+			return ErrDrained
+		}
+		return nil
+	}
+}
+
+func (l *Loop) record(ctx context.Context, event *pb.Event) error {
+	if err := l.Recorder.Append(ctx, event); err != nil {
+		return fmt.Errorf("record step: %w", err)
+	}
+	l.State.Apply(event) // the same fold that a replay uses
+	return nil
+}
+
+func hear(heard *pb.Heard) *pb.Event {
+	return &pb.Event{Kind: &pb.Event_Heard{Heard: heard}}
+}
+
+func finish(reason pb.StopReason) *pb.Event {
+	return Finish(&pb.RunFinished{Reason: reason})
+}
+
+func fail(failure *ModelError) *pb.Event {
+	reason := pb.StopReason_STOP_REASON_ERROR
+	if errors.Is(failure, ErrTruncated) {
+		reason = pb.StopReason_STOP_REASON_TRUNCATED
+	}
+	return Finish(&pb.RunFinished{Reason: reason, Error: failure.Message, Usage: failure.Usage})
+}
+
+// Finish returns a run's last event.
+func Finish(finished *pb.RunFinished) *pb.Event {
+	return &pb.Event{Kind: &pb.Event_RunFinished{RunFinished: finished}}
+}
+
+// Fail returns the last event of a run that cannot go on.
+func Fail(cause error) *pb.Event {
+	return Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_ERROR, Error: cause.Error()})
+}

@@ -1,0 +1,45 @@
+package taskstate
+
+import (
+	"fmt"
+
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// maxStalls keeps one bad job from killing every process in turn.
+const maxStalls = 5
+
+// Claims follows who holds a journal.
+type Claims struct {
+	Latest *pb.Claimed
+	// Held is false before the first claim and after a graceful handover.
+	Held  bool
+	Count int32
+	// stalled counts the claims since the latest step, graceful handovers and resumes apart.
+	stalled int
+}
+
+// Apply folds in one event of the journal.
+func (c *Claims) Apply(event *pb.Event) {
+	switch kind := event.GetKind().(type) {
+	case *pb.Event_Claimed:
+		if kind.Claimed.GetEpoch() > c.Latest.GetEpoch() {
+			c.stalled = 0
+		}
+		c.Latest, c.Held = kind.Claimed, true
+		c.Count++
+		c.stalled++
+	case *pb.Event_Released:
+		c.Held, c.stalled = false, max(0, c.stalled-1)
+	case *pb.Event_Replied:
+		c.stalled = 0
+	}
+}
+
+// Poisoned returns why the latest claimant must fail the job instead of running it, if it must.
+func (c *Claims) Poisoned() error {
+	if c.stalled < maxStalls {
+		return nil
+	}
+	return fmt.Errorf("it was claimed %d times without a step between: it may be crashing the processes that take it, so see their logs", c.stalled)
+}

@@ -1,0 +1,273 @@
+// Package taskstate folds a task's events into the facts that decisions rest on.
+// What people read of a task is in package report.
+package taskstate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/ids"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// Fold is what a task's log says so far. Events of one subject must come in
+// order; subjects may interleave in any way, and a repeated event is ignored.
+type Fold struct {
+	ID     string
+	Opened *pb.TaskOpened
+	Closed *pb.Report
+	// Own is the task's own journal, which is the lead's run if there is a lead.
+	Own *RunState
+	// Unattended is set once the person who was watching has left.
+	Unattended bool
+	// Active is the time from event to event, less interruptions and waits for a person.
+	Active time.Duration
+	// AwaitsPerson holds while the coordinator waits for approvals.
+	AwaitsPerson bool
+
+	runs      map[string]*RunState
+	granted   []*RunState
+	proposals register[*pb.Proposal]
+	checks    register[*pb.Check]
+
+	latest time.Time
+}
+
+// RunState is what the log says of one journal.
+type RunState struct {
+	ID string
+	loop.Tally
+	Claims Claims
+	// Last is the sequence of the journal's latest event.
+	Last uint64
+	// Stop is the latest stop in its inbox.
+	Stop pb.StopReason
+	// Waiting says why it stands still.
+	Waiting string
+
+	// Idle holds while its latest event is a reply that only answered or waited.
+	Idle  bool
+	Model string
+	// Read has the sequence of the latest read of each file.
+	Read map[string]uint64
+	// HeardAt is the sequence at which the lead heard its result.
+	HeardAt                      uint64
+	QueuedAt, StartedAt, EndedAt time.Time
+
+	granted bool
+}
+
+// NewFold returns the fold of a task with no events.
+func NewFold(task string) *Fold {
+	f := &Fold{ID: task, runs: map[string]*RunState{}}
+	f.Own = f.journal(ids.Lead(task))
+	return f
+}
+
+func (f *Fold) journal(id string) *RunState {
+	if f.runs[id] == nil {
+		f.runs[id] = &RunState{ID: id, Read: map[string]uint64{}}
+	}
+	return f.runs[id]
+}
+
+// Apply folds one event in and reports whether it told anything new.
+func (f *Fold) Apply(event *pb.Event) bool {
+	if event.GetSource() == pb.Source_SOURCE_RUN || event.GetSource() == pb.Source_SOURCE_LEAD {
+		return f.applyJournal(event)
+	}
+	switch kind := event.GetKind().(type) {
+	case *pb.Event_Grant:
+		if run := f.journal(event.GetRun()); !run.granted && run != f.Own {
+			run.granted, f.granted = true, append(f.granted, run)
+		}
+	case *pb.Event_Stop:
+		f.journal(event.GetRun()).Stop = kind.Stop.GetReason()
+	case *pb.Event_Leave:
+		f.Unattended = true
+	case *pb.Event_Proposal:
+		return f.Learn(kind.Proposal)
+	case *pb.Event_Check:
+		f.checks.put(kind.Check.GetId(), kind.Check)
+	case *pb.Event_TaskClosed:
+		f.Closed = kind.TaskClosed
+		for _, proposal := range kind.TaskClosed.GetProposals() {
+			f.Learn(proposal)
+		}
+		for _, check := range kind.TaskClosed.GetChecks() {
+			f.checks.put(check.GetId(), check)
+		}
+	}
+	return true
+}
+
+// Learn takes in a state of a proposal, unless it knows that one or a later one.
+func (f *Fold) Learn(proposal *pb.Proposal) bool {
+	if proposal.GetRevision() <= f.Proposal(proposal.GetId()).GetRevision() {
+		return false
+	}
+	f.proposals.put(proposal.GetId(), proposal)
+	return true
+}
+
+func (f *Fold) applyJournal(event *pb.Event) bool {
+	if event.GetSource() == pb.Source_SOURCE_RUN && event.GetRun() == f.Own.ID {
+		return false // a worker posing as the lead
+	}
+	run := f.journal(event.GetRun())
+	if event.GetSequence() <= run.Last {
+		return false
+	}
+	run.Last = event.GetSequence()
+	if !run.Apply(event) && run != f.Own {
+		return false
+	}
+	f.tick(event)
+	run.Claims.Apply(event)
+	if notice := event.GetNotice(); notice.GetAbout() != "" && run == f.Own {
+		if about := f.journal(notice.GetAbout()); about.Last < event.GetSequence() {
+			about.Waiting = notice.GetText()
+		}
+		return true
+	}
+	run.Waiting = ""
+	if run == f.Own {
+		f.applyOwn(event)
+	}
+	run.observe(event)
+	if event.GetReplied() != nil {
+		f.Own.Claims.stalled = 0 // the task is getting somewhere
+	}
+	return true
+}
+
+func (f *Fold) applyOwn(event *pb.Event) {
+	f.AwaitsPerson = event.GetNotice().GetForPerson()
+	if f.Opened == nil {
+		f.Opened = event.GetTaskOpened()
+	}
+	for _, id := range event.GetHeard().GetRuns() {
+		f.journal(id).HeardAt = event.GetSequence()
+	}
+}
+
+// Heard reports whether the lead has been told how the run ended.
+func (r *RunState) Heard() bool { return r.HeardAt > 0 }
+
+func (r *RunState) observe(event *pb.Event) {
+	r.Idle = event.GetReplied() != nil && !slices.ContainsFunc(event.GetReplied().GetCalls(), func(call *pb.ToolCall) bool {
+		return call.GetName() != tool.WaitAgents
+	})
+	switch kind := event.GetKind().(type) {
+	case *pb.Event_RunStarted:
+		r.QueuedAt = event.GetTime().AsTime()
+	case *pb.Event_Claimed:
+		if r.StartedAt.IsZero() {
+			r.StartedAt = event.GetTime().AsTime()
+		}
+	case *pb.Event_ModelChosen:
+		r.Model = kind.ModelChosen.GetId()
+	case *pb.Event_Notice:
+		if kind.Notice.GetWaiting() {
+			r.Waiting = kind.Notice.GetText()
+		}
+	case *pb.Event_ToolsRan:
+		for _, result := range kind.ToolsRan.GetResults() {
+			if result.GetName() == tool.ReadFile && result.GetSeen() != nil {
+				r.Read[result.GetSeen().GetPath()] = event.GetSequence()
+			}
+		}
+	case *pb.Event_RunFinished:
+		r.EndedAt = event.GetTime().AsTime()
+	}
+}
+
+func (f *Fold) tick(event *pb.Event) {
+	at := event.GetTime().AsTime()
+	resumed := event.GetSource() == pb.Source_SOURCE_LEAD && event.GetClaimed() != nil
+	if !at.After(f.latest) {
+		return
+	}
+	if !f.latest.IsZero() && !resumed && !f.AwaitsPerson {
+		f.Active += at.Sub(f.latest)
+	}
+	f.latest = at
+}
+
+// SubAgents returns the runs that the coordinator started, in order.
+func (f *Fold) SubAgents() []*RunState {
+	return slices.DeleteFunc(slices.Clone(f.granted), func(run *RunState) bool { return run.Started == nil })
+}
+
+// Running returns the sub-agents that have not finished.
+func (f *Fold) Running() []*RunState {
+	return slices.DeleteFunc(f.SubAgents(), func(run *RunState) bool { return run.Finished != nil })
+}
+
+// SubAgent returns the sub-agent with that id, or nil.
+func (f *Fold) SubAgent(id string) *RunState {
+	if run := f.runs[id]; run != nil && run.granted && run.Started != nil {
+		return run
+	}
+	return nil
+}
+
+// Run returns the task's own journal or a run that the coordinator has granted, or nil.
+func (f *Fold) Run(id string) *RunState {
+	if run := f.runs[id]; run != nil && (run == f.Own || run.granted) {
+		return run
+	}
+	return nil
+}
+
+// Main returns the run whose outcome is the task's: the lead, or else the only run. It may be nil.
+func (f *Fold) Main() *RunState {
+	if f.Own.Started != nil {
+		return f.Own
+	}
+	if runs := f.SubAgents(); len(runs) > 0 {
+		return runs[0]
+	}
+	return nil
+}
+
+// Spent sums the usage of every run.
+func (f *Fold) Spent() loop.Spent {
+	spent := f.Own.Spent
+	for _, run := range f.granted {
+		spent.Add(run.Spent)
+	}
+	return spent
+}
+
+// Proposal returns the latest state of a proposal, or nil.
+func (f *Fold) Proposal(id string) *pb.Proposal { return f.proposals.get(id) }
+
+// Proposals returns the latest state of each proposal, in the order made.
+func (f *Fold) Proposals() []*pb.Proposal { return slices.Clone(f.proposals.values) }
+
+// register keeps the latest value for each id, in the order first seen.
+type register[T any] struct {
+	values    []T
+	positions map[string]int
+}
+
+func (r *register[T]) get(id string) (value T) {
+	if at, known := r.positions[id]; known {
+		return r.values[at]
+	}
+	return value
+}
+
+func (r *register[T]) put(id string, value T) {
+	if at, known := r.positions[id]; known {
+		r.values[at] = value
+		return
+	}
+	if r.positions == nil {
+		r.positions = map[string]int{}
+	}
+	r.positions[id], r.values = len(r.values), append(r.values, value)
+}

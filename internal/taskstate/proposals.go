@@ -1,0 +1,42 @@
+package taskstate
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// Undecided reports whether a proposal still needs somebody's decision.
+func Undecided(proposal *pb.Proposal) bool {
+	switch proposal.GetState() {
+	case pb.ProposalState_PROPOSAL_STATE_PROPOSED, pb.ProposalState_PROPOSAL_STATE_AWAITING_APPROVAL, pb.ProposalState_PROPOSAL_STATE_CONFLICT:
+		return true
+	}
+	return false
+}
+
+// AwaitsApproval reports whether a person is being asked about a proposal.
+func AwaitsApproval(proposal *pb.Proposal) bool {
+	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_AWAITING_APPROVAL
+}
+
+// Failed reports whether a check that has ended did not pass.
+func Failed(check *pb.Check) bool { return check.GetState() != pb.CheckState_CHECK_STATE_PASSED }
+
+// Checks returns every check, in the order started. One that a toolhost left unfinished when it died shows as stopped.
+func (f *Fold) Checks() []*pb.Check {
+	checks := slices.Clone(f.checks.values)
+	repeated := map[[2]string]bool{}
+	for i, check := range slices.Backward(checks) {
+		key := [2]string{check.GetRun(), check.GetName()}
+		outlived := f.Closed != nil && check.GetStartedAt().AsTime().Before(f.Closed.GetEndedAt().AsTime())
+		if check.GetState() == pb.CheckState_CHECK_STATE_RUNNING && (repeated[key] || outlived) {
+			checks[i] = proto.CloneOf(check)
+			checks[i].State = pb.CheckState_CHECK_STATE_STOPPED
+		}
+		repeated[key] = true
+	}
+	return checks
+}

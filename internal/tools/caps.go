@@ -1,9 +1,0 @@
-package tools
-
-// The caps on one tool's output. Whatever cuts at one says how to get the rest.
-const (
-	MaxLines     = 2000
-	MaxLineRunes = 2000
-	MaxBytes     = 50_000
-	MaxHits      = 100
-)

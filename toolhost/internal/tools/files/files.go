@@ -1,0 +1,56 @@
+// Package files carries out the six file tools on a view of the workspace. It
+// never writes. Outputs and errors are worded for the model.
+package files
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+// open returns the text file that a call names, which need not exist.
+func open(v workspace.View, name tool.File) (string, workspace.File, error) {
+	if name.Name() == "" {
+		return "", workspace.File{}, tool.Missing("file_path")
+	}
+	path, err := v.Resolve(name.Name())
+	if err != nil {
+		return "", workspace.File{}, err
+	}
+	file, err := v.Read(path)
+	if err == nil {
+		err = checkText(path, file.Content)
+	}
+	if err != nil {
+		return "", workspace.File{}, err
+	}
+	return path, file, nil
+}
+
+func openExisting(v workspace.View, name tool.File) (string, workspace.File, error) {
+	path, file, err := open(v, name)
+	if err != nil || file.Exists {
+		return path, file, err
+	}
+	if v.IsFolder(path) {
+		return "", file, fmt.Errorf("%s is a folder; list its files with glob", path)
+	}
+	return "", file, fmt.Errorf("%s does not exist; find files with glob", path)
+}
+
+// checkText refuses the content that tools neither show nor draft.
+func checkText(subject string, content []byte) error {
+	switch {
+	case len(content) > workspace.MaxFileBytes:
+		return fmt.Errorf("%s is larger than %d MiB, the most that tools handle", subject, workspace.MaxFileBytes>>20)
+	case bytes.HasPrefix(content, []byte("\xff\xfe")), bytes.HasPrefix(content, []byte("\xfe\xff")):
+		return fmt.Errorf("%s is UTF-16, which tools treat as binary; they handle it once it is saved as UTF-8", subject)
+	case bytes.IndexByte(content, 0) >= 0:
+		return fmt.Errorf("%s is binary (it has a NUL byte); tools handle only text", subject)
+	case workspace.HoldsPrivateKey(content):
+		return fmt.Errorf("%s holds a private key, so it is a secret and closed to tools", subject)
+	}
+	return nil
+}

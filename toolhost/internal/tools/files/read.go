@@ -1,0 +1,95 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+const (
+	// pageBytes leaves room under the cap for the notes that follow a page.
+	pageBytes = tool.MaxBytes - 1000
+	lineCut   = " [line cut; grep shows the part around a match]"
+)
+
+// Read returns a page of a file for the model, with the file's resolved path and its whole content.
+func Read(v workspace.View, args tool.ReadArgs) (output, path string, content []byte, err error) {
+	if args.Offset < 0 || args.Limit < 0 {
+		return "", "", nil, errors.New("offset and limit cannot be negative; lines count from 1")
+	}
+	path, file, err := openExisting(v, args.File)
+	if err != nil {
+		return "", "", nil, err
+	}
+	text, first := withoutBOM(file.Content), max(args.Offset, 1)
+	total := countLines(text)
+	switch {
+	case total == 0:
+		return "[The file is empty.]", path, file.Content, nil
+	case first > total:
+		return "", "", nil, fmt.Errorf("offset %d is past the end of %s, which has %s", first, path, counted(total, "line"))
+	}
+	output, last := page(text, first, min(cmp.Or(args.Limit, tool.MaxLines), tool.MaxLines))
+	if last < total {
+		output += fmt.Sprintf("[Lines %d-%d of %d. For the rest, use offset %d.]", first, last, total, last+1)
+	}
+	return output, path, file.Content, nil
+}
+
+// page numbers up to count lines from first, as many as fit, and returns the number of the last.
+func page(text []byte, first, count int) (string, int) {
+	for range first - 1 {
+		_, text, _ = bytes.Cut(text, []byte("\n"))
+	}
+	var out strings.Builder
+	out.Grow(min(len(text)+len(text)/4, count*128, pageBytes))
+	var digits [20]byte
+	number := first
+	for ; len(text) > 0 && number < first+count; number++ {
+		var line []byte
+		line, text, _ = bytes.Cut(text, []byte("\n"))
+		line = shown(bytes.TrimSuffix(line, []byte("\r")))
+		if out.Len()+len(digits)+len(line) > pageBytes {
+			break
+		}
+		out.Write(append(strconv.AppendInt(digits[:0], int64(number), 10), '\t'))
+		out.Write(line)
+		out.WriteByte('\n')
+	}
+	return out.String(), number - 1
+}
+
+// shown returns a line within the cap, with U+FFFD for each byte that is not UTF-8.
+func shown(line []byte) []byte {
+	if len(line) <= tool.MaxLineRunes && utf8.Valid(line) {
+		return line
+	}
+	runes := bytes.Runes(line[:min(len(line), utf8.UTFMax*(tool.MaxLineRunes+1))])
+	if len(runes) > tool.MaxLineRunes {
+		return []byte(string(runes[:tool.MaxLineRunes]) + lineCut)
+	}
+	return []byte(string(runes))
+}
+
+func withoutBOM(content []byte) []byte { return bytes.TrimPrefix(content, []byte("\ufeff")) }
+
+func countLines(text []byte) int {
+	if len(text) == 0 {
+		return 0
+	}
+	return 1 + bytes.Count(text[:len(text)-1], []byte("\n"))
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

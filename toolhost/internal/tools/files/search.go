@@ -1,0 +1,158 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/toolhost/internal/tools/files/search"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+const (
+	maxPatternBytes = 4000
+	// leadBytes of a long line are shown before its match.
+	leadBytes = 200
+)
+
+// Grep lists the lines that match a regular expression, as path:line:text.
+func Grep(ctx context.Context, v workspace.View, args tool.GrepArgs) (string, error) {
+	found, err := grep(ctx, v, args)
+	if err != nil {
+		return "", err
+	}
+	lines := make([]string, len(found.Hits))
+	for i, hit := range found.Hits {
+		lines[i] = fmt.Sprintf("%s:%d:%s", hit.Path, hit.Line, excerpt(hit))
+	}
+	output, count := fit(lines)
+	switch {
+	case count < len(lines):
+		output += fmt.Sprintf("[The first %d matches. For the rest, narrow pattern, path or include.]\n", count)
+	case count == 0 && (strings.Contains(args.Pattern, `\n`) || strings.Contains(args.Pattern, "\n")):
+		output = "No matches. A pattern is matched against one line at a time.\n"
+	case count == 0:
+		output = "No matches.\n"
+	}
+	if n := len(found.Unread); n > 0 && count == len(lines) {
+		output += fmt.Sprintf("[Not searched, as too large or unreadable: %s, such as %.100s.]", counted(n, "file"), found.Unread[0])
+	}
+	return output, nil
+}
+
+func grep(ctx context.Context, v workspace.View, args tool.GrepArgs) (search.Found, error) {
+	const limit = tool.MaxHits + 1 // the last shows that there are more
+	if err := checkPattern(args.Pattern, args.Include); err != nil {
+		return search.Found{}, err
+	}
+	pattern, err := search.Compile(args.Pattern)
+	if err != nil {
+		return search.Found{}, fmt.Errorf(`%w. The syntax is RE2, without lookaround or backreferences; put \ before a literal ( [ { * + ?`, err)
+	}
+	dir, folder, err := locate(v, args.Path)
+	if err != nil {
+		return search.Found{}, err
+	}
+	if !folder {
+		name, file, err := openExisting(v, tool.File{FilePath: dir})
+		return search.Found{Hits: pattern.In(ctx, name, file.Content, limit)}, cmp.Or(err, ctx.Err())
+	}
+	include, err := search.Include(dir, args.Include)
+	if err != nil {
+		return search.Found{}, err
+	}
+	return search.Grep(ctx, v, dir, include, pattern, limit)
+}
+
+// excerpt shows a line from its start or, where that would cut the match off, from just before the match.
+func excerpt(hit search.Hit) string {
+	if hit.Column < tool.MaxLineRunes/2 || utf8.RuneCount(hit.Text) <= tool.MaxLineRunes {
+		return string(shown(hit.Text))
+	}
+	start := hit.Column - leadBytes
+	for start < hit.Column && !utf8.RuneStart(hit.Text[start]) {
+		start++
+	}
+	return "[…] " + string(shown(hit.Text[start:]))
+}
+
+// Glob lists the files whose paths match a glob.
+func Glob(ctx context.Context, v workspace.View, args tool.GlobArgs) (string, error) {
+	dir, pattern, err := globStart(v, args)
+	if err != nil {
+		return "", err
+	}
+	paths, total, err := search.Glob(ctx, v, dir, pattern, tool.MaxHits)
+	if err != nil {
+		return "", err
+	}
+	output, count := fit(paths)
+	switch {
+	case count < total:
+		output += fmt.Sprintf("[The first %d of %d files. For the rest, narrow pattern or path.]\n", count, total)
+	case total == 0 && !strings.Contains(pattern, "**"):
+		output = "No files match. To look in subfolders too, use **/ in the pattern.\n"
+	case total == 0:
+		output = "No files match.\n"
+	}
+	return output, nil
+}
+
+// globStart moves the folders that a pattern spells out into the folder to walk.
+func globStart(v workspace.View, args tool.GlobArgs) (dir, pattern string, err error) {
+	if err := checkPattern(args.Pattern, ""); err != nil {
+		return "", "", err
+	}
+	dir, folder, err := locate(v, args.Path)
+	if err != nil {
+		return "", "", err
+	}
+	if !folder {
+		return "", "", fmt.Errorf("%s is not a folder", dir)
+	}
+	base, pattern := doublestar.SplitPattern(args.Pattern)
+	if !path.IsAbs(base) {
+		base = dir + "/" + base
+	}
+	dir, err = v.Resolve(strings.TrimPrefix(base, "./"))
+	return dir, cmp.Or(pattern, "*"), err
+}
+
+func locate(v workspace.View, name string) (path string, folder bool, err error) {
+	if path, err = v.Resolve(name); err == nil {
+		folder = v.IsFolder(path)
+	}
+	return path, folder, err
+}
+
+func checkPattern(pattern, include string) error {
+	switch {
+	case pattern == "":
+		return tool.Missing("pattern")
+	case max(len(pattern), len(include)) > maxPatternBytes:
+		return fmt.Errorf("a pattern may have at most %d bytes", maxPatternBytes)
+	case !utf8.ValidString(pattern):
+		return errors.New("pattern is not valid UTF-8")
+	}
+	return nil
+}
+
+// fit joins as many results as the caps allow, and returns how many that was.
+func fit(lines []string) (string, int) {
+	var out strings.Builder
+	for i, line := range lines {
+		if i == tool.MaxHits || out.Len()+len(line) >= pageBytes {
+			return out.String(), i
+		}
+		out.WriteString(line)
+		out.WriteByte('\n')
+	}
+	return out.String(), len(lines)
+}

@@ -1,0 +1,136 @@
+// Package web carries out web_fetch and web_search. Its results and errors are worded for the model.
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+	"unicode/utf8"
+
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/config"
+)
+
+const (
+	timeLimit    = 30 * time.Second // for a whole call
+	maxBodySize  = 5 << 20          // after decompression
+	maxRedirects = 10
+	userAgent    = "errand (+https://github.com/errand/errand)"
+)
+
+var errOff = errors.New("web access is turned off in the user's configuration")
+
+// Client is safe for concurrent use.
+type Client struct {
+	pages    *http.Client // nil when the web is off
+	searcher *searcher    // nil with no provider
+}
+
+// New returns a client. It fails if the configuration names a key that the environment lacks.
+func New(cfg config.Web, getenv func(string) string) (*Client, error) {
+	if cfg.Enabled != nil && !*cfg.Enabled {
+		return &Client{}, nil
+	}
+	guard, err := newGuard(cfg.AllowHosts)
+	if err != nil {
+		return nil, err
+	}
+	searcher, err := newSearcher(cfg, getenv)
+	if err != nil {
+		return nil, err
+	}
+	transport := newTransport()
+	transport.DialContext = guard.dial
+	return &Client{pages: &http.Client{Transport: transport, CheckRedirect: checkRedirect}, searcher: searcher}, nil
+}
+
+// Tools returns the names of the tools that are on.
+func (c *Client) Tools() []string {
+	var names []string
+	if c.pages != nil {
+		names = append(names, tool.WebFetch)
+	}
+	if c.searcher != nil {
+		names = append(names, tool.WebSearch)
+	}
+	return names
+}
+
+func newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:                  nil,  // a proxy would dial for us, out of the guard's sight
+		ForceAttemptHTTP2:      true, // a custom dialer turns it off otherwise
+		MaxIdleConns:           32,
+		IdleConnTimeout:        30 * time.Second,
+		MaxResponseHeaderBytes: 256 << 10,
+	}
+}
+
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	if len(via) > maxRedirects {
+		return fmt.Errorf("it redirects more than %d times", maxRedirects)
+	}
+	next.Header.Del("Referer") // it would tell the next site about a private one
+	return nil
+}
+
+// A reply is a response whose body has been read, up to the limit.
+type reply struct {
+	status  int
+	header  http.Header
+	address *url.URL // after redirects
+	body    []byte
+	cut     bool
+}
+
+func get(ctx context.Context, client *http.Client, address string, header http.Header) (reply, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return reply{}, explain(err)
+	}
+	request.Header = header.Clone()
+	request.Header.Set("User-Agent", userAgent)
+	response, err := client.Do(request)
+	if err != nil {
+		return reply{}, explain(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxBodySize+1))
+	if err != nil {
+		return reply{}, fmt.Errorf("the download broke off: %w", explain(err))
+	}
+	r := reply{status: response.StatusCode, header: response.Header, address: response.Request.URL, body: body}
+	if len(body) > maxBodySize {
+		end := maxBodySize
+		for end > maxBodySize-utf8.UTFMax && !utf8.RuneStart(body[end]) {
+			end--
+		}
+		r.body, r.cut = body[:end], true
+	}
+	return r, nil
+}
+
+// statusLine uses our own wording, since the server's is untrusted text.
+func (r reply) statusLine() string {
+	return oneLine(fmt.Sprintf("%d %s", r.status, http.StatusText(r.status)), maxDetailRunes)
+}
+
+// explain leaves out the address, which may hold a password, and bounds what a server can put in an error.
+func explain(err error) error {
+	switch {
+	case errors.Is(err, errPrivate):
+		return errPrivate
+	case errors.Is(err, context.Canceled):
+		return context.Canceled
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("it did not finish in time (the limit is %s): %w", timeLimit, context.DeadlineExceeded)
+	}
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err
+	}
+	return errors.New(oneLine(err.Error(), maxDetailRunes))
+}
