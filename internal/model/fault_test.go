@@ -95,16 +95,16 @@ func TestRefusalsThatEndTheCall(t *testing.T) {
 		kind   error
 		window int
 	}{
-		"wrong key":     {reply: scripted.Refuse(401, "", "Bad key "+testKey), says: "Bad key [key]. Check the key in TEST_KEY"},
-		"wrong key 400": {reply: body(400, `[{"error":{"message":"API key not valid."}}]`), says: "TEST_KEY"},
+		"wrong key":     {reply: scripted.Refuse(401, "", "Bad key "+testKey), says: "Bad key [key]. Check the key in TEST_KEY", kind: loop.ErrUnserved},
+		"wrong key 400": {reply: body(400, `[{"error":{"message":"API key not valid."}}]`), says: "TEST_KEY", kind: loop.ErrUnserved},
 		"quota":         {reply: scripted.Refuse(429, "insufficient_quota", "Pay up."), says: "quota or credit"},
 		"daily quota":   {reply: body(429, `{"error":{"message":"No.","details":[{"quotaId":"RequestsPerDay"}]}}`), says: "quota or credit"},
 		"balance":       {reply: body(402, ""), says: "quota or credit"},
-		"unknown model": {reply: scripted.Refuse(404, "", "The model m does not exist"), says: "--model"},
-		"wrong path":    {reply: body(404, "404 page not found"), says: "base_url in [endpoints.test]"},
+		"unknown model": {reply: scripted.Refuse(404, "", "The model m does not exist"), says: "--model", kind: loop.ErrUnserved},
+		"wrong path":    {reply: body(404, "404 page not found"), says: "base_url in [endpoints.test]", kind: loop.ErrUnserved},
 		"no tools":      {reply: scripted.Refuse(500, "", "tools param requires --jinja flag"), says: "tool-call parser"},
 		"escapes":       {reply: body(400, "\x1b[2Jbad\n\xffinput"), says: "[2Jbad input"},
-		"redirect":      {reply: scripted.Reply{Status: 308, Header: http.Header{"Location": {"http://127.0.0.1:1/v2?key=k"}}}, says: "to http://127.0.0.1:1/v2. Redirects"},
+		"redirect":      {reply: scripted.Reply{Status: 308, Header: http.Header{"Location": {"http://127.0.0.1:1/v2?key=k"}}}, says: "to http://127.0.0.1:1/v2. Redirects", kind: loop.ErrUnserved},
 		"a day's wait":  {reply: scripted.Reply{Status: 429, Header: http.Header{"Retry-After": {"86400"}}}, says: "wait of 24h"},
 
 		"overflow by code": {scripted.Refuse(400, "context_length_exceeded", "Too much."), "--context-window", loop.ErrOverflow, 0},

@@ -97,7 +97,7 @@ func (m *served) refused(r *refusal, sent quirks) *fault {
 	f := &fault{kind: fatal, cause: r.cause(e), after: r.retryAfter()}
 	switch {
 	case r.status == http.StatusUnauthorized || r.says("invalid_api_key", "api key not valid", "valid api key", "incorrect api key"):
-		f.advice = e.keyAdvice()
+		f.is, f.advice = loop.ErrUnserved, e.keyAdvice()
 	case r.spentQuota():
 		f.advice = "The account's quota or credit is spent: add to it, or use another model."
 	case r.status == http.StatusRequestEntityTooLarge || r.says("request too large"):
@@ -115,6 +115,9 @@ func (m *served) refused(r *refusal, sent quirks) *fault {
 			f.kind, f.quirk, f.cause = adaptable, quirk, action+" after "+f.cause
 		} else {
 			f.kind, f.advice = m.byStatus(r)
+			if f.kind == fatal && r.misdirected() {
+				f.is = loop.ErrUnserved
+			}
 		}
 	}
 	return f
@@ -144,6 +147,12 @@ func (m *served) byStatus(r *refusal) (kind faultKind, advice string) {
 		return fatal, fmt.Sprintf("Redirects are not followed: check %s.", e.urlSetting())
 	}
 	return fatal, ""
+}
+
+// misdirected holds where the request went to the wrong place, or with the wrong key.
+func (r *refusal) misdirected() bool {
+	return !r.inStream && (r.status < http.StatusBadRequest ||
+		slices.Contains([]int{http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}, r.status))
 }
 
 func (r *refusal) cause(e *endpoint) string {
@@ -209,7 +218,7 @@ func (e *endpoint) unanswered(err error) *fault {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // the wrapper quotes the URL, whose query may hold a key
 	}
-	f := &fault{kind: unreachable, cause: "no response: " + e.quote(err.Error())}
+	f := &fault{kind: unreachable, is: loop.ErrUnserved, cause: "no response: " + e.quote(err.Error())}
 	f.advice = fmt.Sprintf("Check that the server is running, and %s.", e.urlSetting())
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
 		f.kind, f.advice = fatal, fmt.Sprintf("Check %s, and that this system trusts the server's certificate.", e.urlSetting())

@@ -80,7 +80,7 @@ func (l *Loop) compact(ctx context.Context, window int, paid *pb.Usage) (*pb.Eve
 	if len(older) > 0 {
 		summary, err := l.summarise(ctx, older, window, &spent)
 		if failure, failed := errors.AsType[*ModelError](err); failed {
-			return fail(&ModelError{Message: failure.Message, Usage: spent.usage()}), nil
+			return l.giveUpOn(&ModelError{Kind: failure.Kind, Message: failure.Message, Usage: spent.usage()})
 		} else if err != nil {
 			return nil, err
 		}
@@ -136,7 +136,7 @@ func (l *Loop) summarise(ctx context.Context, turns []*pb.Turn, window int, spen
 		}
 		spent.addUsage(failure.Usage)
 		switch {
-		case failure.Kind == nil:
+		case failure.Kind == nil, errors.Is(err, ErrUnserved):
 			return "", err
 		case errors.Is(err, ErrOverflow) && attempt < maxCompactionsInRow:
 			budget /= 2

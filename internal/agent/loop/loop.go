@@ -135,8 +135,16 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 	case errors.Is(err, ErrOverflow):
 		return l.shrink(ctx, failure)
 	default:
-		return fail(failure), nil
+		return l.giveUpOn(failure)
 	}
+}
+
+// giveUpOn ends the run for a model call that failed, unless another process may do better.
+func (l *Loop) giveUpOn(failure *ModelError) (*pb.Event, error) {
+	if errors.Is(failure, ErrUnserved) {
+		return nil, failure
+	}
+	return fail(failure), nil
 }
 
 // retrier journals each retry, and gives up those that the run no longer wants.

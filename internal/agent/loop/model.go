@@ -48,6 +48,8 @@ var (
 	ErrTruncated = errors.New("the model's output limit cut the reply short")
 	// ErrUnusable means that the server answered, but never with a usable reply.
 	ErrUnusable = errors.New("the model gave no usable reply")
+	// ErrUnserved means that this process's own key, address or settings are at fault, so another may do better.
+	ErrUnserved = errors.New("this process cannot reach the model")
 )
 
 // ModelError is a model call that was given up on.

@@ -53,7 +53,11 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 		}
 	}
 	advancing.Model, advancing.Window = session, int(chosen.GetContextWindow())
-	return advancing.Advance(ctx)
+	err = advancing.Advance(ctx)
+	if failure, failed := errors.AsType[*loop.ModelError](err); failed {
+		return run.Journal.Append(ctx, loop.Fail(failure))
+	}
+	return err
 }
 
 // UnmappedModel is the warning for a model in another tool's agent file that is no alias here.

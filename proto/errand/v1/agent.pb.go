@@ -73,6 +73,141 @@ func (Expectation) EnumDescriptor() ([]byte, []int) {
 	return file_errand_v1_agent_proto_rawDescGZIP(), []int{0}
 }
 
+// Effect is what a call of a tool can do.
+type Effect int32
+
+const (
+	Effect_EFFECT_UNSPECIFIED Effect = 0
+	// It changes nothing, so such calls may run side by side.
+	Effect_EFFECT_READS Effect = 1
+	// It may add changes to the run's draft.
+	Effect_EFFECT_DRAFTS Effect = 2
+	// It directs the task's own runs and proposals, and never reaches a toolhost.
+	Effect_EFFECT_DIRECTS Effect = 3
+)
+
+// Enum value maps for Effect.
+var (
+	Effect_name = map[int32]string{
+		0: "EFFECT_UNSPECIFIED",
+		1: "EFFECT_READS",
+		2: "EFFECT_DRAFTS",
+		3: "EFFECT_DIRECTS",
+	}
+	Effect_value = map[string]int32{
+		"EFFECT_UNSPECIFIED": 0,
+		"EFFECT_READS":       1,
+		"EFFECT_DRAFTS":      2,
+		"EFFECT_DIRECTS":     3,
+	}
+)
+
+func (x Effect) Enum() *Effect {
+	p := new(Effect)
+	*p = x
+	return p
+}
+
+func (x Effect) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Effect) Descriptor() protoreflect.EnumDescriptor {
+	return file_errand_v1_agent_proto_enumTypes[1].Descriptor()
+}
+
+func (Effect) Type() protoreflect.EnumType {
+	return &file_errand_v1_agent_proto_enumTypes[1]
+}
+
+func (x Effect) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Effect.Descriptor instead.
+func (Effect) EnumDescriptor() ([]byte, []int) {
+	return file_errand_v1_agent_proto_rawDescGZIP(), []int{1}
+}
+
+// ToolSpec is all that a model and a worker know of a tool.
+type ToolSpec struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Description string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	// The JSON Schema of its arguments.
+	Schema string `protobuf:"bytes,3,opt,name=schema,proto3" json:"schema,omitempty"`
+	Effect Effect `protobuf:"varint,4,opt,name=effect,proto3,enum=errand.v1.Effect" json:"effect,omitempty"`
+	// The built-in agents that have it.
+	Agents        []string `protobuf:"bytes,5,rep,name=agents,proto3" json:"agents,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ToolSpec) Reset() {
+	*x = ToolSpec{}
+	mi := &file_errand_v1_agent_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ToolSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ToolSpec) ProtoMessage() {}
+
+func (x *ToolSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_agent_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ToolSpec.ProtoReflect.Descriptor instead.
+func (*ToolSpec) Descriptor() ([]byte, []int) {
+	return file_errand_v1_agent_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ToolSpec) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ToolSpec) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *ToolSpec) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *ToolSpec) GetEffect() Effect {
+	if x != nil {
+		return x.Effect
+	}
+	return Effect_EFFECT_UNSPECIFIED
+}
+
+func (x *ToolSpec) GetAgents() []string {
+	if x != nil {
+		return x.Agents
+	}
+	return nil
+}
+
 // Agent is a loaded agent definition.
 type Agent struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -97,7 +232,7 @@ type Agent struct {
 
 func (x *Agent) Reset() {
 	*x = Agent{}
-	mi := &file_errand_v1_agent_proto_msgTypes[0]
+	mi := &file_errand_v1_agent_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -109,7 +244,7 @@ func (x *Agent) String() string {
 func (*Agent) ProtoMessage() {}
 
 func (x *Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_agent_proto_msgTypes[0]
+	mi := &file_errand_v1_agent_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -122,7 +257,7 @@ func (x *Agent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Agent.ProtoReflect.Descriptor instead.
 func (*Agent) Descriptor() ([]byte, []int) {
-	return file_errand_v1_agent_proto_rawDescGZIP(), []int{0}
+	return file_errand_v1_agent_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Agent) GetName() string {
@@ -213,7 +348,7 @@ type SkippedFile struct {
 
 func (x *SkippedFile) Reset() {
 	*x = SkippedFile{}
-	mi := &file_errand_v1_agent_proto_msgTypes[1]
+	mi := &file_errand_v1_agent_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -225,7 +360,7 @@ func (x *SkippedFile) String() string {
 func (*SkippedFile) ProtoMessage() {}
 
 func (x *SkippedFile) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_agent_proto_msgTypes[1]
+	mi := &file_errand_v1_agent_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -238,7 +373,7 @@ func (x *SkippedFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkippedFile.ProtoReflect.Descriptor instead.
 func (*SkippedFile) Descriptor() ([]byte, []int) {
-	return file_errand_v1_agent_proto_rawDescGZIP(), []int{1}
+	return file_errand_v1_agent_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SkippedFile) GetPath() string {
@@ -263,15 +398,17 @@ type Catalog struct {
 	// The text of AGENTS.md, or else CLAUDE.md.
 	Instructions string `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	// The names that run_check takes.
-	Checks        []string `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
-	Warnings      []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Checks   []string `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
+	Warnings []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The toolhost's tools. Empty from a toolhost of the first release.
+	Tools         []*ToolSpec `protobuf:"bytes,6,rep,name=tools,proto3" json:"tools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Catalog) Reset() {
 	*x = Catalog{}
-	mi := &file_errand_v1_agent_proto_msgTypes[2]
+	mi := &file_errand_v1_agent_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +420,7 @@ func (x *Catalog) String() string {
 func (*Catalog) ProtoMessage() {}
 
 func (x *Catalog) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_agent_proto_msgTypes[2]
+	mi := &file_errand_v1_agent_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +433,7 @@ func (x *Catalog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalog.ProtoReflect.Descriptor instead.
 func (*Catalog) Descriptor() ([]byte, []int) {
-	return file_errand_v1_agent_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_agent_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Catalog) GetAgents() []*Agent {
@@ -334,11 +471,24 @@ func (x *Catalog) GetWarnings() []string {
 	return nil
 }
 
+func (x *Catalog) GetTools() []*ToolSpec {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
 var File_errand_v1_agent_proto protoreflect.FileDescriptor
 
 const file_errand_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15errand/v1/agent.proto\x12\terrand.v1\"\xae\x02\n" +
+	"\x15errand/v1/agent.proto\x12\terrand.v1\"\x9b\x01\n" +
+	"\bToolSpec\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
+	"\x06schema\x18\x03 \x01(\tR\x06schema\x12)\n" +
+	"\x06effect\x18\x04 \x01(\x0e2\x11.errand.v1.EffectR\x06effect\x12\x16\n" +
+	"\x06agents\x18\x05 \x03(\tR\x06agents\"\xae\x02\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -354,17 +504,23 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\aforeign\x18\v \x01(\bR\aforeign\"9\n" +
 	"\vSkippedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xbd\x01\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xe8\x01\n" +
 	"\aCatalog\x12(\n" +
 	"\x06agents\x18\x01 \x03(\v2\x10.errand.v1.AgentR\x06agents\x120\n" +
 	"\askipped\x18\x02 \x03(\v2\x16.errand.v1.SkippedFileR\askipped\x12\"\n" +
 	"\finstructions\x18\x03 \x01(\tR\finstructions\x12\x16\n" +
 	"\x06checks\x18\x04 \x03(\tR\x06checks\x12\x1a\n" +
-	"\bwarnings\x18\x05 \x03(\tR\bwarnings*]\n" +
+	"\bwarnings\x18\x05 \x03(\tR\bwarnings\x12)\n" +
+	"\x05tools\x18\x06 \x03(\v2\x13.errand.v1.ToolSpecR\x05tools*]\n" +
 	"\vExpectation\x12\x1b\n" +
 	"\x17EXPECTATION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12EXPECTATION_ANSWER\x10\x01\x12\x19\n" +
-	"\x15EXPECTATION_PROPOSALS\x10\x02B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\x15EXPECTATION_PROPOSALS\x10\x02*Y\n" +
+	"\x06Effect\x12\x16\n" +
+	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fEFFECT_READS\x10\x01\x12\x11\n" +
+	"\rEFFECT_DRAFTS\x10\x02\x12\x12\n" +
+	"\x0eEFFECT_DIRECTS\x10\x03B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_agent_proto_rawDescOnce sync.Once
@@ -378,23 +534,27 @@ func file_errand_v1_agent_proto_rawDescGZIP() []byte {
 	return file_errand_v1_agent_proto_rawDescData
 }
 
-var file_errand_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_errand_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_errand_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_errand_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_errand_v1_agent_proto_goTypes = []any{
 	(Expectation)(0),    // 0: errand.v1.Expectation
-	(*Agent)(nil),       // 1: errand.v1.Agent
-	(*SkippedFile)(nil), // 2: errand.v1.SkippedFile
-	(*Catalog)(nil),     // 3: errand.v1.Catalog
+	(Effect)(0),         // 1: errand.v1.Effect
+	(*ToolSpec)(nil),    // 2: errand.v1.ToolSpec
+	(*Agent)(nil),       // 3: errand.v1.Agent
+	(*SkippedFile)(nil), // 4: errand.v1.SkippedFile
+	(*Catalog)(nil),     // 5: errand.v1.Catalog
 }
 var file_errand_v1_agent_proto_depIdxs = []int32{
-	0, // 0: errand.v1.Agent.expects:type_name -> errand.v1.Expectation
-	1, // 1: errand.v1.Catalog.agents:type_name -> errand.v1.Agent
-	2, // 2: errand.v1.Catalog.skipped:type_name -> errand.v1.SkippedFile
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	1, // 0: errand.v1.ToolSpec.effect:type_name -> errand.v1.Effect
+	0, // 1: errand.v1.Agent.expects:type_name -> errand.v1.Expectation
+	3, // 2: errand.v1.Catalog.agents:type_name -> errand.v1.Agent
+	4, // 3: errand.v1.Catalog.skipped:type_name -> errand.v1.SkippedFile
+	2, // 4: errand.v1.Catalog.tools:type_name -> errand.v1.ToolSpec
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_agent_proto_init() }
@@ -407,8 +567,8 @@ func file_errand_v1_agent_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_agent_proto_rawDesc), len(file_errand_v1_agent_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   3,
+			NumEnums:      2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

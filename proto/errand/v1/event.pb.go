@@ -179,6 +179,7 @@ type Event struct {
 	//	*Event_Notice
 	//	*Event_RunFinished
 	//	*Event_ModelChosen
+	//	*Event_DraftProposed
 	//	*Event_Grant
 	//	*Event_Stop
 	//	*Event_Steer
@@ -380,6 +381,15 @@ func (x *Event) GetModelChosen() *ModelChosen {
 	return nil
 }
 
+func (x *Event) GetDraftProposed() *DraftProposed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_DraftProposed); ok {
+			return x.DraftProposed
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetGrant() *Grant {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Grant); ok {
@@ -513,6 +523,10 @@ type Event_ModelChosen struct {
 	ModelChosen *ModelChosen `protobuf:"bytes,21,opt,name=model_chosen,json=modelChosen,proto3,oneof"`
 }
 
+type Event_DraftProposed struct {
+	DraftProposed *DraftProposed `protobuf:"bytes,22,opt,name=draft_proposed,json=draftProposed,proto3,oneof"`
+}
+
 type Event_Grant struct {
 	Grant *Grant `protobuf:"bytes,30,opt,name=grant,proto3,oneof"`
 }
@@ -573,6 +587,8 @@ func (*Event_Notice) isEvent_Kind() {}
 func (*Event_RunFinished) isEvent_Kind() {}
 
 func (*Event_ModelChosen) isEvent_Kind() {}
+
+func (*Event_DraftProposed) isEvent_Kind() {}
 
 func (*Event_Grant) isEvent_Kind() {}
 
@@ -663,8 +679,12 @@ type RunStarted struct {
 	MaxSteps  int32 `protobuf:"varint,11,opt,name=max_steps,json=maxSteps,proto3" json:"max_steps,omitempty"`
 	MaxTokens int64 `protobuf:"varint,12,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
 	// The history of the run that this one follows up.
-	History       []*Turn `protobuf:"bytes,13,rep,name=history,proto3" json:"history,omitempty"`
-	Lead          bool    `protobuf:"varint,14,opt,name=lead,proto3" json:"lead,omitempty"`
+	History []*Turn `protobuf:"bytes,13,rep,name=history,proto3" json:"history,omitempty"`
+	Lead    bool    `protobuf:"varint,14,opt,name=lead,proto3" json:"lead,omitempty"`
+	// The specifications of tools, as the task froze them.
+	ToolSpecs []*ToolSpec `protobuf:"bytes,15,rep,name=tool_specs,json=toolSpecs,proto3" json:"tool_specs,omitempty"`
+	// What a worker must be able to do, beyond what the first release could.
+	Features      []string `protobuf:"bytes,16,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -795,6 +815,20 @@ func (x *RunStarted) GetLead() bool {
 		return x.Lead
 	}
 	return false
+}
+
+func (x *RunStarted) GetToolSpecs() []*ToolSpec {
+	if x != nil {
+		return x.ToolSpecs
+	}
+	return nil
+}
+
+func (x *RunStarted) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
 }
 
 // ModelRequest names a model. The process that runs the agent holds the endpoint and the key.
@@ -1002,7 +1036,11 @@ func (x *Claimed) GetEpoch() int32 {
 
 // Released is a graceful handover.
 type Released struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if the holder could not serve the run: it has no key for the model, say.
+	Unable string `protobuf:"bytes,1,opt,name=unable,proto3" json:"unable,omitempty"`
+	// With unable: stands for the process, which does not claim the run again.
+	Process       string `protobuf:"bytes,2,opt,name=process,proto3" json:"process,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1037,6 +1075,57 @@ func (*Released) Descriptor() ([]byte, []int) {
 	return file_errand_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
+func (x *Released) GetUnable() string {
+	if x != nil {
+		return x.Unable
+	}
+	return ""
+}
+
+func (x *Released) GetProcess() string {
+	if x != nil {
+		return x.Process
+	}
+	return ""
+}
+
+// DraftProposed says that the lead's draft has become proposals, and is empty again.
+type DraftProposed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DraftProposed) Reset() {
+	*x = DraftProposed{}
+	mi := &file_errand_v1_event_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DraftProposed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DraftProposed) ProtoMessage() {}
+
+func (x *DraftProposed) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_event_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DraftProposed.ProtoReflect.Descriptor instead.
+func (*DraftProposed) Descriptor() ([]byte, []int) {
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{7}
+}
+
 // Heard is a user message that entered the history.
 type Heard struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1047,7 +1136,7 @@ type Heard struct {
 	// The runs whose results this tells.
 	Runs      []string        `protobuf:"bytes,4,rep,name=runs,proto3" json:"runs,omitempty"`
 	Proposals []*ProposalNews `protobuf:"bytes,5,rep,name=proposals,proto3" json:"proposals,omitempty"`
-	// The lead's draft has become proposals and is empty again.
+	// As the event DraftProposed. Only the first release wrote it.
 	DraftProposed bool `protobuf:"varint,6,opt,name=draft_proposed,json=draftProposed,proto3" json:"draft_proposed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1055,7 +1144,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_errand_v1_event_proto_msgTypes[7]
+	mi := &file_errand_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1156,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[7]
+	mi := &file_errand_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1169,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Heard) GetSpeaker() Speaker {
@@ -1135,7 +1224,7 @@ type ToolsRan struct {
 
 func (x *ToolsRan) Reset() {
 	*x = ToolsRan{}
-	mi := &file_errand_v1_event_proto_msgTypes[8]
+	mi := &file_errand_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1236,7 @@ func (x *ToolsRan) String() string {
 func (*ToolsRan) ProtoMessage() {}
 
 func (x *ToolsRan) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[8]
+	mi := &file_errand_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1249,7 @@ func (x *ToolsRan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolsRan.ProtoReflect.Descriptor instead.
 func (*ToolsRan) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ToolsRan) GetResults() []*ToolResult {
@@ -1183,7 +1272,7 @@ type Retried struct {
 
 func (x *Retried) Reset() {
 	*x = Retried{}
-	mi := &file_errand_v1_event_proto_msgTypes[9]
+	mi := &file_errand_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1284,7 @@ func (x *Retried) String() string {
 func (*Retried) ProtoMessage() {}
 
 func (x *Retried) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[9]
+	mi := &file_errand_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1297,7 @@ func (x *Retried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retried.ProtoReflect.Descriptor instead.
 func (*Retried) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Retried) GetCause() string {
@@ -1255,7 +1344,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_errand_v1_event_proto_msgTypes[10]
+	mi := &file_errand_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1356,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[10]
+	mi := &file_errand_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1369,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -1334,7 +1423,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_errand_v1_event_proto_msgTypes[11]
+	mi := &file_errand_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1435,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[11]
+	mi := &file_errand_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1448,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Notice) GetText() string {
@@ -1403,7 +1492,7 @@ type RunFinished struct {
 
 func (x *RunFinished) Reset() {
 	*x = RunFinished{}
-	mi := &file_errand_v1_event_proto_msgTypes[12]
+	mi := &file_errand_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1415,7 +1504,7 @@ func (x *RunFinished) String() string {
 func (*RunFinished) ProtoMessage() {}
 
 func (x *RunFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[12]
+	mi := &file_errand_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1517,7 @@ func (x *RunFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunFinished.ProtoReflect.Descriptor instead.
 func (*RunFinished) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RunFinished) GetReason() StopReason {
@@ -1467,7 +1556,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_errand_v1_event_proto_msgTypes[13]
+	mi := &file_errand_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1568,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[13]
+	mi := &file_errand_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1581,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Grant) GetWorkspace() string {
@@ -1533,7 +1622,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_errand_v1_event_proto_msgTypes[14]
+	mi := &file_errand_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1634,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[14]
+	mi := &file_errand_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1647,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Stop) GetReason() StopReason {
@@ -1577,7 +1666,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_errand_v1_event_proto_msgTypes[15]
+	mi := &file_errand_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1678,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[15]
+	mi := &file_errand_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1691,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 // Steer is a message for a running agent.
@@ -1617,7 +1706,7 @@ type Steer struct {
 
 func (x *Steer) Reset() {
 	*x = Steer{}
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1718,7 @@ func (x *Steer) String() string {
 func (*Steer) ProtoMessage() {}
 
 func (x *Steer) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +1731,7 @@ func (x *Steer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steer.ProtoReflect.Descriptor instead.
 func (*Steer) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Steer) GetText() string {
@@ -1663,7 +1752,8 @@ var File_errand_v1_event_proto protoreflect.FileDescriptor
 
 const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdc\t\n" +
+	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\n" +
+	"\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12)\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x11.errand.v1.SourceR\x06source\x12\x12\n" +
@@ -1685,7 +1775,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\tcompacted\x18\x12 \x01(\v2\x14.errand.v1.CompactedH\x00R\tcompacted\x12+\n" +
 	"\x06notice\x18\x13 \x01(\v2\x11.errand.v1.NoticeH\x00R\x06notice\x12;\n" +
 	"\frun_finished\x18\x14 \x01(\v2\x16.errand.v1.RunFinishedH\x00R\vrunFinished\x12;\n" +
-	"\fmodel_chosen\x18\x15 \x01(\v2\x16.errand.v1.ModelChosenH\x00R\vmodelChosen\x12(\n" +
+	"\fmodel_chosen\x18\x15 \x01(\v2\x16.errand.v1.ModelChosenH\x00R\vmodelChosen\x12A\n" +
+	"\x0edraft_proposed\x18\x16 \x01(\v2\x18.errand.v1.DraftProposedH\x00R\rdraftProposed\x12(\n" +
 	"\x05grant\x18\x1e \x01(\v2\x10.errand.v1.GrantH\x00R\x05grant\x12%\n" +
 	"\x04stop\x18\x1f \x01(\v2\x0f.errand.v1.StopH\x00R\x04stop\x12(\n" +
 	"\x05steer\x18  \x01(\v2\x10.errand.v1.SteerH\x00R\x05steer\x124\n" +
@@ -1700,7 +1791,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"TaskOpened\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.errand.v1.TaskR\x04task\x12,\n" +
-	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"\xbc\x03\n" +
+	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"\x8c\x04\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -1718,7 +1809,10 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"max_tokens\x18\f \x01(\x03R\tmaxTokens\x12)\n" +
 	"\ahistory\x18\r \x03(\v2\x0f.errand.v1.TurnR\ahistory\x12\x12\n" +
-	"\x04lead\x18\x0e \x01(\bR\x04lead\"\x9b\x01\n" +
+	"\x04lead\x18\x0e \x01(\bR\x04lead\x122\n" +
+	"\n" +
+	"tool_specs\x18\x0f \x03(\v2\x13.errand.v1.ToolSpecR\ttoolSpecs\x12\x1a\n" +
+	"\bfeatures\x18\x10 \x03(\tR\bfeatures\"\x9b\x01\n" +
 	"\fModelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hint\x18\x02 \x01(\tR\x04hint\x12%\n" +
@@ -1732,9 +1826,11 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12!\n" +
 	"\fjob_sequence\x18\x03 \x01(\x04R\vjobSequence\x12\x14\n" +
-	"\x05epoch\x18\x04 \x01(\x05R\x05epoch\"\n" +
-	"\n" +
-	"\bReleased\"\xe2\x01\n" +
+	"\x05epoch\x18\x04 \x01(\x05R\x05epoch\"<\n" +
+	"\bReleased\x12\x16\n" +
+	"\x06unable\x18\x01 \x01(\tR\x06unable\x12\x18\n" +
+	"\aprocess\x18\x02 \x01(\tR\aprocess\"\x0f\n" +
+	"\rDraftProposed\"\xe2\x01\n" +
 	"\x05Heard\x12,\n" +
 	"\aspeaker\x18\x01 \x01(\x0e2\x12.errand.v1.SpeakerR\aspeaker\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12%\n" +
@@ -1809,7 +1905,7 @@ func file_errand_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_errand_v1_event_proto_goTypes = []any{
 	(Source)(0),                   // 0: errand.v1.Source
 	(Speaker)(0),                  // 1: errand.v1.Speaker
@@ -1820,77 +1916,81 @@ var file_errand_v1_event_proto_goTypes = []any{
 	(*ModelChosen)(nil),           // 6: errand.v1.ModelChosen
 	(*Claimed)(nil),               // 7: errand.v1.Claimed
 	(*Released)(nil),              // 8: errand.v1.Released
-	(*Heard)(nil),                 // 9: errand.v1.Heard
-	(*ToolsRan)(nil),              // 10: errand.v1.ToolsRan
-	(*Retried)(nil),               // 11: errand.v1.Retried
-	(*Compacted)(nil),             // 12: errand.v1.Compacted
-	(*Notice)(nil),                // 13: errand.v1.Notice
-	(*RunFinished)(nil),           // 14: errand.v1.RunFinished
-	(*Grant)(nil),                 // 15: errand.v1.Grant
-	(*Stop)(nil),                  // 16: errand.v1.Stop
-	(*Leave)(nil),                 // 17: errand.v1.Leave
-	(*Steer)(nil),                 // 18: errand.v1.Steer
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*Reply)(nil),                 // 20: errand.v1.Reply
-	(*Report)(nil),                // 21: errand.v1.Report
-	(*Proposal)(nil),              // 22: errand.v1.Proposal
-	(*Check)(nil),                 // 23: errand.v1.Check
-	(*Intent)(nil),                // 24: errand.v1.Intent
-	(*IntentSettled)(nil),         // 25: errand.v1.IntentSettled
-	(*Task)(nil),                  // 26: errand.v1.Task
-	(*Catalog)(nil),               // 27: errand.v1.Catalog
-	(Expectation)(0),              // 28: errand.v1.Expectation
-	(*Turn)(nil),                  // 29: errand.v1.Turn
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(*ProposalNews)(nil),          // 31: errand.v1.ProposalNews
-	(*ToolResult)(nil),            // 32: errand.v1.ToolResult
-	(*Usage)(nil),                 // 33: errand.v1.Usage
-	(StopReason)(0),               // 34: errand.v1.StopReason
+	(*DraftProposed)(nil),         // 9: errand.v1.DraftProposed
+	(*Heard)(nil),                 // 10: errand.v1.Heard
+	(*ToolsRan)(nil),              // 11: errand.v1.ToolsRan
+	(*Retried)(nil),               // 12: errand.v1.Retried
+	(*Compacted)(nil),             // 13: errand.v1.Compacted
+	(*Notice)(nil),                // 14: errand.v1.Notice
+	(*RunFinished)(nil),           // 15: errand.v1.RunFinished
+	(*Grant)(nil),                 // 16: errand.v1.Grant
+	(*Stop)(nil),                  // 17: errand.v1.Stop
+	(*Leave)(nil),                 // 18: errand.v1.Leave
+	(*Steer)(nil),                 // 19: errand.v1.Steer
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*Reply)(nil),                 // 21: errand.v1.Reply
+	(*Report)(nil),                // 22: errand.v1.Report
+	(*Proposal)(nil),              // 23: errand.v1.Proposal
+	(*Check)(nil),                 // 24: errand.v1.Check
+	(*Intent)(nil),                // 25: errand.v1.Intent
+	(*IntentSettled)(nil),         // 26: errand.v1.IntentSettled
+	(*Task)(nil),                  // 27: errand.v1.Task
+	(*Catalog)(nil),               // 28: errand.v1.Catalog
+	(Expectation)(0),              // 29: errand.v1.Expectation
+	(*Turn)(nil),                  // 30: errand.v1.Turn
+	(*ToolSpec)(nil),              // 31: errand.v1.ToolSpec
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(*ProposalNews)(nil),          // 33: errand.v1.ProposalNews
+	(*ToolResult)(nil),            // 34: errand.v1.ToolResult
+	(*Usage)(nil),                 // 35: errand.v1.Usage
+	(StopReason)(0),               // 36: errand.v1.StopReason
 }
 var file_errand_v1_event_proto_depIdxs = []int32{
 	0,  // 0: errand.v1.Event.source:type_name -> errand.v1.Source
-	19, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
+	20, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
 	3,  // 2: errand.v1.Event.task_opened:type_name -> errand.v1.TaskOpened
 	4,  // 3: errand.v1.Event.run_started:type_name -> errand.v1.RunStarted
 	7,  // 4: errand.v1.Event.claimed:type_name -> errand.v1.Claimed
 	8,  // 5: errand.v1.Event.released:type_name -> errand.v1.Released
-	9,  // 6: errand.v1.Event.heard:type_name -> errand.v1.Heard
-	20, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
-	10, // 8: errand.v1.Event.tools_ran:type_name -> errand.v1.ToolsRan
-	11, // 9: errand.v1.Event.retried:type_name -> errand.v1.Retried
-	12, // 10: errand.v1.Event.compacted:type_name -> errand.v1.Compacted
-	13, // 11: errand.v1.Event.notice:type_name -> errand.v1.Notice
-	14, // 12: errand.v1.Event.run_finished:type_name -> errand.v1.RunFinished
+	10, // 6: errand.v1.Event.heard:type_name -> errand.v1.Heard
+	21, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
+	11, // 8: errand.v1.Event.tools_ran:type_name -> errand.v1.ToolsRan
+	12, // 9: errand.v1.Event.retried:type_name -> errand.v1.Retried
+	13, // 10: errand.v1.Event.compacted:type_name -> errand.v1.Compacted
+	14, // 11: errand.v1.Event.notice:type_name -> errand.v1.Notice
+	15, // 12: errand.v1.Event.run_finished:type_name -> errand.v1.RunFinished
 	6,  // 13: errand.v1.Event.model_chosen:type_name -> errand.v1.ModelChosen
-	15, // 14: errand.v1.Event.grant:type_name -> errand.v1.Grant
-	16, // 15: errand.v1.Event.stop:type_name -> errand.v1.Stop
-	18, // 16: errand.v1.Event.steer:type_name -> errand.v1.Steer
-	21, // 17: errand.v1.Event.task_closed:type_name -> errand.v1.Report
-	22, // 18: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
-	23, // 19: errand.v1.Event.check:type_name -> errand.v1.Check
-	24, // 20: errand.v1.Event.intent:type_name -> errand.v1.Intent
-	25, // 21: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
-	17, // 22: errand.v1.Event.leave:type_name -> errand.v1.Leave
-	26, // 23: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
-	27, // 24: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
-	28, // 25: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
-	5,  // 26: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
-	29, // 27: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
-	30, // 28: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 29: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	31, // 30: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	32, // 31: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	30, // 32: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	33, // 33: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	33, // 34: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	34, // 35: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	33, // 36: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	34, // 37: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	9,  // 14: errand.v1.Event.draft_proposed:type_name -> errand.v1.DraftProposed
+	16, // 15: errand.v1.Event.grant:type_name -> errand.v1.Grant
+	17, // 16: errand.v1.Event.stop:type_name -> errand.v1.Stop
+	19, // 17: errand.v1.Event.steer:type_name -> errand.v1.Steer
+	22, // 18: errand.v1.Event.task_closed:type_name -> errand.v1.Report
+	23, // 19: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
+	24, // 20: errand.v1.Event.check:type_name -> errand.v1.Check
+	25, // 21: errand.v1.Event.intent:type_name -> errand.v1.Intent
+	26, // 22: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
+	18, // 23: errand.v1.Event.leave:type_name -> errand.v1.Leave
+	27, // 24: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
+	28, // 25: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
+	29, // 26: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
+	5,  // 27: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
+	30, // 28: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
+	31, // 29: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
+	32, // 30: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 31: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	33, // 32: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	34, // 33: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	32, // 34: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	35, // 35: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	35, // 36: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	36, // 37: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	35, // 38: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	36, // 39: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }
@@ -1916,6 +2016,7 @@ func file_errand_v1_event_proto_init() {
 		(*Event_Notice)(nil),
 		(*Event_RunFinished)(nil),
 		(*Event_ModelChosen)(nil),
+		(*Event_DraftProposed)(nil),
 		(*Event_Grant)(nil),
 		(*Event_Stop)(nil),
 		(*Event_Steer)(nil),
@@ -1932,7 +2033,7 @@ func file_errand_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_event_proto_rawDesc), len(file_errand_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -36,6 +36,8 @@ const (
 	// The file changed since the base and the two changes clash. Nothing was written.
 	ProposalState_PROPOSAL_STATE_CONFLICT ProposalState = 6
 	ProposalState_PROPOSAL_STATE_UNDONE   ProposalState = 7
+	// Its write has begun and is not settled. Reports show this; the log has the Intent instead.
+	ProposalState_PROPOSAL_STATE_WRITING ProposalState = 8
 )
 
 // Enum value maps for ProposalState.
@@ -49,6 +51,7 @@ var (
 		5: "PROPOSAL_STATE_SUPERSEDED",
 		6: "PROPOSAL_STATE_CONFLICT",
 		7: "PROPOSAL_STATE_UNDONE",
+		8: "PROPOSAL_STATE_WRITING",
 	}
 	ProposalState_value = map[string]int32{
 		"PROPOSAL_STATE_UNSPECIFIED":       0,
@@ -59,6 +62,7 @@ var (
 		"PROPOSAL_STATE_SUPERSEDED":        5,
 		"PROPOSAL_STATE_CONFLICT":          6,
 		"PROPOSAL_STATE_UNDONE":            7,
+		"PROPOSAL_STATE_WRITING":           8,
 	}
 )
 
@@ -229,7 +233,7 @@ type Proposal struct {
 	// Why it is in this state, for people and for the lead.
 	Reason    string `protobuf:"bytes,13,opt,name=reason,proto3" json:"reason,omitempty"`
 	Successor string `protobuf:"bytes,14,opt,name=successor,proto3" json:"successor,omitempty"`
-	// The required checks, as run on these bytes with the rest of the run's.
+	// The required checks, as run on these bytes with all else that the task had accepted.
 	Checks []*Check `protobuf:"bytes,15,rep,name=checks,proto3" json:"checks,omitempty"`
 	// Counts changes of state, from 1.
 	Revision      int32 `protobuf:"varint,16,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -390,9 +394,11 @@ type Check struct {
 	Name  string     `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
 	State CheckState `protobuf:"varint,5,opt,name=state,proto3,enum=errand.v1.CheckState" json:"state,omitempty"`
 	// The end of what it printed.
-	Output        string                 `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	EndedAt       *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Output    string                 `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// Stands for the command and the changes that it ran on. A task does not repeat one that has passed.
+	Fingerprint   string `protobuf:"bytes,9,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -483,13 +489,22 @@ func (x *Check) GetEndedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Check) GetFingerprint() string {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return ""
+}
+
 // Intent is what the gate is about to do, recorded first so that a crash leaves all of it or none.
 type Intent struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Task   string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	Writes []*FileWrite           `protobuf:"bytes,2,rep,name=writes,proto3" json:"writes,omitempty"`
 	// Each proposal as it will stand afterwards.
-	Proposals     []*Proposal `protobuf:"bytes,3,rep,name=proposals,proto3" json:"proposals,omitempty"`
+	Proposals []*Proposal `protobuf:"bytes,3,rep,name=proposals,proto3" json:"proposals,omitempty"`
+	// Set once a file was in the way: from then on the writes are only ever taken back.
+	Obstacle      *Obstacle `protobuf:"bytes,4,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -545,6 +560,75 @@ func (x *Intent) GetProposals() []*Proposal {
 	return nil
 }
 
+func (x *Intent) GetObstacle() *Obstacle {
+	if x != nil {
+		return x.Obstacle
+	}
+	return nil
+}
+
+// Obstacle is why one file of an Intent could not be written.
+type Obstacle struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Cause string                 `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	// Somebody else changed the file meanwhile.
+	Changed       bool `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Obstacle) Reset() {
+	*x = Obstacle{}
+	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Obstacle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Obstacle) ProtoMessage() {}
+
+func (x *Obstacle) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
+func (*Obstacle) Descriptor() ([]byte, []int) {
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Obstacle) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Obstacle) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *Obstacle) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
 type FileWrite struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Change *FileChange            `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
@@ -556,7 +640,7 @@ type FileWrite struct {
 
 func (x *FileWrite) Reset() {
 	*x = FileWrite{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +652,7 @@ func (x *FileWrite) String() string {
 func (*FileWrite) ProtoMessage() {}
 
 func (x *FileWrite) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +665,7 @@ func (x *FileWrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileWrite.ProtoReflect.Descriptor instead.
 func (*FileWrite) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FileWrite) GetChange() *FileChange {
@@ -607,7 +691,7 @@ type IntentSettled struct {
 
 func (x *IntentSettled) Reset() {
 	*x = IntentSettled{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +703,7 @@ func (x *IntentSettled) String() string {
 func (*IntentSettled) ProtoMessage() {}
 
 func (x *IntentSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +716,7 @@ func (x *IntentSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IntentSettled.ProtoReflect.Descriptor instead.
 func (*IntentSettled) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{6}
 }
 
 var File_errand_v1_proposal_proto protoreflect.FileDescriptor
@@ -663,7 +747,7 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x06reason\x18\r \x01(\tR\x06reason\x12\x1c\n" +
 	"\tsuccessor\x18\x0e \x01(\tR\tsuccessor\x12(\n" +
 	"\x06checks\x18\x0f \x03(\v2\x10.errand.v1.CheckR\x06checks\x12\x1a\n" +
-	"\brevision\x18\x10 \x01(\x05R\brevision\"\x88\x02\n" +
+	"\brevision\x18\x10 \x01(\x05R\brevision\"\xaa\x02\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +
@@ -673,15 +757,21 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x06output\x18\x06 \x01(\tR\x06output\x129\n" +
 	"\n" +
 	"started_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
-	"\bended_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\"}\n" +
+	"\bended_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12 \n" +
+	"\vfingerprint\x18\t \x01(\tR\vfingerprint\"\xae\x01\n" +
 	"\x06Intent\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12,\n" +
 	"\x06writes\x18\x02 \x03(\v2\x14.errand.v1.FileWriteR\x06writes\x121\n" +
-	"\tproposals\x18\x03 \x03(\v2\x13.errand.v1.ProposalR\tproposals\"N\n" +
+	"\tproposals\x18\x03 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12/\n" +
+	"\bobstacle\x18\x04 \x01(\v2\x13.errand.v1.ObstacleR\bobstacle\"N\n" +
+	"\bObstacle\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x18\n" +
+	"\achanged\x18\x03 \x01(\bR\achanged\"N\n" +
 	"\tFileWrite\x12-\n" +
 	"\x06change\x18\x01 \x01(\v2\x15.errand.v1.FileChangeR\x06change\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\"\x0f\n" +
-	"\rIntentSettled*\x82\x02\n" +
+	"\rIntentSettled*\x9e\x02\n" +
 	"\rProposalState\x12\x1e\n" +
 	"\x1aPROPOSAL_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17PROPOSAL_STATE_PROPOSED\x10\x01\x12$\n" +
@@ -690,7 +780,8 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x17PROPOSAL_STATE_REJECTED\x10\x04\x12\x1d\n" +
 	"\x19PROPOSAL_STATE_SUPERSEDED\x10\x05\x12\x1b\n" +
 	"\x17PROPOSAL_STATE_CONFLICT\x10\x06\x12\x19\n" +
-	"\x15PROPOSAL_STATE_UNDONE\x10\a*\x8b\x01\n" +
+	"\x15PROPOSAL_STATE_UNDONE\x10\a\x12\x1a\n" +
+	"\x16PROPOSAL_STATE_WRITING\x10\b*\x8b\x01\n" +
 	"\n" +
 	"CheckState\x12\x1b\n" +
 	"\x17CHECK_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -712,7 +803,7 @@ func file_errand_v1_proposal_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_proposal_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_errand_v1_proposal_proto_goTypes = []any{
 	(ProposalState)(0),            // 0: errand.v1.ProposalState
 	(CheckState)(0),               // 1: errand.v1.CheckState
@@ -720,24 +811,26 @@ var file_errand_v1_proposal_proto_goTypes = []any{
 	(*Proposal)(nil),              // 3: errand.v1.Proposal
 	(*Check)(nil),                 // 4: errand.v1.Check
 	(*Intent)(nil),                // 5: errand.v1.Intent
-	(*FileWrite)(nil),             // 6: errand.v1.FileWrite
-	(*IntentSettled)(nil),         // 7: errand.v1.IntentSettled
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*Obstacle)(nil),              // 6: errand.v1.Obstacle
+	(*FileWrite)(nil),             // 7: errand.v1.FileWrite
+	(*IntentSettled)(nil),         // 8: errand.v1.IntentSettled
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_errand_v1_proposal_proto_depIdxs = []int32{
 	0, // 0: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
 	4, // 1: errand.v1.Proposal.checks:type_name -> errand.v1.Check
 	1, // 2: errand.v1.Check.state:type_name -> errand.v1.CheckState
-	8, // 3: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
-	8, // 4: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
-	6, // 5: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
+	9, // 3: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
+	9, // 4: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
+	7, // 5: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
 	3, // 6: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
-	2, // 7: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	6, // 7: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
+	2, // 8: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_proposal_proto_init() }
@@ -751,7 +844,7 @@ func file_errand_v1_proposal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_proposal_proto_rawDesc), len(file_errand_v1_proposal_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

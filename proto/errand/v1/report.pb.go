@@ -34,6 +34,8 @@ const (
 	StopReason_STOP_REASON_TRUNCATED   StopReason = 6
 	StopReason_STOP_REASON_STOPPED     StopReason = 7
 	StopReason_STOP_REASON_ERROR       StopReason = 8
+	// The agent said that it cannot do the job. Its reason is its answer.
+	StopReason_STOP_REASON_GAVE_UP StopReason = 9
 )
 
 // Enum value maps for StopReason.
@@ -48,6 +50,7 @@ var (
 		6: "STOP_REASON_TRUNCATED",
 		7: "STOP_REASON_STOPPED",
 		8: "STOP_REASON_ERROR",
+		9: "STOP_REASON_GAVE_UP",
 	}
 	StopReason_value = map[string]int32{
 		"STOP_REASON_UNSPECIFIED": 0,
@@ -59,6 +62,7 @@ var (
 		"STOP_REASON_TRUNCATED":   6,
 		"STOP_REASON_STOPPED":     7,
 		"STOP_REASON_ERROR":       8,
+		"STOP_REASON_GAVE_UP":     9,
 	}
 )
 
@@ -97,7 +101,7 @@ const (
 	Outcome_OUTCOME_DELIVERED   Outcome = 1
 	// It answered without what it was expected to bring.
 	Outcome_OUTCOME_EMPTY Outcome = 2
-	// A limit ended it. Its work so far is kept.
+	// A limit ended it, or it gave up. Its work so far is kept.
 	Outcome_OUTCOME_PARTIAL   Outcome = 3
 	Outcome_OUTCOME_CANCELLED Outcome = 4
 	Outcome_OUTCOME_FAILED    Outcome = 5
@@ -1656,7 +1660,7 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\aFinding\x12\x12\n" +
 	"\x04part\x18\x01 \x01(\tR\x04part\x12\x0e\n" +
 	"\x02ok\x18\x02 \x01(\bR\x02ok\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail*\xfc\x01\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail*\x95\x02\n" +
 	"\n" +
 	"StopReason\x12\x1b\n" +
 	"\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
@@ -1667,7 +1671,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x13STOP_REASON_LOOPING\x10\x05\x12\x19\n" +
 	"\x15STOP_REASON_TRUNCATED\x10\x06\x12\x17\n" +
 	"\x13STOP_REASON_STOPPED\x10\a\x12\x15\n" +
-	"\x11STOP_REASON_ERROR\x10\b*\x8c\x01\n" +
+	"\x11STOP_REASON_ERROR\x10\b\x12\x17\n" +
+	"\x13STOP_REASON_GAVE_UP\x10\t*\x8c\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_DELIVERED\x10\x01\x12\x11\n" +

@@ -263,12 +263,16 @@ type ToolResult struct {
 	Failed bool   `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
 	// A version of a file that the run now knows.
 	Seen *FileVersion `protobuf:"bytes,5,opt,name=seen,proto3" json:"seen,omitempty"`
-	// The new entry of the run's draft, after an edit.
+	// The new entry of the run's draft, after a call that changed one file.
 	Drafted *FileChange `protobuf:"bytes,6,opt,name=drafted,proto3" json:"drafted,omitempty"`
 	// What this result tells the lead of proposals.
 	Proposals []*ProposalNews `protobuf:"bytes,7,rep,name=proposals,proto3" json:"proposals,omitempty"`
 	// The call waited for other runs, so repeating it is no loop.
-	Waited        bool `protobuf:"varint,8,opt,name=waited,proto3" json:"waited,omitempty"`
+	Waited bool `protobuf:"varint,8,opt,name=waited,proto3" json:"waited,omitempty"`
+	// The new entries of the run's draft, after a call that changed several files.
+	Changes []*FileChange `protobuf:"bytes,9,rep,name=changes,proto3" json:"changes,omitempty"`
+	// Why the agent gave up, which ends its run.
+	GaveUp        string `protobuf:"bytes,10,opt,name=gave_up,json=gaveUp,proto3" json:"gave_up,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +361,20 @@ func (x *ToolResult) GetWaited() bool {
 		return x.Waited
 	}
 	return false
+}
+
+func (x *ToolResult) GetChanges() []*FileChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *ToolResult) GetGaveUp() string {
+	if x != nil {
+		return x.GaveUp
+	}
+	return ""
 }
 
 type FileVersion struct {
@@ -602,7 +620,7 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\x05calls\x18\x03 \x03(\v2\x13.errand.v1.ToolCallR\x05calls\x12&\n" +
 	"\x05usage\x18\x04 \x01(\v2\x10.errand.v1.UsageR\x05usage\x12\x12\n" +
 	"\x04echo\x18\x05 \x01(\fR\x04echo\x12\x16\n" +
-	"\x06origin\x18\x06 \x01(\tR\x06origin\"\x95\x02\n" +
+	"\x06origin\x18\x06 \x01(\tR\x06origin\"\xdf\x02\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -612,7 +630,10 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\x04seen\x18\x05 \x01(\v2\x16.errand.v1.FileVersionR\x04seen\x12/\n" +
 	"\adrafted\x18\x06 \x01(\v2\x15.errand.v1.FileChangeR\adrafted\x125\n" +
 	"\tproposals\x18\a \x03(\v2\x17.errand.v1.ProposalNewsR\tproposals\x12\x16\n" +
-	"\x06waited\x18\b \x01(\bR\x06waited\"5\n" +
+	"\x06waited\x18\b \x01(\bR\x06waited\x12/\n" +
+	"\achanges\x18\t \x03(\v2\x15.errand.v1.FileChangeR\achanges\x12\x17\n" +
+	"\agave_up\x18\n" +
+	" \x01(\tR\x06gaveUp\"5\n" +
 	"\vFileVersion\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\"|\n" +
@@ -658,13 +679,14 @@ var file_errand_v1_step_proto_depIdxs = []int32{
 	4, // 2: errand.v1.ToolResult.seen:type_name -> errand.v1.FileVersion
 	7, // 3: errand.v1.ToolResult.drafted:type_name -> errand.v1.FileChange
 	5, // 4: errand.v1.ToolResult.proposals:type_name -> errand.v1.ProposalNews
-	2, // 5: errand.v1.Turn.reply:type_name -> errand.v1.Reply
-	3, // 6: errand.v1.Turn.result:type_name -> errand.v1.ToolResult
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	7, // 5: errand.v1.ToolResult.changes:type_name -> errand.v1.FileChange
+	2, // 6: errand.v1.Turn.reply:type_name -> errand.v1.Reply
+	3, // 7: errand.v1.Turn.result:type_name -> errand.v1.ToolResult
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_step_proto_init() }

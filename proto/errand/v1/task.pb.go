@@ -263,7 +263,9 @@ type Job struct {
 	// Raised by each resume. A job of a later epoch takes a run from an earlier one.
 	Epoch int32 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Set in a coordinator's job.
-	Request       *Task `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
+	Request *Task `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
+	// A process that lacks one of these leaves the job for another.
+	Features      []string `protobuf:"bytes,5,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -326,6 +328,13 @@ func (x *Job) GetRequest() *Task {
 	return nil
 }
 
+func (x *Job) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
 var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
@@ -351,12 +360,13 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\x05steps\x18\x01 \x01(\x05R\x05steps\x12\x16\n" +
 	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\x12\x16\n" +
 	"\x06agents\x18\x03 \x01(\x05R\x06agents\x12-\n" +
-	"\x04time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04time\"l\n" +
+	"\x04time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04time\"\x88\x01\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x05R\x05epoch\x12)\n" +
-	"\arequest\x18\x04 \x01(\v2\x0f.errand.v1.TaskR\arequestB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\arequest\x18\x04 \x01(\v2\x0f.errand.v1.TaskR\arequest\x12\x1a\n" +
+	"\bfeatures\x18\x05 \x03(\tR\bfeaturesB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_task_proto_rawDescOnce sync.Once

@@ -29,8 +29,12 @@ type ToolRequest struct {
 	Run   string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
 	Call  *ToolCall              `protobuf:"bytes,3,opt,name=call,proto3" json:"call,omitempty"`
 	Draft []*FileChange          `protobuf:"bytes,4,rep,name=draft,proto3" json:"draft,omitempty"`
-	// Sent with edits only.
-	Seen          []*FileVersion `protobuf:"bytes,5,rep,name=seen,proto3" json:"seen,omitempty"`
+	// Sent only with a call that drafts.
+	Seen []*FileVersion `protobuf:"bytes,5,rep,name=seen,proto3" json:"seen,omitempty"`
+	// Derived from the run, the step and the call's position, so a repeat has the same.
+	Id string `protobuf:"bytes,6,opt,name=id,proto3" json:"id,omitempty"`
+	// That of the caller's claim. The call is cancelled once the run ends or has another holder.
+	Writer        uint64 `protobuf:"fixed64,7,opt,name=writer,proto3" json:"writer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -98,6 +102,20 @@ func (x *ToolRequest) GetSeen() []*FileVersion {
 		return x.Seen
 	}
 	return nil
+}
+
+func (x *ToolRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ToolRequest) GetWriter() uint64 {
+	if x != nil {
+		return x.Writer
+	}
+	return 0
 }
 
 // GateRequest is an operation that workers may not ask for.
@@ -388,7 +406,11 @@ type Decision struct {
 	// With an approval: a failed check was already on record, so the person overrides it.
 	DespiteChecks bool `protobuf:"varint,4,opt,name=despite_checks,json=despiteChecks,proto3" json:"despite_checks,omitempty"`
 	// With a rejection: it is the word of a reviewing model, not of a person.
-	ByModel       bool `protobuf:"varint,5,opt,name=by_model,json=byModel,proto3" json:"by_model,omitempty"`
+	ByModel bool `protobuf:"varint,5,opt,name=by_model,json=byModel,proto3" json:"by_model,omitempty"`
+	// The revision of each proposal that the decider saw. If one has changed since, nothing is decided.
+	Revisions map[string]int32 `protobuf:"bytes,6,rep,name=revisions,proto3" json:"revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// With an acceptance: write nothing yet. An acceptance without it releases all that the task has accepted.
+	Hold          bool `protobuf:"varint,7,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +480,20 @@ func (x *Decision) GetByModel() bool {
 	return false
 }
 
+func (x *Decision) GetRevisions() map[string]int32 {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
+func (x *Decision) GetHold() bool {
+	if x != nil {
+		return x.Hold
+	}
+	return false
+}
+
 // Conclude hands whatever is undecided to a person.
 type Conclude struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -503,7 +539,9 @@ type GateResponse struct {
 	Proposals []*Proposal `protobuf:"bytes,2,rep,name=proposals,proto3" json:"proposals,omitempty"`
 	Catalog   *Catalog    `protobuf:"bytes,3,opt,name=catalog,proto3" json:"catalog,omitempty"`
 	// The asking coordinator no longer holds the task.
-	Fenced        bool `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	Fenced bool `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	// What became of a write that had been left unfinished, which is settled before any operation.
+	Notice        string `protobuf:"bytes,5,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -566,6 +604,59 @@ func (x *GateResponse) GetFenced() bool {
 	return false
 }
 
+func (x *GateResponse) GetNotice() string {
+	if x != nil {
+		return x.Notice
+	}
+	return ""
+}
+
+// Ping asks who is there.
+type Ping struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These processes do not answer.
+	Except        []string `protobuf:"bytes,1,rep,name=except,proto3" json:"except,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ping) Reset() {
+	*x = Ping{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ping) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ping) ProtoMessage() {}
+
+func (x *Ping) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ping.ProtoReflect.Descriptor instead.
+func (*Ping) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Ping) GetExcept() []string {
+	if x != nil {
+		return x.Except
+	}
+	return nil
+}
+
 // Presence is a role's answer to a ping.
 type Presence struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -580,7 +671,7 @@ type Presence struct {
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +683,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +696,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Presence) GetHolder() string {
@@ -640,13 +731,15 @@ var File_errand_v1_toolhost_proto protoreflect.FileDescriptor
 
 const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x01\n" +
+	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdd\x01\n" +
 	"\vToolRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
 	"\x04call\x18\x03 \x01(\v2\x13.errand.v1.ToolCallR\x04call\x12+\n" +
 	"\x05draft\x18\x04 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\x12*\n" +
-	"\x04seen\x18\x05 \x03(\v2\x16.errand.v1.FileVersionR\x04seen\"\x96\x03\n" +
+	"\x04seen\x18\x05 \x03(\v2\x16.errand.v1.FileVersionR\x04seen\x12\x0e\n" +
+	"\x02id\x18\x06 \x01(\tR\x02id\x12\x16\n" +
+	"\x06writer\x18\a \x01(\x06R\x06writer\"\x96\x03\n" +
 	"\vGateRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\x06R\x06writer\x121\n" +
@@ -663,20 +756,28 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\aPropose\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12+\n" +
-	"\x05draft\x18\x03 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\"\x9a\x01\n" +
+	"\x05draft\x18\x03 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\"\xae\x02\n" +
 	"\bDecision\x12\x1c\n" +
 	"\tproposals\x18\x01 \x03(\tR\tproposals\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06always\x18\x03 \x01(\bR\x06always\x12%\n" +
 	"\x0edespite_checks\x18\x04 \x01(\bR\rdespiteChecks\x12\x19\n" +
-	"\bby_model\x18\x05 \x01(\bR\abyModel\"\n" +
+	"\bby_model\x18\x05 \x01(\bR\abyModel\x12@\n" +
+	"\trevisions\x18\x06 \x03(\v2\".errand.v1.Decision.RevisionsEntryR\trevisions\x12\x12\n" +
+	"\x04hold\x18\a \x01(\bR\x04hold\x1a<\n" +
+	"\x0eRevisionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\n" +
 	"\n" +
-	"\bConclude\"\xa1\x01\n" +
+	"\bConclude\"\xb9\x01\n" +
 	"\fGateResponse\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x121\n" +
 	"\tproposals\x18\x02 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12,\n" +
 	"\acatalog\x18\x03 \x01(\v2\x12.errand.v1.CatalogR\acatalog\x12\x16\n" +
-	"\x06fenced\x18\x04 \x01(\bR\x06fenced\"\x8f\x01\n" +
+	"\x06fenced\x18\x04 \x01(\bR\x06fenced\x12\x16\n" +
+	"\x06notice\x18\x05 \x01(\tR\x06notice\"\x1e\n" +
+	"\x04Ping\x12\x16\n" +
+	"\x06except\x18\x01 \x03(\tR\x06except\"\x8f\x01\n" +
 	"\bPresence\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
@@ -696,7 +797,7 @@ func file_errand_v1_toolhost_proto_rawDescGZIP() []byte {
 	return file_errand_v1_toolhost_proto_rawDescData
 }
 
-var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*ToolRequest)(nil),           // 0: errand.v1.ToolRequest
 	(*GateRequest)(nil),           // 1: errand.v1.GateRequest
@@ -705,18 +806,20 @@ var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*Decision)(nil),              // 4: errand.v1.Decision
 	(*Conclude)(nil),              // 5: errand.v1.Conclude
 	(*GateResponse)(nil),          // 6: errand.v1.GateResponse
-	(*Presence)(nil),              // 7: errand.v1.Presence
-	(*ToolCall)(nil),              // 8: errand.v1.ToolCall
-	(*FileChange)(nil),            // 9: errand.v1.FileChange
-	(*FileVersion)(nil),           // 10: errand.v1.FileVersion
-	(*Proposal)(nil),              // 11: errand.v1.Proposal
-	(*Catalog)(nil),               // 12: errand.v1.Catalog
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Ping)(nil),                  // 7: errand.v1.Ping
+	(*Presence)(nil),              // 8: errand.v1.Presence
+	nil,                           // 9: errand.v1.Decision.RevisionsEntry
+	(*ToolCall)(nil),              // 10: errand.v1.ToolCall
+	(*FileChange)(nil),            // 11: errand.v1.FileChange
+	(*FileVersion)(nil),           // 12: errand.v1.FileVersion
+	(*Proposal)(nil),              // 13: errand.v1.Proposal
+	(*Catalog)(nil),               // 14: errand.v1.Catalog
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_errand_v1_toolhost_proto_depIdxs = []int32{
-	8,  // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
-	9,  // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
-	10, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
+	10, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
+	11, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
+	12, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
 	2,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
 	3,  // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
 	4,  // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
@@ -724,15 +827,16 @@ var file_errand_v1_toolhost_proto_depIdxs = []int32{
 	4,  // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
 	4,  // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
 	5,  // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
-	9,  // 10: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
-	11, // 11: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
-	12, // 12: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
-	13, // 13: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	11, // 10: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
+	9,  // 11: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
+	13, // 12: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
+	14, // 13: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
+	15, // 14: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_toolhost_proto_init() }
@@ -758,7 +862,7 @@ func file_errand_v1_toolhost_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_toolhost_proto_rawDesc), len(file_errand_v1_toolhost_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
