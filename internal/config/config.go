@@ -22,35 +22,6 @@ type Policy struct {
 	Checks map[string]Check `toml:"checks"`
 }
 
-// The values of Endpoint.API.
-const (
-	APIChat      = "chat"
-	APIResponses = "responses"
-)
-
-// Endpoint is an OpenAI-compatible server.
-type Endpoint struct {
-	BaseURL string `toml:"base_url"`
-	// APIKeyEnv names the variable that holds the key. Without it no key is sent.
-	APIKeyEnv string `toml:"api_key_env"`
-	// API overrides the default: Responses for OpenAI's own, otherwise Chat Completions.
-	API string `toml:"api"`
-	// MaxConcurrency bounds this process's calls in flight. Zero means one per agent that it can run.
-	MaxConcurrency int `toml:"max_concurrency"`
-}
-
-// Model is an alias. Prices are US dollars per million tokens.
-type Model struct {
-	ID               string   `toml:"id"`
-	Endpoint         string   `toml:"endpoint"`
-	ContextWindow    int      `toml:"context_window"`
-	MaxOutputTokens  int      `toml:"max_output_tokens"`
-	ReasoningEffort  string   `toml:"reasoning_effort"`
-	InputPrice       *float64 `toml:"input_price"`
-	CachedInputPrice *float64 `toml:"cached_input_price"`
-	OutputPrice      *float64 `toml:"output_price"`
-}
-
 // Web configures web_fetch and web_search.
 type Web struct {
 	// Enabled turns both tools off when false. Unset means on.

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"math"
 	"net/url"
 	"path"
@@ -24,32 +23,6 @@ func (d *document) validateFile(f *File) {
 	}
 	d.validateWeb(key{"web"}, f.Web)
 	d.validatePolicy(&f.Policy)
-}
-
-func (d *document) validateEndpoint(at key, e Endpoint) {
-	if !isWebAddress(e.BaseURL) {
-		d.report(at.child("base_url"), `must be an http or https address, such as "http://localhost:11434/v1"`)
-	}
-	if e.API != "" && e.API != APIChat && e.API != APIResponses {
-		d.report(at.child("api"), "must be %q or %q", APIChat, APIResponses)
-	}
-	d.validateKeyVariable(at.child("api_key_env"), e.APIKeyEnv)
-	d.validateAmount(at.child("max_concurrency"), float64(e.MaxConcurrency))
-}
-
-func (d *document) validateModel(at key, m Model, endpoints map[string]Endpoint) {
-	if _, ok := endpoints[m.Endpoint]; !ok && m.Endpoint != "" {
-		d.report(at.child("endpoint"), "must be the NAME of an [endpoints.NAME] table; this file has: %s",
-			cmp.Or(strings.Join(sortedKeys(endpoints), ", "), "none"))
-	}
-	d.validateAmount(at.child("context_window"), float64(m.ContextWindow))
-	d.validateAmount(at.child("max_output_tokens"), float64(m.MaxOutputTokens))
-	prices := map[string]*float64{"input_price": m.InputPrice, "cached_input_price": m.CachedInputPrice, "output_price": m.OutputPrice}
-	for _, name := range sortedKeys(prices) {
-		if price := prices[name]; price != nil {
-			d.validateAmount(at.child(name), *price)
-		}
-	}
 }
 
 func (d *document) validateWeb(at key, w Web) {

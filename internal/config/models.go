@@ -1,0 +1,61 @@
+package config
+
+import (
+	"cmp"
+	"strings"
+)
+
+// The values of Endpoint.API.
+const (
+	APIChat      = "chat"
+	APIResponses = "responses"
+)
+
+// Endpoint is an OpenAI-compatible server.
+type Endpoint struct {
+	BaseURL string `toml:"base_url"`
+	// APIKeyEnv names the variable that holds the key. Without it no key is sent.
+	APIKeyEnv string `toml:"api_key_env"`
+	// API overrides the default: Responses for OpenAI's own, otherwise Chat Completions.
+	API string `toml:"api"`
+	// MaxConcurrency bounds this process's calls in flight. Zero means one per agent that it can run.
+	MaxConcurrency int `toml:"max_concurrency"`
+}
+
+// Model is an alias. Prices are US dollars per million tokens.
+type Model struct {
+	ID               string   `toml:"id"`
+	Endpoint         string   `toml:"endpoint"`
+	ContextWindow    int      `toml:"context_window"`
+	MaxOutputTokens  int      `toml:"max_output_tokens"`
+	ReasoningEffort  string   `toml:"reasoning_effort"`
+	InputPrice       *float64 `toml:"input_price"`
+	CachedInputPrice *float64 `toml:"cached_input_price"`
+	OutputPrice      *float64 `toml:"output_price"`
+}
+
+func (d *document) validateEndpoint(at key, e Endpoint) {
+	if !isWebAddress(e.BaseURL) {
+		d.report(at.child("base_url"), `must be an http or https address, such as "http://localhost:11434/v1"`)
+	}
+	if e.API != "" && e.API != APIChat && e.API != APIResponses {
+		d.report(at.child("api"), "must be %q or %q", APIChat, APIResponses)
+	}
+	d.validateKeyVariable(at.child("api_key_env"), e.APIKeyEnv)
+	d.validateAmount(at.child("max_concurrency"), float64(e.MaxConcurrency))
+}
+
+func (d *document) validateModel(at key, m Model, endpoints map[string]Endpoint) {
+	if _, ok := endpoints[m.Endpoint]; !ok && m.Endpoint != "" {
+		d.report(at.child("endpoint"), "must be the NAME of an [endpoints.NAME] table; this file has: %s",
+			cmp.Or(strings.Join(sortedKeys(endpoints), ", "), "none"))
+	}
+	d.validateAmount(at.child("context_window"), float64(m.ContextWindow))
+	d.validateAmount(at.child("max_output_tokens"), float64(m.MaxOutputTokens))
+	prices := map[string]*float64{"input_price": m.InputPrice, "cached_input_price": m.CachedInputPrice, "output_price": m.OutputPrice}
+	for _, name := range sortedKeys(prices) {
+		if price := prices[name]; price != nil {
+			d.validateAmount(at.child(name), *price)
+		}
+	}
+}
