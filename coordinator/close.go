@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/agent/loop"
+
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/report"
@@ -35,6 +37,7 @@ func (t *task) close(ctx context.Context, failure error) error {
 	} else if err != nil {
 		return err
 	}
+	halted := t.mailbox.Halt.Reason()
 	if err := t.conclude(ctx); err != nil {
 		return err
 	}
@@ -47,6 +50,9 @@ func (t *task) close(ctx context.Context, failure error) error {
 		outcome, cause = pb.Outcome_OUTCOME_PARTIAL, ""
 	}
 	closing := read(t, func(fold *taskstate.Fold) *pb.Report { return report.Closing(fold, outcome, cause) })
+	if closing.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED && loop.StopsAtOnce(halted) && slices.ContainsFunc(closing.GetProposals(), taskstate.Waiting) {
+		closing.Outcome = outcome // the run delivered, but the task was cut short before its change was checked or written
+	}
 	closing.Workspace, closing.Prompt = t.request.GetWorkspace(), t.request.GetPrompt()
 	event := &pb.Event{Kind: &pb.Event_TaskClosed{TaskClosed: closing}}
 	// A command leaves the moment that it sees this event. Waiting for the server's word lets the job be acked.
@@ -65,7 +71,7 @@ func (t *task) handOverDrafts(ctx context.Context) (lost error) {
 	// Every run has finished, so none of them changes any more.
 	own := t.fold.Own
 	for _, run := range append(read(t, (*taskstate.Fold).SubAgents), own) {
-		if len(run.Draft()) == 0 || read(t, func(*taskstate.Fold) bool { return run.Heard() }) {
+		if len(run.Draft) == 0 || read(t, func(*taskstate.Fold) bool { return run.Heard() }) {
 			continue
 		}
 		response, err := t.propose(ctx, run)
@@ -75,8 +81,9 @@ func (t *task) handOverDrafts(ctx context.Context) (lost error) {
 		if refusal := response.GetRefusal(); refusal != "" {
 			lost = fmt.Errorf("%w: %s", errNotProposed, refusal)
 		}
-		if own.Started == nil && run.Outcome() == pb.Outcome_OUTCOME_DELIVERED && !t.request.GetCallerReviews() {
-			if err := t.accept(ctx, response.GetProposals()); err != nil {
+		delivered := proposedIDs(response.GetProposals())
+		if own.Started == nil && run.Outcome() == pb.Outcome_OUTCOME_DELIVERED && !t.request.GetCallerReviews() && len(delivered) > 0 {
+			if err := t.accept(ctx, &pb.Decision{Proposals: delivered, Hold: loop.StopsAtOnce(t.mailbox.Halt.Reason())}); err != nil {
 				return err
 			}
 		}
@@ -104,37 +111,4 @@ func anyProposed(fold *taskstate.Fold) bool {
 	return slices.ContainsFunc(fold.Proposals(), func(proposal *pb.Proposal) bool {
 		return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_PROPOSED
 	})
-}
-
-// propose turns a run's draft into proposals, and returns them as they now stand.
-func (t *task) propose(ctx context.Context, run *taskstate.RunState) (*pb.GateResponse, error) {
-	request := read(t, func(fold *taskstate.Fold) *pb.Propose {
-		request := &pb.Propose{Run: run.ID, Draft: run.Draft()}
-		if run == fold.Own {
-			request.Step = run.Steps
-		}
-		return request
-	})
-	if len(request.GetDraft()) == 0 {
-		return nil, nil
-	}
-	return t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Propose{Propose: request}})
-}
-
-// accept accepts together those of the proposals that still wait for it.
-func (t *task) accept(ctx context.Context, proposals []*pb.Proposal) error {
-	decision := new(pb.Decision)
-	for _, proposal := range proposals {
-		if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_PROPOSED {
-			decision.Proposals = append(decision.Proposals, proposal.GetId())
-		}
-	}
-	if len(decision.GetProposals()) == 0 {
-		return nil
-	}
-	response, err := t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Accept{Accept: decision}})
-	if refusal := response.GetRefusal(); refusal != "" { // they stay undecided, and so go to a person
-		return t.journal.Notify(ctx, &pb.Notice{Text: refusal})
-	}
-	return err
 }

@@ -5,6 +5,7 @@ package coordinator
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -24,7 +25,7 @@ func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
 		go prunePeriodically(ctx, host, retention)
 	}
 	host.Metrics.WatchQueues(host.Bus)
-	c := &coordinator{Host: host}
+	c := &coordinator{Host: host, tools: slices.Concat(delegationTools(), reviewTools())}
 	return host.Work(ctx, "coordinator", host.Bus.Tasks(), func(ctx context.Context, job bus.Delivery, log zerolog.Logger) error {
 		return newTask(c, job, log).carry(ctx)
 	})
@@ -32,4 +33,6 @@ func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
 
 type coordinator struct {
 	runner.Host
+	// tools are the lead's own.
+	tools []leadTool
 }

@@ -7,53 +7,75 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/errand/errand/internal/agent/runner"
+
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// delegate carries out one of the lead's own tools. A wrong call is a failed
-// result; an error means that the lead was interrupted.
-func (l *lead) delegate(ctx context.Context, call *pb.ToolCall, position int) (*pb.ToolResult, error) {
-	// The same for a replay of this call, and for no other call.
-	callID := ids.Run(l.fold.ID, l.state.Steps, position)
-	switch call.GetName() {
-	case tool.SpawnAgent:
-		return withArgs(call, func(args tool.SpawnArgs) (*pb.ToolResult, error) { return l.spawn(ctx, callID, args) })
-	case tool.MessageAgent:
-		return withArgs(call, func(args tool.MessageArgs) (*pb.ToolResult, error) { return l.message(ctx, callID, args) })
-	case tool.StopAgent:
-		return withArgs(call, func(args tool.StopArgs) (*pb.ToolResult, error) { return l.stopAgent(ctx, args) })
-	case tool.ReadProposal:
-		return withArgs(call, func(args tool.ReadProposalArgs) (*pb.ToolResult, error) { return l.readProposal(ctx, args) })
-	case tool.AcceptProposal:
-		return withArgs(call, func(args tool.AcceptArgs) (*pb.ToolResult, error) { return l.acceptProposal(ctx, args) })
-	case tool.RejectProposal:
-		return withArgs(call, func(args tool.RejectArgs) (*pb.ToolResult, error) { return l.rejectProposal(ctx, args) })
-	default:
-		return l.waitAgents(ctx)
+// The arguments of the lead's own tools.
+type (
+	spawnArgs struct {
+		Agent       string   `json:"agent" jsonschema:"name of the agent to start"`
+		Description string   `json:"description" jsonschema:"three to six words for the user"`
+		Prompt      string   `json:"prompt" jsonschema:"the whole brief; the sub-agent sees nothing else"`
+		Scope       []string `json:"scope,omitempty" jsonschema:"globs that its edits must stay within"`
+	}
+	messageArgs struct {
+		ID   string `json:"id" jsonschema:"the sub-agent's run id"`
+		Text string `json:"text" jsonschema:"what to tell it"`
+	}
+	stopArgs struct {
+		ID string `json:"id" jsonschema:"the sub-agent's run id"`
+	}
+)
+
+// leadTool is one of the lead's own tools. A wrong call is a failed result; an error means that the lead was interrupted.
+type leadTool = tool.Tool[leadCall]
+
+type leadCall struct {
+	*lead
+	runner.LeadCall
+}
+
+func directing[Args any](name, description string, handle func(leadCall, context.Context, Args) (*pb.ToolResult, error)) leadTool {
+	return tool.New(&pb.ToolSpec{Name: name, Description: description, Effect: pb.Effect_EFFECT_DIRECTS},
+		func(ctx context.Context, call leadCall, args Args) (*pb.ToolResult, error) {
+			return handle(call, ctx, args)
+		})
+}
+
+func delegationTools() []leadTool {
+	return []leadTool{
+		directing(tool.SpawnAgent, "Start a sub-agent and get its id at once. It works in parallel, on the files with your edits in place, and its result arrives later as a message. "+
+			"It sees only `prompt`, so state the goal, the files, what you already know and what to report. Start independent sub-agents in the same step.", leadCall.spawn),
+		directing(tool.WaitAgents, "Wait until the next sub-agent finishes. Use it when you have nothing else to do; its result follows as a message.", leadCall.wait),
+		directing(tool.MessageAgent, "Send a running sub-agent a correction or new information. It hears it before its next step.", leadCall.message),
+		directing(tool.StopAgent, "Stop a running sub-agent. Its edits so far still reach you as proposals.", leadCall.stopAgent),
 	}
 }
 
-func withArgs[Args any](call *pb.ToolCall, run func(Args) (*pb.ToolResult, error)) (*pb.ToolResult, error) {
-	args, err := tool.Decode[Args](call.GetArguments())
-	if err != nil {
-		return tool.Failure(err), nil
+// ownTools returns the tools that the coordinator carries out for this lead.
+func (l *lead) ownTools() (own []tool.Tool[runner.LeadCall]) {
+	for _, made := range l.tools {
+		own = append(own, tool.Tool[runner.LeadCall]{Spec: made.Spec, Handle: func(ctx context.Context, call runner.LeadCall, arguments string) (*pb.ToolResult, error) {
+			return made.Handle(ctx, leadCall{l, call}, arguments)
+		}})
 	}
-	return run(args)
+	return own
 }
 
-func (l *lead) spawn(ctx context.Context, id string, args tool.SpawnArgs) (*pb.ToolResult, error) {
+func (l leadCall) spawn(ctx context.Context, args spawnArgs) (*pb.ToolResult, error) {
 	catalog := read(l.task, func(fold *taskstate.Fold) *pb.Catalog { return fold.Opened.GetCatalog() })
 	agent, err := definitions.Find(catalog, args.Agent)
 	if err == nil {
-		err = l.maySpawn(id, agent, args)
+		err = l.maySpawn(l.ID, agent, args)
 	}
 	if err != nil {
 		return tool.Failure(err), nil
@@ -62,13 +84,18 @@ func (l *lead) spawn(ctx context.Context, id string, args tool.SpawnArgs) (*pb.T
 	if len(args.Scope) > 0 {
 		started.Instructions += "\n\nYou may change only files that match: " + strings.Join(args.Scope, ", ")
 	}
-	if err := l.startRun(ctx, id, started, args.Scope); err != nil {
+	if err := l.createRun(ctx, l.ID, started, args.Scope); err != nil {
 		return nil, err
 	}
-	return &pb.ToolResult{Output: fmt.Sprintf("Started %s (%s). Its result will arrive as a message.", id, agent.GetName())}, nil
+	if l.Drafting { // it must see that draft, which becomes proposals after this step
+		l.undispatched[l.ID] = started
+	} else {
+		err = l.dispatch(ctx, l.ID, started)
+	}
+	return &pb.ToolResult{Output: fmt.Sprintf("Started %s (%s). Its result will arrive as a message.", l.ID, agent.GetName())}, err
 }
 
-func (l *lead) maySpawn(id string, agent *pb.Agent, args tool.SpawnArgs) error {
+func (l *lead) maySpawn(id string, agent *pb.Agent, args spawnArgs) error {
 	limit := int(l.request.GetLimits().GetAgents())
 	full := read(l.task, func(fold *taskstate.Fold) bool {
 		return limit > 0 && len(fold.SubAgents()) >= limit && fold.SubAgent(id) == nil
@@ -89,16 +116,12 @@ func (l *lead) maySpawn(id string, agent *pb.Agent, args tool.SpawnArgs) error {
 	return nil
 }
 
-func (l *lead) waitAgents(ctx context.Context) (*pb.ToolResult, error) {
-	var waited bool
-	err := l.await(ctx, func(fold *taskstate.Fold) bool {
-		waited = l.hasNews(fold)
-		return waited || len(fold.Running()) == 0
-	})
-	if !waited {
-		return &pb.ToolResult{Output: "No sub-agent is running, and you have heard every result."}, err
+// wait only asks. The loop waits, once the step's other effects have been carried out.
+func (l leadCall) wait(context.Context, struct{}) (*pb.ToolResult, error) {
+	if read(l.task, func(fold *taskstate.Fold) bool { return len(fold.Running()) == 0 && !l.hasNews(fold) }) {
+		return &pb.ToolResult{Output: "No sub-agent is running, and you have heard every result."}, nil
 	}
-	return &pb.ToolResult{Waited: true, Output: fmt.Sprintf("A message follows. Sub-agents still running: %d.", len(read(l.task, (*taskstate.Fold).Running)))}, nil
+	return &pb.ToolResult{Waited: true, Output: "A message follows."}, nil
 }
 
 // unfinished says why the lead cannot reach a sub-agent, if it cannot.
@@ -114,18 +137,18 @@ func (l *lead) unfinished(id string) error {
 	})
 }
 
-func (l *lead) message(ctx context.Context, key string, args tool.MessageArgs) (*pb.ToolResult, error) {
+func (l leadCall) message(ctx context.Context, args messageArgs) (*pb.ToolResult, error) {
 	if strings.TrimSpace(args.Text) == "" {
 		return tool.Failure(tool.Missing("text")), nil
 	}
 	if err := l.unfinished(args.ID); err != nil {
 		return tool.Failure(err), nil
 	}
-	err := l.Bus.Post(ctx, bus.Inbox(l.fold.ID, args.ID), &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: args.Text, Key: key}}})
+	err := l.Bus.Post(ctx, bus.Inbox(l.fold.ID, args.ID), &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: args.Text, Key: l.ID}}})
 	return &pb.ToolResult{Output: "Sent. It hears this before its next step."}, err
 }
 
-func (l *lead) stopAgent(ctx context.Context, args tool.StopArgs) (*pb.ToolResult, error) {
+func (l leadCall) stopAgent(ctx context.Context, args stopArgs) (*pb.ToolResult, error) {
 	if err := l.unfinished(args.ID); err != nil {
 		return tool.Failure(err), nil
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/errand/errand/internal/agent/tool"
+
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -49,7 +51,9 @@ func withDefaults(request *pb.Task) *pb.Task {
 func (t *task) open(ctx context.Context, lead *lead) error {
 	// A recovered task cannot know which jobs got out, and a resumed one has new queues.
 	for _, run := range read(t, (*taskstate.Fold).Running) {
-		if err := t.dispatch(ctx, run.ID, run.Started.GetPool()); err != nil {
+		if lead.state.Started != nil && read(t, func(*taskstate.Fold) bool { return run.Claims.Latest == nil }) {
+			lead.undispatched[run.ID] = run.Started // it may have to see the lead's draft
+		} else if err := t.dispatch(ctx, run.ID, run.Started); err != nil {
 			return err
 		}
 	}
@@ -69,7 +73,11 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 		return err
 	}
 	if !started.GetLead() {
-		return t.startRun(ctx, ids.Run(t.fold.ID, 0, 0), started, nil)
+		only := ids.Run(t.fold.ID, 0, 0)
+		if err := t.createRun(ctx, only, started, nil); err != nil {
+			return err
+		}
+		return t.dispatch(ctx, only, started)
 	}
 	if err := t.grant(ctx, t.fold.Own.ID, started, nil); err != nil {
 		return err
@@ -95,7 +103,8 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	}
 	catalog := cmp.Or(response.GetCatalog(), new(pb.Catalog))
 	if agent, err := definitions.Find(catalog, t.request.GetAgent()); err == nil && agent.GetName() != definitions.Lead {
-		catalog.Agents = []*pb.Agent{agent} // a batch need not store every agent with every task
+		catalog.Agents = []*pb.Agent{agent} // a batch need not store every agent and tool with every task
+		catalog.Tools = slices.DeleteFunc(catalog.Tools, func(spec *pb.ToolSpec) bool { return !slices.Contains(agent.GetTools(), spec.GetName()) })
 	}
 	opened := &pb.TaskOpened{Task: t.request, Catalog: catalog}
 	if err := t.journal.Append(ctx, &pb.Event{Kind: &pb.Event_TaskOpened{TaskOpened: opened}}); err != nil {
@@ -113,10 +122,15 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 	started := &pb.RunStarted{
 		Agent: agent.GetName(), Lead: agent.GetName() == definitions.Lead, Description: report.Label(description),
 		Workspace: request.GetWorkspace(), Pool: cmp.Or(agent.GetPool(), request.GetPool()),
-		Instructions: definitions.Instructions(catalog, agent), Prompt: prompt,
+		Instructions: definitions.Instructions(catalog, agent, request.GetAllow()), Prompt: prompt, Features: request.GetFeatures(),
 		Tools: agent.GetTools(), Checks: catalog.GetChecks(), Expects: agent.GetExpects(),
 		Model:    &pb.ModelRequest{Name: request.GetModel(), ContextWindow: request.GetContextWindow(), IdleTimeout: request.GetIdleTimeout()},
 		MaxSteps: cmp.Or(agent.GetMaxSteps(), loop.NoLimit), MaxTokens: request.GetLimits().GetTokens(),
+	}
+	if offered := catalog.GetTools(); len(offered) > 0 { // a toolhost of the first release lists none
+		started.ToolSpecs = slices.DeleteFunc(slices.Concat(offered, tool.Specs(t.tools)), func(spec *pb.ToolSpec) bool {
+			return !slices.Contains(agent.GetTools(), spec.GetName())
+		})
 	}
 	if agent.GetForeign() {
 		started.Model.Hint = agent.GetModel()
@@ -134,14 +148,11 @@ func (t *task) grant(ctx context.Context, run string, started *pb.RunStarted, sc
 	return t.create(ctx, bus.Grant(t.fold.ID, run), &pb.Event{Kind: &pb.Event_Grant{Grant: grant}})
 }
 
-func (t *task) startRun(ctx context.Context, run string, started *pb.RunStarted, scope []string) error {
+func (t *task) createRun(ctx context.Context, run string, started *pb.RunStarted, scope []string) error {
 	if err := t.grant(ctx, run, started, scope); err != nil {
 		return err
 	}
-	if err := t.create(ctx, bus.RunJournal(t.fold.ID, run), &pb.Event{Kind: &pb.Event_RunStarted{RunStarted: started}}); err != nil {
-		return err
-	}
-	return t.dispatch(ctx, run, started.GetPool())
+	return t.create(ctx, bus.RunJournal(t.fold.ID, run), &pb.Event{Kind: &pb.Event_RunStarted{RunStarted: started}})
 }
 
 // create stores a subject's first event unless it has one, and folds in whichever it then has.
@@ -155,8 +166,8 @@ func (t *task) create(ctx context.Context, subject bus.Subject, event *pb.Event)
 	return err
 }
 
-func (t *task) dispatch(ctx context.Context, run, pool string) error {
-	return t.Bus.Dispatch(ctx, pool, t.Lease, &pb.Job{Task: t.fold.ID, Run: run, Epoch: t.job.GetEpoch()})
+func (t *task) dispatch(ctx context.Context, run string, started *pb.RunStarted) error {
+	return t.Bus.Dispatch(ctx, started.GetPool(), t.Lease, &pb.Job{Task: t.fold.ID, Run: run, Epoch: t.job.GetEpoch(), Features: started.GetFeatures()})
 }
 
 // earlierHistory copies the history of the task that this one follows up, which may then be pruned.

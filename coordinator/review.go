@@ -4,110 +4,74 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
-	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/agent/tool"
-	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-const (
-	// checkTailBytes is how much of a failed check's output goes with a proposal's news.
-	checkTailBytes = 4000
-	// minPageBytes has room for the longest line of a diff.
-	minPageBytes = 2 * tool.MaxLineRunes
+// The arguments of the lead's tools for proposals.
+type (
+	readArgs struct {
+		ID     string `json:"id" jsonschema:"a proposal's id, or a sub-agent's run id for its next unread diffs"`
+		Offset int    `json:"offset,omitempty" jsonschema:"first line of the diff to return; defaults to 1"`
+	}
+	acceptArgs struct {
+		ID string `json:"id" jsonschema:"a proposal's id, or a sub-agent's run id for all its undecided proposals"`
+	}
+	rejectArgs struct {
+		acceptArgs
+		Reason string `json:"reason" jsonschema:"what is wrong with it, for the user"`
+	}
 )
 
-// pageBytes keeps a page small enough to outlast a compaction, after which the lead would have to start the diff again.
-func (l *lead) pageBytes() int {
-	return min(tool.MaxBytes, max(minPageBytes, loop.Portion(int(l.window))))
+func reviewTools() []leadTool {
+	return []leadTool{
+		directing(tool.ReadProposal, "Read a proposal's state and diff. Long diffs come in pages: use `offset` for the rest.", leadCall.readProposal),
+		directing(tool.AcceptProposal, "Accept a proposal, or all of a sub-agent's at once. You must have been shown the whole diff of each file that a model typed; "+
+			"for one that a command wrote, its summary is enough. You and later sub-agents then see the change. It is written once the required checks pass, or waits for the user's approval.", leadCall.acceptProposal),
+		directing(tool.RejectProposal, "Reject a proposal, or all of a sub-agent's that you have not accepted. Also dismisses one that is in conflict. Nothing is written.", leadCall.rejectProposal),
+	}
 }
 
-// present tells the lead where proposals stand, with the diff of each that it
-// has yet to review, as far as the output caps allow.
-func (l *lead) present(ctx context.Context, proposals []*pb.Proposal) (string, []*pb.ProposalNews, error) {
-	var told strings.Builder
-	var all []*pb.ProposalNews
-	checked := map[string]bool{}
-	for _, proposal := range proposals {
-		news := &pb.ProposalNews{Id: proposal.GetId(), Revision: proposal.GetRevision()}
-		all = append(all, news)
-		told.WriteString(report.Standing(proposal) + "\n")
-		for _, check := range proposal.GetChecks() {
-			if taskstate.Failed(check) && !checked[check.GetId()] {
-				checked[check.GetId()] = true
-				fmt.Fprintf(&told, "Check %s printed:\n%s\n", check.GetName(), text.Tail(check.GetOutput(), checkTailBytes))
-			}
-		}
-		if toReview(proposal) && !l.told[proposal.GetId()].GetShownWhole() {
-			page, err := l.diffPage(ctx, news, 1, l.pageBytes()-told.Len())
-			if err != nil {
-				return "", nil, err
-			}
-			told.WriteString(page + "\n")
-		}
+// named returns the proposal with an id and the other half of its move, or a run's proposals that qualify.
+func (l *lead) named(id string, qualifies func(*pb.Proposal) bool) (proposals []*pb.Proposal, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch proposal := l.fold.Proposal(id); {
+	case proposal != nil && l.fold.Proposal(proposal.GetPartner()) != nil:
+		return []*pb.Proposal{proposal, l.fold.Proposal(proposal.GetPartner())}, nil
+	case proposal != nil:
+		return []*pb.Proposal{proposal}, nil
+	case l.fold.SubAgent(id) == nil:
+		return nil, fmt.Errorf("this task has no proposal or sub-agent %q", id)
+	case !l.fold.SubAgent(id).Heard():
+		return nil, fmt.Errorf("you have not heard the result of %s yet; call wait_agents", id)
 	}
-	return strings.TrimSpace(told.String()), all, nil
+	proposals = slices.DeleteFunc(l.fold.Proposals(), func(proposal *pb.Proposal) bool { return proposal.GetRun() != id || !qualifies(proposal) })
+	if len(proposals) == 0 {
+		return nil, fmt.Errorf("%s has no proposal left for that", id)
+	}
+	return proposals, nil
 }
 
-// diffPage returns a diff from a line on, within room bytes, and notes in news how much has now been shown.
-func (l *lead) diffPage(ctx context.Context, news *pb.ProposalNews, from, room int) (string, error) {
-	// Read from its own subject, which only a toolhost can write, since this is what acceptance rests on.
-	event, err := l.Bus.Last(ctx, bus.Proposal(l.fold.ID, news.GetId()))
-	if err != nil {
-		return "", err
-	}
-	diff, err := patch.Of(ctx, l.Bus, event.GetProposal())
-	if errors.Is(err, bus.ErrDamaged) {
-		return "[Its diff cannot be read: " + err.Error() + "]", nil
-	} else if err != nil {
-		return "", err
-	}
-	lines := foldedLines(strings.ToValidUTF8(string(diff), "\uFFFD"))
-	var page strings.Builder
-	start := min(max(0, from-1), len(lines))
-	end := start
-	for ; end < len(lines) && end-start < tool.MaxLines && page.Len()+len(lines[end]) <= room; end++ {
-		page.WriteString(lines[end])
-	}
-	if start <= int(l.told[news.GetId()].GetShownLines()) {
-		news.ShownLines, news.ShownWhole = int32(end), end == len(lines)
-	}
-	if end < len(lines) {
-		fmt.Fprintf(&page, "[%d of %d lines remain. Read them with read_proposal, offset %d, before you accept.]\n", len(lines)-end, len(lines), end+1)
-	}
-	return page.String(), nil
-}
-
-// foldedLines splits long lines instead of cutting them: the lead must be able to see every byte.
-func foldedLines(diff string) (lines []string) {
-	for line := range strings.Lines(diff) {
-		for len(line) > tool.MaxLineRunes+1 {
-			rest := text.Tail(line, len(line)-tool.MaxLineRunes)
-			lines, line = append(lines, line[:len(line)-len(rest)]+" [line continues]\n"), rest
-		}
-		lines = append(lines, line)
-	}
-	return lines
-}
-
-func (l *lead) proposal(id string) (*pb.Proposal, error) {
-	proposal := read(l.task, func(fold *taskstate.Fold) *pb.Proposal { return fold.Proposal(id) })
-	if proposal == nil {
-		return nil, fmt.Errorf("this task has no proposal %q", id)
-	}
-	return proposal, nil
-}
-
-func (l *lead) readProposal(ctx context.Context, args tool.ReadProposalArgs) (*pb.ToolResult, error) {
-	proposal, err := l.proposal(args.ID)
+func (l leadCall) readProposal(ctx context.Context, args readArgs) (*pb.ToolResult, error) {
+	proposals, err := l.named(args.ID, func(proposal *pb.Proposal) bool {
+		return toReview(proposal) && !l.told[proposal.GetId()].GetShownWhole()
+	})
 	if err != nil {
 		return tool.Failure(err), nil
+	}
+	proposal := proposals[0]
+	if proposal.GetId() != args.ID {
+		told, news, err := l.present(ctx, proposals)
+		return &pb.ToolResult{Output: told, Proposals: news}, err
+	}
+	if proposal.GetMovedTo() != "" { // the other half has the diff
+		proposal = proposals[len(proposals)-1]
 	}
 	standing := report.Standing(proposal) + "\n"
 	news := &pb.ProposalNews{Id: proposal.GetId(), Revision: proposal.GetRevision()}
@@ -115,22 +79,39 @@ func (l *lead) readProposal(ctx context.Context, args tool.ReadProposalArgs) (*p
 	return &pb.ToolResult{Output: standing + page, Proposals: []*pb.ProposalNews{news}}, err
 }
 
-func (l *lead) acceptProposal(ctx context.Context, args tool.AcceptArgs) (*pb.ToolResult, error) {
-	proposal, err := l.proposal(args.ID)
+func (l leadCall) acceptProposal(ctx context.Context, args acceptArgs) (*pb.ToolResult, error) {
+	proposals, err := l.named(args.ID, func(proposal *pb.Proposal) bool { return toReview(proposal) || taskstate.Waiting(proposal) })
 	if err != nil {
 		return tool.Failure(err), nil
 	}
-	if told := l.told[args.ID]; taskstate.Undecided(proposal) && !proposal.GetAccepted() && !told.GetShownWhole() {
-		return tool.Failure(fmt.Errorf("you have not seen all of its diff; call read_proposal with offset %d first", told.GetShownLines()+1)), nil
+	var unread []string
+	for _, proposal := range proposals {
+		if l.mustRead(proposal) && proposal.GetMovedTo() == "" {
+			unread = append(unread, fmt.Sprintf("%s (%s, from offset %d)", proposal.GetId(), proposal.GetPath(), l.told[proposal.GetId()].GetShownLines()+1))
+		}
 	}
-	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Accept{Accept: &pb.Decision{Proposals: []string{args.ID}}}})
+	if len(unread) > 0 {
+		return tool.Failure(fmt.Errorf("nothing was accepted: you have not seen all of the diff. First call read_proposal for %s", text.List(unread, 10))), nil
+	}
+	// Settle releases them after the step, with whatever else it accepts.
+	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Accept{Accept: &pb.Decision{Proposals: idsOf(proposals), Hold: true}}})
 }
 
-func (l *lead) rejectProposal(ctx context.Context, args tool.RejectArgs) (*pb.ToolResult, error) {
-	if _, err := l.proposal(args.ID); err != nil {
+func (l leadCall) rejectProposal(ctx context.Context, args rejectArgs) (*pb.ToolResult, error) {
+	proposals, err := l.named(args.ID, func(proposal *pb.Proposal) bool {
+		return (taskstate.Undecided(proposal) && !taskstate.Waiting(proposal)) || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED
+	})
+	if err != nil {
 		return tool.Failure(err), nil
 	}
-	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Reject{Reject: &pb.Decision{Proposals: []string{args.ID}, Reason: args.Reason}}})
+	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Reject{Reject: &pb.Decision{Proposals: idsOf(proposals), Reason: args.Reason}}})
+}
+
+func idsOf(proposals []*pb.Proposal) (ids []string) {
+	for _, proposal := range proposals {
+		ids = append(ids, proposal.GetId())
+	}
+	return ids
 }
 
 func (l *lead) decide(ctx context.Context, request *pb.GateRequest) (*pb.ToolResult, error) {

@@ -39,11 +39,15 @@ func (t *task) supervise(ctx context.Context) error {
 	look, alarm := time.NewTicker(patience), time.NewTimer(limit)
 	defer look.Stop()
 	for lookNow := false; ; {
-		if limit > 0 && left <= 0 {
+		if limit > 0 && left <= 0 && !loop.StopsAtOnce(t.mailbox.Halt.Reason()) {
+			// Through the log, where the toolhost sees it too and ends the task's checks.
+			if err := t.stop(ctx, t.fold.Own.ID, pb.StopReason_STOP_REASON_TIME_LIMIT); err != nil {
+				return err
+			}
 			t.mailbox.Halt.Request(pb.StopReason_STOP_REASON_TIME_LIMIT)
 		}
 		t.mu.Lock()
-		changed, paused, reason, runs := t.changed, t.forPerson, cmp.Or(t.mailbox.Halt.Reason(), t.ending), s.sight()
+		changed, paused, reason, runs := t.changed, t.awaitsPerson, cmp.Or(t.mailbox.Halt.Reason(), t.ending), s.sight()
 		t.mu.Unlock()
 		alarm.Stop()
 		if left > 0 && !paused {
@@ -131,7 +135,7 @@ func (s supervisor) explainWait(ctx context.Context, run sighting) error {
 	if run.waiting != "" || (run.held && (!looked || previous != run.last)) {
 		return nil
 	}
-	staffed, err := s.Bus.StaffedLately(ctx, s.Bus.Pool(run.pool))
+	staffed, err := s.Bus.StaffedLately(ctx, s.Bus.Pool(run.pool).For(s.request.GetFeatures()))
 	switch {
 	case err != nil, staffed && (run.held || !looked):
 		return err

@@ -33,8 +33,8 @@ type task struct {
 	changed chan struct{}
 	// ending is the reason that runs are given once the lead has finished.
 	ending pb.StopReason
-	// forPerson stops the clock.
-	forPerson bool
+	// awaitsPerson holds while the task waits for an approval. That time does not count against its limit.
+	awaitsPerson bool
 }
 
 func newTask(c *coordinator, job bus.Delivery, log zerolog.Logger) *task {
@@ -90,11 +90,11 @@ func (t *task) carry(holding context.Context) (err error) {
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if errors.Is(err, loop.ErrDrained) {
+	if runner.HandsOver(err) {
 		fail(nil)
 		helpers.Wait() // so that the handover is the last word
 	}
-	return t.journal.Settle(holding, err)
+	return t.journal.Release(holding, err)
 }
 
 // advance opens the task, sees its runs to their end, and closes it.
@@ -185,7 +185,7 @@ func (t *task) await(ctx context.Context, holds func(*taskstate.Fold) bool) erro
 
 // needsPerson reports whether the task must not end yet, because someone is watching who has yet to decide.
 func (t *task) needsPerson(fold *taskstate.Fold) bool {
-	return t.request.GetAttended() && !fold.Unattended && fold.Own.Stop == 0 && slices.ContainsFunc(fold.Proposals(), taskstate.AwaitsApproval)
+	return t.request.GetAttended() && !fold.Unattended && fold.Own.Stop != pb.StopReason_STOP_REASON_STOPPED && slices.ContainsFunc(fold.Proposals(), taskstate.AwaitsApproval)
 }
 
 // awaitPerson stops the clock until the person has decided on everything, or until other holds.
@@ -193,8 +193,8 @@ func (t *task) awaitPerson(ctx context.Context, other func(*taskstate.Fold) bool
 	if !read(t, t.needsPerson) {
 		return nil
 	}
-	t.update(func() { t.forPerson = true })
-	defer t.update(func() { t.forPerson = false })
+	t.update(func() { t.awaitsPerson = true })
+	defer t.update(func() { t.awaitsPerson = false })
 	if err := t.journal.Notify(ctx, &pb.Notice{Text: "waiting for approval", Waiting: true, ForPerson: true}); err != nil {
 		return err
 	}
@@ -207,12 +207,17 @@ func (t *task) gate(ctx context.Context, request *pb.GateRequest) (*pb.GateRespo
 	request.Task, request.Writer = t.fold.ID, t.journal.Writer()
 	response, err := t.journal.Toolhost(ctx, t.request.GetWorkspace()).Gate(ctx, request)
 	switch {
-	case errors.Is(err, bus.ErrRefused):
+	case errors.Is(err, bus.ErrToolhost):
 		return &pb.GateResponse{Refusal: err.Error()}, t.journal.Notify(ctx, &pb.Notice{Text: err.Error()})
 	case err != nil:
 		return nil, fmt.Errorf("ask the toolhost: %w", err)
 	case response.GetFenced():
 		return nil, bus.ErrFenced
+	}
+	if notice := response.GetNotice(); notice != "" {
+		if err := t.journal.Notify(ctx, &pb.Notice{Text: notice}); err != nil {
+			return nil, err
+		}
 	}
 	if proposals := response.GetProposals(); len(proposals) > 0 {
 		t.update(func() {

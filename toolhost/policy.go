@@ -5,17 +5,14 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/errand/errand/internal/agent/definitions"
-	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -27,6 +24,8 @@ type policy struct {
 	broken error
 	// files refuses what the policy denies.
 	files *workspace.Workspace
+	// tools are those on offer under these settings.
+	tools func() []tools.Tool
 	// These two are read only when a proposal is about to be written.
 	alwaysAllowed, linkedInstructions func() []string
 }
@@ -36,6 +35,7 @@ func (h *host) loadPolicy() *policy {
 	p := &policy{broken: err}
 	p.Policy, p.warnings = config.Combine(h.User.Policy, own)
 	p.files = h.files.Denying(p.Deny)
+	p.tools = sync.OnceValue(func() []tools.Tool { return h.offer(p) })
 	p.linkedInstructions = sync.OnceValue(h.linkedInstructions)
 	p.alwaysAllowed = sync.OnceValue(func() []string {
 		paths, _ := config.AllowedPaths(h.files.Dir(), h.StateDir).Load() // unread, they need a person
@@ -44,48 +44,36 @@ func (h *host) loadPolicy() *policy {
 	return p
 }
 
-func (h *host) catalog(p *policy) *pb.Catalog {
-	available := slices.Concat(tool.Readers, tool.Editors, h.web.Tools())
-	if len(p.Checks) > 0 {
-		available = append(available, tool.RunCheck)
+func (p *policy) tool(name string) (tools.Tool, bool) {
+	at := slices.IndexFunc(p.tools(), func(offered tools.Tool) bool { return offered.Spec.GetName() == name })
+	if at < 0 {
+		return tools.Tool{}, false
 	}
-	sources := definitions.Sources{Workspace: p.files.FS(), Available: available, Readable: func(name string) bool {
-		_, err := p.files.Resolve(name)
-		return err == nil
-	}}
-	if h.UserDir != "" {
-		sources.UserDir = filepath.Join(h.UserDir, "agents")
-	}
-	catalog := definitions.Load(sources)
-	catalog.Checks, catalog.Warnings = slices.Sorted(maps.Keys(p.Checks)), append(catalog.Warnings, p.warnings...)
-	return catalog
+	return p.tools()[at], true
 }
 
-// permit says why a grant does not cover a change, if it does not.
-func (p *policy) permit(grant *pb.Grant, change *pb.FileChange) error {
-	needs := []string{tool.EditFile, tool.WriteFile}
-	switch {
-	case change.GetHash() == "":
-		needs = []string{tool.DeleteFile}
-	case change.GetBase() == "":
-		needs = []string{tool.WriteFile}
+// permit says why a grant does not cover a change, if it does not. The draft is the one that it is part of.
+func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, draft map[string]*pb.FileChange) error {
+	makes := func(name string) bool {
+		granted, _ := p.tool(name)
+		return granted.Makes != nil && granted.Makes(grant, change)
 	}
-	if !slices.ContainsFunc(needs, func(tool string) bool { return slices.Contains(grant.GetTools(), tool) }) {
-		return fmt.Errorf("the run was not granted %s", needs[0])
+	if !slices.ContainsFunc(grant.GetTools(), makes) {
+		return fmt.Errorf("the run was not granted a tool that makes this change to %s", change.GetPath())
 	}
-	if resolved, err := p.files.Resolve(change.GetPath()); err != nil {
+	// A link that the draft replaces with a folder no longer leads anywhere.
+	view := workspace.View{Workspace: p.files, Overlay: workspace.Overlay{}}
+	for dir := path.Dir(change.GetPath()); dir != "." && dir != "/"; dir = path.Dir(dir) {
+		if draft[dir] != nil {
+			view.Overlay[dir] = workspace.Drafted{}
+		}
+	}
+	if located, err := view.Locate(change.GetPath()); err != nil {
 		return err
-	} else if resolved != change.GetPath() || resolved == "." {
+	} else if located != change.GetPath() || located == "." {
 		return fmt.Errorf("%s is not the file's own path", change.GetPath())
 	}
-	return inScope(grant, change.GetPath())
-}
-
-func inScope(grant *pb.Grant, file string) error {
-	if scope := grant.GetScope(); len(scope) > 0 && !matches(scope, file) {
-		return fmt.Errorf("%s is outside your scope (%s): leave it, and say in your answer what it needs", file, strings.Join(scope, ", "))
-	}
-	return nil
+	return tools.InScope(grant, change.GetPath())
 }
 
 // needsPerson says why a file is not written without asking, or is empty.
@@ -93,21 +81,14 @@ func (p *policy) needsPerson(grant *pb.Grant, file string) string {
 	within := func(target string) bool {
 		return target == "." || strings.HasPrefix(strings.ToLower(file)+"/", strings.ToLower(target)+"/")
 	}
+	above := func(target string) bool { return strings.HasPrefix(strings.ToLower(target), strings.ToLower(file)+"/") } // as a link, it would lead elsewhere
 	switch {
-	case definitions.Instructs(file) || slices.ContainsFunc(p.linkedInstructions(), within):
+	case definitions.Instructs(file) || slices.ContainsFunc(definitions.Watched(), above) || slices.ContainsFunc(p.linkedInstructions(), within):
 		return "it instructs agents, which always needs a person"
-	case matches(p.Allow, file), matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file):
+	case tools.Matches(p.Allow, file), tools.Matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file):
 		return ""
 	}
 	return "it is not on the allow-list"
-}
-
-// matches reports whether a glob covers a file, or names a folder that holds it.
-func matches(globs []string, file string) bool {
-	return slices.ContainsFunc(globs, func(glob string) bool {
-		glob = path.Clean(glob)
-		return doublestar.MatchUnvalidated(glob, file) || glob == "." || strings.HasPrefix(file, glob+"/")
-	})
 }
 
 // linkedInstructions returns where the files and folders that instruct agents really are.
@@ -131,14 +112,4 @@ func (h *host) linkedInstructions() []string {
 
 func (p *policy) requiredChecks() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.Checks)), func(name string) bool { return !p.Checks[name].Required })
-}
-
-func (h *host) allowAlways(approval *pb.Decision, proposals []*pb.Proposal) error {
-	var paths []string
-	for _, proposal := range proposals {
-		if slices.Contains(approval.GetProposals(), proposal.GetId()) {
-			paths = append(paths, proposal.GetPath())
-		}
-	}
-	return config.AllowedPaths(h.files.Dir(), h.StateDir).Add(paths)
 }

@@ -3,7 +3,7 @@
 // reviewed proposals reach the disk. It keeps nothing about a run that it cannot
 // read again from the log, so it can restart at any time.
 //
-// The errand command wires it up. Programs use client.Client.
+// A program starts one with [Serve], and may add tools of its own.
 package toolhost
 
 import (
@@ -11,16 +11,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
+
+	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/tools/commands"
 
 	"github.com/rs/zerolog"
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
-	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/sandbox"
-	"github.com/errand/errand/toolhost/internal/tools/web"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -38,17 +38,21 @@ type Config struct {
 	// Ready is called once the toolhost serves.
 	Ready func()
 	Log   zerolog.Logger
+	// Tools are offered beside errand's own.
+	Tools []Tool
+	// Shared is set for a cluster's toolhost, which has no shell unless the configuration asks for one.
+	Shared bool
 }
 
 type host struct {
 	Config
-	files   *workspace.Workspace
-	gate    *gate.Gate
-	web     *web.Client
-	sandbox *sandbox.Runner
-	grants  grants
-	// fileSlots bounds the memory that file tools take, at up to 16 MiB a call.
-	fileSlots chan struct{}
+	files    *workspace.Workspace
+	gate     *gate.Gate
+	commands *commands.Runner
+	// tools are those that do not depend on the workspace's settings.
+	tools  []tools.Tool
+	grants grants
+	drafts drafts
 }
 
 // Run serves the workspace until ctx ends.
@@ -67,49 +71,17 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer files.Close()
 	h := &host{
-		Config: config, files: files, fileSlots: make(chan struct{}, 8*runtime.GOMAXPROCS(0)),
-		sandbox: sandbox.New(sandbox.Options{Hidden: closed, Unsandboxed: config.User.UnsandboxedChecks, Getenv: config.Getenv}),
+		Config: config, files: files,
+		commands: &commands.Runner{Bus: config.Bus, Sandbox: sandbox.New(sandbox.Options{Hidden: closed, Unsandboxed: config.User.UnsandboxedChecks, Getenv: config.Getenv})},
 	}
-	if h.web, err = web.New(config.User.Web, config.Getenv); err != nil {
+	if h.tools, err = h.standingTools(); err != nil {
 		return err
 	}
-	if h.gate, err = gate.Open(ctx, config.Bus, config.Name, files, config.StateDir); err != nil {
+	if h.gate, err = gate.Open(ctx, config.Bus, config.Name, files, config.StateDir, func(notice string) { config.Log.Warn().Msg(notice) }); err != nil {
 		return err
 	}
 	machine, _ := os.Hostname() // without it, the folder alone tells toolhosts apart
 	return config.Bus.Serve(ctx, bus.Service{
 		Workspace: config.Name, Folder: machine + ":" + filepath.ToSlash(files.Dir()), Ready: config.Ready, Tool: h.call, Gate: h.decide,
 	})
-}
-
-func (h *host) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
-	policy := h.loadPolicy()
-	if policy.broken != nil && request.GetPropose() == nil && request.GetConclude() == nil { // those two only keep finished work
-		return &pb.GateResponse{Refusal: policy.broken.Error()}, nil
-	}
-	if request.GetDescribe() != nil {
-		return &pb.GateResponse{Catalog: h.catalog(policy)}, nil
-	}
-	task := request.GetTask()
-	rules := gate.Rules{
-		Files: policy.files, Permit: policy.permit, NeedsPerson: policy.needsPerson,
-		Grant: func(ctx context.Context, run string) (*pb.Grant, error) {
-			access, err := h.access(ctx, task, run)
-			return access.grant, err
-		},
-	}
-	if required := policy.requiredChecks(); len(required) > 0 {
-		rules.Check = func(ctx context.Context, proposals []*pb.Proposal) ([]*pb.Check, error) {
-			return h.checkProposals(ctx, policy, required, proposals)
-		}
-	}
-	response, err := h.gate.Decide(ctx, request, rules)
-	for _, proposal := range response.GetProposals() {
-		h.Log.Info().Str("task", task).Str("run", proposal.GetRun()).Str("proposal", proposal.GetId()).
-			Str("path", proposal.GetPath()).Stringer("state", proposal.GetState()).Msg("proposal")
-	}
-	if approval := request.GetApprove(); err == nil && approval.GetAlways() && response.GetRefusal() == "" {
-		err = h.allowAlways(approval, response.GetProposals())
-	}
-	return response, err
 }

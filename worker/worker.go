@@ -63,5 +63,8 @@ func (w worker) carry(ctx context.Context, job bus.Delivery, log zerolog.Logger)
 	go func() { fail(inbox.Run(running)) }()
 
 	run := runner.Assignment{Task: job.GetTask(), ID: job.GetRun(), State: &state, Journal: journal, Inbox: mailbox, Halt: mailbox.Halt}
-	return journal.Settle(ctx, w.Advance(running, run))
+	if err = w.Advance(running, run); err != nil && running.Err() != nil {
+		return context.Cause(running)
+	}
+	return journal.Release(ctx, err)
 }

@@ -1,12 +1,16 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -19,19 +23,52 @@ func (c *Client) Catalog(ctx context.Context, workspace string) (*pb.Catalog, er
 	return response.GetCatalog(), err
 }
 
-// Proposals lists a workspace's undecided proposals, oldest first. An empty workspace means every one.
+// Proposals lists a workspace's undecided proposals, oldest first, and those whose write has
+// begun and is not settled. An empty workspace means every one.
 func (c *Client) Proposals(ctx context.Context, workspace string) (*pb.ProposalList, error) {
 	proposals, err := c.proposals(ctx, bus.AllProposals)
-	return &pb.ProposalList{Proposals: slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool {
+	if err != nil {
+		return new(pb.ProposalList), err
+	}
+	proposals = slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool {
 		return !taskstate.Undecided(proposal) || !in(workspace, proposal.GetWorkspace())
-	})}, err
+	})
+	return &pb.ProposalList{Proposals: proposals}, c.markWriting(ctx, proposals)
+}
+
+// markWriting replaces each proposal that the gate has begun to write with a copy that says so.
+func (c *Client) markWriting(ctx context.Context, proposals []*pb.Proposal) error {
+	looked, writing := map[string]bool{}, map[string]bool{}
+	for i, proposal := range proposals {
+		if workspace := proposal.GetWorkspace(); !looked[workspace] && taskstate.Undecided(proposal) {
+			looked[workspace] = true
+			last, err := c.bus.Last(ctx, bus.Intents(workspace))
+			if err != nil {
+				return err
+			}
+			for _, meant := range last.GetIntent().GetProposals() {
+				writing[meant.GetId()] = applied.holds(meant)
+			}
+		}
+		if writing[proposal.GetId()] && taskstate.Undecided(proposal) {
+			proposals[i] = proto.CloneOf(proposal)
+			proposals[i].State = pb.ProposalState_PROPOSAL_STATE_WRITING
+			proposals[i].Reason = "its write has begun. If that was interrupted, the next approve, reject or undo here first finishes it or takes it back"
+		}
+	}
+	return nil
 }
 
 // Patches returns the diff of a proposal, or those of a run or a task, less the ones that others superseded.
+// A move is two proposals: the one for the new path has the diff of both.
 func (c *Client) Patches(ctx context.Context, id string) (*pb.PatchList, error) {
-	proposals, err := c.choose(ctx, id, func(proposal *pb.Proposal) bool {
+	id, _, _ = strings.Cut(id, revisionMark)
+	proposals, err := c.chooser().choose(ctx, id, func(proposal *pb.Proposal) bool {
 		return proposal.GetState() != pb.ProposalState_PROPOSAL_STATE_SUPERSEDED
 	})
+	if err == nil {
+		err = c.markWriting(ctx, proposals)
+	}
 	list := new(pb.PatchList)
 	for _, proposal := range proposals {
 		diff, err := patch.Of(ctx, c.bus, proposal)
@@ -43,9 +80,17 @@ func (c *Client) Patches(ctx context.Context, id string) (*pb.PatchList, error) 
 	return list, err
 }
 
+const revisionMark = "@"
+
+// Seen returns a proposal's id with its revision, such as "prop_…@3". A decision
+// on that is refused if the proposal, or a result of its checks, has changed since.
+func Seen(proposal *pb.Proposal) string {
+	return fmt.Sprint(proposal.GetId(), revisionMark, proposal.GetRevision())
+}
+
 // Approve writes proposals, as a person's decision. The id of a run or a task
 // means its undecided ones, and a task's files are written all or none. It returns
-// what it changed, also with [ErrRefused]: a merge to review, say.
+// what it changed, also with [ErrRefused]: a merge to review, say. See [Seen].
 func (c *Client) Approve(ctx context.Context, ids ...string) (*pb.ProposalList, error) {
 	return c.decide(ctx, ids, undecided, func(decision *pb.Decision) *pb.GateRequest {
 		return &pb.GateRequest{Operation: &pb.GateRequest_Approve{Approve: decision}}
@@ -108,8 +153,14 @@ var (
 func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility, request func(*pb.Decision) *pb.GateRequest) (*pb.ProposalList, error) {
 	var firsts []*pb.Proposal
 	byTask := map[string]*pb.Decision{}
-	for _, id := range ids {
-		proposals, err := c.choose(ctx, id, eligible.holds)
+	chooser := c.chooser()
+	for _, named := range ids {
+		id, revision, pinned := strings.Cut(named, revisionMark)
+		seen, err := strconv.ParseInt(revision, 10, 32)
+		if pinned && (err != nil || !strings.HasPrefix(id, "prop_")) {
+			return nil, errorf(ErrInvalid, "%s is no proposal with a revision; write one as prop_…@2", named)
+		}
+		proposals, err := chooser.choose(ctx, id, eligible.holds)
 		if err != nil {
 			return nil, err
 		}
@@ -122,10 +173,13 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 			case !eligible.holds(proposal):
 				return nil, errorf(ErrRefused, "%s", report.Standing(proposal))
 			case byTask[task] == nil:
-				firsts, byTask[task] = append(firsts, proposal), new(pb.Decision)
+				firsts, byTask[task] = append(firsts, proposal), &pb.Decision{Revisions: map[string]int32{}}
 			}
 			decision := byTask[task]
 			decision.Proposals = append(decision.Proposals, proposal.GetId())
+			if pinned && strings.HasPrefix(proposal.GetId(), id) {
+				decision.Revisions[proposal.GetId()] = int32(seen)
+			}
 			decision.DespiteChecks = decision.GetDespiteChecks() || slices.ContainsFunc(proposal.GetChecks(), taskstate.Failed)
 		}
 	}
@@ -134,7 +188,7 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 		asking := request(byTask[first.GetTask()])
 		asking.Task = first.GetTask()
 		response, err := c.gate(ctx, first.GetWorkspace(), asking)
-		changed.Proposals = append(changed.Proposals, response.GetProposals()...)
+		changed.Proposals, changed.Notice = append(changed.Proposals, response.GetProposals()...), cmp.Or(response.GetNotice(), changed.GetNotice())
 		if err != nil {
 			return changed, err
 		}
@@ -154,22 +208,46 @@ func (c *Client) gate(ctx context.Context, workspace string, request *pb.GateReq
 	return response, err
 }
 
-// choose returns the proposal with that id, or those of a run or a task that qualify.
-func (c *Client) choose(ctx context.Context, prefix string, qualifies func(*pb.Proposal) bool) ([]*pb.Proposal, error) {
-	task, id, err := c.locate(ctx, prefix)
+// chooser finds proposals by id. It reads each task once, however many of its proposals are named.
+type chooser struct {
+	*Client
+	tasks map[string]*taskstate.Fold
+}
+
+func (c *Client) chooser() chooser { return chooser{c, map[string]*taskstate.Fold{}} }
+
+// choose returns the proposal with that id and the other half of its move, or those of a run or a task that qualify.
+func (c chooser) choose(ctx context.Context, prefix string, qualifies func(*pb.Proposal) bool) ([]*pb.Proposal, error) {
+	fold, id, err := c.find(ctx, prefix)
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(id, ids.ProposalPrefix) {
-		return c.proposals(ctx, bus.Proposal(task, id))
+	if proposal := fold.Proposal(id); proposal != nil {
+		if partner := fold.Proposal(proposal.GetPartner()); partner != nil {
+			return []*pb.Proposal{proposal, partner}, nil
+		}
+		return []*pb.Proposal{proposal}, nil
 	}
-	proposals, err := c.proposals(ctx, bus.Proposals(task))
-	if err == nil && len(proposals) == 0 {
-		_, _, err = c.standing(ctx, task) // it may not exist
+	proposals := fold.Proposals()
+	if len(proposals) == 0 {
+		_, _, err = c.standing(ctx, fold.ID) // it may not exist
 	}
 	return slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool {
-		return (id != task && id != proposal.GetRun()) || !qualifies(proposal)
+		return (id != fold.ID && id != proposal.GetRun()) || !qualifies(proposal)
 	}), err
+}
+
+func (c chooser) find(ctx context.Context, prefix string) (*taskstate.Fold, string, error) {
+	for _, fold := range c.tasks {
+		if fold.Proposal(prefix) != nil {
+			return fold, prefix, nil
+		}
+	}
+	task, id, err := c.locate(ctx, prefix)
+	if err == nil && c.tasks[task] == nil {
+		c.tasks[task], err = taskstate.Read(ctx, c.bus, task, bus.Proposals(task))
+	}
+	return c.tasks[task], id, err
 }
 
 // proposals returns the latest state of each proposal on a subject, in the order made.

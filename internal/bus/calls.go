@@ -25,8 +25,8 @@ const (
 	noteFailed = "failed"
 )
 
-// ErrRefused wraps the toolhost's own word that it cannot serve a call.
-var ErrRefused = errors.New("the toolhost failed")
+// ErrToolhost means that the call arrived and the toolhost answered with an error, so repeating it will not help.
+var ErrToolhost = errors.New("the toolhost could not carry out the call")
 
 var errUnserved = fmt.Errorf("%w: no toolhost", errAgain)
 
@@ -83,7 +83,7 @@ func (t Toolhost) call(ctx context.Context, prefix, task string, request, respon
 		return err
 	}
 	if reply.Header.Get(noteHeader) == noteFailed {
-		return fmt.Errorf("%w: %s", ErrRefused, reply.Data)
+		return fmt.Errorf("%w: %s", ErrToolhost, reply.Data)
 	}
 	return t.Bus.unpack(ctx, reply.Header, reply.Data, response)
 }

@@ -39,6 +39,26 @@ func (b *Bus) Pool(name string) Queue { return Queue{runJobs, b.route(name)} }
 // Private reports whether only one command ever serves the queue.
 func (q Queue) Private() bool { return strings.HasPrefix(q.name, privatePrefix) }
 
+// needsSuffix cannot be part of a pool's name.
+const needsSuffix = "+needs"
+
+// needy is the twin of a queue for jobs that need features. The first release's processes
+// cannot read such a list, and do not know the twin. A private queue has no such processes.
+func (q Queue) needy() Queue {
+	if q.Private() {
+		return q
+	}
+	return Queue{q.kind, q.name + needsSuffix}
+}
+
+// For returns where a job that needs these features waits.
+func (q Queue) For(features []string) Queue {
+	if len(features) == 0 {
+		return q
+	}
+	return q.needy()
+}
+
 func (q Queue) consumer() string { return q.kind + "-" + q.name }
 func (q Queue) subjects() string { return jobsPrefix + q.kind + "." + q.name + "." }
 
@@ -50,12 +70,12 @@ func (b *Bus) Submit(ctx context.Context, task *pb.Task, epoch int32) error {
 			return err
 		}
 	}
-	return b.enqueue(ctx, b.Tasks(), &pb.Job{Task: task.GetId(), Epoch: epoch, Request: task})
+	return b.enqueue(ctx, b.Tasks().For(task.GetFeatures()), &pb.Job{Task: task.GetId(), Epoch: epoch, Request: task, Features: task.GetFeatures()})
 }
 
 // Dispatch queues a run for a pool. The lease counts unless the pool's workers have set their own.
 func (b *Bus) Dispatch(ctx context.Context, pool string, lease time.Duration, job *pb.Job) error {
-	queue := b.Pool(pool)
+	queue := b.Pool(pool).For(job.GetFeatures())
 	if _, known := b.pools.Load(queue); !known && !queue.Private() {
 		if err := b.manage(ctx, func(ctx context.Context) error { return b.providePool(ctx, queue, lease) }); err != nil {
 			return fmt.Errorf("create pool %s: %w", pool, err)
@@ -167,7 +187,7 @@ func (b *Bus) Depths(ctx context.Context) (depths []Depth, err error) {
 	}
 	consumers := stream.ListConsumers(ctx)
 	for info := range consumers.Info() {
-		if !info.Config.MemoryStorage {
+		if unused := strings.HasSuffix(info.Name, needsSuffix) && info.Delivered.Consumer+info.NumPending == 0; !info.Config.MemoryStorage && !unused {
 			depths = append(depths, Depth{info.Name, int(info.NumPending), info.NumAckPending})
 		}
 	}

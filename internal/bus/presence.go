@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -33,17 +34,30 @@ func (b *Bus) Staffed(ctx context.Context, queue Queue) (bool, error) {
 	return b.ping(ctx, queue.pingSubject(), func(*pb.Presence) bool { return false })
 }
 
+// StaffedBeyond reports whether a process other than these answers for a queue.
+func (b *Bus) StaffedBeyond(ctx context.Context, queue Queue, processes []string) (answered bool, err error) {
+	if queue.Private() {
+		return false, nil
+	}
+	_, err = b.ping(ctx, queue.pingSubject(), func(*pb.Presence) bool { answered = true; return false }, processes...)
+	return answered, err
+}
+
 // Served reports whether any toolhost serves a workspace.
 func (b *Bus) Served(ctx context.Context, workspace string) (bool, error) {
 	return b.ping(ctx, b.toolhostPing(workspace), func(*pb.Presence) bool { return false })
 }
 
 // ping passes on answers until more returns false or a second is up, and reports whether anyone listens.
-func (b *Bus) ping(ctx context.Context, subject string, more func(*pb.Presence) bool) (listening bool, err error) {
+func (b *Bus) ping(ctx context.Context, subject string, more func(*pb.Presence) bool, except ...string) (listening bool, err error) {
+	question, err := proto.Marshal(&pb.Ping{Except: except})
+	if err != nil {
+		return false, err
+	}
 	err = b.persist(ctx, func() error {
 		brief, cancel := context.WithTimeout(ctx, pingPatience)
 		defer cancel()
-		err := b.exchange(brief, &nats.Msg{Subject: subject}, 16, func(reply *nats.Msg) bool {
+		err := b.exchange(brief, &nats.Msg{Subject: subject, Data: question}, 16, func(reply *nats.Msg) bool {
 			presence := new(pb.Presence)
 			return proto.Unmarshal(reply.Data, presence) != nil || more(presence)
 		})
@@ -57,12 +71,16 @@ func (b *Bus) ping(ctx context.Context, subject string, more func(*pb.Presence) 
 }
 
 // announce answers pings until withdrawn.
-func (b *Bus) announce(subject, folder string, started time.Time) (withdraw func(), err error) {
+func (b *Bus) announce(subject, process, folder string, started time.Time) (withdraw func(), err error) {
 	presence, err := proto.Marshal(&pb.Presence{Holder: b.holder, Version: version.String(), Folder: folder, StartedAt: timestamppb.New(started)})
 	if err != nil {
 		return nil, err
 	}
-	sub, err := b.conn.Subscribe(subject, func(msg *nats.Msg) { _ = msg.Respond(presence) }) // the asker times out
+	sub, err := b.conn.Subscribe(subject, func(msg *nats.Msg) {
+		if ping := new(pb.Ping); proto.Unmarshal(msg.Data, ping) != nil || !slices.Contains(ping.GetExcept(), process) {
+			_ = msg.Respond(presence) // the asker times out
+		}
+	})
 	if err != nil {
 		return nil, fmt.Errorf("answer pings: %w", err)
 	}
@@ -74,7 +92,7 @@ func (b *Bus) announce(subject, folder string, started time.Time) (withdraw func
 func (b *Bus) holdName(ctx context.Context, service Service, evict context.CancelCauseFunc) (withdraw func(), err error) {
 	subject := b.toolhostPing(service.Workspace)
 	if b.private != "" {
-		return b.announce(subject, service.Folder, time.Now())
+		return b.announce(subject, "", service.Folder, time.Now())
 	}
 	findRival := func(earlier func(*pb.Presence) bool) (taken error) {
 		_, err := b.ping(ctx, subject, func(other *pb.Presence) bool {
@@ -97,5 +115,5 @@ func (b *Bus) holdName(ctx context.Context, service Service, evict context.Cance
 			}
 		}
 	}()
-	return b.announce(subject, service.Folder, started)
+	return b.announce(subject, "", service.Folder, started)
 }

@@ -60,6 +60,9 @@ func Proposals(task string) Subject { return Subject(logPrefix + token(task) + "
 // Check holds one execution of a check.
 func Check(task, id string) Subject { return subject(task, "check", id) }
 
+// Checks is all of a task's executions of checks and commands.
+func Checks(task string) Subject { return Subject(logPrefix + token(task) + ".check.*") }
+
 // Closing holds a task's last event.
 func Closing(task string) Subject { return Subject(logPrefix + token(task) + ".index") }
 
@@ -134,7 +137,7 @@ func place(event *pb.Event, at Subject, sequence uint64) {
 func inJournal(event *pb.Event) bool {
 	switch event.GetKind().(type) {
 	case *pb.Event_RunStarted, *pb.Event_Claimed, *pb.Event_Released, *pb.Event_ModelChosen, *pb.Event_Heard, *pb.Event_Replied,
-		*pb.Event_ToolsRan, *pb.Event_Retried, *pb.Event_Compacted, *pb.Event_Notice, *pb.Event_RunFinished:
+		*pb.Event_ToolsRan, *pb.Event_Retried, *pb.Event_Compacted, *pb.Event_Notice, *pb.Event_RunFinished, *pb.Event_DraftProposed:
 		return true
 	}
 	return false

@@ -37,6 +37,11 @@ func Run(task string, step int32, position int) string {
 	return RunPrefix + Digest(fmt.Sprint(task, "/", step, "/", position))
 }
 
+// Call returns the id of the tool call at a step and position of a run.
+func Call(run string, step int32, position int) string {
+	return "call_" + Digest(fmt.Sprint(run, "/", step, "/", position))
+}
+
 // Proposal returns the id of one file of a run's draft at a step.
 func Proposal(run string, step int32, path string) string {
 	return ProposalPrefix + Digest(fmt.Sprint(run, "/", step, "/", path))

@@ -13,25 +13,43 @@ const contextLines = 3
 // File is one version of a file, or its absence.
 type File struct {
 	Content []byte
-	Exists  bool
+	// Mode is the permission bits, or fs.ModeSymlink for a link, whose content is its target.
+	Mode   fs.FileMode
+	Exists bool
 }
 
-// Unified returns a git-style patch from before to after, or nothing if they are
-// the same. mode is recorded for a file that is created or deleted.
-func Unified(path string, before, after File, mode fs.FileMode) []byte {
-	if before.Exists == after.Exists && bytes.Equal(before.Content, after.Content) {
+// IsLink reports whether the file is a symbolic link.
+func (f File) IsLink() bool { return f.Mode&fs.ModeSymlink != 0 }
+
+// Unified returns a git-style patch from before, at one path, to after, at the same or another.
+// It is empty if they are the same.
+func Unified(oldPath, path string, before, after File) []byte {
+	if before.Exists && after.Exists && before.IsLink() != after.IsLink() { // git has no one patch for that
+		return append(Unified(oldPath, oldPath, before, File{}), Unified(path, path, File{}, after)...)
+	}
+	sameContent := before.Exists == after.Exists && bytes.Equal(before.Content, after.Content)
+	if sameContent && oldPath == path && before.Mode == after.Mode {
 		return nil
 	}
 	var out bytes.Buffer
-	from, to := quote("a/"+path), quote("b/"+path)
+	from, to := quote("a/"+oldPath), quote("b/"+path)
 	fmt.Fprintf(&out, "diff --git %s %s\n", from, to)
 	switch {
 	case !before.Exists:
 		from = "/dev/null"
-		fmt.Fprintf(&out, "new file mode %s\n", gitMode(mode))
+		fmt.Fprintf(&out, "new file mode %s\n", gitMode(after.Mode))
 	case !after.Exists:
 		to = "/dev/null"
-		fmt.Fprintf(&out, "deleted file mode %s\n", gitMode(mode))
+		fmt.Fprintf(&out, "deleted file mode %s\n", gitMode(before.Mode))
+	case before.Mode != after.Mode:
+		fmt.Fprintf(&out, "old mode %o\nnew mode %o\n", Mode(before.Mode), Mode(after.Mode))
+	}
+	if oldPath != path {
+		fmt.Fprintf(&out, "rename from %s\nrename to %s\n", quote(oldPath), quote(path))
+	}
+	if !sameContent && Binary(before, after) {
+		writeBinary(&out, before, after)
+		return out.Bytes()
 	}
 	c := compare(before.Content, after.Content)
 	if len(c.edits) > 0 {
@@ -101,7 +119,10 @@ func span(start, end int) string {
 }
 
 func gitMode(mode fs.FileMode) string {
-	if mode&0o100 != 0 {
+	switch {
+	case mode&fs.ModeSymlink != 0:
+		return "120000"
+	case mode&0o100 != 0:
 		return "100755"
 	}
 	return "100644"

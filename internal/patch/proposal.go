@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 
@@ -12,18 +13,44 @@ type Blobs interface {
 	Blob(ctx context.Context, task, hash string) ([]byte, error)
 }
 
-// Of computes a proposal's diff from the contents that the gate would check and write, not from anyone's word.
-func Of(ctx context.Context, blobs Blobs, proposal *pb.Proposal) ([]byte, error) {
-	var sides [2]File
-	for i, hash := range []string{proposal.GetBase(), proposal.GetHash()} {
-		if hash == "" {
-			continue
-		}
-		content, err := blobs.Blob(ctx, proposal.GetTask(), hash)
-		if err != nil {
-			return nil, err
-		}
-		sides[i] = File{Content: content, Exists: true}
+// Change returns what a proposal does to its file.
+func Change(proposal *pb.Proposal) *pb.FileChange {
+	return &pb.FileChange{
+		Path: proposal.GetPath(), Base: proposal.GetBase(), Hash: proposal.GetHash(), BaseMode: proposal.GetBaseMode(), Mode: proposal.GetNewMode(),
 	}
-	return Unified(proposal.GetPath(), sides[0], sides[1], fs.FileMode(proposal.GetMode())), nil
+}
+
+// Load returns a task's stored content as a file with that mode. No hash means no file.
+func Load(ctx context.Context, blobs Blobs, task, hash string, mode fs.FileMode) (File, error) {
+	if hash == "" {
+		return File{}, nil
+	}
+	content, err := blobs.Blob(ctx, task, hash)
+	return File{Content: content, Mode: mode, Exists: true}, err
+}
+
+// Shown returns the two files that a proposal's diff is between. For the new half of a move, the first is at the old path.
+func Shown(ctx context.Context, blobs Blobs, proposal *pb.Proposal) (before, after File, err error) {
+	kept := fs.FileMode(proposal.GetMode()).Perm()
+	before, err = Load(ctx, blobs, proposal.GetTask(), cmp.Or(proposal.GetMovedBase(), proposal.GetBase()), FileMode(proposal.GetBaseMode(), kept))
+	if err == nil {
+		after, err = Load(ctx, blobs, proposal.GetTask(), proposal.GetHash(), FileMode(proposal.GetNewMode(), kept))
+	}
+	if proposal.GetMovedFrom() != "" && proposal.GetNewMode() == 0 && proposal.GetBaseMode() != 0 {
+		after.Mode &^= 0o022 // an ordinary file, as git writes it
+	}
+	return before, after, err
+}
+
+// Of computes a proposal's diff from the contents that the gate would check and write, not from anyone's word.
+// A move is shown once, by its new half.
+func Of(ctx context.Context, blobs Blobs, proposal *pb.Proposal) ([]byte, error) {
+	if proposal.GetMovedTo() != "" {
+		return nil, nil
+	}
+	before, after, err := Shown(ctx, blobs, proposal)
+	if err != nil {
+		return nil, err
+	}
+	return Unified(cmp.Or(proposal.GetMovedFrom(), proposal.GetPath()), proposal.GetPath(), before, after), nil
 }

@@ -43,6 +43,10 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 		if run.Claims.Count > 1 {
 			story.add(pb.LineKind_LINE_KIND_TAKEOVER, "taken over by "+kind.Claimed.GetHolder())
 		}
+	case *pb.Event_Released:
+		if unable := kind.Released.GetUnable(); unable != "" {
+			story.add(pb.LineKind_LINE_KIND_NOTICE, run.Claims.Latest.GetHolder()+" left it to another process: "+unable)
+		}
 	case *pb.Event_Heard:
 		story.heard(kind.Heard)
 	case *pb.Event_Replied:
@@ -66,7 +70,10 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 	case *pb.Event_Proposal:
 		story.add(pb.LineKind_LINE_KIND_PROPOSAL, Standing(kind.Proposal))
 	case *pb.Event_Check:
-		story.add(pb.LineKind_LINE_KIND_CHECK, "check "+kind.Check.GetName()+" "+CheckState(kind.Check.GetState()))
+		// A command's call has been told already, so only its going wrong is news.
+		if state := kind.Check.GetState(); kind.Check.GetCommand() == "" || state == pb.CheckState_CHECK_STATE_FAILED || state == pb.CheckState_CHECK_STATE_STOPPED {
+			story.add(pb.LineKind_LINE_KIND_CHECK, Execution(kind.Check)+" "+CheckState(state))
+		}
 	}
 	return story.lines
 }
@@ -101,7 +108,7 @@ func (s *story) replied(reply *pb.Reply) {
 		parts := []string{call.GetName()}
 		gjson.Parse(call.GetArguments()).ForEach(func(key, value gjson.Result) bool {
 			switch key.Str {
-			case "file_path", "path", "pattern", "url", "query", "name", "agent", "description", "id":
+			case "file_path", "path", "pattern", "url", "query", "name", "agent", "description", "id", "command", "from", "to":
 				parts = append(parts, value.String())
 			}
 			return true

@@ -32,7 +32,7 @@ func Closing(f *taskstate.Fold, outcome pb.Outcome, failure string) *pb.Report {
 	report.Status, report.EndedAt, report.Waiting, report.AwaitsPerson = pb.Status_STATUS_FINISHED, timestamppb.Now(), "", false
 	report.Outcome, report.Error = outcome, failure
 	if main := f.Main(); main != nil && failure == "" {
-		report.Outcome, report.Error = main.Outcome(), main.Finished.GetError()
+		report.Outcome, report.Error = f.Outcome(main), main.Finished.GetError()
 	}
 	return report
 }
@@ -57,7 +57,7 @@ func ofOpen(f *taskstate.Fold) *pb.Report {
 	}
 	for _, run := range f.SubAgents() {
 		report.Runs = append(report.Runs, Describe(f, run))
-		if run.Finished != nil && run.Outcome() != pb.Outcome_OUTCOME_DELIVERED && len(run.Draft()) == 0 {
+		if run.Finished != nil && run.Outcome() != pb.Outcome_OUTCOME_DELIVERED && len(run.Draft) == 0 {
 			report.WastedTokens += run.Spent.Tokens()
 		}
 	}
@@ -68,7 +68,7 @@ func ofOpen(f *taskstate.Fold) *pb.Report {
 func Describe(f *taskstate.Fold, run *taskstate.RunState) *pb.Run {
 	described := &pb.Run{
 		Id: run.ID, Task: f.ID, Agent: run.Started.GetAgent(), Description: run.Started.GetDescription(),
-		Outcome: run.Outcome(), StopReason: run.Finished.GetReason(), Answer: run.Answer, Error: run.Finished.GetError(),
+		Outcome: f.Outcome(run), StopReason: run.Finished.GetReason(), Answer: run.Answer, Error: run.Finished.GetError(),
 		Steps: run.Steps, ToolCalls: run.ToolCalls, Compactions: run.Compactions, Retries: run.Retries,
 		InputTokens: run.Spent.Input, OutputTokens: run.Spent.Output, CachedTokens: run.Spent.Cached, CostUsd: run.Spent.Cost(),
 		Model:  cmp.Or(run.Model, run.Started.GetModel().GetName()),

@@ -2,7 +2,12 @@ package report
 
 import (
 	"fmt"
+	"maps"
+	"path"
+	"slices"
 	"strings"
+
+	"github.com/errand/errand/internal/patch"
 
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -39,6 +44,7 @@ func Why(run *pb.Run) string {
 		pb.StopReason_STOP_REASON_LOOPING:     "it kept repeating the same calls",
 		pb.StopReason_STOP_REASON_TRUNCATED:   "the model's output limit cut its replies short",
 		pb.StopReason_STOP_REASON_STOPPED:     "it was stopped",
+		pb.StopReason_STOP_REASON_GAVE_UP:     "it gave up",
 	}[run.GetStopReason()]
 }
 
@@ -49,8 +55,45 @@ func Ending(run *pb.Run) string {
 
 // Standing sums up a proposal, such as "prop_… a.txt (+1 -1) applied".
 func Standing(proposal *pb.Proposal) string {
-	return joined(fmt.Sprintf("%s %s (+%d -%d) %s", proposal.GetId(), proposal.GetPath(),
-		proposal.GetAddedLines(), proposal.GetRemovedLines(), State(proposal.GetState())), proposal.GetReason())
+	return joined(fmt.Sprintf("%s %s (%s) %s", proposal.GetId(), proposal.GetPath(), Extent(proposal), State(proposal.GetState())), proposal.GetReason())
+}
+
+// Extent says what a proposal does to its file, such as "+1 -1" or "moved from a.txt, +2 -0".
+func Extent(proposal *pb.Proposal) string {
+	parts := Kinds(proposal)
+	if added, removed := proposal.GetAddedLines(), proposal.GetRemovedLines(); len(parts) == 0 || added+removed > 0 {
+		parts = append(parts, fmt.Sprintf("+%d -%d", added, removed))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Kinds names what a proposal changes that its count of lines does not show.
+func Kinds(proposal *pb.Proposal) (kinds []string) {
+	before, after := proposal.GetBaseMode(), proposal.GetNewMode()
+	switch {
+	case proposal.GetMovedTo() != "":
+		return []string{"moved to " + proposal.GetMovedTo()}
+	case proposal.GetMovedFrom() != "":
+		kinds = append(kinds, "moved from "+proposal.GetMovedFrom())
+	}
+	switch {
+	case before == patch.LinkMode || after == patch.LinkMode:
+		kinds = append(kinds, "link")
+	case after != 0 && after != before:
+		kinds = append(kinds, fmt.Sprintf("mode %03o", after&0o777))
+	}
+	if proposal.GetBinary() {
+		kinds = append(kinds, "binary")
+	}
+	return kinds
+}
+
+// Execution names a check or a shell command, such as "check test" or "command go vet".
+func Execution(check *pb.Check) string {
+	if check.GetCommand() != "" {
+		return "command " + text.Brief(check.GetCommand(), 80)
+	}
+	return "check " + check.GetName()
 }
 
 func joined(what, why string) string {
@@ -62,3 +105,44 @@ func joined(what, why string) string {
 
 // Label shortens a prompt to a few words for people.
 func Label(prompt string) string { return text.Brief(prompt, 80) }
+
+// maxFolders bounds the folders that a summary names.
+const maxFolders = 12
+
+// Bulk sums up many proposals, such as "2000 files (+2000 -2000) in src/ (1990), docs/ (10)".
+func Bulk(proposals []*pb.Proposal) string {
+	var added, removed int32
+	var deleted int
+	for _, proposal := range proposals {
+		added, removed = added+proposal.GetAddedLines(), removed+proposal.GetRemovedLines()
+		if proposal.GetHash() == "" && proposal.GetMovedTo() == "" {
+			deleted++
+		}
+	}
+	extent := fmt.Sprintf("+%d -%d", added, removed)
+	if deleted > 0 {
+		extent += fmt.Sprintf(", %d deleted", deleted)
+	}
+	paths := make([]string, len(proposals))
+	for i, proposal := range proposals {
+		paths[i] = proposal.GetPath()
+	}
+	return fmt.Sprintf("%s (%s) in %s", text.Count(len(proposals), "file"), extent, Folders(paths))
+}
+
+// Folders counts paths by folder, as deep as a short list allows.
+func Folders(paths []string) string {
+	var counts map[string]int
+	for depth := 3; depth > 0 && (counts == nil || len(counts) > maxFolders); depth-- {
+		counts = map[string]int{}
+		for _, name := range paths {
+			parts := strings.Split(path.Dir(name), "/")
+			counts[strings.Join(parts[:min(depth, len(parts))], "/")]++
+		}
+	}
+	var folders []string
+	for _, folder := range slices.Sorted(maps.Keys(counts)) {
+		folders = append(folders, fmt.Sprintf("%s/ (%d)", folder, counts[folder]))
+	}
+	return text.List(folders, maxFolders)
+}

@@ -13,8 +13,10 @@ const maxStalls = 5
 type Claims struct {
 	Latest *pb.Claimed
 	// Held is false before the first claim and after a graceful handover.
-	Held  bool
-	Count int32
+	Held bool
+	// Count leaves out the claims of processes that found they could not serve the run. Those are in Declined.
+	Count    int32
+	Declined []string
 	// stalled counts the claims since the latest step, graceful handovers and resumes apart.
 	stalled int
 }
@@ -31,6 +33,9 @@ func (c *Claims) Apply(event *pb.Event) {
 		c.stalled++
 	case *pb.Event_Released:
 		c.Held, c.stalled = false, max(0, c.stalled-1)
+		if kind.Released.GetUnable() != "" {
+			c.Count, c.Declined = c.Count-1, append(c.Declined, kind.Released.GetProcess())
+		}
 	case *pb.Event_Replied:
 		c.stalled = 0
 	}

@@ -47,7 +47,7 @@ type RunState struct {
 	// Waiting says why it stands still.
 	Waiting string
 
-	// Idle holds while its latest event is a reply that only answered or waited.
+	// Idle holds while its latest step answered, or asked to wait.
 	Idle  bool
 	Model string
 	// Read has the sequence of the latest read of each file.
@@ -157,9 +157,10 @@ func (f *Fold) applyOwn(event *pb.Event) {
 func (r *RunState) Heard() bool { return r.HeardAt > 0 }
 
 func (r *RunState) observe(event *pb.Event) {
-	r.Idle = event.GetReplied() != nil && !slices.ContainsFunc(event.GetReplied().GetCalls(), func(call *pb.ToolCall) bool {
-		return call.GetName() != tool.WaitAgents
-	})
+	if event.GetDraftProposed() == nil {
+		r.Idle = (event.GetReplied() != nil && len(event.GetReplied().GetCalls()) == 0) ||
+			slices.ContainsFunc(event.GetToolsRan().GetResults(), (*pb.ToolResult).GetWaited)
+	}
 	switch kind := event.GetKind().(type) {
 	case *pb.Event_RunStarted:
 		r.QueuedAt = event.GetTime().AsTime()
@@ -231,6 +232,22 @@ func (f *Fold) Main() *RunState {
 		return runs[0]
 	}
 	return nil
+}
+
+// Outcome says whether a run did its work. A lead has nothing behind its answer
+// if none of its sub-agents brought anything and it looked at nothing itself.
+func (f *Fold) Outcome(run *RunState) pb.Outcome {
+	outcome := run.Outcome()
+	if run != f.Own || outcome != pb.Outcome_OUTCOME_DELIVERED || run.Looked() {
+		return outcome
+	}
+	started := f.SubAgents()
+	if len(started) > 0 && !slices.ContainsFunc(started, func(run *RunState) bool {
+		return run.Outcome() != pb.Outcome_OUTCOME_FAILED && run.Outcome() != pb.Outcome_OUTCOME_EMPTY
+	}) {
+		return pb.Outcome_OUTCOME_EMPTY
+	}
+	return outcome
 }
 
 // Spent sums the usage of every run.

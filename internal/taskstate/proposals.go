@@ -17,6 +17,11 @@ func Undecided(proposal *pb.Proposal) bool {
 	return false
 }
 
+// Waiting reports whether a proposal is accepted and not yet written. The task's runs see it as if it were.
+func Waiting(proposal *pb.Proposal) bool {
+	return proposal.GetAccepted() && (proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_PROPOSED || AwaitsApproval(proposal))
+}
+
 // AwaitsApproval reports whether a person is being asked about a proposal.
 func AwaitsApproval(proposal *pb.Proposal) bool {
 	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_AWAITING_APPROVAL

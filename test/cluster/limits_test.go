@@ -189,10 +189,10 @@ func TestWorkerCannotGoPastItsGrant(t *testing.T) {
 	if result, err := toolhost.Tool(s.Ctx, request(run, "read_file", `{"file_path":"a.txt"}`)); !strings.Contains(result.GetOutput(), "alpha") {
 		t.Fatalf("a tool that it has: %v, %v", result, err)
 	}
-	if _, err := toolhost.Tool(s.Ctx, request(run, "web_fetch", "{}")); !errors.Is(err, bus.ErrRefused) {
+	if _, err := toolhost.Tool(s.Ctx, request(run, "web_fetch", "{}")); !errors.Is(err, bus.ErrToolhost) {
 		t.Errorf("a tool that it lacks: %v", err)
 	}
-	if _, err := toolhost.Tool(s.Ctx, request("run_x", "edit_file", editB)); !errors.Is(err, bus.ErrRefused) {
+	if _, err := toolhost.Tool(s.Ctx, request("run_x", "edit_file", editB)); !errors.Is(err, bus.ErrToolhost) {
 		t.Errorf("a run with no grant: %v", err)
 	}
 	if result, err := toolhost.Tool(s.Ctx, request(run, "edit_file", editB)); result.GetDrafted() != nil || !strings.Contains(result.GetOutput(), "outside your scope") {

@@ -26,8 +26,8 @@ type Sources struct {
 	Workspace fs.FS
 	// UserDir is the agents folder in the user's configuration folder. It need not exist.
 	UserDir string
-	// Available are the tools that the toolhost has now.
-	Available []string
+	// Tools are those that the toolhost has now.
+	Tools []*pb.ToolSpec
 	// Readable says whether a workspace path, with its links resolved, may be shown to a model.
 	Readable func(path string) bool
 }
@@ -42,11 +42,10 @@ var builtins = sync.OnceValue(func() []definition {
 		if err != nil {
 			panic(err)
 		}
-		d, err := define(name+".md", string(text), native)
+		d, err := define(name+".md", string(text), native, nil)
 		if err != nil {
 			panic(err)
 		}
-		d.named = nil // so that a tool that is not set up is left out without a warning
 		all = append(all, d)
 	}
 	return all
@@ -55,7 +54,7 @@ var builtins = sync.OnceValue(func() []definition {
 // Load returns the agents and instructions that a workspace offers. A file
 // that cannot be used is listed as skipped and spoils nothing else.
 func Load(s Sources) *pb.Catalog {
-	l := loader{available: s.Available, catalog: &pb.Catalog{}, agents: map[string]*pb.Agent{}}
+	l := loader{offer: s.Tools, catalog: &pb.Catalog{}, agents: map[string]*pb.Agent{}}
 	workspace := tree{files: s.Workspace, readable: s.Readable}
 
 	// The first to take a name keeps it.
@@ -80,7 +79,7 @@ func Load(s Sources) *pb.Catalog {
 }
 
 type loader struct {
-	available []string
+	offer     offer
 	catalog   *pb.Catalog
 	agents    map[string]*pb.Agent // by nameKey
 	visited   []fs.FileInfo
@@ -90,7 +89,9 @@ type loader struct {
 func (l *loader) addBuiltin(builtin definition) {
 	replacement := l.agents[builtin.name]
 	if replacement == nil {
-		l.agents[builtin.name] = builtin.agent(l.available)
+		builtin.offer = l.offer
+		builtin.tools = l.offer.where(func(spec *pb.ToolSpec) bool { return slices.Contains(spec.GetAgents(), builtin.name) })
+		l.agents[builtin.name] = builtin.agent()
 		return
 	}
 	replacement.Name = builtin.name // Lead.md is the lead
@@ -104,7 +105,7 @@ func (l *loader) add(path string, d definition) {
 	const rename = "to use both, give this one another `name`"
 	switch holder := l.agents[nameKey(d.name)]; {
 	case holder == nil:
-		agent := d.agent(l.available)
+		agent := d.agent()
 		agent.Path = path
 		l.agents[nameKey(d.name)] = agent
 	case holder.Path == "":

@@ -24,27 +24,29 @@ const (
 
 var errNotText = errors.New("it holds NUL bytes: save it as UTF-8 text")
 
-// A definition is what one file says, before it meets the tools that a toolhost has.
+// A definition is what one file says.
 type definition struct {
 	dialect                                dialect
 	name, description, prompt, model, pool string
 	maxSteps                               int32
 	expects                                pb.Expectation
 	tools                                  toolSet
-	named                                  []string // the tools that the file asked for by name
-	unknownTools                           []string
-	warnings                               []string
+	offer                                  offer
+	// named are the tools that the file asked for by name, and denied those that it refused by name.
+	named, denied toolSet
+	unknownTools  []string
+	warnings      []string
 }
 
 // define reads one agent file. An error is the reason to skip it.
-func define(file, text string, from dialect) (definition, error) {
+func define(file, text string, from dialect, offered offer) (definition, error) {
 	doc, err := parse(file, text)
 	if err != nil {
 		return definition{}, err
 	}
 	d := definition{
 		dialect: from, name: defaultName(file), prompt: strings.TrimSpace(doc.body),
-		expects: pb.Expectation_EXPECTATION_ANSWER, tools: allTools, warnings: doc.warnings,
+		expects: pb.Expectation_EXPECTATION_ANSWER, offer: offered, tools: offered.all(), warnings: doc.warnings,
 	}
 	if d.prompt == "" {
 		return d, errors.New("it has no instructions: write the agent's prompt below the front matter (in TOML, as developer_instructions)")
@@ -184,23 +186,27 @@ func (d *definition) setPool(text string) error {
 	return nil
 }
 
-// agent returns the definition as it can run on a toolhost with these tools.
-func (d definition) agent(available []string) *pb.Agent {
+// agent returns the definition as it can run on its toolhost.
+func (d definition) agent() *pb.Agent {
 	d.warnings = slices.Clone(d.warnings)
-	var granted []string
-	for _, tool := range d.tools.names() {
-		if slices.Contains(available, tool) {
-			granted = append(granted, tool)
-		} else if slices.Contains(d.named, tool) {
-			d.warn("%s is left out until it is set up in the configuration file", tool)
-		}
+	if tool.Edits(d.tools) { // other products have no words for these
+		d.tools = d.tools.with(revertFile.without(d.denied))
+	} else {
+		d.tools = d.tools.without(revertFile)
+	}
+	if slices.Contains(d.tools, tool.WriteFile) {
+		d.tools = d.tools.with(moveFile.without(d.denied))
+	}
+	granted := d.offer.where(func(spec *pb.ToolSpec) bool { return slices.Contains(d.tools, spec.GetName()) })
+	for _, name := range d.named.within(d.tools).without(granted) {
+		d.warn("%s is left out until it is set up in the configuration file", name)
 	}
 	if nameKey(d.name) == Lead {
 		granted = append(granted, tool.Delegation...)
 		if d.expects == pb.Expectation_EXPECTATION_PROPOSALS || d.pool != "" {
 			d.warn("expects and pool are ignored: the lead is expected to answer, and runs on the coordinator")
 		}
-	} else if d.expects == pb.Expectation_EXPECTATION_PROPOSALS && !canEdit(granted) {
+	} else if d.expects == pb.Expectation_EXPECTATION_PROPOSALS && len(granted.within(d.offer.drafting())) == 0 {
 		d.warn("it expects proposals but has no tool that edits, so every run will be EMPTY")
 	}
 	return &pb.Agent{

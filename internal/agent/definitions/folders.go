@@ -172,7 +172,7 @@ func (l *loader) loadFile(t tree, name string, info fs.FileInfo, from dialect) e
 		return err
 	}
 	l.bytesRead += len(text)
-	d, err := define(name, text, from)
+	d, err := define(name, text, from, l.offer)
 	if err != nil {
 		return err
 	}

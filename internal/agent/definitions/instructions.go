@@ -60,37 +60,62 @@ func readStart(workspace tree, name string) (start string, cut bool, err error) 
 }
 
 // Instructions returns an agent's system prompt: its own prompt, for the lead
-// the agents that it can start, and the workspace's instructions.
-func Instructions(c *pb.Catalog, a *pb.Agent) string {
+// the agents that it can start, the workspace's instructions, and where it is. That
+// comes last because it differs between tasks, and prompt caches keep only a shared start.
+// Allow is the task's own allow-list.
+func Instructions(c *pb.Catalog, a *pb.Agent, allow []string) string {
 	var text strings.Builder
 	text.WriteString(a.GetPrompt())
 	if a.GetName() == Lead {
 		text.WriteString("\n\n## Agents that you can start\n")
 		for _, other := range c.GetAgents() {
 			if other.Name != Lead {
-				fmt.Fprintf(&text, "\n- `%s` (%s): %s", other.Name, ability(other), summary(other))
+				fmt.Fprintf(&text, "\n- `%s` (%s): %s", other.Name, ability(c, other), summary(other))
 			}
 		}
 	}
 	if c.GetInstructions() != "" {
 		text.WriteString("\n\n## This project's instructions\n\n" + c.GetInstructions())
 	}
+	if c.GetSituation() != "" && len(a.GetTools()) > 0 {
+		text.WriteString("\n\n## Where you are\n\n" + c.GetSituation())
+		if CanEdit(c, a.GetTools()) {
+			text.WriteString("\n- Approval: " + approval(slices.Concat(allow, c.GetAllow())))
+		}
+	}
 	return text.String()
 }
 
-func ability(a *pb.Agent) string {
+// maxAllowed bounds the globs that agents are told of.
+const maxAllowed = 20
+
+func approval(allow []string) string {
+	if len(allow) == 0 {
+		return "every accepted change waits for the user to approve it. You see it in place meanwhile."
+	}
+	return "accepted changes are written at once where they match " + text.List(allow, maxAllowed) +
+		". Others, and files that instruct agents, wait for the user to approve them. You see them in place meanwhile."
+}
+
+func ability(c *pb.Catalog, a *pb.Agent) string {
+	var can string
 	switch {
 	case len(a.Tools) == 0:
 		return "no tools: it knows only its brief"
-	case canEdit(a.Tools):
-		return "can edit"
+	case CanEdit(c, a.Tools):
+		can = "can edit"
 	default:
-		return "cannot edit"
+		can = "cannot edit"
 	}
+	if slices.Contains(a.Tools, tool.Shell) {
+		can += ", has a shell"
+	}
+	return can
 }
 
-func canEdit(granted []string) bool {
-	return slices.ContainsFunc(granted, func(name string) bool { return slices.Contains(tool.Editors, name) })
+// CanEdit reports whether an agent with these tools of a catalog can draft a change.
+func CanEdit(c *pb.Catalog, granted []string) bool {
+	return len(toolSet(granted).within(offer(c.GetTools()).drafting())) > 0
 }
 
 // summary leaves out the pages of example dialogue that many descriptions end with.

@@ -15,18 +15,18 @@ type rule struct{ tool, resource, effect string }
 // full set. Anywhere else, a map that turns tools on is taken to list them all.
 func (d *definition) keptBySwitches(switches []field) (toolSet, bool) {
 	var rules []rule
-	start := allTools
+	start := d.offer.all()
 	for _, s := range switches {
 		rules = append(rules, rule{s.key, "*", s.value.Value})
 		if allows(s.value.Value) {
 			d.grant(s.key)
 			if d.dialect != opencode {
-				start = 0
+				start = nil
 			}
 		}
 	}
 	if len(rules) == 0 {
-		return 0, true
+		return nil, true
 	}
 	return d.apply(rules, start), true
 }
@@ -66,30 +66,36 @@ func permissionRules(value *yaml.Node) (rules []rule, ok bool) {
 func (d *definition) apply(rules []rule, kept toolSet) toolSet {
 	var denied toolSet
 	for _, r := range rules {
-		concerned := toolsDenied(r.tool, d.dialect)
+		concerned := d.toolsDenied(r.tool)
 		switch {
-		case concerned == 0:
+		case len(concerned) == 0:
+		case slices.Equal(concerned, shell) && strings.Trim(r.resource, "*") != "":
+			if !allows(r.effect) {
+				d.warn("errand has no rules for single commands, so those under %.40q turn the shell off", r.tool)
+				denied = denied.with(shell)
+			}
 		case r.resource == "" || strings.Trim(r.resource, "*/") != "":
 			d.warn("the rules for single paths or addresses under %.40q are not applied: put paths that agents must not touch in the configuration's deny list", r.tool)
 		case allows(r.effect):
-			kept |= toolsNamed(r.tool, d.dialect)
+			kept = kept.with(d.toolsNamed(r.tool))
 		case fold(r.effect) == "ask":
 			// Edits are reviewed anyway, but nobody can be asked before a fetch.
-			kept = (kept | toolsNamed(r.tool, d.dialect)) &^ (concerned & web)
-			if concerned&web != 0 {
+			kept = kept.with(d.toolsNamed(r.tool)).without(concerned.within(web))
+			if len(concerned.within(web)) > 0 {
 				d.warn("errand cannot ask before it uses the web, so `ask` for %.40q turns that off", r.tool)
 			}
 		default:
 			if !denies(r.effect) {
 				d.warn("%.40q is set to %.40q, which is taken as deny", r.tool, r.effect)
 			}
-			kept &^= concerned
+			kept = kept.without(concerned)
 			if !isWildcard(r.tool) {
-				denied |= concerned
+				denied = denied.with(concerned)
 			}
 		}
 	}
-	return kept &^ denied
+	d.denied = d.denied.with(denied)
+	return kept.without(denied)
 }
 
 func allows(effect string) bool { return isTrue(effect) || fold(effect) == "allow" }

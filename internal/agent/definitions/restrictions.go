@@ -29,12 +29,12 @@ func (d *definition) restrictAll(doc document) {
 			d.restrict(key, f.value)
 		case !listed && (strings.Contains(fold(f.key), "tool") || f.key == "<<"):
 			d.warn("key %.40q may restrict tools in a way that errand cannot read, so the agent can only read files: list them under tools", f.key)
-			d.tools &= readers
+			d.tools = d.tools.within(readers)
 		}
 	}
 	if doc.doubtful && !listed {
 		d.warn("a line seems to restrict tools but is not a key of the front matter, so the agent can only read files: write `tools:` unindented, between two --- lines at the top")
-		d.tools &= readers
+		d.tools = d.tools.within(readers)
 	}
 	d.warnOfUnknownTools()
 }
@@ -43,9 +43,9 @@ func (d *definition) restrict(key string, value *yaml.Node) {
 	kept, ok := d.keptBy(key, value)
 	if !ok {
 		d.warn("%s cannot be read, so the agent has no tools: say which it may use, as in `tools: read_file, grep`", key)
-		kept = 0
+		kept = nil
 	}
-	d.tools &= kept
+	d.tools = d.tools.within(kept)
 }
 
 func (d *definition) keptBy(key string, value *yaml.Node) (kept toolSet, ok bool) {
@@ -56,14 +56,13 @@ func (d *definition) keptBy(key string, value *yaml.Node) (kept toolSet, ok bool
 		return d.keptByList(value)
 	case key == keyDisallowed:
 		names, ok := namesIn(value)
-		kept = allTools
 		for _, name := range names {
-			kept &^= toolsDenied(name, d.dialect)
+			d.denied = d.denied.with(d.toolsDenied(name))
 		}
-		return kept, ok
+		return d.offer.all().without(d.denied), ok
 	case key == keyPermission:
 		rules, ok := permissionRules(value)
-		return d.apply(rules, allTools), ok
+		return d.apply(rules, d.offer.all()), ok
 	default:
 		return d.keptByMode(key, value.Value), true
 	}
@@ -72,22 +71,21 @@ func (d *definition) keptBy(key string, value *yaml.Node) (kept toolSet, ok bool
 func (d *definition) keptByList(value *yaml.Node) (kept toolSet, ok bool) {
 	names, ok := namesIn(value)
 	if !ok || slices.ContainsFunc(names, negates) || len(names) == 0 && value.Kind != yaml.SequenceNode {
-		return 0, false
+		return nil, false
 	}
 	for _, name := range names {
-		kept |= d.grant(name)
+		kept = kept.with(d.grant(name))
 	}
 	return kept, true
 }
 
 // grant returns the tools that a name asks for, and notes what there is to warn of.
 func (d *definition) grant(name string) toolSet {
-	granted := toolsNamed(name, d.dialect)
+	granted := d.toolsNamed(name)
 	switch {
-	case granted != 0:
-		if names := granted.names(); len(names) == 1 {
-			d.named = append(d.named, names[0])
-		}
+	case len(granted) == 1:
+		d.named = d.named.with(granted)
+	case len(granted) > 1:
 	case delegates(name):
 		if nameKey(d.name) != Lead {
 			d.warn("%.40q is dropped: only the lead starts and directs sub-agents", name)
@@ -112,8 +110,8 @@ func (d *definition) warnOfUnknownTools() {
 		listed = append(listed, fmt.Sprintf("and %d more", more))
 	}
 	warning := "dropped tools that errand lacks: " + strings.Join(listed, ", ")
-	if d.dialect == native || d.tools == 0 {
-		warning += "; it has " + strings.Join(toolOrder, ", ")
+	if d.dialect == native || len(d.tools) == 0 {
+		warning += "; it has " + strings.Join(d.offer.all(), ", ")
 	}
 	d.warn("%s", warning)
 }
@@ -131,12 +129,12 @@ func (d *definition) keptByMode(key, mode string) toolSet {
 		writing, reading = falseWords, trueWords
 	}
 	if slices.Contains(writing, fold(mode)) {
-		return allTools
+		return d.offer.all()
 	}
 	if !slices.Contains(reading, fold(mode)) {
 		d.warn("%s %.40q is unknown, so the agent cannot edit", key, mode)
 	}
-	return readers | web
+	return readers.with(web, shell)
 }
 
 // namesIn returns the names in a string or a list of strings.

@@ -7,42 +7,58 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// A toolSet holds tools that a file can grant. Delegation is not among them.
-type toolSet uint16
+// A toolSet holds the names of tools that a file can grant. Delegation is not among them.
+type toolSet []string
 
-// The bits are in the order of toolOrder.
-const (
-	readFile toolSet = 1 << iota
-	grep
-	glob
-	editFile
-	writeFile
-	deleteFile
-	runCheck
-	webFetch
-	webSearch
-
-	readers  = readFile | grep | glob
-	editors  = editFile | writeFile | deleteFile
-	web      = webFetch | webSearch
-	allTools = readers | editors | runCheck | web
-)
-
-var toolOrder = []string{
-	tool.ReadFile, tool.Grep, tool.Glob, tool.EditFile, tool.WriteFile, tool.DeleteFile,
-	tool.RunCheck, tool.WebFetch, tool.WebSearch,
+func (s toolSet) with(others ...toolSet) toolSet {
+	joined := slices.Concat(append(others, s)...)
+	slices.Sort(joined)
+	return slices.Compact(joined)
 }
 
-func (s toolSet) names() []string {
-	var names []string
-	for i, name := range toolOrder {
-		if s&(1<<i) != 0 {
-			names = append(names, name)
+func (s toolSet) without(other toolSet) toolSet {
+	return slices.DeleteFunc(slices.Clone(s), func(name string) bool { return slices.Contains(other, name) })
+}
+
+func (s toolSet) within(other toolSet) toolSet { return s.without(s.without(other)) }
+
+// The tools that other products have words for.
+var (
+	readFile, grep, glob            = toolSet{tool.ReadFile}, toolSet{tool.Grep}, toolSet{tool.Glob}
+	editFile, writeFile, deleteFile = toolSet{tool.EditFile}, toolSet{tool.WriteFile}, toolSet{tool.DeleteFile}
+	moveFile, revertFile            = toolSet{tool.MoveFile}, toolSet{tool.RevertFile}
+	shell, runCheck                 = toolSet{tool.Shell}, toolSet{tool.RunCheck}
+	webFetch, webSearch             = toolSet{tool.WebFetch}, toolSet{tool.WebSearch}
+
+	readers = readFile.with(grep, glob)
+	editors = editFile.with(writeFile, deleteFile, moveFile)
+	web     = webFetch.with(webSearch)
+)
+
+// An offer is the tools that a toolhost has, in the order that agents get them.
+type offer []*pb.ToolSpec
+
+// where returns the names of the tools that qualify.
+func (o offer) where(qualifies func(*pb.ToolSpec) bool) (names toolSet) {
+	for _, spec := range o {
+		if qualifies(spec) {
+			names = append(names, spec.GetName())
 		}
 	}
 	return names
+}
+
+// all adds errand's own tools that are not set up, so that a file that names one can be told so.
+func (o offer) all() toolSet {
+	return o.where(func(*pb.ToolSpec) bool { return true }).with(readers, editors, revertFile, shell, runCheck, web)
+}
+
+// drafting returns the tools that change files. The shell keeps no change for an agent that has none of them.
+func (o offer) drafting() toolSet {
+	return o.where(func(spec *pb.ToolSpec) bool { return spec.GetEffect() == pb.Effect_EFFECT_DRAFTS }).with(editors).without(shell)
 }
 
 // synonyms are the names, folded, that errand and other products have for our tools.
@@ -53,13 +69,16 @@ var synonyms = []struct {
 	{readFile, "read readfile readmanyfiles view notebookread"},
 	{grep, "grep grepsearch searchfilecontent textsearch"},
 	{glob, "glob ls list listdir listdirectory filesearch"},
-	{grep | glob, "search"},
+	{grep.with(glob), "search"},
 	{readers, "codebase"},
 	{editFile, "edit editfile multiedit replace strreplace patch"},
 	{writeFile, "write writefile createfile"},
 	{deleteFile, "delete deletefile"},
 	{editors, "editfiles applypatch"},
-	{readFile | editFile | writeFile, "fileeditor strreplaceeditor"},
+	{readFile.with(editFile, writeFile), "fileeditor strreplaceeditor"},
+	{moveFile, "move movefile renamefile"},
+	{revertFile, "revertfile"},
+	{shell, "shell bash terminal execute runcommands runinterminal runshellcommand runterminalcmd executebash"},
 	{runCheck, "runcheck runtests"},
 	{webFetch, "webfetch fetch"},
 	{webSearch, "websearch googlewebsearch"},
@@ -70,23 +89,26 @@ var synonyms = []struct {
 var copilotGroups = []string{"read", "search", "edit", "web", "execute"}
 
 // toolsNamed returns the tools that a name stands for: none, if errand has no such tool.
-func toolsNamed(name string, from dialect) toolSet {
+func (d *definition) toolsNamed(name string) toolSet {
 	if isWildcard(name) {
-		return allTools
+		return d.offer.all()
+	}
+	if spec := tool.Find(d.offer, name); spec != nil {
+		return toolSet{spec.GetName()}
 	}
 	if group, member, ok := strings.Cut(name, "/"); ok {
 		if !slices.Contains(copilotGroups, strings.ToLower(group)) {
-			return 0
+			return nil
 		}
 		if name = member; member == "*" {
 			name = group
 		}
 	}
 	if strings.ContainsAny(name, "(*") {
-		return 0 // Edit(docs/**) is narrower than any tool of ours
+		return nil // Edit(docs/**) is narrower than any tool of ours
 	}
 	name = fold(name)
-	if name == "edit" && (from == copilot || from == opencode) {
+	if name == "edit" && (d.dialect == copilot || d.dialect == opencode) {
 		return editors
 	}
 	for _, synonym := range synonyms {
@@ -96,18 +118,19 @@ func toolsNamed(name string, from dialect) toolSet {
 			}
 		}
 	}
-	return 0
+	return nil
 }
 
 // toolsDenied is toolsNamed for a denial, where doubt must take away more and not less.
-func toolsDenied(name string, from dialect) toolSet {
+func (d *definition) toolsDenied(name string) toolSet {
 	name, _, _ = strings.Cut(name, "(")
-	denied := toolsNamed(name, from)
-	if denied == 0 && !strings.Contains(name, "/") {
+	denied := d.toolsNamed(name)
+	if len(denied) == 0 && !strings.Contains(name, "/") {
 		denied = toolsResembling(name)
 	}
-	if denied&editors != 0 {
-		denied |= deleteFile // other products have no such tool to name
+	if len(denied.within(editors)) > 0 && !slices.Equal(denied, moveFile) {
+		// Other products have no words for the rest of the tools that change files.
+		denied = denied.with(d.offer.drafting().without(editFile.with(writeFile, revertFile)))
 	}
 	return denied
 }
@@ -119,7 +142,7 @@ func toolsResembling(name string) (similar toolSet) {
 		known := strings.Fields(synonym.names)
 		hasPrefix := func(known string) bool { return strings.HasPrefix(known, folded) }
 		if text.Nearest(folded, known) != "" || strings.HasSuffix(name, "*") && slices.ContainsFunc(known, hasPrefix) {
-			similar |= synonym.tools
+			similar = similar.with(synonym.tools)
 		}
 	}
 	return similar

@@ -5,7 +5,7 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -186,18 +186,17 @@ func transcript(turns []*pb.Turn, budget int) string {
 	return strings.Join(entries, "\n\n")
 }
 
-func (l *Loop) restate() string {
-	var restated strings.Builder
-	if draft := l.State.Draft(); len(draft) > 0 {
-		restated.WriteString("\n\nYour draft already changes these files:")
-		for _, change := range draft {
-			fmt.Fprintf(&restated, "\n- %s", change.GetPath())
-		}
+// maxRestatedPaths keeps a codemod's draft from filling the room that was just made.
+const maxRestatedPaths = 100
+
+func (l *Loop) restate() (restated string) {
+	if draft := l.State.Draft; len(draft) > 0 {
+		restated = "\n\nYour draft already changes these files: " + text.List(slices.Sorted(maps.Keys(draft)), maxRestatedPaths)
 	}
-	if rest := l.Inbox.Restate(); rest != "" {
-		restated.WriteString("\n\n" + rest)
+	if l.Team != nil {
+		restated += "\n\n" + l.Team.Restate()
 	}
-	return restated.String()
+	return strings.TrimRight(restated, "\n")
 }
 
 func (s *State) applyCompacted(compacted *pb.Compacted) {

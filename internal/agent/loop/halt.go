@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/errand/errand/internal/contexts"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -28,8 +29,13 @@ func NewHalt() *Halt {
 	return h
 }
 
-// Request ends the run at once, or for a spent budget before its next model
-// call: the one in flight is paid for either way.
+// StopsAtOnce reports whether a stop cuts short what is under way. A spent budget
+// only forbids the next model call: the one in flight is paid for either way.
+func StopsAtOnce(reason pb.StopReason) bool {
+	return reason != 0 && reason != pb.StopReason_STOP_REASON_TOKEN_LIMIT
+}
+
+// Request tells the run to end.
 func (h *Halt) Request(reason pb.StopReason) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -37,17 +43,10 @@ func (h *Halt) Request(reason pb.StopReason) {
 		return
 	}
 	h.reason = reason
-	if reason != pb.StopReason_STOP_REASON_TOKEN_LIMIT {
+	if StopsAtOnce(reason) {
 		h.cancelNow()
 	}
 	h.cancelSoon()
-}
-
-// until returns a context that any request ends, with errHalted as its cause.
-func (h *Halt) until(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	forget := context.AfterFunc(h.soon, func() { cancel(errHalted) })
-	return ctx, func() { forget(); cancel(nil) }
 }
 
 // Now ends when the run has been told to end at once.
@@ -58,4 +57,22 @@ func (h *Halt) Reason() pb.StopReason {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.reason
+}
+
+// lifetimes are the contexts of one Advance. Each ends no later than the one before it.
+type lifetimes struct {
+	// call bounds a model call in flight. Only a stop that allows no delay ends it.
+	call context.Context
+	// work bounds tools and waits, which cost nothing to repeat, so a handover ends it too.
+	work context.Context
+	// wanted ends when no more model calls are to start: also for a spent budget.
+	wanted context.Context
+}
+
+func (h *Halt) lifetimes(ctx, drain context.Context) (lifetimes, context.CancelFunc) {
+	call, endCall := contexts.Until(ctx, h.now)
+	work, endWork := contexts.Until(call, drain)
+	wanted, endWanted := context.WithCancelCause(work)
+	forget := context.AfterFunc(h.soon, func() { endWanted(errHalted) })
+	return lifetimes{call, work, wanted}, func() { forget(); endWanted(nil); endWork(); endCall() }
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/errand/errand/internal/contexts"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -29,10 +28,18 @@ type Toolbox interface {
 
 // Inbox is what reaches a run from outside.
 type Inbox interface {
-	// Hear returns the next thing for the model to hear, or nil. Once the run
-	// has answered, Hear blocks for as long as something more is expected.
+	// Hear returns the next thing for the model to hear, or nil. It neither waits nor changes anything.
 	Hear(ctx context.Context, state *State) (*pb.Heard, error)
-	// Restate says what, beside its draft, a run must not forget in a compaction.
+}
+
+// Team is what only a lead has: sub-agents, and proposals to see through.
+type Team interface {
+	// Settle carries out, between steps, what the lead's steps have decided. It is the one
+	// place where a lead causes files to be written. It returns an event to record, or nil.
+	Settle(ctx context.Context, state *State) (*pb.Event, error)
+	// Await blocks for as long as news is expected, and reports whether any was.
+	Await(ctx context.Context, state *State) (bool, error)
+	// Restate says what, beside its draft, the lead must not forget in a compaction.
 	Restate() string
 }
 
@@ -46,36 +53,33 @@ type Loop struct {
 	Tools   []Tool
 	Toolbox Toolbox
 	Inbox   Inbox
-	Halt    *Halt
+	// Team is nil for a sub-agent.
+	Team Team
+	Halt *Halt
 	// Drain ends when the holder wants to hand over. A model call in flight is
 	// finished first, because it is the only thing that costs to repeat.
 	Drain context.Context
 	// Streamed, if set, is given each piece of a reply as it arrives.
 	Streamed func(thinking, text string)
 
-	// wanted ends when the run is to start no more model calls.
-	wanted context.Context
+	lifetimes
 }
 
 // Advance carries the run on until it has a reason to stop. An error means
 // that it was interrupted; whoever claims it next carries on from the journal.
 func (l *Loop) Advance(ctx context.Context) error {
-	calling, cancelCall := contexts.Until(ctx, l.Halt.now)
-	defer cancelCall()
-	waiting, cancelWait := contexts.Until(calling, l.Drain)
-	defer cancelWait()
-	wanted, cancelWanted := l.Halt.until(waiting)
-	defer cancelWanted()
-	l.wanted = wanted
+	var end context.CancelFunc
+	l.lifetimes, end = l.Halt.lifetimes(ctx, l.Drain)
+	defer end()
 
 	for l.State.Finished == nil {
 		if l.Drain.Err() != nil {
 			return ErrDrained
 		}
-		event, err := l.next(calling, waiting)
+		event, err := l.next()
 		switch {
 		case err == nil:
-		case l.Halt.Reason() != 0 && ctx.Err() == nil && (calling.Err() != nil || errors.Is(err, errHalted)):
+		case l.Halt.Reason() != 0 && ctx.Err() == nil && (l.call.Err() != nil || errors.Is(err, errHalted)):
 			event = finish(l.Halt.Reason())
 		case l.Drain.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, ErrDrained)):
 			return ErrDrained
@@ -90,20 +94,20 @@ func (l *Loop) Advance(ctx context.Context) error {
 }
 
 // next works out the run's next event: call tools, hear the inbox, stop, compact, or ask the model.
-func (l *Loop) next(calling, waiting context.Context) (*pb.Event, error) {
+func (l *Loop) next() (*pb.Event, error) {
 	state := l.State
 	if l.Halt.now.Err() != nil {
 		return finish(l.Halt.Reason()), nil
 	}
 	if len(state.Pending) > 0 {
-		results, err := l.Toolbox.Call(waiting, state)
+		results, err := l.Toolbox.Call(l.work, state)
 		return &pb.Event{Kind: &pb.Event_ToolsRan{ToolsRan: &pb.ToolsRan{Results: results}}}, err
 	}
-	// More news waits for the next step: a compaction would cut it before the model had read it.
-	if state.unreadNews <= Portion(l.window()) {
-		if heard, err := l.Inbox.Hear(waiting, state); heard != nil || err != nil {
-			return hear(heard), err
-		}
+	if state.gaveUp {
+		return finish(pb.StopReason_STOP_REASON_GAVE_UP), nil
+	}
+	if event, err := l.listen(); event != nil || err != nil {
+		return event, err
 	}
 	if event := state.judge(l.Halt.Reason()); event != nil {
 		return event, nil
@@ -112,11 +116,36 @@ func (l *Loop) next(calling, waiting context.Context) (*pb.Event, error) {
 		return warning, nil
 	}
 	if l.nearlyFull() {
-		if event, err := l.compact(calling, l.window(), nil); event != nil || err != nil {
+		if event, err := l.compact(l.call, l.window(), nil); event != nil || err != nil {
 			return event, err
 		}
 	}
-	return l.ask(calling)
+	return l.ask(l.call)
+}
+
+// listen returns the next event that comes from outside the run, or nil. A lead that has answered, or asked to, waits for one.
+func (l *Loop) listen() (*pb.Event, error) {
+	state := l.State
+	for {
+		if l.Team != nil {
+			if event, err := l.Team.Settle(l.work, state); event != nil || err != nil {
+				return event, err
+			}
+		}
+		// More news waits for the next step: a compaction would cut it before the model had read it.
+		if state.unreadNews > Portion(l.window()) {
+			return nil, nil
+		}
+		if heard, err := l.Inbox.Hear(l.work, state); heard != nil || err != nil {
+			return hear(heard), err
+		}
+		if l.Team == nil || (!state.Answered && !state.Waiting) {
+			return nil, nil
+		}
+		if expected, err := l.Team.Await(l.work, state); !expected || err != nil {
+			return nil, err
+		}
+	}
 }
 
 func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {

@@ -14,6 +14,8 @@ type State struct {
 	Pending []*pb.ToolCall
 	// Answered holds from a reply that called no tool until the run hears something.
 	Answered bool
+	// Waiting holds from a step that asked to wait for sub-agents until the run hears something.
+	Waiting bool
 	// InboxSequence is how far the inbox has been read.
 	InboxSequence uint64
 
@@ -51,12 +53,12 @@ func (s *State) Apply(event *pb.Event) {
 		s.gauge.replied(kind.Replied)
 		s.add(&pb.Turn{Kind: &pb.Turn_Reply{Reply: kind.Replied}})
 		s.Pending, s.Answered = kind.Replied.GetCalls(), len(kind.Replied.GetCalls()) == 0
-		s.compactedInRow, s.unreadNews = 0, 0
+		s.compactedInRow, s.unreadNews, s.Waiting = 0, 0, false
 	case *pb.Event_Retried:
 		s.gauge.interrupt() // the next attempt may end with a hint
 	case *pb.Event_ToolsRan:
 		s.repeats.add(s.Pending, kind.ToolsRan.GetResults())
-		s.Pending = nil
+		s.Pending, s.Waiting = nil, slices.ContainsFunc(kind.ToolsRan.GetResults(), (*pb.ToolResult).GetWaited)
 		for _, result := range kind.ToolsRan.GetResults() {
 			s.add(&pb.Turn{Kind: &pb.Turn_Result{Result: result}})
 			if seen := result.GetSeen(); seen != nil {
@@ -73,7 +75,7 @@ func (s *State) Apply(event *pb.Event) {
 func (s *State) applyHeard(heard *pb.Heard) {
 	s.add(userTurn(heard.GetText()))
 	s.gauge.interrupt()
-	s.Answered = false
+	s.Answered, s.Waiting = false, false
 	s.InboxSequence = max(s.InboxSequence, heard.GetInboxSequence())
 	switch heard.GetSpeaker() {
 	case pb.Speaker_SPEAKER_NEWS:

@@ -1,8 +1,9 @@
 package loop
 
 import (
-	"maps"
 	"slices"
+
+	"github.com/errand/errand/internal/agent/tool"
 
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -11,14 +12,16 @@ import (
 type Tally struct {
 	Started  *pb.RunStarted
 	Finished *pb.RunFinished
-	// Answer is the latest reply that called no tool.
+	// Answer is the latest reply that called no tool, or else why the agent gave up.
 	Answer string
+	Draft  Draft
 
 	Steps, ToolCalls, Compactions, Retries int32
 	Spent                                  Spent
 
-	usedTool bool
-	draft    map[string]*pb.FileChange
+	// usedTool holds once a call of any tool has succeeded, and looked once one of the toolhost's has.
+	usedTool, looked bool
+	gaveUp           bool
 }
 
 // Apply folds one event in and reports whether it counted. Nothing counts
@@ -26,7 +29,7 @@ type Tally struct {
 // run can change neither what is expected of it nor how it ended.
 func (t *Tally) Apply(event *pb.Event) bool {
 	if t.Started == nil {
-		t.Started, t.draft = event.GetRunStarted(), map[string]*pb.FileChange{}
+		t.Started, t.Draft = event.GetRunStarted(), Draft{}
 		t.usedTool = slices.ContainsFunc(t.Started.GetHistory(), func(turn *pb.Turn) bool {
 			return turn.GetResult() != nil && !turn.GetResult().GetFailed()
 		})
@@ -47,12 +50,14 @@ func (t *Tally) Apply(event *pb.Event) bool {
 	case *pb.Event_ToolsRan:
 		for _, result := range kind.ToolsRan.GetResults() {
 			t.ToolCalls++
-			t.usedTool = t.usedTool || !result.GetFailed()
-			redraft(t.draft, result.GetDrafted())
+			t.count(result)
 		}
+		t.Draft.Lay(Drafted(kind.ToolsRan.GetResults()...)...)
+	case *pb.Event_DraftProposed:
+		clear(t.Draft)
 	case *pb.Event_Heard:
 		if kind.Heard.GetDraftProposed() {
-			clear(t.draft)
+			clear(t.Draft)
 		}
 	case *pb.Event_Retried:
 		t.Retries++
@@ -67,28 +72,17 @@ func (t *Tally) Apply(event *pb.Event) bool {
 	return true
 }
 
-// Draft returns the run's edits so far, with those of later results laid on, by path.
-func (t *Tally) Draft(later ...*pb.ToolResult) []*pb.FileChange {
-	draft := maps.Clone(t.draft)
-	for _, result := range later {
-		redraft(draft, result.GetDrafted())
+func (t *Tally) count(result *pb.ToolResult) {
+	switch {
+	case result.GetGaveUp() != "":
+		t.Answer, t.gaveUp = result.GetGaveUp(), true
+	case !result.GetFailed():
+		t.usedTool, t.looked = true, t.looked || !slices.Contains(tool.Delegation, result.GetName())
 	}
-	changes := make([]*pb.FileChange, 0, len(draft))
-	for _, path := range slices.Sorted(maps.Keys(draft)) {
-		changes = append(changes, draft[path])
-	}
-	return changes
 }
 
-func redraft(draft map[string]*pb.FileChange, change *pb.FileChange) {
-	switch {
-	case change == nil:
-	case change.GetBase() == change.GetHash():
-		delete(draft, change.GetPath())
-	default:
-		draft[change.GetPath()] = change
-	}
-}
+// Looked reports whether the run has used a tool of the toolhost's, as opposed to only directing others.
+func (t *Tally) Looked() bool { return t.looked }
 
 // Outcome says whether the run did its work, whatever the model claimed.
 func (t *Tally) Outcome() pb.Outcome {
@@ -102,7 +96,7 @@ func (t *Tally) Outcome() pb.Outcome {
 		}
 		return pb.Outcome_OUTCOME_DELIVERED
 	case pb.StopReason_STOP_REASON_STEP_LIMIT, pb.StopReason_STOP_REASON_TOKEN_LIMIT, pb.StopReason_STOP_REASON_TIME_LIMIT,
-		pb.StopReason_STOP_REASON_LOOPING, pb.StopReason_STOP_REASON_TRUNCATED:
+		pb.StopReason_STOP_REASON_LOOPING, pb.StopReason_STOP_REASON_TRUNCATED, pb.StopReason_STOP_REASON_GAVE_UP:
 		return pb.Outcome_OUTCOME_PARTIAL
 	case pb.StopReason_STOP_REASON_STOPPED:
 		return pb.Outcome_OUTCOME_CANCELLED
@@ -116,9 +110,9 @@ func (t *Tally) lacks() string {
 	switch {
 	case t.Started.GetLead():
 		return ""
-	case t.Started.GetExpects() == pb.Expectation_EXPECTATION_PROPOSALS && len(t.draft) == 0:
+	case t.Started.GetExpects() == pb.Expectation_EXPECTATION_PROPOSALS && len(t.Draft) == 0:
 		return "You have not changed any file: describing a change does not make it. " +
-			"Make the edits with your tools now or, if no change is needed, answer again and say why."
+			"Make the edits with your tools now. If no change is needed, answer again and say why; if you cannot make it, call give_up."
 	case len(t.Started.GetTools()) > 0 && !t.usedTool:
 		return "You have not used any tool successfully, so your answer rests on nothing that you looked at. " +
 			"Check with your tools now, then answer again in full."

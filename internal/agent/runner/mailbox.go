@@ -48,10 +48,7 @@ func (m *Mailbox) Unheard(state *loop.State) *pb.Heard {
 	return nil
 }
 
-// Hear implements loop.Inbox. A sub-agent waits for nothing.
+// Hear implements loop.Inbox.
 func (m *Mailbox) Hear(_ context.Context, state *loop.State) (*pb.Heard, error) {
 	return m.Unheard(state), nil
 }
-
-// Restate implements loop.Inbox.
-func (*Mailbox) Restate() string { return "" }

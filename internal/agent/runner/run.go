@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"sync"
-	"time"
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/agent/tool"
@@ -21,17 +18,18 @@ type Assignment struct {
 	Journal  *HeldJournal
 	Inbox    loop.Inbox
 	Halt     *loop.Halt
-	// Delegate carries out the lead's own tools, given the call's position in its step. It is nil for a sub-agent.
-	Delegate func(ctx context.Context, call *pb.ToolCall, position int) (*pb.ToolResult, error)
+	// Team and Own, the tools that direct it, are only a lead's.
+	Team loop.Team
+	Own  []tool.Tool[LeadCall]
 }
 
-// Advance carries a run on to its end, or fails with loop.ErrDrained.
+// Advance carries a run on to its end. It fails with loop.ErrDrained or a *Declined if it leaves the run to another process.
 func (h Host) Advance(ctx context.Context, run Assignment) error {
-	started, stream := run.State.Started, &stream{host: h, run: run}
+	started, stream, toolbox := run.State.Started, &stream{host: h, run: run}, newToolbox(h.Bus, run)
 	defer stream.stop()
 	advancing := loop.Loop{
-		State: run.State, Recorder: run.Journal, Inbox: run.Inbox, Halt: run.Halt, Drain: h.Drain,
-		Tools: tool.Define(started.GetTools(), started.GetChecks()), Toolbox: toolbox{run}, Streamed: stream.add,
+		State: run.State, Recorder: run.Journal, Inbox: run.Inbox, Team: run.Team, Halt: run.Halt, Drain: h.Drain,
+		Tools: toolbox.offered(), Toolbox: toolbox, Streamed: stream.add,
 	}
 	if run.Halt.Reason() != 0 {
 		return advancing.Advance(ctx) // it ends without a model call, so it needs no model
@@ -41,7 +39,7 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 		err = fmt.Errorf("no model is set: pass --model with the task, or to the server %s", h.Bus.Holder())
 	}
 	if err != nil {
-		return run.Journal.Append(ctx, loop.Fail(err))
+		return run.Journal.decline(ctx, &loop.ModelError{Message: err.Error()})
 	}
 	chosen := session.Chosen()
 	if err := run.Journal.Append(ctx, &pb.Event{Kind: &pb.Event_ModelChosen{ModelChosen: chosen}}); err != nil {
@@ -55,7 +53,7 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 	advancing.Model, advancing.Window = session, int(chosen.GetContextWindow())
 	err = advancing.Advance(ctx)
 	if failure, failed := errors.AsType[*loop.ModelError](err); failed {
-		return run.Journal.Append(ctx, loop.Fail(failure))
+		return run.Journal.decline(ctx, failure)
 	}
 	return err
 }
@@ -63,56 +61,4 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 // UnmappedModel is the warning for a model in another tool's agent file that is no alias here.
 func UnmappedModel(name string) string {
 	return fmt.Sprintf("model %q has no [models] entry, so the default model is used", name)
-}
-
-// coalesceFor keeps a fast model from costing a message per token.
-const coalesceFor = 80 * time.Millisecond
-
-// stream gathers the pieces of a reply for watchers.
-type stream struct {
-	host Host
-	run  Assignment
-
-	mu             sync.Mutex
-	step           int32
-	thinking, text strings.Builder
-	flusher        *time.Timer
-}
-
-func (s *stream) add(thinking, text string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if step := s.run.State.Steps + 1; step != s.step {
-		s.step = step
-		s.drop() // the journal has that reply by now
-	}
-	s.thinking.WriteString(thinking)
-	s.text.WriteString(text)
-	if s.flusher == nil {
-		s.flusher = time.AfterFunc(coalesceFor, s.flush)
-	}
-}
-
-func (s *stream) flush() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.thinking.Len()+s.text.Len() > 0 {
-		s.host.Bus.Stream(s.run.Task, &pb.Delta{Run: s.run.ID, Step: s.step, Thinking: s.thinking.String(), Text: s.text.String()})
-	}
-	s.drop()
-}
-
-func (s *stream) stop() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.drop()
-}
-
-func (s *stream) drop() {
-	if s.flusher != nil {
-		s.flusher.Stop()
-	}
-	s.flusher = nil
-	s.thinking.Reset()
-	s.text.Reset()
 }

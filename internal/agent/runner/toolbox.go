@@ -1,36 +1,122 @@
 package runner
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/ids"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// readsAtOnce keeps one step from flooding the toolhost.
-const readsAtOnce = 8
+const (
+	// readsAtOnce keeps one step from flooding the toolhost.
+	readsAtOnce = 8
+	// maxStepBytes bounds the output of one step's calls. It is more than any context window holds.
+	maxStepBytes = 4 << 20
+)
 
-type toolbox struct{ Assignment }
+var errStepFull = fmt.Errorf("not run: this step's results are already over %d MiB; make fewer calls in a step", maxStepBytes>>20)
+
+// LeadCall is what one of the lead's own tools knows of its call.
+type LeadCall struct {
+	// ID is in the form of a run's id. It is the same for a replay of this call, and for no other call.
+	ID string
+	// Drafting is set if the lead has a draft, or earlier calls of the step have begun one.
+	Drafting bool
+}
+
+type giveUpArgs struct {
+	Reason string `json:"reason" jsonschema:"what stands in the way, what you tried, and what is done so far"`
+}
+
+var giveUp = tool.New(&pb.ToolSpec{
+	Name: tool.GiveUp, Effect: pb.Effect_EFFECT_DIRECTS,
+	Description: "End your run because the job cannot be done, or not all of it. The reason becomes your answer, and your edits so far are kept for review. " +
+		"Use it instead of an answer that would read as success.",
+}, func(_ context.Context, _ LeadCall, args giveUpArgs) (*pb.ToolResult, error) {
+	if strings.TrimSpace(args.Reason) == "" {
+		return tool.Failure(tool.Missing("reason")), nil
+	}
+	return &pb.ToolResult{Output: "Your run ends here.", GaveUp: args.Reason}, nil
+})
+
+// toolbox sends each call to where it is carried out. Of the toolhost's tools it knows only their specifications.
+type toolbox struct {
+	Assignment
+	specs []*pb.ToolSpec
+	local []tool.Tool[LeadCall]
+	draft parcel
+}
+
+func newToolbox(b *bus.Bus, run Assignment) *toolbox {
+	started := run.State.Started
+	t := &toolbox{Assignment: run, local: append(slices.Clip(run.Own), giveUp), draft: parcel{task: run.Task}}
+	known := started.GetToolSpecs()
+	if len(known) == 0 {
+		known = slices.Concat(tool.Specs(run.Own), tool.Release1(started.GetChecks()))
+	} else {
+		t.draft.bus = b // a toolhost that lists its tools also reads drafts from blobs
+	}
+	for _, name := range started.GetTools() {
+		if spec := tool.Find(known, name); spec != nil {
+			t.specs = append(t.specs, spec)
+		}
+	}
+	if len(t.specs) > 0 {
+		t.specs = append(t.specs, giveUp.Spec)
+	}
+	return t
+}
+
+// offered returns the tools as a model sees them.
+func (t *toolbox) offered() (tools []loop.Tool) {
+	for _, spec := range t.specs {
+		tools = append(tools, loop.Tool{Name: spec.GetName(), Description: spec.GetDescription(), Schema: json.RawMessage(spec.GetSchema())})
+	}
+	return tools
+}
+
+func (t *toolbox) reads(call *pb.ToolCall) bool {
+	return tool.Find(t.specs, call.GetName()).GetEffect() == pb.Effect_EFFECT_READS
+}
 
 // Call runs neighbouring reads side by side, and everything else alone and in order.
-func (t toolbox) Call(ctx context.Context, state *loop.State) ([]*pb.ToolResult, error) {
+func (t *toolbox) Call(ctx context.Context, state *loop.State) ([]*pb.ToolResult, error) {
 	calls := state.Pending
 	results := make([]*pb.ToolResult, len(calls))
+	draft := maps.Clone(state.Draft)
+	var output atomic.Int64
 	for start, end := 0, 0; start < len(calls); start = end {
-		for end = start + 1; end < len(calls) && tool.ReadOnly(calls[start].GetName()) && tool.ReadOnly(calls[end].GetName()); {
+		for end = start + 1; end < len(calls) && t.reads(calls[start]) && t.reads(calls[end]); {
 			end++
 		}
+		carried, err := t.draft.pack(ctx, draft)
+		if err != nil {
+			return nil, err
+		}
 		fill := func(position int) (err error) {
-			results[position], err = t.call(ctx, position, results[:start])
-			return err
+			call, result := calls[position], tool.Failure(errStepFull)
+			if output.Load() <= maxStepBytes {
+				if result, err = t.call(ctx, position, carried, results[:start]); err != nil {
+					return err
+				}
+			}
+			output.Add(int64(len(result.GetOutput())))
+			result.CallId, result.Name = call.GetId(), cmp.Or(tool.Find(t.specs, call.GetName()).GetName(), call.GetName())
+			results[position] = result
+			return nil
 		}
 		var others errgroup.Group
 		others.SetLimit(readsAtOnce - 1)
@@ -40,30 +126,34 @@ func (t toolbox) Call(ctx context.Context, state *loop.State) ([]*pb.ToolResult,
 		if err := errors.Join(fill(start), others.Wait()); err != nil {
 			return nil, err
 		}
+		draft.Lay(loop.Drafted(results[start:end]...)...)
 	}
 	return results, nil
 }
 
-func (t toolbox) call(ctx context.Context, position int, earlier []*pb.ToolResult) (result *pb.ToolResult, err error) {
-	call, granted := t.State.Pending[position], t.State.Started.GetTools()
-	switch {
-	case !slices.Contains(granted, call.GetName()):
-		result = tool.Failure(fmt.Errorf("you have no tool %q; your tools: %s", call.GetName(), strings.Join(granted, ", ")))
-	case t.Delegate != nil && slices.Contains(tool.Delegation, call.GetName()):
-		result, err = t.Delegate(ctx, call, position)
-	default:
-		request := &pb.ToolRequest{Task: t.Task, Run: t.ID, Call: call, Draft: t.State.Draft(earlier...)}
-		if slices.Contains(tool.Editors, call.GetName()) {
-			request.Seen = t.State.Seen(earlier...)
-		}
-		result, err = t.Journal.Toolhost(ctx, t.State.Started.GetWorkspace()).Tool(ctx, request)
-		if errors.Is(err, bus.ErrRefused) {
-			result, err = tool.Failure(err), nil
+func (t *toolbox) call(ctx context.Context, position int, draft packed, earlier []*pb.ToolResult) (*pb.ToolResult, error) {
+	state := t.State
+	call := state.Pending[position]
+	spec := tool.Find(t.specs, call.GetName())
+	if spec == nil {
+		return tool.Failure(fmt.Errorf("you have no tool %q; your tools: %s", call.GetName(), strings.Join(state.Started.GetTools(), ", "))), nil
+	}
+	for _, own := range t.local {
+		if own.Spec.GetName() == spec.GetName() {
+			return own.Handle(ctx, LeadCall{ID: ids.Run(t.Task, state.Steps, position), Drafting: !draft.empty}, call.GetArguments())
 		}
 	}
-	if err != nil {
-		return nil, err
+	request := &pb.ToolRequest{
+		Task: t.Task, Run: t.ID, Id: ids.Call(t.ID, state.Steps, position), Writer: t.Journal.Writer(),
+		Call:  &pb.ToolCall{Id: call.GetId(), Name: spec.GetName(), Arguments: call.GetArguments()},
+		Draft: draft.changes, DraftBlob: draft.blob,
 	}
-	result.CallId, result.Name = call.GetId(), call.GetName()
-	return result, nil
+	if spec.GetEffect() == pb.Effect_EFFECT_DRAFTS {
+		request.Seen = state.Seen(earlier...)
+	}
+	result, err := t.Journal.Toolhost(ctx, state.Started.GetWorkspace()).Tool(ctx, request)
+	if errors.Is(err, bus.ErrToolhost) {
+		return tool.Failure(err), nil
+	}
+	return result, err
 }

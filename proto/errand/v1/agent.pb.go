@@ -401,7 +401,11 @@ type Catalog struct {
 	Checks   []string `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
 	Warnings []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The toolhost's tools. Empty from a toolhost of the first release.
-	Tools         []*ToolSpec `protobuf:"bytes,6,rep,name=tools,proto3" json:"tools,omitempty"`
+	Tools []*ToolSpec `protobuf:"bytes,6,rep,name=tools,proto3" json:"tools,omitempty"`
+	// What agents are told of the folder, the system, the date and the branch.
+	Situation string `protobuf:"bytes,7,opt,name=situation,proto3" json:"situation,omitempty"`
+	// The globs on which the workspace's settings let accepted proposals be written without asking.
+	Allow         []string `protobuf:"bytes,8,rep,name=allow,proto3" json:"allow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,6 +482,20 @@ func (x *Catalog) GetTools() []*ToolSpec {
 	return nil
 }
 
+func (x *Catalog) GetSituation() string {
+	if x != nil {
+		return x.Situation
+	}
+	return ""
+}
+
+func (x *Catalog) GetAllow() []string {
+	if x != nil {
+		return x.Allow
+	}
+	return nil
+}
+
 var File_errand_v1_agent_proto protoreflect.FileDescriptor
 
 const file_errand_v1_agent_proto_rawDesc = "" +
@@ -504,14 +522,16 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\aforeign\x18\v \x01(\bR\aforeign\"9\n" +
 	"\vSkippedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xe8\x01\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x9c\x02\n" +
 	"\aCatalog\x12(\n" +
 	"\x06agents\x18\x01 \x03(\v2\x10.errand.v1.AgentR\x06agents\x120\n" +
 	"\askipped\x18\x02 \x03(\v2\x16.errand.v1.SkippedFileR\askipped\x12\"\n" +
 	"\finstructions\x18\x03 \x01(\tR\finstructions\x12\x16\n" +
 	"\x06checks\x18\x04 \x03(\tR\x06checks\x12\x1a\n" +
 	"\bwarnings\x18\x05 \x03(\tR\bwarnings\x12)\n" +
-	"\x05tools\x18\x06 \x03(\v2\x13.errand.v1.ToolSpecR\x05tools*]\n" +
+	"\x05tools\x18\x06 \x03(\v2\x13.errand.v1.ToolSpecR\x05tools\x12\x1c\n" +
+	"\tsituation\x18\a \x01(\tR\tsituation\x12\x14\n" +
+	"\x05allow\x18\b \x03(\tR\x05allow*]\n" +
 	"\vExpectation\x12\x1b\n" +
 	"\x17EXPECTATION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12EXPECTATION_ANSWER\x10\x01\x12\x19\n" +

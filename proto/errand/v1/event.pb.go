@@ -1136,7 +1136,7 @@ type Heard struct {
 	// The runs whose results this tells.
 	Runs      []string        `protobuf:"bytes,4,rep,name=runs,proto3" json:"runs,omitempty"`
 	Proposals []*ProposalNews `protobuf:"bytes,5,rep,name=proposals,proto3" json:"proposals,omitempty"`
-	// As the event DraftProposed. Only the first release wrote it.
+	// As the event DraftProposed, where the lead is told something at the same time.
 	DraftProposed bool `protobuf:"varint,6,opt,name=draft_proposed,json=draftProposed,proto3" json:"draft_proposed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -154,9 +154,17 @@ func (CheckState) EnumDescriptor() ([]byte, []int) {
 type FileChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Relative to the workspace, with links resolved.
-	Path          string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Base          string `protobuf:"bytes,2,opt,name=base,proto3" json:"base,omitempty"`
-	Hash          string `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Base string `protobuf:"bytes,2,opt,name=base,proto3" json:"base,omitempty"`
+	Hash string `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	// The modes before and after, as git writes them: 0100644, 0100755, or 0120000 for a link, whose content
+	// is its target. Both are zero for a regular file whose mode the change leaves alone.
+	BaseMode uint32 `protobuf:"varint,4,opt,name=base_mode,json=baseMode,proto3" json:"base_mode,omitempty"`
+	Mode     uint32 `protobuf:"varint,5,opt,name=mode,proto3" json:"mode,omitempty"`
+	// The path that the file had, which the same draft deletes.
+	MovedFrom string `protobuf:"bytes,6,opt,name=moved_from,json=movedFrom,proto3" json:"moved_from,omitempty"`
+	// No model typed any of it, so the lead need not read the whole diff.
+	ByCommand     bool `protobuf:"varint,7,opt,name=by_command,json=byCommand,proto3" json:"by_command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -212,6 +220,79 @@ func (x *FileChange) GetHash() string {
 	return ""
 }
 
+func (x *FileChange) GetBaseMode() uint32 {
+	if x != nil {
+		return x.BaseMode
+	}
+	return 0
+}
+
+func (x *FileChange) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
+func (x *FileChange) GetMovedFrom() string {
+	if x != nil {
+		return x.MovedFrom
+	}
+	return ""
+}
+
+func (x *FileChange) GetByCommand() bool {
+	if x != nil {
+		return x.ByCommand
+	}
+	return false
+}
+
+// Draft is a run's changes so far, as a blob holds them.
+type Draft struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Changes       []*FileChange          `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Draft) Reset() {
+	*x = Draft{}
+	mi := &file_errand_v1_proposal_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Draft) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Draft) ProtoMessage() {}
+
+func (x *Draft) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_proposal_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Draft.ProtoReflect.Descriptor instead.
+func (*Draft) Descriptor() ([]byte, []int) {
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Draft) GetChanges() []*FileChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
 // Proposal is one file of a finished draft.
 type Proposal struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -236,14 +317,26 @@ type Proposal struct {
 	// The required checks, as run on these bytes with all else that the task had accepted.
 	Checks []*Check `protobuf:"bytes,15,rep,name=checks,proto3" json:"checks,omitempty"`
 	// Counts changes of state, from 1.
-	Revision      int32 `protobuf:"varint,16,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision int32 `protobuf:"varint,16,opt,name=revision,proto3" json:"revision,omitempty"`
+	// As base_mode and mode in FileChange.
+	BaseMode uint32 `protobuf:"varint,17,opt,name=base_mode,json=baseMode,proto3" json:"base_mode,omitempty"`
+	NewMode  uint32 `protobuf:"varint,18,opt,name=new_mode,json=newMode,proto3" json:"new_mode,omitempty"`
+	// A move is two proposals that are decided together. The deletion has moved_to. The
+	// other has moved_from, and in moved_base the content that its diff starts from.
+	MovedTo   string `protobuf:"bytes,19,opt,name=moved_to,json=movedTo,proto3" json:"moved_to,omitempty"`
+	MovedFrom string `protobuf:"bytes,20,opt,name=moved_from,json=movedFrom,proto3" json:"moved_from,omitempty"`
+	MovedBase string `protobuf:"bytes,21,opt,name=moved_base,json=movedBase,proto3" json:"moved_base,omitempty"`
+	Binary    bool   `protobuf:"varint,22,opt,name=binary,proto3" json:"binary,omitempty"`
+	ByCommand bool   `protobuf:"varint,23,opt,name=by_command,json=byCommand,proto3" json:"by_command,omitempty"`
+	// The id of the other half of a move.
+	Partner       string `protobuf:"bytes,24,opt,name=partner,proto3" json:"partner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Proposal) Reset() {
 	*x = Proposal{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[1]
+	mi := &file_errand_v1_proposal_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -255,7 +348,7 @@ func (x *Proposal) String() string {
 func (*Proposal) ProtoMessage() {}
 
 func (x *Proposal) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[1]
+	mi := &file_errand_v1_proposal_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -268,7 +361,7 @@ func (x *Proposal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proposal.ProtoReflect.Descriptor instead.
 func (*Proposal) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{1}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Proposal) GetId() string {
@@ -383,7 +476,63 @@ func (x *Proposal) GetRevision() int32 {
 	return 0
 }
 
-// Check is one execution of a command that the user named.
+func (x *Proposal) GetBaseMode() uint32 {
+	if x != nil {
+		return x.BaseMode
+	}
+	return 0
+}
+
+func (x *Proposal) GetNewMode() uint32 {
+	if x != nil {
+		return x.NewMode
+	}
+	return 0
+}
+
+func (x *Proposal) GetMovedTo() string {
+	if x != nil {
+		return x.MovedTo
+	}
+	return ""
+}
+
+func (x *Proposal) GetMovedFrom() string {
+	if x != nil {
+		return x.MovedFrom
+	}
+	return ""
+}
+
+func (x *Proposal) GetMovedBase() string {
+	if x != nil {
+		return x.MovedBase
+	}
+	return ""
+}
+
+func (x *Proposal) GetBinary() bool {
+	if x != nil {
+		return x.Binary
+	}
+	return false
+}
+
+func (x *Proposal) GetByCommand() bool {
+	if x != nil {
+		return x.ByCommand
+	}
+	return false
+}
+
+func (x *Proposal) GetPartner() string {
+	if x != nil {
+		return x.Partner
+	}
+	return ""
+}
+
+// Check is one execution of a command: one that the user named, or one that an agent gave to the shell.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the form of a run's id, so that stop takes it.
@@ -398,14 +547,18 @@ type Check struct {
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// Stands for the command and the changes that it ran on. A task does not repeat one that has passed.
-	Fingerprint   string `protobuf:"bytes,9,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint string `protobuf:"bytes,9,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// The command line, if it is the shell's.
+	Command string `protobuf:"bytes,10,opt,name=command,proto3" json:"command,omitempty"`
+	// The blob with all that a shell command printed, if output is only the end of it.
+	OutputBlob    string `protobuf:"bytes,11,opt,name=output_blob,json=outputBlob,proto3" json:"output_blob,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	mi := &file_errand_v1_proposal_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -417,7 +570,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	mi := &file_errand_v1_proposal_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -430,7 +583,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Check) GetId() string {
@@ -496,6 +649,20 @@ func (x *Check) GetFingerprint() string {
 	return ""
 }
 
+func (x *Check) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Check) GetOutputBlob() string {
+	if x != nil {
+		return x.OutputBlob
+	}
+	return ""
+}
+
 // Intent is what the gate is about to do, recorded first so that a crash leaves all of it or none.
 type Intent struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -511,7 +678,7 @@ type Intent struct {
 
 func (x *Intent) Reset() {
 	*x = Intent{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[3]
+	mi := &file_errand_v1_proposal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -523,7 +690,7 @@ func (x *Intent) String() string {
 func (*Intent) ProtoMessage() {}
 
 func (x *Intent) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[3]
+	mi := &file_errand_v1_proposal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -536,7 +703,7 @@ func (x *Intent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Intent.ProtoReflect.Descriptor instead.
 func (*Intent) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Intent) GetTask() string {
@@ -580,7 +747,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +759,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +772,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Obstacle) GetPath() string {
@@ -640,7 +807,7 @@ type FileWrite struct {
 
 func (x *FileWrite) Reset() {
 	*x = FileWrite{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +819,7 @@ func (x *FileWrite) String() string {
 func (*FileWrite) ProtoMessage() {}
 
 func (x *FileWrite) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +832,7 @@ func (x *FileWrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileWrite.ProtoReflect.Descriptor instead.
 func (*FileWrite) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FileWrite) GetChange() *FileChange {
@@ -691,7 +858,7 @@ type IntentSettled struct {
 
 func (x *IntentSettled) Reset() {
 	*x = IntentSettled{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	mi := &file_errand_v1_proposal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +870,7 @@ func (x *IntentSettled) String() string {
 func (*IntentSettled) ProtoMessage() {}
 
 func (x *IntentSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	mi := &file_errand_v1_proposal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,19 +883,27 @@ func (x *IntentSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IntentSettled.ProtoReflect.Descriptor instead.
 func (*IntentSettled) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{7}
 }
 
 var File_errand_v1_proposal_proto protoreflect.FileDescriptor
 
 const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/proposal.proto\x12\terrand.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"H\n" +
+	"\x18errand/v1/proposal.proto\x12\terrand.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x01\n" +
 	"\n" +
 	"FileChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\tR\x04base\x12\x12\n" +
-	"\x04hash\x18\x03 \x01(\tR\x04hash\"\xbc\x03\n" +
+	"\x04hash\x18\x03 \x01(\tR\x04hash\x12\x1b\n" +
+	"\tbase_mode\x18\x04 \x01(\rR\bbaseMode\x12\x12\n" +
+	"\x04mode\x18\x05 \x01(\rR\x04mode\x12\x1d\n" +
+	"\n" +
+	"moved_from\x18\x06 \x01(\tR\tmovedFrom\x12\x1d\n" +
+	"\n" +
+	"by_command\x18\a \x01(\bR\tbyCommand\"8\n" +
+	"\x05Draft\x12/\n" +
+	"\achanges\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\achanges\"\x9e\x05\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -747,7 +922,18 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x06reason\x18\r \x01(\tR\x06reason\x12\x1c\n" +
 	"\tsuccessor\x18\x0e \x01(\tR\tsuccessor\x12(\n" +
 	"\x06checks\x18\x0f \x03(\v2\x10.errand.v1.CheckR\x06checks\x12\x1a\n" +
-	"\brevision\x18\x10 \x01(\x05R\brevision\"\xaa\x02\n" +
+	"\brevision\x18\x10 \x01(\x05R\brevision\x12\x1b\n" +
+	"\tbase_mode\x18\x11 \x01(\rR\bbaseMode\x12\x19\n" +
+	"\bnew_mode\x18\x12 \x01(\rR\anewMode\x12\x19\n" +
+	"\bmoved_to\x18\x13 \x01(\tR\amovedTo\x12\x1d\n" +
+	"\n" +
+	"moved_from\x18\x14 \x01(\tR\tmovedFrom\x12\x1d\n" +
+	"\n" +
+	"moved_base\x18\x15 \x01(\tR\tmovedBase\x12\x16\n" +
+	"\x06binary\x18\x16 \x01(\bR\x06binary\x12\x1d\n" +
+	"\n" +
+	"by_command\x18\x17 \x01(\bR\tbyCommand\x12\x18\n" +
+	"\apartner\x18\x18 \x01(\tR\apartner\"\xe5\x02\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +
@@ -758,7 +944,11 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\n" +
 	"started_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
 	"\bended_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12 \n" +
-	"\vfingerprint\x18\t \x01(\tR\vfingerprint\"\xae\x01\n" +
+	"\vfingerprint\x18\t \x01(\tR\vfingerprint\x12\x18\n" +
+	"\acommand\x18\n" +
+	" \x01(\tR\acommand\x12\x1f\n" +
+	"\voutput_blob\x18\v \x01(\tR\n" +
+	"outputBlob\"\xae\x01\n" +
 	"\x06Intent\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12,\n" +
 	"\x06writes\x18\x02 \x03(\v2\x14.errand.v1.FileWriteR\x06writes\x121\n" +
@@ -803,34 +993,36 @@ func file_errand_v1_proposal_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_proposal_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_errand_v1_proposal_proto_goTypes = []any{
 	(ProposalState)(0),            // 0: errand.v1.ProposalState
 	(CheckState)(0),               // 1: errand.v1.CheckState
 	(*FileChange)(nil),            // 2: errand.v1.FileChange
-	(*Proposal)(nil),              // 3: errand.v1.Proposal
-	(*Check)(nil),                 // 4: errand.v1.Check
-	(*Intent)(nil),                // 5: errand.v1.Intent
-	(*Obstacle)(nil),              // 6: errand.v1.Obstacle
-	(*FileWrite)(nil),             // 7: errand.v1.FileWrite
-	(*IntentSettled)(nil),         // 8: errand.v1.IntentSettled
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*Draft)(nil),                 // 3: errand.v1.Draft
+	(*Proposal)(nil),              // 4: errand.v1.Proposal
+	(*Check)(nil),                 // 5: errand.v1.Check
+	(*Intent)(nil),                // 6: errand.v1.Intent
+	(*Obstacle)(nil),              // 7: errand.v1.Obstacle
+	(*FileWrite)(nil),             // 8: errand.v1.FileWrite
+	(*IntentSettled)(nil),         // 9: errand.v1.IntentSettled
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 }
 var file_errand_v1_proposal_proto_depIdxs = []int32{
-	0, // 0: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
-	4, // 1: errand.v1.Proposal.checks:type_name -> errand.v1.Check
-	1, // 2: errand.v1.Check.state:type_name -> errand.v1.CheckState
-	9, // 3: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
-	9, // 4: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
-	7, // 5: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
-	3, // 6: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
-	6, // 7: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
-	2, // 8: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	2,  // 0: errand.v1.Draft.changes:type_name -> errand.v1.FileChange
+	0,  // 1: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
+	5,  // 2: errand.v1.Proposal.checks:type_name -> errand.v1.Check
+	1,  // 3: errand.v1.Check.state:type_name -> errand.v1.CheckState
+	10, // 4: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
+	10, // 5: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
+	8,  // 6: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
+	4,  // 7: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
+	7,  // 8: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
+	2,  // 9: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_proposal_proto_init() }
@@ -844,7 +1036,7 @@ func file_errand_v1_proposal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_proposal_proto_rawDesc), len(file_errand_v1_proposal_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -826,9 +826,11 @@ type Delta struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Run   string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	// The step that it belongs to, from 1.
-	Step          int32  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
-	Thinking      string `protobuf:"bytes,3,opt,name=thinking,proto3" json:"thinking,omitempty"`
-	Text          string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
+	Step     int32  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	Thinking string `protobuf:"bytes,3,opt,name=thinking,proto3" json:"thinking,omitempty"`
+	Text     string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
+	// What a command of that step has printed.
+	Output        string `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -887,6 +889,13 @@ func (x *Delta) GetThinking() string {
 func (x *Delta) GetText() string {
 	if x != nil {
 		return x.Text
+	}
+	return ""
+}
+
+func (x *Delta) GetOutput() string {
+	if x != nil {
+		return x.Output
 	}
 	return ""
 }
@@ -1008,8 +1017,10 @@ func (x *RunList) GetChecks() []*Check {
 }
 
 type ProposalList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Proposals     []*Proposal            `protobuf:"bytes,1,rep,name=proposals,proto3" json:"proposals,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Proposals []*Proposal            `protobuf:"bytes,1,rep,name=proposals,proto3" json:"proposals,omitempty"`
+	// After a decision: what became of an earlier write that had been left unfinished.
+	Notice        string `protobuf:"bytes,2,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1049,6 +1060,13 @@ func (x *ProposalList) GetProposals() []*Proposal {
 		return x.Proposals
 	}
 	return nil
+}
+
+func (x *ProposalList) GetNotice() string {
+	if x != nil {
+		return x.Notice
+	}
+	return ""
 }
 
 // Patch is a proposal with its diff.
@@ -1612,21 +1630,23 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.errand.v1.LineKindR\x04kind\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"]\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"u\n" +
 	"\x05Delta\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12\x1a\n" +
 	"\bthinking\x18\x03 \x01(\tR\bthinking\x12\x12\n" +
-	"\x04text\x18\x04 \x01(\tR\x04text\"\x8a\x01\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\x12\x16\n" +
+	"\x06output\x18\x05 \x01(\tR\x06output\"\x8a\x01\n" +
 	"\x06Update\x12)\n" +
 	"\x06report\x18\x01 \x01(\v2\x11.errand.v1.ReportR\x06report\x12%\n" +
 	"\x05lines\x18\x02 \x03(\v2\x0f.errand.v1.LineR\x05lines\x12.\n" +
 	"\tstreaming\x18\x03 \x03(\v2\x10.errand.v1.DeltaR\tstreaming\"W\n" +
 	"\aRunList\x12\"\n" +
 	"\x04runs\x18\x01 \x03(\v2\x0e.errand.v1.RunR\x04runs\x12(\n" +
-	"\x06checks\x18\x02 \x03(\v2\x10.errand.v1.CheckR\x06checks\"A\n" +
+	"\x06checks\x18\x02 \x03(\v2\x10.errand.v1.CheckR\x06checks\"Y\n" +
 	"\fProposalList\x121\n" +
-	"\tproposals\x18\x01 \x03(\v2\x13.errand.v1.ProposalR\tproposals\"L\n" +
+	"\tproposals\x18\x01 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12\x16\n" +
+	"\x06notice\x18\x02 \x01(\tR\x06notice\"L\n" +
 	"\x05Patch\x12/\n" +
 	"\bproposal\x18\x01 \x01(\v2\x13.errand.v1.ProposalR\bproposal\x12\x12\n" +
 	"\x04diff\x18\x02 \x01(\fR\x04diff\"7\n" +

@@ -50,6 +50,8 @@ type Task struct {
 	SubmittedAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=submitted_at,json=submittedAt,proto3" json:"submitted_at,omitempty"`
 	// With agent: the caller reviews as a lead would, so a delivered run's proposals do not count as accepted.
 	CallerReviews bool `protobuf:"varint,14,opt,name=caller_reviews,json=callerReviews,proto3" json:"caller_reviews,omitempty"`
+	// What its coordinator and workers must be able to do, beyond what the first release could.
+	Features      []string `protobuf:"bytes,15,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -180,6 +182,13 @@ func (x *Task) GetCallerReviews() bool {
 		return x.CallerReviews
 	}
 	return false
+}
+
+func (x *Task) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
 }
 
 // Limits bound a task. An unset limit takes its default; a negative one is no limit.
@@ -339,7 +348,7 @@ var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x03\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xee\x03\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -355,7 +364,8 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\x0econtext_window\x18\v \x01(\x05R\rcontextWindow\x12<\n" +
 	"\fidle_timeout\x18\f \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x12=\n" +
 	"\fsubmitted_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vsubmittedAt\x12%\n" +
-	"\x0ecaller_reviews\x18\x0e \x01(\bR\rcallerReviews\"}\n" +
+	"\x0ecaller_reviews\x18\x0e \x01(\bR\rcallerReviews\x12\x1a\n" +
+	"\bfeatures\x18\x0f \x03(\tR\bfeatures\"}\n" +
 	"\x06Limits\x12\x14\n" +
 	"\x05steps\x18\x01 \x01(\x05R\x05steps\x12\x16\n" +
 	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\x12\x16\n" +

@@ -28,13 +28,16 @@ type ToolRequest struct {
 	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	Run   string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
 	Call  *ToolCall              `protobuf:"bytes,3,opt,name=call,proto3" json:"call,omitempty"`
-	Draft []*FileChange          `protobuf:"bytes,4,rep,name=draft,proto3" json:"draft,omitempty"`
+	// The draft or, with draft_blob, the changes to lay on that. One whose two sides are equal takes an entry out.
+	Draft []*FileChange `protobuf:"bytes,4,rep,name=draft,proto3" json:"draft,omitempty"`
 	// Sent only with a call that drafts.
 	Seen []*FileVersion `protobuf:"bytes,5,rep,name=seen,proto3" json:"seen,omitempty"`
 	// Derived from the run, the step and the call's position, so a repeat has the same.
 	Id string `protobuf:"bytes,6,opt,name=id,proto3" json:"id,omitempty"`
 	// That of the caller's claim. The call is cancelled once the run ends or has another holder.
-	Writer        uint64 `protobuf:"fixed64,7,opt,name=writer,proto3" json:"writer,omitempty"`
+	Writer uint64 `protobuf:"fixed64,7,opt,name=writer,proto3" json:"writer,omitempty"`
+	// The blob that holds a large Draft.
+	DraftBlob     string `protobuf:"bytes,8,opt,name=draft_blob,json=draftBlob,proto3" json:"draft_blob,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +119,13 @@ func (x *ToolRequest) GetWriter() uint64 {
 		return x.Writer
 	}
 	return 0
+}
+
+func (x *ToolRequest) GetDraftBlob() string {
+	if x != nil {
+		return x.DraftBlob
+	}
+	return ""
 }
 
 // GateRequest is an operation that workers may not ask for.
@@ -410,7 +420,9 @@ type Decision struct {
 	// The revision of each proposal that the decider saw. If one has changed since, nothing is decided.
 	Revisions map[string]int32 `protobuf:"bytes,6,rep,name=revisions,proto3" json:"revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// With an acceptance: write nothing yet. An acceptance without it releases all that the task has accepted.
-	Hold          bool `protobuf:"varint,7,opt,name=hold,proto3" json:"hold,omitempty"`
+	Hold bool `protobuf:"varint,7,opt,name=hold,proto3" json:"hold,omitempty"`
+	// With an acceptance: more of the task's change is to come, so required checks would be run too early.
+	Partial       bool `protobuf:"varint,8,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -490,6 +502,13 @@ func (x *Decision) GetRevisions() map[string]int32 {
 func (x *Decision) GetHold() bool {
 	if x != nil {
 		return x.Hold
+	}
+	return false
+}
+
+func (x *Decision) GetPartial() bool {
+	if x != nil {
+		return x.Partial
 	}
 	return false
 }
@@ -731,7 +750,7 @@ var File_errand_v1_toolhost_proto protoreflect.FileDescriptor
 
 const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdd\x01\n" +
+	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfc\x01\n" +
 	"\vToolRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -739,7 +758,9 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x05draft\x18\x04 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\x12*\n" +
 	"\x04seen\x18\x05 \x03(\v2\x16.errand.v1.FileVersionR\x04seen\x12\x0e\n" +
 	"\x02id\x18\x06 \x01(\tR\x02id\x12\x16\n" +
-	"\x06writer\x18\a \x01(\x06R\x06writer\"\x96\x03\n" +
+	"\x06writer\x18\a \x01(\x06R\x06writer\x12\x1d\n" +
+	"\n" +
+	"draft_blob\x18\b \x01(\tR\tdraftBlob\"\x96\x03\n" +
 	"\vGateRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\x06R\x06writer\x121\n" +
@@ -756,7 +777,7 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\aPropose\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12+\n" +
-	"\x05draft\x18\x03 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\"\xae\x02\n" +
+	"\x05draft\x18\x03 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\"\xc8\x02\n" +
 	"\bDecision\x12\x1c\n" +
 	"\tproposals\x18\x01 \x03(\tR\tproposals\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
@@ -764,7 +785,8 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x0edespite_checks\x18\x04 \x01(\bR\rdespiteChecks\x12\x19\n" +
 	"\bby_model\x18\x05 \x01(\bR\abyModel\x12@\n" +
 	"\trevisions\x18\x06 \x03(\v2\".errand.v1.Decision.RevisionsEntryR\trevisions\x12\x12\n" +
-	"\x04hold\x18\a \x01(\bR\x04hold\x1a<\n" +
+	"\x04hold\x18\a \x01(\bR\x04hold\x12\x18\n" +
+	"\apartial\x18\b \x01(\bR\apartial\x1a<\n" +
 	"\x0eRevisionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\n" +

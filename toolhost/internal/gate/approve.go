@@ -5,10 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand/errand/internal/text"
+
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
+
+// maxRefusalBytes bounds a list of the files that are in the way. The proposals themselves have every reason.
+const maxRefusalBytes = 2000
 
 // approve writes all of a person's choice, or none of it.
 func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error {
@@ -21,18 +26,14 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 		return err
 	}
 	var checks []*pb.Check
-	if t.Check != nil && !decision.GetDespiteChecks() && !t.passedTogether(group) {
-		var checked bool
-		if checks, checked = t.results[fingerprint(group)]; !checked {
-			t.unchecked = group
+	if t.Check != nil && !decision.GetDespiteChecks() {
+		if checks = t.checksOn(group, false); checks == nil {
 			return nil
 		}
 	}
 	failed := failures(checks)
-	for _, proposal := range group {
-		if proposal = t.writeUnless(proposal, failed); checks != nil {
-			proposal.Checks = checks
-		}
+	for i, proposal := range group {
+		t.writeUnless(proposal, failed, copyFor(i, checks))
 	}
 	if failed != "" {
 		return refuse("nothing was written: %s. See its output with 'errand diff', and approve again to write anyway", failed)
@@ -42,8 +43,7 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 
 // undecided returns a decision's proposals, less those that a repeat of the request finds already in the wanted state.
 func (t *transaction) undecided(decision *pb.Decision, wanted pb.ProposalState) ([]*pb.Proposal, error) {
-	proposals, err := t.chosen(decision)
-	proposals = slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool { return proposal.GetState() == wanted || t.disposed[proposal.GetId()] })
+	proposals, err := t.chosen(decision, func(proposal *pb.Proposal) bool { return proposal.GetState() == wanted || t.disposed[proposal.GetId()] })
 	for _, proposal := range proposals {
 		if !taskstate.Undecided(proposal) {
 			return nil, refuse("%s", report.Standing(proposal))
@@ -75,31 +75,16 @@ func (t *transaction) writable(ctx context.Context, proposals []*pb.Proposal) (g
 		latest[proposal.GetPath()], group = proposal, append(group, proposal)
 	}
 	if len(obstacles) > 0 {
-		return nil, refuse("nothing was written. %s", strings.Join(obstacles, "; "))
+		return nil, refuse("nothing was written. %s", text.Clip(strings.Join(obstacles, "; "), maxRefusalBytes))
 	}
 	return group, nil
 }
 
 // parent returns the waiting proposal that this one was drafted on top of, if any.
 func (t *transaction) parent(proposal *pb.Proposal) *pb.Proposal {
-	for _, other := range t.book.where(waiting) {
-		if !proposal.GetAccepted() && other.GetPath() == proposal.GetPath() && other.GetHash() == proposal.GetBase() {
-			return other
-		}
-	}
-	return nil
-}
-
-// passedTogether reports whether the required checks have passed on exactly this group.
-func (t *transaction) passedTogether(group []*pb.Proposal) bool {
-	checks := group[0].GetChecks()
-	if len(checks) == 0 || failures(checks) != "" {
-		return false
-	}
-	checked := t.book.where(func(other *pb.Proposal) bool {
-		return other.GetState() != applied && slices.Contains(t.book.entries[other.GetId()].checked, checks[0].GetId())
+	return t.at(proposal.GetPath(), func(other *pb.Proposal) bool {
+		return taskstate.Waiting(other) && !proposal.GetAccepted() && other.GetHash() == proposal.GetBase()
 	})
-	return fingerprint(checked) == fingerprint(group)
 }
 
 func (t *transaction) reject(decision *pb.Decision) error {
@@ -121,11 +106,10 @@ func (t *transaction) reject(decision *pb.Decision) error {
 
 // undo takes applied proposals back out of their files, latest first, around whatever others have changed since.
 func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
-	proposals, err := t.chosen(decision)
+	proposals, err := t.chosen(decision, func(proposal *pb.Proposal) bool { return proposal.GetState() == undone })
 	if err != nil {
 		return err
 	}
-	proposals = slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool { return proposal.GetState() == undone })
 	slices.SortFunc(proposals, func(a, b *pb.Proposal) int {
 		return int(t.book.entries[b.GetId()].sequence) - int(t.book.entries[a.GetId()].sequence)
 	})
@@ -149,8 +133,12 @@ func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error 
 	if err != nil {
 		return refuse("nothing was undone: %v", err)
 	}
-	base, next, err := t.sides(ctx, proposal)
-	if err != nil {
+	base, next := sidesOf(proposal)
+	if file.next.like(next) { // untouched since, so both contents are stored
+		file.next = over(next, file.next, base)
+		return nil
+	}
+	if err := t.fetch(ctx, proposal.GetTask(), &base, &next, &file.next); err != nil {
 		return err
 	}
 	restored, err := combine(ctx, next, file.next, base)

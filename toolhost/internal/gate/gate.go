@@ -1,6 +1,7 @@
 // Package gate is the only code that writes to a workspace. It writes exactly
 // the bytes of a proposal, only over the base that its diff was taken from, and
-// all of a decision's files or none.
+// all of a decision's files or none. For that it first records an intent: the
+// list of the writes, from which a crash's leftovers are finished or taken back.
 package gate
 
 import (
@@ -12,6 +13,9 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/errand/errand/internal/taskstate"
+	"github.com/errand/errand/internal/text"
 
 	"github.com/gofrs/flock"
 
@@ -41,8 +45,8 @@ type Rules struct {
 	Files *workspace.Workspace
 	// Grant returns what a run of the request's task may do.
 	Grant func(ctx context.Context, run string) (*pb.Grant, error)
-	// Permit says why a run may not make a change, if it may not.
-	Permit func(*pb.Grant, *pb.FileChange) error
+	// Permit says why a run may not make a change, as part of a draft, if it may not.
+	Permit func(grant *pb.Grant, change *pb.FileChange, draft map[string]*pb.FileChange) error
 	// NeedsPerson says why a path is not written without asking, or is empty.
 	NeedsPerson func(grant *pb.Grant, path string) string
 	// Check runs the required checks on the workspace with these proposals laid on it. It is nil if none is required.
@@ -50,8 +54,8 @@ type Rules struct {
 }
 
 // Open returns the gate of the workspace served under a name, having settled
-// whatever a crash left half done. It follows the log until ctx ends.
-func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspace, stateDir string) (*Gate, error) {
+// whatever a crash left half done, of which it tells. It follows the log until ctx ends.
+func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspace, stateDir string, tell func(string)) (*Gate, error) {
 	locks := filepath.Join(stateDir, "locks")
 	if err := os.MkdirAll(locks, 0o700); err != nil {
 		return nil, fmt.Errorf("create the state folder (--state-dir): %w", err)
@@ -62,7 +66,10 @@ func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspa
 	}
 	last, err := b.Last(ctx, bus.Intents(name))
 	if last.GetIntent() != nil {
-		err = g.exclusively(ctx, func(*bus.Appender) error { return nil })
+		// If it cannot be settled now, each decision tries again and says why.
+		if err := g.exclusively(ctx, tell, func(*bus.Appender) error { return nil }); err != nil {
+			tell(err.Error())
+		}
 	}
 	return g, err
 }
@@ -70,7 +77,7 @@ func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspa
 // Waiting returns a task's accepted proposals that are not yet written. Its runs see them as if they were.
 func (g *Gate) Waiting(ctx context.Context, task string) ([]*pb.Proposal, error) {
 	book, err := g.ledgers.recent(ctx, task)
-	return book.where(waiting), err
+	return book.where(taskstate.Waiting), err
 }
 
 // Decide carries out one operation. What cannot be done is a refusal in the response, not an error.
@@ -79,8 +86,8 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 	concerned, disposed, results := map[string]bool{}, map[string]bool{}, map[string][]*pb.Check{}
 	// Checks take minutes, so they run between transactions, and each transaction looks at the disk afresh.
 	for {
-		tx := &transaction{Gate: g, Rules: rules, request: request, concerned: concerned, disposed: disposed, results: results, staged: map[string]*stagedFile{}}
-		err := g.exclusively(ctx, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
+		tx := &transaction{Gate: g, Rules: rules, request: request, concerned: concerned, disposed: disposed, results: results}
+		err := g.exclusively(ctx, func(notice string) { response.Notice = notice }, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
 		switch {
 		case errors.Is(err, errFencedLead):
 			return &pb.GateResponse{Fenced: true}, nil
@@ -100,8 +107,8 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 	}
 }
 
-// exclusively runs work under the workspace's lock, with no intent left unfinished.
-func (g *Gate) exclusively(ctx context.Context, work func(intents *bus.Appender) error) error {
+// exclusively runs work under the workspace's lock, with no intent left unfinished. It tells of one that it had to settle.
+func (g *Gate) exclusively(ctx context.Context, tell func(string), work func(intents *bus.Appender) error) error {
 	g.turn.Lock()
 	defer g.turn.Unlock()
 	if _, err := g.lock.TryLockContext(ctx, lockPoll); err != nil {
@@ -115,8 +122,14 @@ func (g *Gate) exclusively(ctx context.Context, work func(intents *bus.Appender)
 	}
 	intents := g.bus.Appender(bus.Intents(g.name), last.GetSequence())
 	if intent := last.GetIntent(); intent != nil {
-		if err := g.settle(ctx, intents, intent); err != nil && !isRefusal(err) {
-			return fmt.Errorf("settle an unfinished write: %w", err)
+		what := fmt.Sprintf("an earlier write of %s for %s had been interrupted", text.Count(len(intent.GetWrites()), "file"), intent.GetTask())
+		switch err := g.settle(ctx, intents, intent); {
+		case isRefusal(err):
+			tell(what + ", and has now been taken back: " + describe(intent.GetObstacle()))
+		case err != nil:
+			return fmt.Errorf("%s: %w", what, err)
+		case len(intent.GetWrites()) > 0:
+			tell(what + ", and has now been finished")
 		}
 	}
 	return work(intents)

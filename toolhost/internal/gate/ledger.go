@@ -22,11 +22,6 @@ const (
 	undone     = pb.ProposalState_PROPOSAL_STATE_UNDONE
 )
 
-// waiting holds for a proposal that is accepted and not yet written.
-func waiting(proposal *pb.Proposal) bool {
-	return proposal.GetAccepted() && (proposal.GetState() == proposed || proposal.GetState() == awaiting)
-}
-
 // book is a task's proposals at one moment.
 type book struct {
 	order   []string
@@ -54,7 +49,9 @@ func (b *book) put(proposal *pb.Proposal, sequence uint64) {
 	}
 	checked := slices.Clip(before.checked)
 	for _, check := range proposal.GetChecks() {
-		checked = append(checked, check.GetId())
+		if !slices.Contains(checked, check.GetId()) {
+			checked = append(checked, check.GetId())
+		}
 	}
 	b.entries[proposal.GetId()] = entry{proposal, sequence, checked}
 }

@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/patch"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
-	"github.com/errand/errand/toolhost/internal/gate/merge"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -20,139 +23,112 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 	if err != nil {
 		return err
 	}
+	draft := map[string]*pb.FileChange{}
+	for _, change := range request.GetDraft() {
+		draft[change.GetPath()] = change
+	}
+	for _, earlier := range t.book.where(taskstate.Waiting) { // the run saw these too
+		draft[earlier.GetPath()] = cmp.Or(draft[earlier.GetPath()], patch.Change(earlier))
+	}
+	made := map[string]*pb.Proposal{}
 	for _, change := range request.GetDraft() {
 		id := ids.Proposal(request.GetRun(), request.GetStep(), change.GetPath())
-		if t.concerned[id] = true; t.book.get(id) != nil {
-			continue
-		}
-		proposal := t.change(&pb.Proposal{
-			Id: id, Task: t.request.GetTask(), Run: request.GetRun(), Workspace: t.name,
+		t.concerned[id] = true
+		proposal := &pb.Proposal{
+			Id: id, Task: t.request.GetTask(), Run: request.GetRun(), Workspace: t.name, State: proposed,
 			Path: change.GetPath(), Base: change.GetBase(), Hash: change.GetHash(), Mode: workspace.NewFileMode,
-		}, proposed, "")
-		err := t.measure(ctx, proposal)
-		if err != nil && !errors.Is(err, bus.ErrDamaged) {
-			return err
+			BaseMode: change.GetBaseMode(), NewMode: change.GetMode(), ByCommand: change.GetByCommand(),
 		}
-		if err = cmp.Or(t.Permit(grant, change), err); err != nil {
-			t.change(proposal, rejected, "refused by the toolhost: "+err.Error())
-		} else if file, err := t.Files.Read(change.GetPath()); err == nil && file.Exists {
-			proposal.Mode = uint32(file.Mode)
+		if err := cmp.Or(t.Permit(grant, change, draft), t.staysInside(ctx, change)); err != nil {
+			proposal.State, proposal.Reason = rejected, "refused by the toolhost: "+err.Error()
+		} else if change.GetBase() != "" {
+			proposal.Mode = uint32(workspace.View{Workspace: t.Files}.Mode(change.GetPath()))
+		}
+		made[change.GetPath()] = proposal
+	}
+	for _, change := range request.GetDraft() {
+		pair(made[change.GetMovedFrom()], made[change.GetPath()])
+	}
+	for _, change := range request.GetDraft() {
+		if proposal := made[change.GetPath()]; t.book.get(proposal.GetId()) == nil { // otherwise the request is a repeat
+			t.change(proposal, proposal.GetState(), proposal.GetReason())
 		}
 	}
 	return nil
 }
 
-// measure counts a proposal's changed lines, and so proves that both its contents are stored.
-func (t *transaction) measure(ctx context.Context, proposal *pb.Proposal) error {
-	base, next, err := t.sides(ctx, proposal)
-	if err != nil {
-		return err
-	}
-	if len(next.Content) > workspace.MaxFileBytes {
-		return fmt.Errorf("%w: the content is over %d MiB", bus.ErrDamaged, workspace.MaxFileBytes>>20)
-	}
-	added, removed := patch.Count(patch.Unified(proposal.GetPath(),
-		patch.File{Content: base.Content, Exists: base.Exists}, patch.File{Content: next.Content, Exists: next.Exists}, next.Mode))
-	proposal.AddedLines, proposal.RemovedLines = int32(added), int32(removed)
-	return nil
-}
-
-// fits reports whether a proposal can be written over its file as this transaction would leave it.
-// If not, the proposal is now superseded or in conflict.
-func (t *transaction) fits(ctx context.Context, proposal *pb.Proposal) (bool, error) {
-	file, err := t.file(proposal.GetPath())
-	if err != nil {
-		t.change(proposal, conflict, err.Error())
-		return false, nil
-	}
-	if file.next.hash == proposal.GetBase() && proposal.GetBase() != proposal.GetHash() {
-		return true, nil
-	}
-	onto := file.disk
-	if file.next.hash != onto.hash {
-		if onto, err = t.blob(ctx, proposal.GetTask(), file.next.hash, proposal.GetMode()); err != nil {
-			return false, err
-		}
-	}
-	return false, t.rebase(ctx, proposal, onto)
-}
-
-// rebase answers a file that has changed since a proposal's base, with a merged proposal or a conflict.
-func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto version) error {
-	base, next, err := t.sides(ctx, proposal)
-	if err != nil {
-		return err
-	}
-	merged, err := combine(ctx, base, onto, next)
-	switch {
-	case isRefusal(err):
-		t.change(proposal, conflict, err.Error())
-		return nil
-	case err != nil:
-		return err
-	case merged.hash == onto.hash:
-		t.change(proposal, superseded, "the file already has this change")
+// staysInside refuses a link that leads out of the workspace, or to a closed file.
+func (t *transaction) staysInside(ctx context.Context, change *pb.FileChange) error {
+	if change.GetMode() != patch.LinkMode || change.GetHash() == "" {
 		return nil
 	}
-	state, err := t.reviewState(ctx)
-	if err == nil {
-		err = t.store(ctx, onto, merged)
-	}
+	content, err := t.bus.Blob(ctx, t.request.GetTask(), change.GetHash())
 	if err != nil {
 		return err
 	}
-	successor := t.change(&pb.Proposal{
-		Id: ids.Merged(proposal.GetId(), onto.hash), Task: proposal.GetTask(), Run: proposal.GetRun(), Workspace: t.name,
-		Path: proposal.GetPath(), Base: onto.hash, Hash: merged.hash, Mode: proposal.GetMode(),
-	}, state, "merged with later changes to the file, so it needs reviewing again")
-	t.change(proposal, superseded, "the file changed; review the merge, "+successor.GetId()).Successor = successor.GetId()
-	return t.measure(ctx, successor)
+	target := string(content)
+	if !path.IsAbs(target) {
+		target = path.Dir(change.GetPath()) + "/" + target
+	}
+	_, err = t.Files.Resolve(target)
+	return err
 }
 
-// combine returns current with the change from base to next made to it, or a refusal that says what clashes.
-func combine(ctx context.Context, base, current, next version) (version, error) {
-	switch {
-	case current.hash == base.hash, current.hash == next.hash:
-		return next, nil
-	case !current.Exists:
-		return version{}, refuse("the file has been deleted")
-	case !base.Exists:
-		return version{}, refuse("the file has been created meanwhile, with other content")
-	case !next.Exists:
-		return version{}, refuse("the file has changed, and deleting it would lose that")
+// pair makes one move of a deletion and a creation, if that is what they are.
+func pair(from, to *pb.Proposal) {
+	if from.GetState() != proposed || to.GetState() != proposed || from.GetPartner() != "" {
+		return
 	}
-	content, err := merge.Three(ctx, base.Content, current.Content, next.Content)
-	if clash, clashed := errors.AsType[*merge.Conflict](err); clashed {
-		return version{}, refusal(clash.Error())
+	source, gone := sidesOf(from)
+	absent, moved := sidesOf(to)
+	if !source.Exists || gone.Exists || absent.Exists || !moved.Exists || source.IsLink() != moved.IsLink() {
+		return
 	}
-	if len(content) > workspace.MaxFileBytes {
-		return version{}, refuse("the merged file would be over %d MiB", workspace.MaxFileBytes>>20)
+	from.Partner, from.MovedTo = to.GetId(), to.GetPath()
+	to.Partner, to.MovedFrom, to.MovedBase = from.GetId(), from.GetPath(), source.hash
+	if to.GetNewMode() != 0 || source.Mode&0o111 != 0 {
+		to.BaseMode = patch.Mode(source.Mode)
 	}
-	return versionOf(workspace.File{Content: content, Mode: current.Mode, Exists: true}), err
 }
 
-func (t *transaction) store(ctx context.Context, versions ...version) error {
-	for _, version := range versions {
-		if version.Exists {
-			if _, err := t.bus.PutBlob(ctx, t.request.GetTask(), version.Content); err != nil {
-				return err
-			}
+// measure counts the changed lines of each proposal that is new or shows other contents
+// than before. That proves that its contents are stored: one whose are not is rejected.
+func (t *transaction) measure(ctx context.Context, before book) error {
+	shows := func(proposal *pb.Proposal) [4]string {
+		return [4]string{proposal.GetBase(), proposal.GetHash(), proposal.GetMovedBase(), proposal.GetMovedTo()}
+	}
+	return each(t.changed, func(proposal *pb.Proposal) error {
+		if shows(proposal) == shows(before.get(proposal.GetId())) {
+			return nil
 		}
-	}
-	return nil
+		base, next, err := patch.Shown(ctx, t.bus, proposal)
+		if err == nil && len(next.Content) > workspace.MaxFileBytes {
+			err = fmt.Errorf("%w: the content is over %d MiB", bus.ErrDamaged, workspace.MaxFileBytes>>20)
+		}
+		if errors.Is(err, bus.ErrDamaged) && proposal.GetState() != applied {
+			proposal.State, proposal.Reason = rejected, "refused by the toolhost: "+err.Error()
+			return nil
+		}
+		var added, removed int
+		if proposal.Binary = patch.Binary(base, next); !proposal.GetBinary() && proposal.GetMovedTo() == "" {
+			added, removed = patch.Count(patch.Unified("", "", base, next))
+		}
+		proposal.AddedLines, proposal.RemovedLines = int32(added), int32(removed)
+		return err
+	})
 }
 
-// reviewState is the state of a merge: it goes to the lead while there is one, and otherwise to a person.
-func (t *transaction) reviewState(ctx context.Context) (pb.ProposalState, error) {
-	task := t.request.GetTask()
-	if t.request.GetWriter() != 0 {
-		return proposed, nil
+// atOnce hides the round trips to the broker and the waits for the disk when a change has many files.
+const atOnce = 16
+
+func each[T any](items []T, do func(T) error) error {
+	if len(items) == 1 {
+		return do(items[0])
 	}
-	if closing, err := t.bus.Last(ctx, bus.Closing(task)); closing != nil || err != nil {
-		return awaiting, err
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, item := range items {
+		group.Go(func() error { return do(item) })
 	}
-	if lead, err := t.bus.Last(ctx, bus.Grant(task, ids.Lead(task))); lead == nil {
-		return awaiting, err
-	}
-	return proposed, nil
+	return group.Wait()
 }

@@ -1,11 +1,15 @@
 package gate
 
 import (
+	"path"
+
+	"github.com/errand/errand/internal/patch"
+	"github.com/errand/errand/internal/report"
+
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -32,22 +36,13 @@ type transaction struct {
 	// unchecked asks for these to be checked and the transaction repeated.
 	unchecked []*pb.Proposal
 
-	book    book
+	book book
+	// byPath has the ids of each path's proposals, in the order made.
+	byPath map[string][]string
+	// changed has the transaction's own copies, and own their ids.
 	changed []*pb.Proposal
+	own     map[string]bool
 	staged  map[string]*stagedFile
-}
-
-// version is a file's content with its hash, which is empty if there is no file.
-type version struct {
-	workspace.File
-	hash string
-}
-
-func versionOf(file workspace.File) version {
-	if !file.Exists {
-		return version{}
-	}
-	return version{file, bus.Hash(file.Content)}
 }
 
 type stagedFile struct{ disk, next version }
@@ -64,115 +59,138 @@ func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 	if err != nil {
 		return err
 	}
-	t.book = stored.clone()
+	t.book, t.byPath, t.own, t.staged = stored.clone(), map[string][]string{}, map[string]bool{}, map[string]*stagedFile{}
+	for _, id := range t.book.order {
+		path := t.book.get(id).GetPath()
+		t.byPath[path] = append(t.byPath[path], id)
+	}
 
 	err = t.operate(ctx)
 	if err != nil && !isRefusal(err) {
+		return err
+	}
+	if err := t.measure(ctx, stored); err != nil {
 		return err
 	}
 	// A refusal writes nothing, but may have found a merge or a conflict that is worth recording.
 	return cmp.Or(t.commit(ctx, intents), err)
 }
 
-func (t *transaction) operate(ctx context.Context) (err error) {
+// operate changes the transaction's copies. Only an approval, an undo and an acceptance that is not held stage any write.
+func (t *transaction) operate(ctx context.Context) error {
 	switch operation := t.request.GetOperation().(type) {
 	case *pb.GateRequest_Propose:
 		return t.propose(ctx, operation.Propose)
 	case *pb.GateRequest_Conclude:
 		t.conclude()
 		return nil
+	case *pb.GateRequest_Reject:
+		return t.reject(operation.Reject)
 	case *pb.GateRequest_Undo:
 		return t.undo(ctx, operation.Undo)
 	case *pb.GateRequest_Approve:
-		err = t.approve(ctx, operation.Approve)
+		return t.approve(ctx, operation.Approve)
 	case *pb.GateRequest_Accept:
-		err = t.accept(ctx, operation.Accept)
-	case *pb.GateRequest_Reject:
-		err = t.reject(operation.Reject)
-	default:
-		return errors.New("unknown operation: this toolhost is older than its caller")
+		if err := t.accept(ctx, operation.Accept); err != nil || operation.Accept.GetHold() {
+			return err
+		}
+		return t.release(ctx, operation.Accept.GetPartial())
 	}
-	if err != nil || t.unchecked != nil {
-		return err
-	}
-	return t.release(ctx) // any decision may be the last that a run's accepted proposals were held for
+	return errors.New("unknown operation: this toolhost is older than its caller")
 }
 
-// chosen returns the proposals of a decision, in the order made.
-func (t *transaction) chosen(decision *pb.Decision) ([]*pb.Proposal, error) {
+// chosen returns a decision's proposals with the other halves of their moves, in the order made, less those that are
+// done. It refuses if one has changed since the decider saw it.
+func (t *transaction) chosen(decision *pb.Decision, done func(*pb.Proposal) bool) ([]*pb.Proposal, error) {
 	wanted := map[string]bool{}
 	for _, id := range decision.GetProposals() {
-		if t.book.get(id).GetWorkspace() != t.name {
+		proposal := t.book.get(id)
+		if proposal.GetWorkspace() != t.name {
 			return nil, refuse("workspace %s has no proposal %s", t.name, id)
 		}
 		wanted[id], t.concerned[id] = true, true
+		if seen, named := decision.GetRevisions()[id]; named && seen != proposal.GetRevision() && !done(proposal) {
+			return nil, refuse("nothing was decided, because a proposal has changed since it was shown. Look at it again: %s", report.Standing(proposal))
+		}
+		if partner := t.book.get(proposal.GetPartner()); partner != nil {
+			wanted[partner.GetId()], t.concerned[partner.GetId()] = true, true
+		}
 	}
-	return t.book.where(func(proposal *pb.Proposal) bool { return wanted[proposal.GetId()] }), nil
+	return t.book.where(func(proposal *pb.Proposal) bool { return wanted[proposal.GetId()] && !done(proposal) }), nil
+}
+
+// at returns the first proposal for a path that qualifies, or nil.
+func (t *transaction) at(path string, qualifies func(*pb.Proposal) bool) *pb.Proposal {
+	for _, id := range t.byPath[path] {
+		if proposal := t.book.get(id); qualifies(proposal) {
+			return proposal
+		}
+	}
+	return nil
+}
+
+// revise returns the transaction's own copy of a proposal, which is its next revision.
+func (t *transaction) revise(proposal *pb.Proposal) *pb.Proposal {
+	id := proposal.GetId()
+	known := t.book.get(id)
+	if t.own[id] {
+		return known
+	}
+	if known == nil {
+		t.byPath[proposal.GetPath()] = append(t.byPath[proposal.GetPath()], id)
+	}
+	proposal = proto.CloneOf(cmp.Or(known, proposal))
+	proposal.Revision++
+	t.book.put(proposal, t.book.entries[id].sequence)
+	t.changed, t.own[id], t.concerned[id] = append(t.changed, proposal), true, true
+	return proposal
 }
 
 // change moves a proposal to a state, and returns the transaction's own copy of it.
 func (t *transaction) change(proposal *pb.Proposal, state pb.ProposalState, reason string) *pb.Proposal {
-	if known := t.book.get(proposal.GetId()); known != nil {
-		proposal = known
-	}
-	if !slices.Contains(t.changed, proposal) {
-		proposal = proto.CloneOf(proposal)
-		proposal.Revision++
-		t.book.put(proposal, t.book.entries[proposal.GetId()].sequence)
-		t.changed, t.concerned[proposal.GetId()] = append(t.changed, proposal), true
-	}
+	proposal = t.revise(proposal)
 	t.disposed[proposal.GetId()] = state == superseded || state == conflict
 	proposal.State, proposal.Reason = state, strings.ToValidUTF8(reason, "\uFFFD")
 	return proposal
 }
 
 // file returns a path as it is on disk, and as this transaction would leave it.
-func (t *transaction) file(path string) (*stagedFile, error) {
-	if t.staged[path] != nil {
-		return t.staged[path], nil
+func (t *transaction) file(name string) (*stagedFile, error) {
+	if t.staged[name] != nil {
+		return t.staged[name], nil
 	}
-	if resolved, err := t.Files.Resolve(path); err != nil {
+	// Where the task changes a link into a folder or the reverse, nothing lies beyond the link.
+	view := workspace.View{Workspace: t.Files, Overlay: workspace.Overlay{}}
+	for dir := path.Dir(name); dir != "." && dir != "/"; dir = path.Dir(dir) {
+		if len(t.byPath[dir]) > 0 {
+			view.Overlay[dir] = workspace.Drafted{}
+		}
+	}
+	if located, err := view.Locate(name); err != nil {
 		return nil, err
-	} else if resolved != path {
-		return nil, fmt.Errorf("%s now leads through a link, to %s", path, resolved)
+	} else if located != name {
+		return nil, fmt.Errorf("%s now leads through a link, to %s", name, located)
 	}
-	file, err := t.Files.Read(path)
+	current, err := t.look(name)
 	if err != nil {
 		return nil, err
 	}
-	if workspace.HoldsPrivateKey(file.Content) { // a merge would store it, and show it to the lead
-		return nil, fmt.Errorf("%s now holds a private key, so it is closed", path)
+	if workspace.HoldsPrivateKey(current.Content) { // a merge would store it, and show it to the lead
+		return nil, fmt.Errorf("%s now holds a private key, so it is closed", name)
 	}
-	current := versionOf(file)
-	t.staged[path] = &stagedFile{current, current}
-	return t.staged[path], nil
-}
-
-// blob returns a stored content of the task.
-func (g *Gate) blob(ctx context.Context, task, hash string, mode uint32) (version, error) {
-	if hash == "" {
-		return version{}, nil
-	}
-	content, err := g.bus.Blob(ctx, task, hash)
-	return version{workspace.File{Content: content, Mode: fs.FileMode(mode).Perm(), Exists: true}, hash}, err
-}
-
-// sides returns a proposal's base and its proposed content.
-func (t *transaction) sides(ctx context.Context, proposal *pb.Proposal) (base, next version, err error) {
-	if base, err = t.blob(ctx, proposal.GetTask(), proposal.GetBase(), proposal.GetMode()); err == nil {
-		next, err = t.blob(ctx, proposal.GetTask(), proposal.GetHash(), proposal.GetMode())
-	}
-	return base, next, err
+	t.staged[name] = &stagedFile{current, current}
+	return t.staged[name], nil
 }
 
 // apply stages the write of a proposal whose file has been looked at.
-func (t *transaction) apply(proposal *pb.Proposal, reason string) *pb.Proposal {
+func (t *transaction) apply(proposal *pb.Proposal) *pb.Proposal {
 	file := t.staged[proposal.GetPath()]
-	proposal = t.change(proposal, applied, reason)
-	if file.disk.Exists {
-		proposal.Mode = uint32(file.disk.Mode)
+	proposal = t.change(proposal, applied, "")
+	base, next := sidesOf(proposal)
+	if next = over(base, file.next, next); file.next.Exists { // so that an undo restores the mode that it really had
+		setSides(proposal, file.next, next)
 	}
-	file.next = version{workspace.File{Mode: fs.FileMode(proposal.GetMode())}, proposal.GetHash()}
+	file.next = next
 	return proposal
 }
 
@@ -180,10 +198,10 @@ func (t *transaction) apply(proposal *pb.Proposal, reason string) *pb.Proposal {
 func (t *transaction) commit(ctx context.Context, intents *bus.Appender) error {
 	intent := &pb.Intent{Task: t.request.GetTask(), Proposals: t.changed}
 	for _, path := range slices.Sorted(maps.Keys(t.staged)) {
-		if file := t.staged[path]; file.next.hash != file.disk.hash {
-			intent.Writes = append(intent.Writes, &pb.FileWrite{
-				Change: &pb.FileChange{Path: path, Base: file.disk.hash, Hash: file.next.hash}, Mode: uint32(cmp.Or(file.disk.Mode, file.next.Mode)),
-			})
+		if file := t.staged[path]; !file.next.equal(file.disk) {
+			write := &pb.FileWrite{Change: &pb.FileChange{Path: path, Base: file.disk.hash, Hash: file.next.hash}, Mode: uint32(cmp.Or(file.disk.Mode, file.next.Mode).Perm())}
+			write.Change.BaseMode, write.Change.Mode = patch.Modes(file.disk.File, file.next.File)
+			intent.Writes = append(intent.Writes, write)
 		}
 	}
 	_, repeatable := t.request.GetOperation().(*pb.GateRequest_Propose)
@@ -194,13 +212,4 @@ func (t *transaction) commit(ctx context.Context, intents *bus.Appender) error {
 		return err
 	}
 	return t.settle(ctx, intents, intent)
-}
-
-// fingerprint stands for the bytes that a group of proposals would write.
-func fingerprint(proposals []*pb.Proposal) string {
-	var parts []string
-	for _, proposal := range proposals {
-		parts = append(parts, proposal.GetId(), proposal.GetHash())
-	}
-	return strings.Join(parts, " ")
 }

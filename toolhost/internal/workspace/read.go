@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"github.com/errand/errand/internal/patch"
+
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,11 +16,7 @@ import (
 const readFlags = os.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
 
 // File is a file's content, or its absence.
-type File struct {
-	Content []byte
-	Mode    fs.FileMode // permission bits, or fs.ModeSymlink for a link, whose content is its target
-	Exists  bool
-}
+type File = patch.File
 
 // Read returns the file on disk at a resolved path. An absent file is not an error.
 func (w *Workspace) Read(path string) (File, error) {

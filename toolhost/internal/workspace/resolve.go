@@ -20,14 +20,51 @@ const (
 // Resolve returns the canonical path of the file that name really means,
 // whether or not it exists, or "." for the workspace itself. Links are resolved
 // before any rule is applied. Errors are worded for the model.
-func (w *Workspace) Resolve(name string) (string, error) {
+func (w *Workspace) Resolve(name string) (string, error) { return View{Workspace: w}.Resolve(name) }
+
+// Locate is Resolve for a link itself: it follows only the folders above the last element.
+func (v View) Locate(name string) (string, error) {
+	dir, base := filepath.Split(name)
+	if base == "" || base == "." || base == ".." {
+		return v.Resolve(name)
+	}
+	parent, err := follow(v.dir, dir, v.linkTarget)
+	if err != nil {
+		return v.Resolve(name) // it words the failure
+	}
+	own := filepath.Join(parent, base)
+	return v.resolve(name, func(next string) (string, error) {
+		if next == own {
+			return "", nil
+		}
+		return v.linkTarget(next)
+	})
+}
+
+// Resolve is Workspace.Resolve with the draft's links in place of the disk's.
+func (v View) Resolve(name string) (string, error) { return v.resolve(name, v.linkTarget) }
+
+func (v View) linkTarget(name string) (string, error) {
+	path, _ := Within(v.dir, name)
+	drafted, overlaid := v.Overlay[path]
+	switch {
+	case !overlaid:
+		return linkTarget(name)
+	case drafted.Hash == "" || drafted.Mode != fs.ModeSymlink:
+		return "", nil
+	}
+	target, err := drafted.Load()
+	return string(target), err
+}
+
+func (w *Workspace) resolve(name string, linkTarget func(string) (string, error)) (string, error) {
 	if len(name) > maxPathBytes {
 		return "", fmt.Errorf("the path is longer than %d bytes", maxPathBytes)
 	}
 	if !printable(name) {
 		return "", fmt.Errorf("the path %q %s", name, unprintable)
 	}
-	target, err := follow(w.dir, name)
+	target, err := follow(w.dir, name, linkTarget)
 	path, inside := Within(w.dir, target)
 	if !inside {
 		// Before err, which would tell what exists out there.
@@ -48,7 +85,7 @@ func RealPath(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return follow("/", name)
+	return follow("/", name, linkTarget)
 }
 
 // Within returns target relative to dir, if it is dir or lies under it. Both are clean and absolute.
@@ -65,7 +102,7 @@ func Within(dir, target string) (path string, inside bool) {
 
 // follow walks name from the folder at as the kernel would, except that it
 // carries on past what does not exist. With an error it returns how far it got.
-func follow(at, name string) (string, error) {
+func follow(at, name string, linkTarget func(string) (string, error)) (string, error) {
 	if filepath.IsAbs(name) {
 		at = "/"
 	}

@@ -43,14 +43,38 @@ func (v View) Read(path string) (File, error) {
 		return v.Workspace.Read(path)
 	case drafted.Hash == "":
 		return File{}, nil
-	case drafted.Mode == 0:
-		drafted.Mode = NewFileMode
-		if info, err := v.root.Lstat(path); err == nil && info.Mode().IsRegular() {
-			drafted.Mode = info.Mode().Perm()
-		}
 	}
 	content, err := drafted.Load()
-	return File{Content: content, Mode: drafted.Mode, Exists: true}, err
+	return File{Content: content, Mode: v.Mode(path), Exists: true}, err
+}
+
+// Entry is Read for a path from Locate: a link is a file, and a folder is none.
+func (v View) Entry(path string) (File, error) {
+	if v.Drafts(path) {
+		return v.Read(path)
+	}
+	info, err := v.root.Lstat(path)
+	switch {
+	case err != nil:
+		return failedOpen(path, err)
+	case info.IsDir():
+		return File{}, nil
+	case info.Mode()&fs.ModeSymlink == 0:
+		return v.Read(path)
+	}
+	target, err := v.root.Readlink(path)
+	return File{Content: []byte(target), Mode: fs.ModeSymlink, Exists: true}, err
+}
+
+// Mode returns the mode that the regular file at a path has, or that a new one would get, unless the draft says otherwise.
+func (v View) Mode(path string) fs.FileMode {
+	if mode := v.Overlay[path].Mode; mode != 0 {
+		return mode
+	}
+	if info, err := v.root.Lstat(path); err == nil && info.Mode().IsRegular() {
+		return info.Mode().Perm()
+	}
+	return NewFileMode
 }
 
 // Drafts reports whether the draft changes a resolved path.
@@ -61,7 +85,7 @@ func (v View) Drafts(path string) bool {
 
 // IsFolder reports whether a resolved path is a folder, on disk or above a drafted file.
 func (v View) IsFolder(name string) bool {
-	if info, err := v.root.Lstat(name); err == nil && info.IsDir() {
+	if info, err := v.root.Lstat(name); err == nil && info.IsDir() && v.Overlay[name].Hash == "" {
 		return true
 	}
 	for path, drafted := range v.Overlay {
@@ -73,15 +97,13 @@ func (v View) IsFolder(name string) bool {
 }
 
 // CanCreate says why no file can be created at a resolved path that has none.
-// A file on disk is in the way even if the draft deletes it, since the two
-// proposals may be decided apart.
 func (v View) CanCreate(name string) error {
 	if v.IsFolder(name) {
 		return fmt.Errorf("%s is a folder; name a file in it", name)
 	}
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 		info, err := v.root.Lstat(dir)
-		if (err == nil && !info.IsDir()) || v.Overlay[dir].Hash != "" {
+		if (err == nil && !info.IsDir() && !v.Drafts(dir)) || v.Overlay[dir].Hash != "" {
 			return fmt.Errorf("%s cannot be created, because %s is a file and not a folder", name, dir)
 		}
 	}

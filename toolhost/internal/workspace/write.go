@@ -1,6 +1,11 @@
 package workspace
 
 import (
+	"path/filepath"
+	"slices"
+
+	"github.com/errand/errand/internal/patch"
+
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,19 +16,33 @@ import (
 )
 
 // NewFileMode is that of a file that an agent creates, before the umask narrows it.
-const NewFileMode = 0o666
+const NewFileMode = patch.NewFileMode
 
-// Write replaces or creates the file at a resolved path, atomically and durably.
-// An existing file keeps its mode; a new one gets mode. The umask narrows only
-// NewFileMode, since any other is that of a file being put back.
+// ErrThroughLink means that a folder above a path has become a link, which would send a change to a file that nobody approved.
+var ErrThroughLink = errors.New("the path now leads through a link")
+
+// Own returns what is at a path itself: a link is a file, and a folder is none.
+func (w *Workspace) Own(name string) (File, error) {
+	if err := w.direct(name); err != nil {
+		return File{}, err
+	}
+	return View{Workspace: w}.Entry(name)
+}
+
+// Write replaces or creates the file or link at a path atomically. It is durable after SyncFolders.
+// With keepMode an existing file keeps its mode. For a new one the umask narrows only
+// NewFileMode, since any other was chosen or is that of a file being put back.
 // The caller keeps two writes of one path from overlapping.
-func (w *Workspace) Write(name string, content []byte, mode fs.FileMode) error {
+func (w *Workspace) Write(name string, file File, keepMode bool) error {
 	old, err := w.target(name)
-	if err == nil {
-		err = w.makeFolder(path.Dir(name))
+	if err == nil && old == nil {
+		err = w.root.MkdirAll(path.Dir(name), 0o777)
 	}
 	if err == nil {
-		err = w.replace(name, content, mode, old)
+		if keepMode && old != nil && old.Mode().IsRegular() {
+			file.Mode = old.Mode()
+		}
+		err = w.replace(name, file, old)
 	}
 	if err != nil {
 		return fmt.Errorf("write %w", describe(name, err))
@@ -31,16 +50,28 @@ func (w *Workspace) Write(name string, content []byte, mode fs.FileMode) error {
 	return nil
 }
 
-// Remove durably deletes the file at a resolved path. An absent file is not an error.
+// Remove deletes the file or link at a path. An absent one is not an error.
 func (w *Workspace) Remove(name string) error {
 	old, err := w.target(name)
 	if err == nil && old != nil {
-		if err = w.root.Remove(name); err == nil {
-			err = w.syncFolder(path.Dir(name))
-		}
+		err = w.root.Remove(name)
 	}
 	if err != nil {
 		return fmt.Errorf("remove %w", describe(name, err))
+	}
+	return nil
+}
+
+// SyncFolders makes the writes and removals of these paths durable, with one sync for each folder.
+func (w *Workspace) SyncFolders(names []string) error {
+	synced := map[string]bool{}
+	for _, name := range names {
+		for dir := path.Dir(name); !synced[dir]; dir = path.Dir(dir) {
+			synced[dir] = true
+			if err := w.syncFolder(dir); err != nil && !absent(err) && !errors.Is(w.direct(dir+"/x"), ErrThroughLink) {
+				return describe(dir, err)
+			}
+		}
 	}
 	return nil
 }
@@ -49,31 +80,78 @@ func (w *Workspace) Remove(name string) error {
 func (w *Workspace) Abandon(name string) { _ = w.root.Remove(temporary(name)) }
 
 // RemoveEmptyParents removes the folders above a path that hold nothing, as git does.
+// It keeps one that somebody has closed to others, which an undo could not bring back as it was.
 func (w *Workspace) RemoveEmptyParents(name string) {
+	top, err := w.root.Stat(".")
+	if err != nil || w.direct(name) != nil {
+		return
+	}
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 		info, err := w.root.Lstat(dir)
-		if !absent(err) && (err != nil || !info.IsDir() || w.root.Remove(dir) != nil) {
+		if !absent(err) && (err != nil || !info.IsDir() || top.Mode()&0o055&^info.Mode() != 0 || w.root.Remove(dir) != nil) {
 			return
 		}
 	}
 }
 
-// target returns the regular file at name, or nil. A link made since name was
-// resolved would send the change to a file that nobody approved.
+// Caution says what is special about replacing or deleting a file, or is empty.
+func (w *Workspace) Caution(name string) string {
+	info, err := w.root.Lstat(name)
+	if err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	if info.Mode()&0o200 == 0 {
+		return "the file is read-only"
+	}
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Nlink > 1 {
+		return "the file has other hard links, which would keep the old content"
+	}
+	return ""
+}
+
+func (w *Workspace) direct(name string) error {
+	dir := path.Dir(name)
+	actual, err := follow(w.dir, dir, linkTarget)
+	if err == nil && actual != filepath.Join(w.dir, dir) {
+		return ErrThroughLink
+	}
+	return err
+}
+
+// target returns the file or link at name, or nil. A folder with no file in it makes way.
 func (w *Workspace) target(name string) (fs.FileInfo, error) {
-	if actual, err := follow(w.dir, name); err != nil {
+	if err := w.direct(name); err != nil {
 		return nil, err
-	} else if actual != w.absolute(name) {
-		return nil, errors.New("the path now leads through a link")
 	}
 	info, err := w.root.Lstat(name)
 	switch {
 	case absent(err):
 		return nil, nil
-	case err == nil && !info.Mode().IsRegular():
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, w.removeEmptyTree(name)
+	case info.Mode().Type()&^fs.ModeSymlink != 0:
 		return nil, errors.New("not a regular file")
 	}
-	return info, err
+	return info, nil
+}
+
+func (w *Workspace) removeEmptyTree(top string) error {
+	var folders []string
+	err := fs.WalkDir(w.root.FS(), top, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			return errors.New("a folder that still holds files is in the way")
+		}
+		folders = append(folders, name)
+		return err
+	})
+	for _, folder := range slices.Backward(folders) {
+		if err == nil {
+			err = w.root.Remove(folder)
+		}
+	}
+	return err
 }
 
 // temporary is the same for every write of a path, so that a repeat clears what a crash left.
@@ -82,57 +160,50 @@ func temporary(name string) string {
 	return path.Join(path.Dir(name), fmt.Sprintf(".errand-%x.tmp", sum[:8]))
 }
 
-func (w *Workspace) replace(name string, content []byte, mode fs.FileMode, old fs.FileInfo) error {
+func (w *Workspace) replace(name string, next File, old fs.FileInfo) error {
 	draft := temporary(name)
-	if err := w.root.Remove(draft); err != nil && !absent(err) {
-		return err
+	err := w.create(draft, next, old)
+	if errors.Is(err, fs.ErrExist) {
+		w.Abandon(name)
+		err = w.create(draft, next, old)
 	}
-	if old != nil {
-		mode = old.Mode()
-	}
-	file, err := w.root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(fill(file, content, mode, old), file.Close()); err == nil {
+	if err == nil {
 		err = w.root.Rename(draft, name)
 	}
 	if err != nil {
-		_ = w.root.Remove(draft)
-		return err
+		w.Abandon(name)
 	}
-	return w.syncFolder(path.Dir(name))
+	return err
 }
 
-func fill(file *os.File, content []byte, mode fs.FileMode, old fs.FileInfo) error {
-	if _, err := file.Write(content); err != nil {
+func (w *Workspace) create(name string, next File, old fs.FileInfo) error {
+	if next.IsLink() {
+		return w.root.Symlink(string(next.Content), name)
+	}
+	file, err := w.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, next.Mode.Perm())
+	if err != nil {
 		return err
 	}
-	if old != nil {
+	return errors.Join(fill(file, next, old), file.Close())
+}
+
+func fill(file *os.File, next File, old fs.FileInfo) error {
+	if _, err := file.Write(next.Content); err != nil {
+		return err
+	}
+	replaces := old != nil && old.Mode().IsRegular()
+	if replaces {
 		// Only root may keep another's ownership, and root in a container is where it matters.
 		if stat, ok := old.Sys().(*syscall.Stat_t); ok {
 			_ = file.Chown(int(stat.Uid), int(stat.Gid))
 		}
 	}
-	if old != nil || mode != NewFileMode {
-		if err := file.Chmod(mode); err != nil {
+	if replaces || next.Mode != NewFileMode {
+		if err := file.Chmod(next.Mode); err != nil {
 			return err
 		}
 	}
 	return file.Sync()
-}
-
-func (w *Workspace) makeFolder(dir string) error {
-	if _, err := w.root.Lstat(dir); dir == "." || !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := w.makeFolder(path.Dir(dir)); err != nil {
-		return err
-	}
-	if err := w.root.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return w.syncFolder(path.Dir(dir))
 }
 
 func (w *Workspace) syncFolder(dir string) error {

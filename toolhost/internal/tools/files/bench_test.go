@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/toolhost/internal/tools/files"
 )
 
@@ -13,7 +12,7 @@ func BenchmarkRead4KB(b *testing.B) {
 	v := view(b, map[string]string{"src/a.go": strings.Repeat("\tvalue := compute(input, other) // why\n", 105)})
 	b.ReportAllocs()
 	for b.Loop() {
-		_, _, _, err := files.Read(v, tool.ReadArgs{File: named("src/a.go")})
+		_, _, _, err := files.Read(v, files.ReadArgs{File: named("src/a.go")})
 		must(b, err)
 	}
 }
@@ -36,7 +35,7 @@ func BenchmarkGrepGoSource(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {
-				if output, err := files.Grep(b.Context(), v, tool.GrepArgs{Pattern: c.pattern}); err != nil || strings.Contains(output, "[The first") {
+				if output, err := files.Grep(b.Context(), v, files.GrepArgs{Pattern: c.pattern}); err != nil || strings.Contains(output, "[The first") {
 					b.Fatal("the search ended early: ", err)
 				}
 			}
@@ -58,7 +57,7 @@ func BenchmarkGrepGoSource(b *testing.B) {
 func BenchmarkGlobGoSource(b *testing.B) {
 	v := open(b, goSource(b))
 	for b.Loop() {
-		_, err := files.Glob(b.Context(), v, tool.GlobArgs{Pattern: "**/*_test.go"})
+		_, err := files.Glob(b.Context(), v, files.GlobArgs{Pattern: "**/*_test.go"})
 		must(b, err)
 	}
 }

@@ -2,12 +2,17 @@ package files
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"regexp"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/patch"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/files/edit"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -22,8 +27,51 @@ type Change struct {
 	Output        string
 }
 
+// drafting adapts an edit of one file. Unless the edit names the text that it replaces, the run must have read the file.
+func drafting[Args any](namesOldText bool, edit func(workspace.View, Args) (Change, error)) func(context.Context, *tools.Call, Args) (*pb.ToolResult, error) {
+	return func(ctx context.Context, call *tools.Call, args Args) (*pb.ToolResult, error) {
+		change, err := edit(call.View, args)
+		if err == nil {
+			err = tools.InScope(call.Grant, change.Path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		known := call.HasRead(change.Path, change.Before)
+		if !known && !namesOldText && change.Before.Mode != fs.ModeSymlink && checkText("", change.Before.Content) == nil {
+			return nil, fmt.Errorf("you have not read %s as it is now: read it first, so that nothing in it is lost", change.Path)
+		}
+		result, err := call.Propose(ctx, change.Output, tools.Change{Path: change.Path, Before: change.Before, After: change.After, Typed: true})
+		if err == nil && known {
+			result.Seen = &pb.FileVersion{Path: change.Path, Hash: result.GetDrafted().GetHash()}
+		}
+		return result, err
+	}
+}
+
+// keepsMode holds for a change that leaves a regular file, and its mode alone.
+func keepsMode(change *pb.FileChange) bool {
+	return change.GetHash() != "" && change.GetMode() == 0 && change.GetBaseMode() == 0
+}
+
+// EditArgs are the arguments of edit_file. A pointer marks a required argument whose empty value means something.
+type EditArgs struct {
+	File
+	OldString  string  `json:"old_string" jsonschema:"text to replace, copied from the file without line numbers"`
+	NewString  *string `json:"new_string" jsonschema:"text to put in its place"`
+	ReplaceAll bool    `json:"replace_all,omitempty" jsonschema:"replace every exact match"`
+}
+
+func editTool() tools.Tool {
+	return tools.Drafting(&pb.ToolSpec{
+		Name: tool.EditFile, Agents: tool.ForEditors,
+		Description: "Replace text in a file. `old_string` must match exactly one place, so include enough surrounding lines, or set `replace_all`. " +
+			"The change goes into a draft that is reviewed before it is written.",
+	}, func(_ *pb.Grant, change *pb.FileChange) bool { return change.GetBase() != "" && keepsMode(change) }, drafting(true, Edit))
+}
+
 // Edit replaces text in a file.
-func Edit(v workspace.View, args tool.EditArgs) (Change, error) {
+func Edit(v workspace.View, args EditArgs) (Change, error) {
 	if args.NewString == nil {
 		return Change{}, tool.Missing("new_string")
 	}
@@ -60,8 +108,24 @@ func advice(miss *edit.Miss, content []byte, old string) string {
 	return text
 }
 
+// WriteArgs are the arguments of write_file.
+type WriteArgs struct {
+	File
+	Content *string `json:"content" jsonschema:"the whole content of the file"`
+}
+
+func writeTool() tools.Tool {
+	return tools.Drafting(&pb.ToolSpec{
+		Name: tool.WriteFile, Agents: tool.ForEditors,
+		Description: "Create a file, or replace all of one that you have read. To change part of a file, use `edit_file`. The change goes into a " +
+			"draft that is reviewed before it is written.",
+	}, func(_ *pb.Grant, change *pb.FileChange) bool {
+		return change.GetHash() != "" && change.GetMode() != patch.LinkMode
+	}, drafting(false, Write))
+}
+
 // Write creates a file or replaces all of it.
-func Write(v workspace.View, args tool.WriteArgs) (Change, error) {
+func Write(v workspace.View, args WriteArgs) (Change, error) {
 	if args.Content == nil {
 		return Change{}, tool.Missing("content")
 	}
@@ -84,20 +148,6 @@ func Write(v workspace.View, args tool.WriteArgs) (Change, error) {
 		return Change{}, fmt.Errorf("%s: %w", name, err)
 	}
 	return change(name, before, content, fmt.Sprintf("%s %s (%s).", verb, name, counted(countLines(content), "line")))
-}
-
-// Delete removes a file.
-func Delete(v workspace.View, args tool.DeleteArgs) (Change, error) {
-	name, before, err := openExisting(v, args.File)
-	if err != nil {
-		return Change{}, err
-	}
-	// Whoever deletes a link does not mean the file that it leads to.
-	dir, base := path.Split(args.Name())
-	if dir, err := v.Resolve(dir); err == nil && path.Join(dir, base) != name {
-		return Change{}, fmt.Errorf("%s is a link to %s, and tools cannot delete links", args.Name(), name)
-	}
-	return Change{Path: name, Before: before, Output: fmt.Sprintf("Deleted %s.", name)}, nil
 }
 
 func change(path string, before workspace.File, content []byte, output string) (Change, error) {

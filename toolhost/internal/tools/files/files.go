@@ -1,17 +1,47 @@
-// Package files carries out the six file tools on a view of the workspace. It
+// Package files is the tools that read, search and edit a view of the workspace. It
 // never writes. Outputs and errors are worded for the model.
 package files
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"fmt"
+	"runtime"
+	"sync"
 
 	"github.com/errand/errand/internal/agent/tool"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
+// Tools returns the file tools.
+var Tools = sync.OnceValue(func() []tools.Tool {
+	all := []tools.Tool{readTool(), grepTool(), globTool(), editTool(), writeTool(), deleteTool(), moveTool(), revertTool()}
+	// A call may hold files of up to 16 MiB, so their number bounds the memory.
+	slots := make(chan struct{}, 8*runtime.GOMAXPROCS(0))
+	for i, each := range all {
+		all[i].Handle = func(ctx context.Context, call *tools.Call, arguments string) (*pb.ToolResult, error) {
+			slots <- struct{}{}
+			defer func() { <-slots }()
+			return each.Handle(ctx, call, arguments)
+		}
+	}
+	return all
+})
+
+// File is the argument that names a file.
+type File struct {
+	FilePath string `json:"file_path" jsonschema:"file path, relative to the workspace"`
+	Alias    string `json:"path,omitempty"`
+}
+
+// Name returns the path, under whichever key it came.
+func (f File) Name() string { return cmp.Or(f.FilePath, f.Alias) }
+
 // open returns the text file that a call names, which need not exist.
-func open(v workspace.View, name tool.File) (string, workspace.File, error) {
+func open(v workspace.View, name File) (string, workspace.File, error) {
 	if name.Name() == "" {
 		return "", workspace.File{}, tool.Missing("file_path")
 	}
@@ -29,7 +59,7 @@ func open(v workspace.View, name tool.File) (string, workspace.File, error) {
 	return path, file, nil
 }
 
-func openExisting(v workspace.View, name tool.File) (string, workspace.File, error) {
+func openExisting(v workspace.View, name File) (string, workspace.File, error) {
 	path, file, err := open(v, name)
 	if err != nil || file.Exists {
 		return path, file, err

@@ -41,10 +41,10 @@ func view(t testing.TB, contents map[string]string) workspace.View {
 	return open(t, dir)
 }
 
-func named(path string) tool.File { return tool.File{FilePath: path} }
+func named(path string) files.File { return files.File{FilePath: path} }
 
 func read(v workspace.View, path string, offset, limit int) string {
-	output, _, _, err := files.Read(v, tool.ReadArgs{File: named(path), Offset: offset, Limit: limit})
+	output, _, _, err := files.Read(v, files.ReadArgs{File: named(path), Offset: offset, Limit: limit})
 	return said(output, err)
 }
 
@@ -106,12 +106,12 @@ func TestChangesBuildOnTheDraft(t *testing.T) {
 	v := view(t, map[string]string{"a.go": "one\n\ttwo words\nthree\n", "sub/b": "b\n", "key": privateKey})
 	must(t, os.Symlink("a.go", v.Dir()+"/link"))
 	edit := func(path, old, replacement string) string {
-		return draft(v)(files.Edit(v, tool.EditArgs{File: named(path), OldString: old, NewString: &replacement}))
+		return draft(v)(files.Edit(v, files.EditArgs{File: named(path), OldString: old, NewString: &replacement}))
 	}
 	write := func(path, content string) string {
-		return draft(v)(files.Write(v, tool.WriteArgs{File: named(path), Content: &content}))
+		return draft(v)(files.Write(v, files.WriteArgs{File: named(path), Content: &content}))
 	}
-	remove := func(path string) string { return draft(v)(files.Delete(v, tool.DeleteArgs{File: named(path)})) }
+	remove := func(path string) string { return draft(v)(files.Delete(v, files.DeleteArgs{File: named(path)})) }
 
 	expect(t, edit("link", "one", "1"), "Edited a.go at line 1.")
 	expect(t, edit("a.go", "  two words", "  two more words"), "Edited a.go at line 2. …apart from whitespace…")
@@ -134,8 +134,8 @@ func TestChangesBuildOnTheDraft(t *testing.T) {
 	}
 	expect(t, write("c", "\x00"), "error: …binary…")
 	expect(t, write("c", strings.Repeat("x", workspace.MaxFileBytes+1)), "error: …16 MiB…")
-	expect(t, draft(v)(files.Write(v, tool.WriteArgs{File: named("c")})), "error: content is required")
-	expect(t, draft(v)(files.Edit(v, tool.EditArgs{File: named("a.go"), OldString: "1"})), "error: new_string is required")
+	expect(t, draft(v)(files.Write(v, files.WriteArgs{File: named("c")})), "error: content is required")
+	expect(t, draft(v)(files.Edit(v, files.EditArgs{File: named("a.go"), OldString: "1"})), "error: new_string is required")
 }
 
 func searchable(t *testing.T) workspace.View {
@@ -144,14 +144,14 @@ func searchable(t *testing.T) workspace.View {
 		"a.txt": "\ufeffneedle\r\nno\r\nNeedle caf\xe9", "src/b.go": "needle\n", "src/deep/c.ts": "needle\n", "gone.txt": "needle\n",
 	})
 	must(t, os.Symlink(".env", v.Dir()+"/link.txt"))
-	draft(v)(files.Write(v, tool.WriteArgs{File: named("new/d.go"), Content: new("a needle\n")}))
-	draft(v)(files.Delete(v, tool.DeleteArgs{File: named("gone.txt")}))
+	draft(v)(files.Write(v, files.WriteArgs{File: named("new/d.go"), Content: new("a needle\n")}))
+	draft(v)(files.Delete(v, files.DeleteArgs{File: named("gone.txt")}))
 	return v
 }
 
 func TestGrep(t *testing.T) {
 	v := searchable(t)
-	for args, want := range map[tool.GrepArgs]string{
+	for args, want := range map[files.GrepArgs]string{
 		{Pattern: "needle"}: "a.txt:1:needle\nnew/d.go:1:a needle\nsrc/b.go:1:needle\nsrc/deep/c.ts:1:needle\n",
 		{Pattern: "(?i)^needle( caf.)?$", Path: "a.txt"}:       "a.txt:1:needle\na.txt:3:Needle caf\ufffd\n",
 		{Pattern: "needle", Include: "*.go"}:                   "new/d.go:1:a needle\nsrc/b.go:1:needle\n",
@@ -174,7 +174,7 @@ func TestGrep(t *testing.T) {
 
 func TestGlob(t *testing.T) {
 	v := searchable(t)
-	for args, want := range map[tool.GlobArgs]string{
+	for args, want := range map[files.GlobArgs]string{
 		{Pattern: "**/*.go"}:                "new/d.go\nsrc/b.go\n",
 		{Pattern: "**/*.txt"}:               "a.txt\nkey.txt\n",
 		{Pattern: "{new,src/deep}/*"}:       "new/d.go\nsrc/deep/c.ts\n",
@@ -206,16 +206,16 @@ func TestSearchesAreCutInAStableOrder(t *testing.T) {
 	v := view(t, contents)
 	must(t, os.Truncate(v.Dir()+"/large", workspace.MaxFileBytes+1))
 	grep := func(pattern string) string {
-		return said(files.Grep(t.Context(), v, tool.GrepArgs{Pattern: pattern}))
+		return said(files.Grep(t.Context(), v, files.GrepArgs{Pattern: pattern}))
 	}
 	expect(t, grep("rest 0"), hits+"[The first 100 matches. For the rest, …")
 	expect(t, grep("middle"), "wide:1:…émiddleé…[The first 12 matches.…")
 	expect(t, grep("nowhere"), "No matches.\n[Not searched…1 file, such as large.]")
-	expect(t, said(files.Glob(t.Context(), v, tool.GlobArgs{Pattern: "*/*"})), paths+"[The first 100 of 1500 files.…")
+	expect(t, said(files.Glob(t.Context(), v, files.GlobArgs{Pattern: "*/*"})), paths+"[The first 100 of 1500 files.…")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := files.Grep(ctx, v, tool.GrepArgs{Pattern: "rest"}); !errors.Is(err, context.Canceled) {
+	if _, err := files.Grep(ctx, v, files.GrepArgs{Pattern: "rest"}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -10,6 +11,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/bus"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -19,8 +23,26 @@ const (
 	lineCut   = " [line cut; grep shows the part around a match]"
 )
 
+// ReadArgs are the arguments of read_file.
+type ReadArgs struct {
+	File
+	Offset int `json:"offset,omitempty" jsonschema:"first line to return; defaults to 1"`
+	Limit  int `json:"limit,omitempty" jsonschema:"how many lines to return; at most 2000"`
+}
+
+func readTool() tools.Tool {
+	return tools.Reading(&pb.ToolSpec{
+		Name: tool.ReadFile, Agents: tool.ForAll,
+		Description: "Read a text file, with your own edits in place. Each line starts with its number and a tab, which are not part of the file. " +
+			"Long files come in pages: use `offset` for the rest. Read several files in one step when you know which you need.",
+	}, func(_ context.Context, call *tools.Call, args ReadArgs) (*pb.ToolResult, error) {
+		output, path, content, err := Read(call.View, args)
+		return &pb.ToolResult{Output: output, Seen: &pb.FileVersion{Path: path, Hash: bus.Hash(content)}}, err
+	})
+}
+
 // Read returns a page of a file for the model, with the file's resolved path and its whole content.
-func Read(v workspace.View, args tool.ReadArgs) (output, path string, content []byte, err error) {
+func Read(v workspace.View, args ReadArgs) (output, path string, content []byte, err error) {
 	if args.Offset < 0 || args.Limit < 0 {
 		return "", "", nil, errors.New("offset and limit cannot be negative; lines count from 1")
 	}

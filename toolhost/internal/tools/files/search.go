@@ -12,6 +12,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/errand/errand/internal/agent/tool"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/files/search"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -22,8 +24,25 @@ const (
 	leadBytes = 200
 )
 
+// GrepArgs are the arguments of grep.
+type GrepArgs struct {
+	Pattern string `json:"pattern" jsonschema:"RE2 regular expression; start with (?i) to ignore case"`
+	Path    string `json:"path,omitempty" jsonschema:"file or folder to search; defaults to the whole workspace"`
+	Include string `json:"include,omitempty" jsonschema:"glob that files must match, such as *.go or src/**/*.{ts,tsx}"`
+}
+
+func grepTool() tools.Tool {
+	return tools.Reading(&pb.ToolSpec{
+		Name: tool.Grep, Agents: tool.ForAll,
+		Description: "Search file contents with a regular expression. Returns up to 100 matches as `path:line:text`. Skips binary files and what " +
+			"`.gitignore` excludes.",
+	}, tools.Text(func(ctx context.Context, call *tools.Call, args GrepArgs) (string, error) {
+		return Grep(ctx, call.View, args)
+	}))
+}
+
 // Grep lists the lines that match a regular expression, as path:line:text.
-func Grep(ctx context.Context, v workspace.View, args tool.GrepArgs) (string, error) {
+func Grep(ctx context.Context, v workspace.View, args GrepArgs) (string, error) {
 	found, err := grep(ctx, v, args)
 	if err != nil {
 		return "", err
@@ -47,7 +66,7 @@ func Grep(ctx context.Context, v workspace.View, args tool.GrepArgs) (string, er
 	return output, nil
 }
 
-func grep(ctx context.Context, v workspace.View, args tool.GrepArgs) (search.Found, error) {
+func grep(ctx context.Context, v workspace.View, args GrepArgs) (search.Found, error) {
 	const limit = tool.MaxHits + 1 // the last shows that there are more
 	if err := checkPattern(args.Pattern, args.Include); err != nil {
 		return search.Found{}, err
@@ -61,7 +80,7 @@ func grep(ctx context.Context, v workspace.View, args tool.GrepArgs) (search.Fou
 		return search.Found{}, err
 	}
 	if !folder {
-		name, file, err := openExisting(v, tool.File{FilePath: dir})
+		name, file, err := openExisting(v, File{FilePath: dir})
 		return search.Found{Hits: pattern.In(ctx, name, file.Content, limit)}, cmp.Or(err, ctx.Err())
 	}
 	include, err := search.Include(dir, args.Include)
@@ -83,8 +102,24 @@ func excerpt(hit search.Hit) string {
 	return "[…] " + string(shown(hit.Text[start:]))
 }
 
+// GlobArgs are the arguments of glob.
+type GlobArgs struct {
+	Pattern string `json:"pattern" jsonschema:"glob such as **/*.go"`
+	Path    string `json:"path,omitempty" jsonschema:"folder that the pattern is relative to; defaults to the workspace"`
+}
+
+func globTool() tools.Tool {
+	return tools.Reading(&pb.ToolSpec{
+		Name: tool.Glob, Agents: tool.ForAll,
+		Description: "List the files whose paths match a glob, up to 100. `*` stays within a folder and `**` crosses folders. Skips what " +
+			"`.gitignore` excludes.",
+	}, tools.Text(func(ctx context.Context, call *tools.Call, args GlobArgs) (string, error) {
+		return Glob(ctx, call.View, args)
+	}))
+}
+
 // Glob lists the files whose paths match a glob.
-func Glob(ctx context.Context, v workspace.View, args tool.GlobArgs) (string, error) {
+func Glob(ctx context.Context, v workspace.View, args GlobArgs) (string, error) {
 	dir, pattern, err := globStart(v, args)
 	if err != nil {
 		return "", err
@@ -106,7 +141,7 @@ func Glob(ctx context.Context, v workspace.View, args tool.GlobArgs) (string, er
 }
 
 // globStart moves the folders that a pattern spells out into the folder to walk.
-func globStart(v workspace.View, args tool.GlobArgs) (dir, pattern string, err error) {
+func globStart(v workspace.View, args GlobArgs) (dir, pattern string, err error) {
 	if err := checkPattern(args.Pattern, ""); err != nil {
 		return "", "", err
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // Fetch returns one part of a page as text. It keeps nothing, so each part is a new download.
-func (c *Client) Fetch(ctx context.Context, args tool.FetchArgs) (string, error) {
+func (c *Client) Fetch(ctx context.Context, args FetchArgs) (string, error) {
 	if c.pages == nil {
 		return "", errOff
 	}

@@ -47,7 +47,7 @@ func allowing(t *testing.T, server *httptest.Server) *Client {
 
 func fetch(t *testing.T, handler http.HandlerFunc) (string, error) {
 	server := serve(t, handler)
-	text, err := allowing(t, server).Fetch(t.Context(), tool.FetchArgs{URL: server.URL + "/docs/page"})
+	text, err := allowing(t, server).Fetch(t.Context(), FetchArgs{URL: server.URL + "/docs/page"})
 	return strings.ReplaceAll(text, server.URL, "SITE"), err
 }
 
@@ -126,7 +126,7 @@ func TestPagingLosesNothing(t *testing.T) {
 	}
 	for _, body := range []string{numbers.String(), strings.Repeat("😀", 40_000), strings.Repeat("some words ", 12_000) + "end"} {
 		server := serve(t, content("text/plain; charset=utf-8", body))
-		client, args := allowing(t, server), tool.FetchArgs{URL: server.URL}
+		client, args := allowing(t, server), FetchArgs{URL: server.URL}
 		var all strings.Builder
 		for {
 			text, err := client.Fetch(t.Context(), args)
@@ -144,7 +144,7 @@ func TestPagingLosesNothing(t *testing.T) {
 		if args.Offset == 0 || strings.ReplaceAll(all.String(), "\n", "") != strings.ReplaceAll(body, "\n", "") {
 			t.Errorf("%.20q: the parts do not add up to the page", body)
 		}
-		_, err := client.Fetch(t.Context(), tool.FetchArgs{URL: server.URL, Offset: 1 << 30})
+		_, err := client.Fetch(t.Context(), FetchArgs{URL: server.URL, Offset: 1 << 30})
 		expectError(t, err, "past the end")
 	}
 }
@@ -158,7 +158,7 @@ func TestAnEndlessPageIsCut(t *testing.T) {
 			io.WriteString(zipped, strings.Repeat(line, 100))
 		}
 	})
-	got, err := allowing(t, server).Fetch(t.Context(), tool.FetchArgs{URL: server.URL, Offset: maxBodySize / len(line)})
+	got, err := allowing(t, server).Fetch(t.Context(), FetchArgs{URL: server.URL, Offset: maxBodySize / len(line)})
 	if err != nil || !strings.Contains(got, "download limit of 5 MiB") {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -172,7 +172,7 @@ func TestAStalledPageEndsWithItsContext(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	})
-	if _, err := allowing(t, server).Fetch(ctx, tool.FetchArgs{URL: server.URL}); !errors.Is(err, context.Canceled) {
+	if _, err := allowing(t, server).Fetch(ctx, FetchArgs{URL: server.URL}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -240,7 +240,7 @@ func TestTheGuardHoldsDirectlyAndAfterARedirect(t *testing.T) {
 	// Being the search server does not open it to web_fetch.
 	client := newClient(t, config.Web{SearxngURL: closed.URL, AllowHosts: []string{open.Listener.Addr().String()}})
 	for _, address := range []string{closed.URL, open.URL} {
-		if _, err := client.Fetch(t.Context(), tool.FetchArgs{URL: address}); !errors.Is(err, errPrivate) {
+		if _, err := client.Fetch(t.Context(), FetchArgs{URL: address}); !errors.Is(err, errPrivate) {
 			t.Errorf("got %v", err)
 		}
 	}

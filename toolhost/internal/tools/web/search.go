@@ -92,7 +92,7 @@ func withParameters(address *url.URL, parameters url.Values) string {
 }
 
 // Search returns the best results for a query.
-func (c *Client) Search(ctx context.Context, args tool.SearchArgs) (string, error) {
+func (c *Client) Search(ctx context.Context, args SearchArgs) (string, error) {
 	query := strings.TrimSpace(args.Query)
 	switch {
 	case c.pages == nil:

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,13 +16,13 @@ const braveKey = "brave-secret"
 
 func searchSearxng(t *testing.T, handler http.HandlerFunc) (string, error) {
 	client := newClient(t, config.Web{SearxngURL: serve(t, handler).URL + "/searx/"})
-	return client.Search(t.Context(), tool.SearchArgs{Query: "a&b c"})
+	return client.Search(t.Context(), SearchArgs{Query: "a&b c"})
 }
 
 func searchBrave(t *testing.T, handler http.HandlerFunc) (string, error) {
 	client := newClient(t, config.Web{BraveAPIKeyEnv: "BRAVE_KEY"})
 	client.searcher.endpoint.Scheme, client.searcher.endpoint.Host = "http", serve(t, handler).Listener.Addr().String()
-	return client.Search(t.Context(), tool.SearchArgs{Query: "a&b c"})
+	return client.Search(t.Context(), SearchArgs{Query: "a&b c"})
 }
 
 func status(code int, body string) http.HandlerFunc {
@@ -31,15 +30,15 @@ func status(code int, body string) http.HandlerFunc {
 }
 
 func TestTools(t *testing.T) {
-	if got := newClient(t, config.Web{}).Tools(); !slices.Equal(got, []string{tool.WebFetch}) {
+	if got := newClient(t, config.Web{}).Tools(); len(got) != 1 || got[0].Spec.GetName() != tool.WebFetch {
 		t.Errorf("by default: %v", got)
 	}
-	if got := newClient(t, config.Web{BraveAPIKeyEnv: "BRAVE_KEY"}).Tools(); !slices.Equal(got, tool.Web) {
+	if got := newClient(t, config.Web{BraveAPIKeyEnv: "BRAVE_KEY"}).Tools(); len(got) != 2 || got[1].Spec.GetName() != tool.WebSearch {
 		t.Errorf("with a provider: %v", got)
 	}
 	off := newClient(t, config.Web{Enabled: new(false), BraveAPIKeyEnv: "UNSET"})
-	_, fetchErr := off.Fetch(t.Context(), tool.FetchArgs{})
-	_, searchErr := off.Search(t.Context(), tool.SearchArgs{})
+	_, fetchErr := off.Fetch(t.Context(), FetchArgs{})
+	_, searchErr := off.Search(t.Context(), SearchArgs{})
 	if off.Tools() != nil || !errors.Is(fetchErr, errOff) || !errors.Is(searchErr, errOff) {
 		t.Errorf("turned off: %v, %v, %v", off.Tools(), fetchErr, searchErr)
 	}
@@ -96,7 +95,7 @@ func TestSearchFailuresSayWhatToDo(t *testing.T) {
 	}
 	client := newClient(t, config.Web{SearxngURL: serve(t, http.NotFound).URL})
 	for query, want := range map[string]string{" ": "query is required", strings.Repeat("a ", 51): "too long"} {
-		_, err := client.Search(t.Context(), tool.SearchArgs{Query: query})
+		_, err := client.Search(t.Context(), SearchArgs{Query: query})
 		expectError(t, err, want)
 	}
 }

@@ -1,0 +1,113 @@
+package toolhost
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/patch"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+var (
+	errAbandoned = errors.New("the call was cancelled: its run has ended, or has another holder")
+	errDeadline  = fmt.Errorf("the call did not finish within %s", tools.Deadline)
+)
+
+// call carries out a tool call. Nothing here writes to the workspace: a tool only returns new entries for the draft.
+func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
+	access, err := h.access(serving, request.GetTask(), request.GetRun())
+	if err != nil {
+		return nil, err
+	}
+	if access.policy.broken != nil {
+		return nil, access.policy.broken
+	}
+	name := request.GetCall().GetName()
+	if !slices.Contains(access.grant.GetTools(), name) {
+		return nil, fmt.Errorf("the run was not granted %q", name)
+	}
+	called, offered := access.policy.tool(name)
+	if !offered {
+		return tool.Failure(fmt.Errorf("this toolhost has no tool %q", name)), nil
+	}
+
+	ctx, cancel := contexts.Watched(serving, func(ctx context.Context) error {
+		return h.untilAbandoned(ctx, request.GetTask(), request.GetRun(), request.GetWriter())
+	})
+	defer cancel()
+	if !called.Timed {
+		ctx, cancel = context.WithTimeoutCause(ctx, tools.Deadline, errDeadline)
+		defer cancel()
+	}
+	call, err := h.prepare(ctx, request, access)
+	if err != nil {
+		return nil, err
+	}
+	result, err := called.Handle(ctx, call, request.GetCall().GetArguments())
+	if err != nil {
+		return tool.Failure(cmp.Or(context.Cause(ctx), err)), serving.Err() // a toolhost that is leaving has the call repeated
+	}
+	return result, nil
+}
+
+func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access access) (*tools.Call, error) {
+	task := request.GetTask()
+	waiting, err := h.gate.Waiting(ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	draft, err := h.drafts.of(ctx, h.Bus, request)
+	if err != nil {
+		return nil, err
+	}
+	base := h.viewOf(ctx, access.policy, task, waiting)
+	return &tools.Call{
+		ID: request.GetId(), Task: task, Run: request.GetRun(), Grant: access.grant, Policy: access.policy.Policy,
+		Base: base, View: tools.Lay(ctx, base, h.Bus, task, slices.Collect(maps.Values(draft))),
+		Draft: draft, Seen: request.GetSeen(), Blobs: h.Bus,
+		Permit: func(change *pb.FileChange) error { return access.policy.permit(access.grant, change, draft) },
+	}, nil
+}
+
+// viewOf returns the disk as it would be with these proposals written.
+func (h *host) viewOf(ctx context.Context, p *policy, task string, proposals []*pb.Proposal) workspace.View {
+	changes := make([]*pb.FileChange, len(proposals))
+	for i, proposal := range proposals {
+		changes[i] = patch.Change(proposal)
+	}
+	return tools.Lay(ctx, workspace.View{Workspace: p.files}, h.Bus, task, changes)
+}
+
+// untilAbandoned returns once nobody waits for a call any more: its run has ended, or the claim
+// with that writer has. A caller of the first release sends no writer.
+func (h *host) untilAbandoned(ctx context.Context, task, run string, writer uint64) error {
+	journal := bus.RunJournal(task, run)
+	if run == ids.Lead(task) {
+		journal = bus.LeadJournal(task)
+	}
+	last, err := h.Bus.Last(ctx, journal)
+	if err != nil {
+		return err
+	}
+	writer = cmp.Or(writer, last.GetWriter())
+	look := func(event *pb.Event) error {
+		if event.GetWriter() != writer || event.GetReleased() != nil || event.GetRunFinished() != nil {
+			return errAbandoned
+		}
+		return nil
+	}
+	if err := look(last); err != nil {
+		return err
+	}
+	return h.Bus.Follow(ctx, journal, last.GetSequence(), look)
+}

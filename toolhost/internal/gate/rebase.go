@@ -1,0 +1,107 @@
+package gate
+
+import (
+	"context"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// fits reports whether a proposal can be written over its file as this transaction would leave it.
+// If not, the proposal is now superseded or in conflict.
+func (t *transaction) fits(ctx context.Context, proposal *pb.Proposal) (bool, error) {
+	file, err := t.file(proposal.GetPath())
+	if err != nil {
+		t.change(proposal, conflict, err.Error())
+		return false, nil
+	}
+	if base, next := sidesOf(proposal); file.next.like(base) && !over(base, file.next, next).equal(file.next) {
+		return true, nil
+	}
+	return false, t.rebase(ctx, proposal, file.next)
+}
+
+// rebase answers a file that has changed since a proposal's base, with a merged proposal or a conflict.
+func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto version) error {
+	base, next := sidesOf(proposal)
+	if err := t.fetch(ctx, proposal.GetTask(), &base, &next, &onto); err != nil {
+		return err
+	}
+	merged, err := combine(ctx, base, onto, next)
+	switch {
+	case isRefusal(err):
+		t.change(proposal, conflict, err.Error())
+		if partner := t.book.get(proposal.GetPartner()); taskstate.Undecided(partner) && partner.GetState() != conflict {
+			t.change(partner, conflict, "it is one move with "+proposal.GetPath()+", where "+err.Error())
+		}
+		return nil
+	case err != nil:
+		return err
+	case merged.equal(onto):
+		t.supersede(proposal, "the file already has this change", "")
+		return nil
+	}
+	state, err := t.reviewState(ctx)
+	if err == nil {
+		err = t.store(ctx, onto, merged)
+	}
+	if err != nil {
+		return err
+	}
+	successor := t.change(&pb.Proposal{
+		Id: ids.Merged(proposal.GetId(), onto.hash), Task: proposal.GetTask(), Run: proposal.GetRun(), Workspace: t.name,
+		Path: proposal.GetPath(), Mode: proposal.GetMode(), ByCommand: proposal.GetByCommand(),
+	}, state, "merged with later changes to the file, so it needs reviewing again")
+	setSides(successor, onto, merged)
+	t.supersede(proposal, "the file changed; review the merge, "+successor.GetId(), successor.GetId())
+	return nil
+}
+
+// supersede retires a proposal, with the check results that were about it.
+func (t *transaction) supersede(proposal *pb.Proposal, reason, successor string) {
+	proposal = t.change(proposal, superseded, reason)
+	proposal.Successor, proposal.Checks = successor, nil
+	t.unpair(proposal)
+}
+
+// unpair turns a move into a deletion and a creation, once one of the two has gone its own way.
+func (t *transaction) unpair(proposal *pb.Proposal) {
+	if proposal.GetPartner() == "" {
+		return
+	}
+	for _, half := range []*pb.Proposal{t.book.get(proposal.GetPartner()), proposal} {
+		half = t.revise(half)
+		if half.GetMovedFrom() != "" {
+			half.BaseMode = 0
+		}
+		half.Partner, half.MovedTo, half.MovedFrom, half.MovedBase = "", "", "", ""
+	}
+}
+
+func (t *transaction) store(ctx context.Context, versions ...version) error {
+	for _, version := range versions {
+		if version.Exists {
+			if _, err := t.bus.PutBlob(ctx, t.request.GetTask(), version.Content); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// reviewState is the state of a merge: it goes to the lead while there is one, and otherwise to a person.
+func (t *transaction) reviewState(ctx context.Context) (pb.ProposalState, error) {
+	task := t.request.GetTask()
+	if t.request.GetWriter() != 0 {
+		return proposed, nil
+	}
+	if closing, err := t.bus.Last(ctx, bus.Closing(task)); closing != nil || err != nil {
+		return awaiting, err
+	}
+	if lead, err := t.bus.Last(ctx, bus.Grant(task, ids.Lead(task))); lead == nil {
+		return awaiting, err
+	}
+	return proposed, nil
+}

@@ -1,0 +1,105 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/patch"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/gate/merge"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+// version is a file with the hash of its content, which is empty if there is no file.
+type version struct {
+	workspace.File
+	hash string
+}
+
+func versionOf(file workspace.File) version {
+	if !file.Exists {
+		return version{}
+	}
+	return version{file, bus.Hash(file.Content)}
+}
+
+// like reports whether two versions differ at most in their permissions.
+func (v version) like(other version) bool {
+	return v.hash == other.hash && v.IsLink() == other.IsLink()
+}
+
+func (v version) equal(other version) bool { return v.hash == other.hash && v.Mode == other.Mode }
+
+// outline is a version whose content has not been fetched.
+func outline(hash string, mode fs.FileMode) version {
+	if hash == "" {
+		return version{}
+	}
+	return version{workspace.File{Mode: mode, Exists: true}, hash}
+}
+
+// outlines returns a change's two sides. Kept is the mode of a side for which it names none.
+func outlines(change *pb.FileChange, kept uint32) (base, next version) {
+	otherwise := fs.FileMode(kept).Perm()
+	return outline(change.GetBase(), patch.FileMode(change.GetBaseMode(), otherwise)), outline(change.GetHash(), patch.FileMode(change.GetMode(), otherwise))
+}
+
+func sidesOf(proposal *pb.Proposal) (base, next version) {
+	return outlines(patch.Change(proposal), proposal.GetMode())
+}
+
+// setSides is the reverse of sidesOf.
+func setSides(proposal *pb.Proposal, base, next version) {
+	proposal.Base, proposal.Hash = base.hash, next.hash
+	proposal.BaseMode, proposal.NewMode = patch.Modes(base.File, next.File)
+	if base.Exists && !base.IsLink() {
+		proposal.Mode = uint32(base.Mode)
+	}
+}
+
+// fetch fills outlines in from a task's blobs.
+func (g *Gate) fetch(ctx context.Context, task string, versions ...*version) (err error) {
+	for _, v := range versions {
+		if v.Content == nil && err == nil {
+			v.File, err = patch.Load(ctx, g.bus, task, v.hash, v.Mode)
+		}
+	}
+	return err
+}
+
+// over returns next as it would be written over current, which is like base: only the permissions that it changes are changed.
+func over(base, current, next version) version {
+	if base.Exists && current.Exists && next.Exists && !base.IsLink() && !current.IsLink() && !next.IsLink() {
+		next.Mode = current.Mode&^(base.Mode&^next.Mode) | next.Mode&^base.Mode
+	}
+	return next
+}
+
+// combine returns current with the change from base to next made to it, or a refusal that says what clashes.
+func combine(ctx context.Context, base, current, next version) (version, error) {
+	switch {
+	case current.like(base), current.like(next):
+		if !base.Exists && current.Exists {
+			return current, nil
+		}
+		return over(base, current, next), nil
+	case !current.Exists:
+		return version{}, refuse("the file has been deleted")
+	case !base.Exists:
+		return version{}, refuse("the file has been created meanwhile, with other content")
+	case !next.Exists:
+		return version{}, refuse("the file has changed, and deleting it would lose that")
+	case base.IsLink(), current.IsLink(), next.IsLink():
+		return version{}, refuse("the path has changed, and a link cannot be merged")
+	}
+	content, err := merge.Three(ctx, base.Content, current.Content, next.Content)
+	if clash, clashed := errors.AsType[*merge.Conflict](err); clashed {
+		return version{}, refusal(clash.Error())
+	}
+	if len(content) > workspace.MaxFileBytes {
+		return version{}, refuse("the merged file would be over %d MiB", workspace.MaxFileBytes>>20)
+	}
+	return versionOf(workspace.File{Content: content, Mode: over(base, current, next).Mode, Exists: true}), err
+}

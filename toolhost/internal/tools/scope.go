@@ -1,0 +1,28 @@
+package tools
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// InScope says why a run may not change a file, if its scope leaves that out.
+func InScope(grant *pb.Grant, file string) error {
+	if scope := grant.GetScope(); len(scope) > 0 && !Matches(scope, file) {
+		return fmt.Errorf("%s is outside your scope (%s): leave it, and say in your answer what it needs", file, strings.Join(scope, ", "))
+	}
+	return nil
+}
+
+// Matches reports whether a glob covers a file, or names a folder that holds it.
+func Matches(globs []string, file string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		glob = path.Clean(glob)
+		return doublestar.MatchUnvalidated(glob, file) || glob == "." || strings.HasPrefix(file+"/", glob+"/")
+	})
+}

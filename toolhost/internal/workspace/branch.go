@@ -1,0 +1,30 @@
+package workspace
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Branch says what is checked out, if the workspace is in a git repository.
+// It reads HEAD itself, since every task asks and a process would cost more than the rest of its start.
+func (w *Workspace) Branch() (description string, inRepository bool) {
+	for dir := w.dir; ; dir = filepath.Dir(dir) {
+		gitDir := filepath.Join(dir, ".git")
+		if pointer, err := os.ReadFile(gitDir); err == nil { // a linked worktree or a submodule
+			if gitDir = strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir:")); !filepath.IsAbs(gitDir) {
+				gitDir = filepath.Join(dir, gitDir)
+			}
+		}
+		if head, err := os.ReadFile(filepath.Join(gitDir, "HEAD")); err == nil {
+			if branch, onBranch := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: refs/heads/"); onBranch {
+				return fmt.Sprintf("on branch %.200q", branch), true
+			}
+			return "on no branch", true
+		}
+		if dir == filepath.Dir(dir) {
+			return "", false
+		}
+	}
+}

@@ -1,0 +1,20 @@
+package toolhost
+
+import (
+	"fmt"
+	"runtime"
+	"time"
+)
+
+// situation tells agents what a person at this folder would know without asking.
+func (h *host) situation() string {
+	system := runtime.GOOS
+	if system == "darwin" {
+		system = "macOS"
+	}
+	told := fmt.Sprintf("- Folder: %q\n- System: %s on %s\n- Date: %s", h.files.Dir(), system, runtime.GOARCH, time.Now().Format("Monday 2006-01-02"))
+	if branch, inRepository := h.files.Branch(); inRepository {
+		return told + "\n- Git: " + branch
+	}
+	return told + "\n- Git: this is no repository"
+}
