@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
@@ -30,6 +32,9 @@ type app struct {
 	parsed bool
 	// unnarrated is set where nothing follows the tasks, so that only the log tells of retries and waits.
 	unnarrated bool
+	// patient is set for a server, which waits for a store that fails to be mended. A command ends, through abort.
+	patient bool
+	abort   context.CancelCauseFunc
 
 	log     zerolog.Logger
 	bus     *bus.Bus
@@ -37,6 +42,8 @@ type app struct {
 	config  userConfig
 	models  *model.Registry
 	closers []func()
+
+	storeWarnings rate.Sometimes
 }
 
 func (a *app) close() {
@@ -63,7 +70,7 @@ func (a *app) connect(ctx context.Context, options bus.Options) (err error) {
 	}
 	options.URL, options.Embedded, options.Log = a.server, a.local(), a.log
 	if a.local() {
-		options.Patient = false // nobody else will start it
+		a.patient, options.Patient = a.patient || options.Patient, false // nobody else will start it
 		a.bus, err = a.attach(ctx, options)
 	} else if options.NATS, err = a.credentials(); err == nil {
 		if a.bus, err = bus.Connect(ctx, options); err != nil && ctx.Err() == nil {
@@ -85,11 +92,32 @@ func (a *app) attach(ctx context.Context, options bus.Options) (*bus.Bus, error)
 	if options.NATS, err = broker.Attach(a.stateDir, self, "broker", "--state-dir", a.stateDir); err != nil {
 		return nil, usage(err)
 	}
+	options.OnUnwritable = a.storeFailed
+	options.NATS = append(options.NATS, nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+		if failed, ok := errors.AsType[broker.StartError](err); ok {
+			a.storeFailed(failed)
+		}
+	}))
 	b, err := bus.Connect(ctx, options)
 	if broker.HungUp(err) { // it reached a broker in the moment of its idle exit
-		return bus.Connect(ctx, options)
+		b, err = bus.Connect(ctx, options)
+	}
+	if failed, ok := errors.AsType[broker.StartError](err); ok {
+		return nil, failed
 	}
 	return b, err
+}
+
+// storeFailure is the cause with which a failure of the local store ends a command.
+type storeFailure struct{ error }
+
+// storeFailed ends a command as Ctrl-C would, so that its task can be resumed. A server only says why it waits.
+func (a *app) storeFailed(err error) {
+	if !a.patient {
+		a.abort(storeFailure{err})
+		return
+	}
+	a.storeWarnings.Do(func() { a.log.Error().Err(err).Msg("waiting for the store") })
 }
 
 func (a *app) credentials() ([]nats.Option, error) {

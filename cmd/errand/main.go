@@ -8,8 +8,10 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
 
 	"github.com/errand/errand/internal/ui/term"
 	"github.com/errand/errand/internal/version"
@@ -23,8 +25,12 @@ func main() {
 }
 
 func execute(ctx context.Context) exitCode {
-	a := &app{print: term.New(os.Stdout, os.Stderr, os.Getenv)}
+	a := &app{print: term.New(os.Stdout, os.Stderr, os.Getenv), storeWarnings: rate.Sometimes{Interval: 30 * time.Second}}
+	ctx, a.abort = context.WithCancelCause(ctx)
 	err := a.root().ExecuteContext(ctx)
+	if failure, failed := errors.AsType[storeFailure](context.Cause(ctx)); failed && err != nil {
+		err = failure
+	}
 	a.close()
 	if code, silent := errors.AsType[exitCode](err); silent {
 		return code
@@ -63,7 +69,7 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Tasks:", []*cobra.Command{a.runCommand(), a.batchCommand(), a.psCommand(), a.showCommand(), a.watchCommand(), a.sendCommand(), a.stopCommand(), a.resumeCommand()}},
 		{"Proposals:", []*cobra.Command{a.proposalsCommand(), a.diffCommand(), a.approveCommand(), a.rejectCommand(), a.undoCommand()}},
-		{"Set-up and upkeep:", []*cobra.Command{a.demoCommand(), a.doctorCommand(), a.agentsCommand(), a.trustCommand(), a.statsCommand(), a.eventsCommand(), a.pruneCommand()}},
+		{"Set-up and upkeep:", []*cobra.Command{a.demoCommand(), a.doctorCommand(), a.agentsCommand(), a.trustCommand(), a.statsCommand(), a.eventsCommand(), a.pruneCommand(), a.repairCommand()}},
 		{"Servers:", []*cobra.Command{a.serveCommand(), a.webCommand(), a.mcpCommand(), a.coordinatorCommand(), a.workerCommand(), a.toolhostCommand(), a.brokerCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

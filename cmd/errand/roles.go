@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"runtime"
@@ -36,8 +37,8 @@ func (o *operation) flags(flags *pflag.FlagSet) {
 }
 
 func (o *operation) retentionFlag(flags *pflag.FlagSet) {
-	o.retention = defaultRetention
-	flags.Var(age{&o.retention}, "retention", "prune finished tasks after this long; 0 keeps them")
+	flags.Var(age{&o.retention}, "retention", "prune finished tasks after this long; 0 keeps them. The store remembers it (default: as it is, or 30d)")
+	flags.Lookup("retention").DefValue = ""
 }
 
 func (a *app) coordinatorCommand() *cobra.Command {
@@ -48,7 +49,7 @@ func (a *app) coordinatorCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.operate(command, o, a.slots, func() system.Roles {
-				return system.Roles{Coordinator: a.agentHost(coordinatorSlots), Retention: o.retention}
+				return system.Roles{Coordinator: a.agentHost(coordinatorSlots), Retention: defaultRetention}
 			}, nil)
 		},
 	}
@@ -116,7 +117,10 @@ func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, rol
 		return err
 	}
 	var running *system.System
-	if err = a.connect(ctx, bus.Options{Patient: true, Replicas: o.replicas, MaxBytes: o.maxStoreBytes}); err == nil {
+	if err = a.connect(ctx, bus.Options{Patient: true, Replicas: o.replicas, MaxBytes: o.maxStoreBytes}); err == nil && command.Flags().Changed("retention") {
+		err = a.bus.SetRetention(ctx, o.retention)
+	}
+	if err == nil {
 		chosen := roles()
 		for _, host := range []*runner.Host{chosen.Coordinator, chosen.Worker} {
 			if host != nil {
@@ -180,7 +184,11 @@ func (a *app) brokerCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			// Its work is a chain of small handoffs, and a second thread spends more time spinning than it saves.
 			runtime.GOMAXPROCS(1)
-			return broker.Serve(command.Context(), a.stateDir, broker.IdleExit)
+			err := broker.Serve(command.Context(), a.stateDir, broker.IdleExit)
+			if err != nil {
+				fmt.Print(err) // for the command that started it
+			}
+			return err
 		},
 	}
 }

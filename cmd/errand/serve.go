@@ -30,11 +30,7 @@ func (a *app) serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			roles := func() system.Roles {
-				roles := a.allRoles(workspace)
-				roles.Retention = o.retention
-				return roles
-			}
+			roles := func() system.Roles { return a.allRoles(workspace) }
 			return a.operate(command, o, 2*a.slots, roles, func(ctx context.Context) error { return a.servePage(ctx, address, a.task(workspace)) })
 		},
 	}
@@ -90,6 +86,7 @@ func (a *app) mcpCommand() *cobra.Command {
 		Short: "Serve errand to an editor or another agent, as an MCP server on standard input and output",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			a.patient = true
 			ctx, template, err := a.prepare(command.Context(), 2*a.slots, false)
 			if err == nil && a.local() {
 				err = usage(a.models.Check(""))

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/spf13/cobra"
@@ -168,6 +169,9 @@ func (s *settings) place(dir string) (place, error) {
 	}
 	if info, statErr := os.Stat(resolved); err != nil || statErr != nil || !info.IsDir() {
 		return place{}, usagef("the workspace %q is not a folder", dir)
+	}
+	if s.local() && !utf8.ValidString(resolved) { // tasks are stored under it, as text
+		return place{}, usagef("the workspace's path %q is not UTF-8: rename the folder", resolved)
 	}
 	if s.local() {
 		return place{resolved, resolved}, nil

@@ -185,7 +185,7 @@ var errRecent = errors.New("the rest are more recent")
 
 // Prune erases the tasks that ended longer ago than age, but none with an undecided proposal.
 func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, error) {
-	pruned, workspaces, cutoff := new(pb.Pruned), map[string]bool{}, time.Now().Add(-age)
+	pruned, trimmed, cutoff := new(pb.Pruned), map[string]bool{}, time.Now().Add(-age)
 	err := c.finishedTasks(ctx, "", func(closed *pb.Report) error {
 		if closed.GetEndedAt().AsTime().After(cutoff) {
 			return errRecent
@@ -198,16 +198,18 @@ func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, erro
 			pruned.Kept = append(pruned.Kept, closed.GetId())
 			return nil
 		}
-		pruned.Tasks, workspaces[closed.GetWorkspace()] = append(pruned.Tasks, closed.GetId()), true
+		// Intents go first, since a large one cannot be read without its task's blobs.
+		if workspace := closed.GetWorkspace(); !trimmed[workspace] {
+			if err := c.bus.TrimIntents(ctx, workspace); err != nil {
+				return err
+			}
+			trimmed[workspace] = true
+		}
+		pruned.Tasks = append(pruned.Tasks, closed.GetId())
 		return c.bus.Erase(ctx, closed.GetId())
 	})
-	if err != nil && !errors.Is(err, errRecent) {
-		return pruned, err
+	if errors.Is(err, errRecent) {
+		err = nil
 	}
-	for workspace := range workspaces {
-		if err := c.bus.TrimIntents(ctx, workspace); err != nil {
-			return pruned, err
-		}
-	}
-	return pruned, nil
+	return pruned, err
 }

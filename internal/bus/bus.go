@@ -35,7 +35,9 @@ type Options struct {
 	// are, or creates them with one replica and no limit.
 	Replicas int
 	MaxBytes int64
-	Log      zerolog.Logger
+	// OnUnwritable, if set, is told whenever the local broker's disk refuses a write of this connection.
+	OnUnwritable func(error)
+	Log          zerolog.Logger
 }
 
 // Bus is a connection to errand's streams. It is safe for concurrent use.
@@ -50,10 +52,13 @@ type Bus struct {
 	replies  replies
 	staffing staffing
 
+	onUnwritable func(error)
+
 	mu sync.Mutex
 	// link lasts as long as the current connection to a server.
 	link    context.Context
 	cutLink context.CancelFunc
+	disk    disk
 	// roomCheckedAt is when the store was last seen to have room.
 	roomCheckedAt time.Time
 	pools         sync.Map
@@ -64,6 +69,7 @@ func Connect(ctx context.Context, options Options) (*Bus, error) {
 	host, _ := os.Hostname() // only a label
 	b := &Bus{embedded: options.Embedded, holder: fmt.Sprintf("%s:%d", host, os.Getpid()), log: options.Log}
 	b.link, b.cutLink = context.WithCancel(context.Background())
+	b.disk, b.onUnwritable = b.disk.next(), options.OnUnwritable
 	if options.Private {
 		b.private = privatePrefix + ids.Random()
 	}
@@ -71,7 +77,10 @@ func Connect(ctx context.Context, options Options) (*Bus, error) {
 	if b.conn, err = nats.Connect(options.URL, append(b.natsOptions(options.Patient), options.NATS...)...); err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
-	if err = b.replies.listen(b.conn); err == nil {
+	if err = b.replies.listen(b.conn); err == nil && b.embedded {
+		err = b.listenToDisk()
+	}
+	if err == nil {
 		err = b.openStore(ctx, options)
 	}
 	if err != nil {
@@ -113,6 +122,7 @@ func (b *Bus) relink() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.cutLink()
+	b.disk = b.disk.next()
 	b.link, b.cutLink = context.WithCancel(context.Background())
 }
 

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,11 +120,12 @@ func (b *Bus) Post(ctx context.Context, subject Subject, event *pb.Event) error 
 func (b *Bus) packEvent(ctx context.Context, subject Subject, event *pb.Event) (*nats.Msg, error) {
 	event.Time = timestamppb.Now()
 	task, _, _ := subject.split()
-	return b.pack(ctx, string(subject), task, event)
+	// An intent's subject is its workspace's, but its blob must be erased with its task.
+	return b.pack(ctx, string(subject), cmp.Or(event.GetIntent().GetTask(), task), event)
 }
 
 // storeAfter stores msg if the latest message of its subject has that sequence.
-// It waits out a full store, since what it holds has been paid for.
+// It waits out a full store or disk, since what it holds has been paid for.
 func (b *Bus) storeAfter(ctx context.Context, msg *nats.Msg, last uint64) (sequence uint64, err error) {
 	if msg.Header == nil {
 		msg.Header = nats.Header{}
@@ -132,7 +134,7 @@ func (b *Bus) storeAfter(ctx context.Context, msg *nats.Msg, last uint64) (seque
 	err = b.persist(ctx, func() error {
 		ack, err := b.ask(ctx, msg)
 		sequence = ack.Sequence
-		if errors.Is(err, ErrFull) {
+		if errors.Is(err, ErrFull) || errors.Is(err, ErrUnwritable) {
 			return fmt.Errorf("%w: %w", errAgain, err)
 		}
 		return err

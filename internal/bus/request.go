@@ -94,7 +94,10 @@ func (b *Bus) exchange(ctx context.Context, msg *nats.Msg, backlog int, more fun
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	link := b.currentLink()
+	link, writable := b.currentLink(), b.writable(msg.Subject)
+	if writable.Err() != nil {
+		return b.refuseWrite(writable)
+	}
 	inbox, waiter := b.replies.expect(msg.Subject, backlog)
 	defer b.replies.forget(inbox)
 	msg.Reply = inbox
@@ -119,6 +122,8 @@ func (b *Bus) exchange(ctx context.Context, msg *nats.Msg, backlog int, more fun
 			return fmt.Errorf("this NATS user may not do that: %w", err)
 		case <-timer.C:
 			return fmt.Errorf("%w: no reply on %s", errAgain, msg.Subject)
+		case <-writable.Done():
+			return b.refuseWrite(writable)
 		case <-link.Done():
 			return errDisconnected
 		case <-ctx.Done():

@@ -31,6 +31,9 @@ const (
 
 var errNoJetStream = errors.New("JetStream is not available to this NATS user: start nats-server with -js, or use the accounts of deploy/nats")
 
+// Streams returns the names of the store's streams.
+func Streams() []string { return []string{jobsStream, blobsStream, logStream} }
+
 // streamConfigs lists the log last: once it exists, all do.
 func streamConfigs(options Options) []jetstream.StreamConfig {
 	base := jetstream.StreamConfig{
@@ -65,8 +68,38 @@ func (b *Bus) openStore(ctx context.Context, options Options) error {
 	if number, err := strconv.Atoi(stored); err != nil || number > format {
 		return fmt.Errorf("the store has format %q and this errand reads up to format %d: upgrade errand", stored, format)
 	}
+	if err := b.checkStreams(ctx, options); err != nil {
+		return err
+	}
 	if !b.Guest() && (options.Replicas != 0 || options.MaxBytes != 0) {
 		return b.resizeStreams(ctx, options)
+	}
+	return nil
+}
+
+// checkStreams fails for a stream that a lone server has lost or could not open, since a request would wait for it for good.
+// A cluster is left alone: its servers hear of a new stream one after another.
+func (b *Bus) checkStreams(ctx context.Context, options Options) error {
+	if b.Guest() || b.conn.ConnectedClusterName() != "" {
+		return nil
+	}
+	for _, config := range streamConfigs(options) {
+		var missing bool
+		err := b.persist(ctx, func() error {
+			_, err := b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.INFO." + config.Name})
+			if missing = errors.Is(err, jetstream.ErrStreamNotFound); missing {
+				return nil
+			}
+			return err
+		})
+		if missing && b.embedded { // the local broker does not start if anything is lost with it
+			err = b.createStream(ctx, config, options)
+		} else if missing {
+			err = fmt.Errorf("%w: the server has no stream %s: see its log, and restore its store from a backup", ErrDamaged, config.Name)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -131,16 +164,23 @@ func (b *Bus) Oldest(ctx context.Context) (time.Time, error) {
 
 func (b *Bus) createStreams(ctx context.Context, options Options) error {
 	for _, config := range streamConfigs(options) {
-		err := b.manage(ctx, func(ctx context.Context) error {
-			_, err := b.js.CreateStream(ctx, config)
+		if err := b.createStream(ctx, config, options); err != nil {
 			return err
-		})
-		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another process got there first, with other settings
-			err = b.resizeStream(ctx, config, options)
 		}
-		if err != nil {
-			return fmt.Errorf("create stream %s: %w", config.Name, err)
-		}
+	}
+	return nil
+}
+
+func (b *Bus) createStream(ctx context.Context, config jetstream.StreamConfig, options Options) error {
+	err := b.manage(ctx, func(ctx context.Context) error {
+		_, err := b.js.CreateStream(ctx, config)
+		return err
+	})
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another process got there first, with other settings
+		err = b.resizeStream(ctx, config, options)
+	}
+	if err != nil {
+		return fmt.Errorf("create stream %s: %w", config.Name, err)
 	}
 	return nil
 }
@@ -170,6 +210,10 @@ func (b *Bus) resizeStream(ctx context.Context, wanted jetstream.StreamConfig, o
 	case config.MaxBytes > 0 && info.State.Bytes > uint64(config.MaxBytes): // the server would erase the difference
 		return fmt.Errorf("it holds %d bytes, more than --max-store-bytes: run 'errand prune' first", info.State.Bytes)
 	}
+	return b.updateStream(ctx, config)
+}
+
+func (b *Bus) updateStream(ctx context.Context, config jetstream.StreamConfig) error {
 	return b.manage(ctx, func(ctx context.Context) error {
 		_, err := b.js.UpdateStream(ctx, config)
 		return err
@@ -197,30 +241,4 @@ func (b *Bus) checkRoom(ctx context.Context) error {
 	b.roomCheckedAt = time.Now()
 	b.mu.Unlock()
 	return nil
-}
-
-// Erase removes all that is stored of a task. The log goes last, so that an erase cut short is found again.
-func (b *Bus) Erase(ctx context.Context, task string) error {
-	for _, part := range [][2]string{
-		{blobsStream, blobsPrefix + token(task) + ".>"},
-		{jobsStream, jobsPrefix + "*.*." + token(task)},
-		{logStream, string(TaskLog(task))},
-	} {
-		if err := b.purge(ctx, part[0], jetstream.StreamPurgeRequest{Subject: part[1]}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// TrimIntents removes all of a workspace's intents but the last event, which may be unfinished work.
-func (b *Bus) TrimIntents(ctx context.Context, workspace string) error {
-	return b.purge(ctx, logStream, jetstream.StreamPurgeRequest{Subject: string(Intents(workspace)), Keep: 1})
-}
-
-func (b *Bus) purge(ctx context.Context, stream string, request jetstream.StreamPurgeRequest) error {
-	return b.persist(ctx, func() error {
-		_, err := b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.PURGE." + stream, Data: mustJSON(request)})
-		return err
-	})
 }

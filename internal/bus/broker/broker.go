@@ -6,15 +6,17 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/errand/errand/internal/bus"
 )
 
 // IdleExit is how long the broker outlives its last client.
@@ -29,10 +31,21 @@ const (
 // Start runs a server on a store folder, for connections made in process. The
 // caller must be the folder's only user: the server takes no lock, and two lose data.
 func Start(store string) (*server.Server, error) {
+	if err := refuseDamage(store); err != nil {
+		return nil, err
+	}
+	broker, _, err := start(store)
+	return broker, err
+}
+
+// start also returns where the first failure of the disk is told.
+func start(store string) (*server.Server, <-chan error, error) {
 	broker, err := server.NewServer(&server.Options{
 		ServerName: "errand",
 		JetStream:  true,
 		StoreDir:   store,
+		// The default is a share of the room at the start, and would outlast a full disk.
+		JetStreamMaxStore: math.MaxInt64 / 2,
 		// No port: file modes guard the socket, where any local user could reach a port.
 		DontListen: true,
 		// Signals are the command's to handle.
@@ -41,37 +54,43 @@ func Start(store string) (*server.Server, error) {
 		MaxPending: 512 << 20,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("configure the broker: %w", err)
+		return nil, nil, fmt.Errorf("configure the broker: %w", err)
 	}
-	failure := &failureLog{}
+	failure := newFailureLog()
 	broker.SetLogger(failure, false, false)
 	broker.Start()
 	if fatal := failure.fatal.Load(); fatal != nil {
 		broker.Shutdown()
-		return nil, fmt.Errorf("start the broker: %s", *fatal)
+		if err := checkRoom(store); err != nil { // the server does not say why a folder is not writable
+			return nil, nil, bus.Unwritable(err.Error())
+		}
+		return nil, nil, fmt.Errorf("start the broker: %s", *fatal)
 	}
-	return broker, nil
+	select {
+	case cause := <-failure.unwritable: // a stream may have been left out
+		broker.Shutdown()
+		return nil, nil, bus.Unwritable(cause.Error())
+	default:
+		return broker, failure.unwritable, nil
+	}
 }
 
-// Serve is the detached broker of a state folder. It returns when ctx ends,
-// after idle time without a client, or at once if another broker serves the folder.
+// Serve is the detached broker of a state folder. It returns when ctx ends, after idle time without
+// a client, once a disk that failed has room again, or at once if another broker serves the folder.
 func Serve(ctx context.Context, stateDir string, idle time.Duration) error {
-	socket, err := prepare(stateDir)
-	if err != nil {
-		return err
-	}
-	lock := flock.New(filepath.Join(stateDir, "broker.lock"))
-	if held, err := acquire(ctx, lock, socket); !held {
+	lock, socket, err := acquire(ctx, stateDir)
+	if lock == nil {
 		return err
 	}
 	defer lock.Close()
 
 	pidFile := filepath.Join(stateDir, "broker.pid")
-	if err := os.WriteFile(pidFile, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o600); err != nil {
+	_ = os.WriteFile(pidFile, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o600) // a full disk can still be read
+	defer os.Remove(pidFile)
+	if err := refuseDamage(stateDir); err != nil {
 		return err
 	}
-	defer os.Remove(pidFile)
-	broker, err := Start(stateDir)
+	broker, unwritable, err := start(stateDir)
 	if err != nil {
 		return err
 	}
@@ -83,20 +102,36 @@ func Serve(ctx context.Context, stateDir string, idle time.Duration) error {
 		return err
 	}
 	defer listener.Close()
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
+	go func() {
+		select {
+		case cause := <-unwritable:
+			awaitRoom(ctx, broker, stateDir, cause)
+			leave() // its clients start the next broker
+		case <-ctx.Done():
+		}
+	}()
 	return bridge(ctx, listener, broker, idle)
 }
 
-// acquire waits for the lock while its holder is starting or leaving, and gives up once it serves.
-func acquire(ctx context.Context, lock *flock.Flock, socket string) (bool, error) {
+// acquire waits for a state folder's lock while its holder is starting or leaving. It returns none once the holder serves.
+func acquire(ctx context.Context, stateDir string) (lock *flock.Flock, socket string, err error) {
+	if socket, err = prepare(stateDir); err != nil {
+		return nil, "", err
+	}
+	lock = flock.New(filepath.Join(stateDir, "broker.lock"))
 	for deadline := time.Now().Add(startPatience); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(10 * pollEvery) {
-		if held, err := lock.TryLock(); held || err != nil {
-			return held, err
+		if held, err := lock.TryLock(); err != nil {
+			return nil, "", err
+		} else if held {
+			return lock, socket, nil
 		}
 		if conn, err := net.Dial("unix", socket); err == nil {
-			return false, conn.Close()
+			return nil, "", conn.Close()
 		}
 	}
-	return false, fmt.Errorf("another process holds %s and does not serve", lock.Path())
+	return nil, "", fmt.Errorf("another process holds %s and does not serve", lock.Path())
 }
 
 // bridge joins each client of the socket to the server, which has no Unix listener of its own.
@@ -154,13 +189,3 @@ func join(client net.Conn, broker *server.Server) {
 	}()
 	_, _ = io.Copy(client, inner)
 }
-
-// failureLog keeps the server's fatal error, which it would otherwise exit on, and prints its other errors.
-type failureLog struct{ fatal atomic.Pointer[string] }
-
-func (l *failureLog) Fatalf(format string, v ...any) { l.fatal.Store(new(fmt.Sprintf(format, v...))) }
-func (*failureLog) Errorf(format string, v ...any)   { fmt.Fprintf(os.Stderr, format+"\n", v...) }
-func (*failureLog) Warnf(string, ...any)             {}
-func (*failureLog) Noticef(string, ...any)           {}
-func (*failureLog) Debugf(string, ...any)            {}
-func (*failureLog) Tracef(string, ...any)            {}

@@ -22,7 +22,8 @@ import (
 const maxSocketPath = 100
 
 // Attach returns the options that connect to a state folder's broker. Whenever
-// none answers, they start one by running command, which must call Serve.
+// none answers, they start one by running command, which must call Serve and print its
+// error on standard output: a full disk would keep it out of the log.
 func Attach(stateDir string, command ...string) ([]nats.Option, error) {
 	socket, err := prepare(stateDir)
 	if err != nil {
@@ -63,6 +64,9 @@ func prepare(stateDir string) (string, error) {
 	return filepath.Join(folder, name), nil
 }
 
+// StartError says why no broker could be started. Another try would fail in the same way.
+type StartError struct{ error }
+
 type dialer struct {
 	stateDir, socket string
 	command          []string
@@ -75,7 +79,7 @@ func (d dialer) Dial(string, string) (net.Conn, error) {
 	logFile := filepath.Join(d.stateDir, "broker.log")
 	exited, err := d.spawn(logFile)
 	if err != nil {
-		return nil, fmt.Errorf("start the local broker: %w", err)
+		return nil, StartError{fmt.Errorf("start the local broker: %w", err)}
 	}
 	for deadline := time.Now().Add(startPatience); time.Now().Before(deadline); {
 		if conn, err := net.Dial("unix", d.socket); err == nil {
@@ -84,8 +88,7 @@ func (d dialer) Dial(string, string) (net.Conn, error) {
 		select {
 		case err := <-exited:
 			if err != nil {
-				said, _ := os.ReadFile(logFile) // only adds to the message
-				return nil, fmt.Errorf("the local broker failed (%w): %s", err, bytes.TrimSpace(said))
+				return nil, err
 			}
 		case <-time.After(pollEvery):
 		}
@@ -101,13 +104,22 @@ func (d dialer) spawn(logFile string) (<-chan error, error) {
 	defer log.Close()
 	broker := exec.Command(d.command[0], d.command[1:]...)
 	// It outlives this command, so it gets no keys, no terminal and no working folder.
-	broker.Env, broker.Dir, broker.Stderr = []string{}, "/", log
+	var said bytes.Buffer
+	broker.Env, broker.Dir, broker.Stdout, broker.Stderr = []string{}, "/", &said, log
 	broker.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := broker.Start(); err != nil {
 		return nil, err
 	}
 	exited := make(chan error, 1)
-	go func() { exited <- broker.Wait() }()
+	go func() {
+		err := broker.Wait()
+		if said.Len() > 0 {
+			err = StartError{errors.New(said.String())}
+		} else if err != nil {
+			err = fmt.Errorf("the local broker failed (%w): see %s", err, logFile)
+		}
+		exited <- err
+	}()
 	return exited, nil
 }
 

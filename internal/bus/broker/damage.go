@@ -1,0 +1,157 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/errand/errand/internal/bus"
+)
+
+// ErrDamaged means that the store's files are not what was written. No broker starts on them.
+var ErrDamaged = errors.New("the store is damaged")
+
+// The files of a stream's folder.
+const (
+	settingsFile = "meta.inf"
+	sumFile      = "meta.sum"
+	blocksFolder = "msgs"
+	indexFile    = "index.db"
+	blockSuffix  = ".blk"
+)
+
+// Damage is one file that is not what was written.
+type Damage struct {
+	Path, Problem string
+	stream        string
+}
+
+func (d Damage) String() string { return d.Path + " " + d.Problem }
+
+// LostSettings reports whether the damage took what the store was told of retention and size.
+func (d Damage) LostSettings() bool {
+	return filepath.Base(d.Path) == settingsFile || filepath.Base(d.Path) == d.stream
+}
+
+func streamFolder(store, stream string) string {
+	return filepath.Join(store, "jetstream", "$G", "streams", stream)
+}
+
+// refuseDamage keeps a server off a damaged store. It would cut the log short, and finished work would look unfinished.
+func refuseDamage(store string) error {
+	if _, err := os.Stat(filepath.Join(store, repairMark)); err == nil {
+		return fmt.Errorf("%w, and its repair was cut short: run 'errand repair' again", ErrDamaged)
+	}
+	found, err := inspect(store)
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w: %s. Nothing was changed. Restore the state folder from a backup, or run 'errand repair' to keep all that can be read",
+		ErrDamaged, found[0])
+}
+
+// inspect reads every stored byte, and changes none.
+func inspect(store string) (found []Damage, err error) {
+	var used bool
+	for _, stream := range bus.Streams() {
+		damage, last, err := inspectStream(store, stream)
+		if err != nil {
+			return nil, fmt.Errorf("read the store: %w", err)
+		}
+		found, used = append(found, damage...), used || last > 0
+	}
+	if !used { // it is new, or its creation was cut short
+		found = slices.DeleteFunc(found, Damage.LostSettings)
+	}
+	return found, nil
+}
+
+// inspectStream also returns the highest sequence that the stream is known to have reached.
+func inspectStream(store, stream string) (found []Damage, last uint64, err error) {
+	folder := streamFolder(store, stream)
+	note := func(path, problem string) { found = append(found, Damage{path, problem, stream}) }
+	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
+		note(folder, "is missing")
+		return found, 0, nil
+	}
+	settings, settingsErr := readIfThere(filepath.Join(folder, settingsFile))
+	sum, sumErr := readIfThere(filepath.Join(folder, sumFile))
+	index, indexErr := readIfThere(filepath.Join(folder, blocksFolder, indexFile))
+	paths, listErr := blockPaths(folder)
+	if err := cmp.Or(settingsErr, sumErr, indexErr, listErr); err != nil {
+		return nil, 0, err
+	}
+	if !newChecksummer(stream).settingsMatch(settings, sum) {
+		note(filepath.Join(folder, settingsFile), "does not match its checksum")
+	}
+	var buffer bytes.Buffer // one for all blocks, which spares the collector the whole store
+	for position, path := range paths {
+		read, err := loadBlock(stream, path, &buffer)
+		if err != nil {
+			return nil, 0, err
+		}
+		// Only the newest block is being written, and a write that was torn was never acknowledged.
+		if read.damaged || read.torn && position < len(paths)-1 {
+			note(path, "has records that cannot be read")
+		}
+		last = max(last, read.last)
+	}
+	if indexed := newChecksummer(stream).lastIndexed(index); indexed > last {
+		note(filepath.Join(folder, blocksFolder, indexFile), fmt.Sprintf("counts %d records, and only those up to %d are there", indexed, last))
+		last = indexed
+	}
+	return found, last, nil
+}
+
+// blockPaths returns a stream's blocks, oldest first.
+func blockPaths(folder string) (paths []string, err error) {
+	entries, err := os.ReadDir(filepath.Join(folder, blocksFolder))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if path := filepath.Join(folder, blocksFolder, entry.Name()); blockNumber(path) > 0 {
+			paths = append(paths, path)
+		}
+	}
+	slices.SortFunc(paths, func(a, b string) int { return cmp.Compare(blockNumber(a), blockNumber(b)) })
+	return paths, nil
+}
+
+// blockNumber is zero for a file that is no block.
+func blockNumber(path string) int {
+	name, isBlock := strings.CutSuffix(filepath.Base(path), blockSuffix)
+	if number, err := strconv.Atoi(name); isBlock && err == nil {
+		return number
+	}
+	return 0
+}
+
+// loadBlock returns records that last until the buffer is used again.
+func loadBlock(stream, path string, buffer *bytes.Buffer) (block, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return block{}, err
+	}
+	defer file.Close()
+	buffer.Reset()
+	if _, err := buffer.ReadFrom(file); err != nil {
+		return block{}, err
+	}
+	return newChecksummer(fmt.Sprintf("%s-%d", stream, blockNumber(path))).readBlock(buffer.Bytes()), nil
+}
+
+func readIfThere(path string) ([]byte, error) {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return content, err
+}
