@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/cmd/errand/internal/batchfile"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -18,6 +20,7 @@ import (
 
 func (a *app) batchCommand() *cobra.Command {
 	var atOnce int
+	var resume bool
 	command := &cobra.Command{
 		Use:   "batch FILE",
 		Short: `Run one task for each JSON line {"prompt": "...", "agent": "..."}; - is standard input`,
@@ -44,11 +47,16 @@ func (a *app) batchCommand() *cobra.Command {
 					return fmt.Errorf("%s, line %d: %w", batchfile.Name(args[0]), line.Number, err)
 				}
 			}
-			b := &batch{app: a, template: template, lines: lines, progress: a.print.Batch(len(lines)), tasks: make([]batchTask, len(lines))}
+			b := &batch{app: a, template: template, lines: lines, resuming: resume, tasks: make([]batchTask, len(lines))}
+			if err := b.openRecord(args[0]); err != nil {
+				return err
+			}
+			b.progress = a.print.Batch(len(lines))
 			return b.run(ctx, atOnce)
 		},
 	}
 	command.Flags().IntVar(&atOnce, "concurrency", 8, "tasks at a time")
+	command.Flags().BoolVar(&resume, "resume", false, "carry on this file's batch that was cut short; no task that started is run again")
 	a.taskFlags(command.Flags())
 	return command
 }
@@ -58,12 +66,16 @@ type batch struct {
 	template *pb.Task
 	lines    []batchfile.Line
 	progress *term.Batch
+	record   *batchfile.Record
+	resuming bool
 
 	mu    sync.Mutex
 	tasks []batchTask
 	// printed counts the leading tasks whose JSON is out: it follows the file's order, so that line n answers task n.
 	printed int
 	code    exitCode
+	// interrupted is set once a task has lost the other command that was carrying it on.
+	interrupted bool
 }
 
 type batchTask struct {
@@ -72,13 +84,27 @@ type batchTask struct {
 	report *pb.Report
 }
 
+func (b *batch) openRecord(path string) (err error) {
+	folder, key := filepath.Join(b.stateDir, "batches"), batchfile.Key(b.server, b.template.GetWorkspace(), b.lines)
+	if !b.resuming {
+		if b.record, err = batchfile.Begin(folder, key); err != nil { // a cluster's client may have no disk of its own
+			b.print.Note(fmt.Sprintf("If this batch is cut short, --resume cannot carry it on: %v", err))
+		}
+		return nil
+	}
+	if b.record, err = batchfile.Reopen(folder, key); errors.Is(err, batchfile.ErrNoRecord) {
+		return usagef("no batch of %s was cut short in this workspace: it has ended, or never began, or its tasks have been changed since", batchfile.Name(path))
+	}
+	return err
+}
+
 func (b *batch) run(ctx context.Context, atOnce int) error {
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	// A task that cannot be submitted ends the intake, not the tasks under way.
 	intake, closeIntake := context.WithCancel(ctx)
 	defer closeIntake()
-	for index := range b.lines {
+	for index := 0; index < len(b.lines) && intake.Err() == nil; index++ {
 		group.Go(func() error {
 			if intake.Err() != nil {
 				return nil
@@ -92,7 +118,9 @@ func (b *batch) run(ctx context.Context, atOnce int) error {
 	}
 	err := group.Wait()
 	b.progress.Close()
-	if b.printed == len(b.tasks) && err == nil {
+	ended := b.printed == len(b.tasks) && err == nil
+	b.record.Close(ended && !b.interrupted)
+	if ended {
 		return b.code
 	}
 	err = errors.Join(b.tellUnfinished(), err)
@@ -103,18 +131,16 @@ func (b *batch) run(ctx context.Context, atOnce int) error {
 }
 
 func (b *batch) runOne(ctx context.Context, index int) error {
-	line, task := b.lines[index], proto.CloneOf(b.template)
-	task.Prompt, task.Agent = line.Prompt, line.Agent
-	id, err := b.client.Submit(ctx, task)
-	if err != nil {
-		return fmt.Errorf("line %d: %w", line.Number, err)
+	line := b.lines[index]
+	ended, err := b.start(ctx, index)
+	if err == nil && ended == nil {
+		b.tasks[index].id = b.record.Task(index)
+		var tell func(*pb.Update) error
+		if !b.local() { // here, the roles themselves log retries and waits, which spares following every step
+			tell = b.progress.Watch(line.Number)
+		}
+		ended, err = b.client.Watch(ctx, b.tasks[index].id, tell)
 	}
-	b.tasks[index].id = id
-	var tell func(*pb.Update) error
-	if !b.local() { // here, the roles themselves log retries and waits, which spares following every step
-		tell = b.progress.Watch(line.Number)
-	}
-	ended, err := b.client.Watch(ctx, id, tell)
 	if err != nil {
 		return fmt.Errorf("line %d: %w", line.Number, err)
 	}
@@ -123,10 +149,48 @@ func (b *batch) runOne(ctx context.Context, index int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.tasks[index].ended, b.tasks[index].report, b.code = true, ended, b.code.and(codeOfTask(ended))
+	b.interrupted = b.interrupted || ended.GetStatus() != pb.Status_STATUS_FINISHED
 	for ; err == nil && b.printed < len(b.tasks) && b.tasks[b.printed].ended; b.printed++ {
 		b.progress.Pause(func() { err = b.release(&b.tasks[b.printed]) })
 	}
 	return err
+}
+
+// start gets a line's task under way, or returns its report if it ended in an earlier command.
+func (b *batch) start(ctx context.Context, index int) (ended *pb.Report, err error) {
+	id, line := b.record.Task(index), b.lines[index]
+	if b.resuming {
+		switch current, err := b.client.Report(ctx, id); {
+		case err == nil:
+			b.record.MarkSubmitted(index) // the kill may have come just before the mark
+			return b.carryOn(ctx, current)
+		case !errors.Is(err, client.ErrNotFound):
+			return nil, err
+		case b.record.SubmittedEarlier(index):
+			return &pb.Report{
+				Id: id, Status: pb.Status_STATUS_FINISHED, Outcome: pb.Outcome_OUTCOME_EMPTY, Workspace: b.template.GetWorkspace(),
+				Prompt: line.Prompt, Error: "the store no longer has this task, and it is not run again",
+			}, nil
+		}
+	}
+	task := proto.CloneOf(b.template)
+	task.Prompt, task.Agent = line.Prompt, line.Agent
+	if _, err = b.client.SubmitAs(ctx, id, task); err == nil {
+		b.record.MarkSubmitted(index)
+	}
+	return nil, err
+}
+
+func (b *batch) carryOn(ctx context.Context, task *pb.Report) (ended *pb.Report, err error) {
+	switch {
+	case task.GetStatus() == pb.Status_STATUS_FINISHED:
+		return task, nil
+	case task.GetStatus() == pb.Status_STATUS_INTERRUPTED && b.local():
+		if err = usage(b.checkModelOf(ctx, task)); err == nil {
+			_, err = b.client.Resume(ctx, task.GetId(), false)
+		}
+	}
+	return nil, err
 }
 
 func (b *batch) release(task *batchTask) error {
@@ -142,14 +206,17 @@ func (b *batch) tellUnfinished() (err error) {
 		switch task, number := &b.tasks[index], b.lines[index].Number; {
 		case task.ended:
 			err = errors.Join(err, b.release(task))
+		case task.id != "" && b.local():
+			b.print.Note(fmt.Sprintf("Line %d: %s is interrupted. Its steps and drafts are kept.", number, task.id))
 		case task.id != "":
-			b.print.Note(fmt.Sprintf("Line %d: %s", number, leavingNote(task.id, b.local())))
+			b.print.Note(fmt.Sprintf("Line %d: %s", number, leavingNote(task.id, false)))
 		default:
 			unstarted = append(unstarted, number)
 		}
 	}
-	if len(unstarted) > 0 {
+	if len(unstarted) > 0 && !b.resuming { // an earlier command may have started them
 		b.print.Note(fmt.Sprintf("%s did not start, from line %d on.", text.Count(len(unstarted), "task"), unstarted[0]))
 	}
+	b.print.Note("To carry on the whole file, run the same command with --resume.")
 	return err
 }

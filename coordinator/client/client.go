@@ -79,11 +79,20 @@ func (c *Client) Close() { c.bus.Close() }
 // Submit queues a task and returns its id. It needs a workspace and a prompt.
 // A follow-up takes the earlier task's agent unless it names one.
 func (c *Client) Submit(ctx context.Context, request *pb.Task) (string, error) {
+	return c.SubmitAs(ctx, ids.NewTask(), request)
+}
+
+// SubmitAs is [Client.Submit] for a caller that must know the id beforehand, to find the task after
+// a crash. The id is "task_" and twelve lower-case letters or digits, and no other task may have it.
+func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (string, error) {
+	if !ids.Whole(id, ids.TaskPrefix) {
+		return "", errorf(ErrInvalid, "the id %q must be %s and twelve lower-case letters or digits", id, ids.TaskPrefix)
+	}
 	if err := validate(request); err != nil {
 		return "", err
 	}
 	task := proto.CloneOf(request)
-	task.Id, task.SubmittedAt = ids.NewTask(), timestamppb.Now()
+	task.Id, task.SubmittedAt = id, timestamppb.Now()
 	if task.GetContinues() != "" {
 		earlier, _, err := c.fold(ctx, task.GetContinues())
 		switch {

@@ -18,7 +18,7 @@ func Read(r io.Reader, limit int64) (string, error) {
 		return "", err
 	}
 	if int64(len(raw)) > limit {
-		return "", fmt.Errorf("larger than the limit of %s", size(limit))
+		return "", TooLarge(limit)
 	}
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil {
@@ -27,6 +27,9 @@ func Read(r io.Reader, limit int64) (string, error) {
 	text := strings.ToValidUTF8(string(decoded), "\uFFFD")
 	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), nil
 }
+
+// TooLarge is the error for a file over a limit.
+func TooLarge(limit int64) error { return fmt.Errorf("larger than the limit of %s", size(limit)) }
 
 func size(bytes int64) string {
 	switch {

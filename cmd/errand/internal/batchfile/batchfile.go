@@ -1,4 +1,5 @@
-// Package batchfile reads a file of tasks: one JSON object to a line.
+// Package batchfile reads a file of tasks: one JSON object to a line. It also
+// keeps the record by which a batch that was cut short is carried on.
 package batchfile
 
 import (
@@ -15,7 +16,12 @@ import (
 	"github.com/errand/errand/internal/text"
 )
 
-const maxBytes = 256 << 20
+const (
+	maxBytes = 256 << 20
+	maxTasks = 1_000_000
+	// maxLineBytes holds the longest prompt with every character escaped.
+	maxLineBytes = 8 * client.MaxPromptBytes
+)
 
 const form = `write each task on one line, as {"prompt": "...", "agent": "explore"}`
 
@@ -36,22 +42,25 @@ func Load(path string) ([]Line, error) {
 		}
 		defer file.Close()
 	}
-	content, err := text.Read(file, maxBytes)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", Name(path), err)
+	if info, err := file.Stat(); err == nil && info.Size() > maxBytes {
+		return nil, fmt.Errorf("%s: %w", Name(path), text.TooLarge(maxBytes))
 	}
 	var lines []Line
-	for index, text := range strings.Split(content, "\n") {
-		if text = strings.TrimSpace(text); text == "" {
-			continue
+	number, err := text.Lines(file, maxBytes, maxLineBytes, func(number int, text string) error {
+		if len(lines) == maxTasks {
+			return fmt.Errorf("a batch has at most %d tasks: split the file", maxTasks)
 		}
 		line, err := parse(text)
-		if line.Number = index + 1; err != nil {
-			return nil, fmt.Errorf("%s, line %d: %w", Name(path), line.Number, err)
-		}
+		line.Number = number
 		lines = append(lines, line)
-	}
-	if len(lines) == 0 {
+		return err
+	})
+	switch {
+	case number > 0:
+		return nil, fmt.Errorf("%s, line %d: %w", Name(path), number, err)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", Name(path), err)
+	case len(lines) == 0:
 		return nil, fmt.Errorf("%s has no task: %s", Name(path), form)
 	}
 	return lines, nil
