@@ -13,7 +13,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/model/wire"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -28,15 +30,15 @@ func (s splitReader) Read(p []byte) (int, error) {
 }
 
 type outcome struct {
-	assembly
+	wire.Assembly
 	thinking, text string // as streamed
 }
 
-func assembleAll(q quirks, body io.Reader) outcome {
+func assembleAll(q wire.Quirks, body io.Reader) outcome {
 	var thinking, text strings.Builder
 	ids := 0
-	a := newAssembler(q, func(th, tx string) { thinking.WriteString(th); text.WriteString(tx) })
-	got := assemble(body, a, func() {}, func() string { ids++; return fmt.Sprint("made", ids) })
+	a := codecFor(q).Decoder(func(th, tx string) { thinking.WriteString(th); text.WriteString(tx) })
+	got := wire.Assemble(body, a, func() {}, func() string { ids++; return fmt.Sprint("made", ids) })
 	return outcome{got, thinking.String(), text.String()}
 }
 
@@ -46,45 +48,46 @@ func offlineSession() *Session {
 }
 
 // checkStream holds any bytes to what must be true of every stream.
-func checkStream(t *testing.T, q quirks, stream string, seed uint64) {
+func checkStream(t *testing.T, q wire.Quirks, stream string, seed uint64) {
 	t.Helper()
 	whole := assembleAll(q, strings.NewReader(stream))
 	split := assembleAll(q, splitReader{strings.NewReader(stream), rand.New(rand.NewPCG(seed, 0))})
 	if !reflect.DeepEqual(whole, split) {
 		t.Fatalf("seed %d: whole %+v, split %+v", seed, whole, split)
 	}
-	if _, err := proto.Marshal(whole.reply); err != nil || !utf8.ValidString(whole.thinking) || !utf8.ValidString(whole.text) {
+	if _, err := proto.Marshal(whole.Reply); err != nil || !utf8.ValidString(whole.thinking) || !utf8.ValidString(whole.text) {
 		t.Fatalf("%+v cannot go on the bus: %v", whole, err)
 	}
 	s := offlineSession()
-	if whole.failure != "" {
-		if cause := s.model.refused(streamRefusal(whole.failure), q).cause; !utf8.ValidString(cause) {
+	if whole.Failure != "" {
+		if cause := s.model.refused(streamRefusal(whole.Failure), q).cause; !utf8.ValidString(cause) {
 			t.Fatalf("the cause %q cannot go on the bus", cause)
 		}
 		return
 	}
-	if s.judge(whole.assembly, testTools) != nil {
+	if s.judge(whole.Assembly, testTools) != nil {
 		return
 	}
-	if len(whole.reply.GetCalls()) == 0 && strings.TrimSpace(whole.reply.GetText()) == "" {
+	if len(whole.Reply.GetCalls()) == 0 && strings.TrimSpace(whole.Reply.GetText()) == "" {
 		t.Fatal("an empty reply was accepted")
 	}
-	for _, call := range whole.reply.GetCalls() {
+	for _, call := range whole.Reply.GetCalls() {
 		if call.GetId() == "" || call.GetName() == "" || json.Unmarshal([]byte(call.GetArguments()), new(map[string]json.RawMessage)) != nil {
 			t.Fatalf("a broken call was accepted: %v", call)
 		}
 	}
-	if echo := whole.reply.GetEcho(); echo != nil && !json.Valid(echo) {
+	if echo := whole.Reply.GetEcho(); echo != nil && !json.Valid(echo) {
 		t.Fatalf("the echo is not JSON: %s", echo)
 	}
-	if sent := (encoder{quirks: q}).turn(nil, &pb.Turn{Kind: &pb.Turn_Reply{Reply: whole.reply}}); !json.Valid([]byte("[" + string(sent) + "]")) {
+	request := loop.Request{History: []*pb.Turn{user("Go."), {Kind: &pb.Turn_Reply{Reply: whole.Reply}}}}
+	if sent, _ := io.ReadAll(new(wire.Body).Payload(codecFor(q), wire.Settings{Quirks: q}, request, "")); !json.Valid(sent) {
 		t.Fatalf("the reply goes back as broken JSON: %s", sent)
 	}
 }
 
-func (d dialect) quirks() quirks {
+func (d dialect) quirks() wire.Quirks {
 	if d.api == config.APIResponses {
-		return useResponses
+		return wire.UseResponses
 	}
 	return 0
 }
@@ -103,8 +106,8 @@ func TestNoPrefixPassesForAnotherReply(t *testing.T) {
 		whole := assembleAll(d.quirks(), strings.NewReader(d.stream))
 		for cut := range len(d.stream) {
 			got := assembleAll(d.quirks(), strings.NewReader(d.stream[:cut]))
-			if s.judge(got.assembly, testTools) == nil && !proto.Equal(got.reply, whole.reply) {
-				t.Errorf("%s cut at %d passes as %v", name, cut, got.reply)
+			if s.judge(got.Assembly, testTools) == nil && !proto.Equal(got.Reply, whole.Reply) {
+				t.Errorf("%s cut at %d passes as %v", name, cut, got.Reply)
 			}
 		}
 	}
@@ -115,10 +118,10 @@ func TestThinkTagsStreamAlikeInAnyPieces(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	for range 200 {
 		var thinking, text string
-		splitter := thinkSplitter{streamed: func(th, tx string) { thinking, text = thinking+th, text+tx }}
+		splitter := wire.ThinkSplitter{Streamed: func(th, tx string) { thinking, text = thinking+th, text+tx }}
 		for rest := content; rest != ""; {
 			size := min(len(rest), 1+random.IntN(9))
-			splitter.add(rest[:size])
+			splitter.Add(rest[:size])
 			rest = rest[size:]
 		}
 		equal(t, "thinking", thinking, "a <b> </thin ")
@@ -127,9 +130,9 @@ func TestThinkTagsStreamAlikeInAnyPieces(t *testing.T) {
 }
 
 func FuzzChat(f *testing.F)      { fuzz(f, 0) }
-func FuzzResponses(f *testing.F) { fuzz(f, useResponses) }
+func FuzzResponses(f *testing.F) { fuzz(f, wire.UseResponses) }
 
-func fuzz(f *testing.F, q quirks) {
+func fuzz(f *testing.F, q wire.Quirks) {
 	for _, d := range dialects() {
 		if d.quirks() == q {
 			f.Add(d.stream, uint64(0))

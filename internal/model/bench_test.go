@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/errand/errand/internal/model/wire"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -74,7 +75,7 @@ func sessionRun(b *testing.B, registry *Registry, steps int) {
 // floorRun moves as many bytes through net/http, and encodes and decodes none of them.
 func floorRun(b *testing.B, url string, steps int) {
 	var body []byte
-	step := jsonText(strings.Repeat(" ", 260)).str(benchResult)
+	step := wire.JSON(strings.Repeat(" ", 260)).Str(benchResult)
 	for range steps {
 		response, err := http.Post(url, "application/json", bytes.NewReader(body))
 		if err != nil {

@@ -21,6 +21,7 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/model/wire"
 )
 
 const (
@@ -135,7 +136,7 @@ func newClient(base url.URL, key string, transport *http.Transport) openai.Clien
 
 // do returns the server's response, whatever its status. llama.cpp closes connections
 // that it had offered to keep, so a request that a used one drops is sent once more.
-func (e *endpoint) do(ctx context.Context, method, path string, body *payload) (*http.Response, error) {
+func (e *endpoint) do(ctx context.Context, method, path string, body *wire.Payload) (*http.Response, error) {
 	var reused atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(conn httptrace.GotConnInfo) { reused.Store(conn.Reused) }}
 	response, err := e.send(httptrace.WithClientTrace(ctx, trace), method, path, body)
@@ -145,13 +146,13 @@ func (e *endpoint) do(ctx context.Context, method, path string, body *payload) (
 	return response, err
 }
 
-func (e *endpoint) send(ctx context.Context, method, path string, body *payload) (*http.Response, error) {
+func (e *endpoint) send(ctx context.Context, method, path string, body *wire.Payload) (*http.Response, error) {
 	var response *http.Response
 	var err error
 	if body == nil {
 		err = e.client.Execute(ctx, method, path, nil, &response)
 	} else {
-		err = e.client.Execute(ctx, method, path, nil, &response, option.WithMiddleware(body.attach))
+		err = e.client.Execute(ctx, method, path, nil, &response, option.WithMiddleware(body.Attach))
 	}
 	// The SDK's own error loses the message of every envelope but OpenAI's.
 	if response == nil || (err != nil && response.StatusCode < http.StatusBadRequest) {

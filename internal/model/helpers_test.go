@@ -25,7 +25,7 @@ const (
 )
 
 var (
-	bothAPIs  = []string{config.APIChat, config.APIResponses}
+	allAPIs   = []string{config.APIChat, config.APIResponses}
 	testTools = []loop.Tool{{
 		Name: "grep", Description: "Searches files.",
 		Schema: json.RawMessage(`{"type":"object","properties":{"q":{"type":"string"}}}`),

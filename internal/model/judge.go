@@ -7,9 +7,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/model/wire"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -21,66 +20,39 @@ const (
 	answerHint = "Your last reply was discarded: it had neither a tool call nor an answer. Go on with the task, or give your final answer."
 )
 
-// ending is what a finish reason means. They go from good to bad.
-type ending int
-
-const (
-	endedWell ending = iota
-	endedWithCalls
-	endedOtherwise
-	endedByLimit
-	endedByFault
-	endedByVeto
-)
-
-func endingOf(finish string) ending {
-	switch finish {
-	case "stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete":
-		return endedWell
-	case "tool_calls", "function_call", "tool_use":
-		return endedWithCalls
-	}
-	switch {
-	case containsAny(finish, "length", "max_", "context"):
-		return endedByLimit
-	case containsAny(finish, "error", "abort", "cancel", "insufficient"):
-		return endedByFault
-	case containsAny(finish, "incomplete", "filter", "safety", "refusal", "recitation", "prohibited", "malformed", "sensitive"):
-		return endedByVeto
-	}
-	return endedOtherwise
-}
-
 // judge returns nil only for a reply that is known to be whole and usable.
-func (s *Session) judge(got assembly, tools []loop.Tool) *fault {
+func (s *Session) judge(got wire.Assembly, tools []loop.Tool) *fault {
 	if f := s.judgeEnding(got); f != nil {
 		return f
 	}
-	if len(got.reply.GetCalls()) > 0 {
-		return s.judgeCalls(got.reply, tools)
+	if len(got.Reply.GetCalls()) > 0 {
+		return s.judgeCalls(got.Reply, tools)
 	}
 	return s.judgeAnswer(got, tools)
 }
 
-func (s *Session) judgeEnding(got assembly) *fault {
-	e, usage := s.model.endpoint, got.reply.GetUsage()
-	switch ending := endingOf(got.finish); {
-	case got.finish == "" && got.err != nil:
-		return &fault{kind: broken, is: loop.ErrUnusable, cause: "the stream broke off: " + e.quote(got.err.Error())}
-	case got.events == 0:
-		return s.notAStream(got.stray)
-	case got.finish == "":
+func (s *Session) judgeEnding(got wire.Assembly) *fault {
+	e, usage := s.model.endpoint, got.Reply.GetUsage()
+	limit, excessive := errors.AsType[wire.LimitError](got.Err)
+	switch ending := wire.EndingOf(got.Finish); {
+	case excessive: // another attempt could cost as much again
+		return &fault{kind: fatal, is: loop.ErrUnusable, cause: limit.Error(), advice: "Set max_output_tokens in the model's alias, or use another model."}
+	case got.Finish == "" && got.Err != nil:
+		return &fault{kind: broken, is: loop.ErrUnusable, cause: "the stream broke off: " + e.quote(got.Err.Error())}
+	case got.Events == 0:
+		return s.notAStream(got.Stray)
+	case got.Finish == "":
 		return &fault{kind: broken, is: loop.ErrUnusable, cause: "the stream ended before the reply was finished"}
-	case ending == endedByLimit || s.atLimit(usage):
+	case ending == wire.EndedByLimit || s.atLimit(usage):
 		return s.truncated(usage, "the output limit cut the reply short")
-	case ending == endedByFault:
-		return &fault{kind: broken, is: loop.ErrUnusable, cause: fmt.Sprintf("the server gave up on the reply (%s)", e.quote(got.finish))}
-	case got.declined != "":
-		return unusableReply("the model refused: "+e.quote(got.declined), "", "Reword the task, or use another model.")
-	case strings.Contains(got.finish, "malformed"):
+	case ending == wire.EndedByFault:
+		return &fault{kind: broken, is: loop.ErrUnusable, cause: fmt.Sprintf("the server gave up on the reply (%s)", e.quote(got.Finish))}
+	case got.Declined != "":
+		return unusableReply("the model refused: "+e.quote(got.Declined), "", "Reword the task, or use another model.")
+	case strings.Contains(got.Finish, "malformed"):
 		return unusableReply("the model made a malformed tool call", callHint, callAdvice)
-	case ending == endedByVeto:
-		return unusableReply(fmt.Sprintf("the provider stopped the reply (%s)", e.quote(got.finish)), "", "Reword the task, or use another model.")
+	case ending == wire.EndedByVeto:
+		return unusableReply(fmt.Sprintf("the provider stopped the reply (%s)", e.quote(got.Finish)), "", "Reword the task, or use another model.")
 	}
 	return nil
 }
@@ -114,10 +86,13 @@ func (s *Session) judgeCalls(reply *pb.Reply, tools []loop.Tool) *fault {
 		switch {
 		case call.GetName() == "":
 			return unusableReply("the model called a tool without naming it", callHint, callAdvice)
-		case arguments[0] == '{' && gjson.Valid(arguments):
+		case arguments[0] == '{' && wire.Valid(arguments):
 			continue
 		}
 		name := s.model.endpoint.quote(call.GetName())
+		if wire.TooDeep(arguments) {
+			return unusableReply(fmt.Sprintf("the arguments of %s nest deeper than the limit of %d levels", name, wire.MaxDepth), callHint, callAdvice)
+		}
 		if arguments[0] == '{' && errors.Is(json.NewDecoder(strings.NewReader(arguments)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF) {
 			return s.truncated(reply.GetUsage(), fmt.Sprintf("the arguments of %s stop short, as when the output limit cuts them", name))
 		}
@@ -126,24 +101,24 @@ func (s *Session) judgeCalls(reply *pb.Reply, tools []loop.Tool) *fault {
 	return nil
 }
 
-func (s *Session) judgeAnswer(got assembly, tools []loop.Tool) *fault {
-	blank := strings.TrimSpace(got.reply.GetText()) == ""
-	switch ending := endingOf(got.finish); {
-	case blank && got.reply.GetThinking() != "":
+func (s *Session) judgeAnswer(got wire.Assembly, tools []loop.Tool) *fault {
+	blank := strings.TrimSpace(got.Reply.GetText()) == ""
+	switch ending := wire.EndingOf(got.Finish); {
+	case blank && got.Reply.GetThinking() != "":
 		return unusableReply("the model thought but gave no answer", answerHint, "Check the server's reasoning and tool-call parsers, or use another model.")
 	case blank:
 		return unusableReply("the reply was empty", answerHint, "Some servers do that when the context is full: set --context-window to the server's own.")
-	case got.commentary:
+	case got.Commentary:
 		return unusableReply("the model commented but gave no answer", answerHint, "")
-	case isCallAsText(got.reply.GetText(), tools):
+	case isCallAsText(got.Reply.GetText(), tools):
 		if len(tools) == 0 {
 			return unusableReply("the model wrote a tool call as text", noToolHint, "")
 		}
 		return unusableReply("the model wrote a tool call as text", callHint+" If you meant to quote a call, explain it in words and put it in a code fence.", callAdvice)
-	case ending == endedWithCalls:
+	case ending == wire.EndedWithCalls:
 		return unusableReply("the reply ended for a tool call but held none", callHint, callAdvice)
-	case ending != endedWell:
-		return unusableReply(fmt.Sprintf("the reply ended for an unknown reason (%s)", s.model.endpoint.quote(got.finish)), "", "")
+	case ending != wire.EndedWell:
+		return unusableReply(fmt.Sprintf("the reply ended for an unknown reason (%s)", s.model.endpoint.quote(got.Finish)), "", "")
 	}
 	return nil
 }

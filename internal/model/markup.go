@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/model/wire"
 )
 
 // isCallAsText reports whether text is a tool call that the server failed to parse,
@@ -56,7 +57,7 @@ func isMarkupCall(text string, tools []loop.Tool) bool {
 		"<|python_tag|>", "<|tool_call", "<|channel|>commentary to=", "<｜tool▁call", "<｜DSML｜",
 	} {
 		at := strings.LastIndex(text, marker)
-		if at < 0 || inCode(text[:at]) {
+		if at < 0 || wire.InCode(text[:at]) {
 			continue
 		}
 		rest := text[at+len(marker):]
@@ -68,10 +69,4 @@ func isMarkupCall(text string, tools []loop.Tool) bool {
 		}
 	}
 	return false
-}
-
-// inCode reports whether Markdown that starts with before has a fence or a code span open.
-func inCode(before string) bool {
-	line := before[strings.LastIndexByte(before, '\n')+1:]
-	return strings.Count(before, "```")%2 == 1 || strings.Count(line, "`")%2 == 1
 }

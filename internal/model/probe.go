@@ -42,7 +42,7 @@ func (r *Registry) Probe(ctx context.Context, name string) (detail string, err e
 	if e.key != "" {
 		key = "the key in " + e.keyEnv
 	}
-	detail = fmt.Sprintf("%s at %s, %s API, with %s; context window %d, from %s", m.id, e.url, quirks(m.quirks.Load()).api(), key, w.tokens, w.source)
+	detail = fmt.Sprintf("%s at %s, %s API, with %s; context window %d, from %s", m.id, e.url, codecFor(m.quirks()).API(), key, w.tokens, w.source)
 	if !m.listed(list).Exists() {
 		return detail, fmt.Errorf("%w %q; it has %s. Check --model, or the id in its alias", ErrNotListed, m.id, e.quote(someIDs(list)))
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/model/wire"
 )
 
 const windowAdvice = "Set --context-window to the server's own, or give the server a larger one."
@@ -36,7 +37,7 @@ type refusal struct {
 
 func readRefusal(response *http.Response) *refusal {
 	// What could be read is enough: the status stands without it.
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxStrayBytes))
+	body, _ := io.ReadAll(io.LimitReader(response.Body, wire.MaxStrayBytes))
 	r := parseRefusal(string(body))
 	r.status, r.header = response.StatusCode, response.Header
 	return r
@@ -55,7 +56,7 @@ func streamRefusal(data string) *refusal {
 
 func parseRefusal(body string) *refusal {
 	r := &refusal{}
-	if gjson.Valid(body) {
+	if wire.Valid(body) {
 		r.fields = gjson.Parse(body)
 	}
 	for _, envelope := range []string{"0", "error"} {
@@ -84,15 +85,11 @@ func describeBody(body string) string {
 	return "an HTML page"
 }
 
-func (r *refusal) says(phrases ...string) bool { return containsAny(r.words, phrases...) }
-
-func containsAny(text string, phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
-}
+func (r *refusal) says(phrases ...string) bool { return wire.ContainsAny(r.words, phrases...) }
 
 // refused decides what a refusal calls for. The order matters: a spent quota is a
 // 429, and a rate limit can read like an overflow.
-func (m *served) refused(r *refusal, sent quirks) *fault {
+func (m *served) refused(r *refusal, sent wire.Quirks) *fault {
 	e := m.endpoint
 	f := &fault{kind: fatal, cause: r.cause(e), after: r.retryAfter()}
 	switch {

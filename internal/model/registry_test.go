@@ -67,7 +67,7 @@ func TestCheck(t *testing.T) {
 	contains(t, fmt.Sprint(openAI.Check("gpt")), "Set OPENAI_API_KEY")
 	contains(t, fmt.Sprint(openAI.Check("keyed")), "Set OTHER_KEY")
 	equal(t, "an endpoint with no key", openAI.Check("open"), nil)
-	equal(t, "OpenAI's API", quirks(openAI.model(config.Model{ID: "gpt"}).quirks.Load()).api(), config.APIResponses)
+	equal(t, "OpenAI's API", codecFor(openAI.model(config.Model{ID: "gpt"}).quirks()).API(), config.APIResponses)
 	equal(t, "a local server", newRegistry(t, Options{BaseURL: unusedURL}).Check("any"), nil)
 	contains(t, fmt.Sprint(newRegistry(t, Options{BaseURL: unusedURL, APIKey: "a\nb"}).Check("any")), "line break")
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"time"
+
+	"github.com/errand/errand/internal/model/wire"
 )
 
 // Retry says how long one model call keeps trying. A zero field takes its default.
@@ -55,7 +57,7 @@ type fault struct {
 	// after is the wait that the server asked for.
 	after  time.Duration
 	window int
-	quirk  quirks
+	quirk  wire.Quirks
 }
 
 // budget is what one call has used of its Retry.

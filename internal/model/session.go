@@ -15,6 +15,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/model/wire"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -35,8 +36,8 @@ type Session struct {
 	idleTimeout time.Duration
 	retry       Retry
 
-	ownQuirks quirks
-	body      body
+	ownQuirks wire.Quirks
+	body      wire.Body
 }
 
 var _ loop.Model = (*Session)(nil)
@@ -97,8 +98,8 @@ func pause(ctx context.Context, request loop.Request, retried *pb.Retried) error
 }
 
 func (s *Session) learn(f *fault) {
-	s.ownQuirks |= f.quirk & noEcho
-	s.model.quirks.Or(uint32(f.quirk &^ noEcho))
+	s.ownQuirks |= f.quirk & runQuirks
+	s.model.learnt.Or(uint32(f.quirk &^ runQuirks))
 	if f.window > 0 {
 		s.window = min(s.window, f.window)
 		s.model.window.set(window{f.window, "an overflow error"})
@@ -118,21 +119,19 @@ func (s *Session) giveUp(f *fault, attempts int, usage *pb.Usage) error {
 
 // attempt makes one request. With a fault, the reply is good for its usage only.
 func (s *Session) attempt(ctx context.Context, request loop.Request, hint string) (*pb.Reply, *fault) {
-	q := quirks(s.model.quirks.Load()) | s.ownQuirks
-	if s.body.head == nil || s.body.encoder.quirks != q {
-		s.body = body{encoder: encoder{alias: s.alias, quirks: q, origin: s.model.origin(q)}}
+	q := s.model.quirks() | s.ownQuirks
+	codec, settings := codecFor(q), wire.Settings{
+		Model: s.alias.ID, MaxOutputTokens: s.alias.MaxOutputTokens, ReasoningEffort: s.alias.ReasoningEffort,
+		Quirks: q, Origin: s.model.origin(q),
 	}
-	payload, path := s.body.payload(request, hint), "chat/completions"
-	if q.has(useResponses) {
-		path = "responses"
-	}
+	payload := s.body.Payload(codec, settings, request, hint)
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	idle := time.AfterFunc(s.idleTimeout, func() { cancel(errIdle) })
 	defer idle.Stop()
 
-	response, err := s.model.endpoint.do(ctx, http.MethodPost, path, payload)
+	response, err := s.model.endpoint.do(ctx, http.MethodPost, codec.Path(), payload)
 	if err != nil {
 		return nil, cmp.Or(s.silence(ctx), s.model.endpoint.unanswered(err))
 	}
@@ -140,21 +139,25 @@ func (s *Session) attempt(ctx context.Context, request loop.Request, hint string
 	if response.StatusCode >= http.StatusMultipleChoices {
 		return nil, s.model.refused(readRefusal(response), q)
 	}
-	got := assemble(response.Body, newAssembler(q, request.Streamed), func() { idle.Reset(s.idleTimeout) }, newCallID)
+	streamed := request.Streamed
+	if streamed == nil {
+		streamed = func(string, string) {}
+	}
+	got := wire.Assemble(response.Body, codec.Decoder(streamed), func() { idle.Reset(s.idleTimeout) }, newCallID)
 	silence := s.silence(ctx)
 	idle.Reset(drainTimeout)
-	_, _ = io.Copy(io.Discard, response.Body) // a failure costs the connection only
+	_, _ = io.CopyN(io.Discard, response.Body, wire.MaxStrayBytes) // a failure costs the connection only
 
-	s.account(got, payload.size())
+	s.account(got, payload.Size())
 	switch {
-	case got.failure != "":
-		return got.reply, s.model.refused(streamRefusal(got.failure), q)
-	case got.finish == "" && silence != nil:
-		return got.reply, silence
-	case got.reply.Echo != nil:
-		got.reply.Origin = s.body.encoder.origin
+	case got.Failure != "":
+		return got.Reply, s.model.refused(streamRefusal(got.Failure), q)
+	case got.Finish == "" && silence != nil:
+		return got.Reply, silence
+	case got.Reply.Echo != nil:
+		got.Reply.Origin = settings.Origin
 	}
-	return got.reply, s.judge(got, request.Tools)
+	return got.Reply, s.judge(got, request.Tools)
 }
 
 // silence is the fault of an attempt that the idle timeout ended, or nil.
@@ -166,14 +169,14 @@ func (s *Session) silence(ctx context.Context) *fault {
 }
 
 // account estimates the usage of a reply that came without any, and prices it.
-func (s *Session) account(got assembly, requestBytes int) {
-	reply := got.reply
+func (s *Session) account(got wire.Assembly, requestBytes int) {
+	reply := got.Reply
 	if reply.Usage == nil {
 		size := len(reply.GetText()) + len(reply.GetThinking())
 		for _, call := range reply.GetCalls() {
 			size += len(call.GetName()) + len(call.GetArguments())
 		}
-		if got.events == 0 || (size == 0 && got.failure != "") {
+		if got.Events == 0 || (size == 0 && got.Failure != "") {
 			return // no sign that a model ran
 		}
 		reply.Usage = &pb.Usage{

@@ -16,14 +16,16 @@ import (
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/model/chat"
 	"github.com/errand/errand/internal/model/scripted"
+	"github.com/errand/errand/internal/model/wire"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 var thought = scripted.Reply{Thinking: "Where could it be?"}
 
 func TestARunOfSeveralSteps(t *testing.T) {
-	for _, api := range bothAPIs {
+	for _, api := range allAPIs {
 		r := startScripted(t, setup{api: api, alias: config.Model{ID: "id", MaxOutputTokens: 500, ReasoningEffort: "low"}}, inTurn(
 			scripted.Together(thought, scripted.Say("Looking. "), grep("a"), grep("\"b\"\n")),
 			scripted.Reply{Finish: "error"}, scripted.Reply{Finish: "length"}, grep("c"), scripted.Say("Found it in ünïcode.go."),
@@ -53,7 +55,7 @@ result of {"q":"c"}`)
 }
 
 func TestAnEchoGoesBackToItsOriginOnly(t *testing.T) {
-	for _, api := range bothAPIs {
+	for _, api := range allAPIs {
 		server := scripted.New(scripted.Steps(scripted.Together(thought, scripted.Say("Looking."), grep("a")), scripted.Say("Done.")))
 		url := listen(t, server)
 		first := start(t, setup{api: api}, url)
@@ -68,7 +70,7 @@ func TestAnEchoGoesBackToItsOriginOnly(t *testing.T) {
 			equal(t, "the reply's text", r.last().Messages[1].Text, "Looking.")
 			return string(r.last().Body)
 		}
-		otherAPI := bothAPIs[1-slices.Index(bothAPIs, api)]
+		otherAPI := allAPIs[1-slices.Index(allAPIs, api)]
 
 		contains(t, resume(setup{api: api}, url), thought.Thinking)
 		lacks(t, resume(setup{api: otherAPI}, url), thought.Thinking)
@@ -94,15 +96,20 @@ func TestCompactionAndSummaries(t *testing.T) {
 }
 
 func TestAPayloadOutlivesLaterRequests(t *testing.T) {
-	var b body
-	history := []*pb.Turn{user("one"), user("two"), user("three")}
-	first := b.payload(loop.Request{History: history}, "hint")
+	var b wire.Body
+	payload := func(hint string, history ...*pb.Turn) *wire.Payload {
+		return b.Payload(chat.Codec, wire.Settings{}, loop.Request{History: history}, hint)
+	}
+	history := []*pb.Turn{user("one"), {Kind: &pb.Turn_Reply{Reply: &pb.Reply{Text: "two"}}}, user("three")}
+	first := payload("hint", history[0])
 	unread := *first
 	want, _ := io.ReadAll(&unread)
-	second := b.payload(loop.Request{History: []*pb.Turn{history[0], user("other")}}, "")
+	history[0].Kind = &pb.Turn_User{User: "encoded again"}
+	second, _ := io.ReadAll(payload("", history...))
+	payload("", user("other"))
 
-	equal(t, "size", first.size(), len(want))
-	equal(t, "a kept turn is not encoded again", &second.turns[0][0], &first.turns[0][0])
+	equal(t, "size", first.Size(), len(want))
+	contains(t, string(second), "one", "two", "three")
 	if got, _ := io.ReadAll(first); !bytes.Equal(got, want) || !gjson.ValidBytes(got) {
 		t.Errorf("got %s, want %s", got, want)
 	}

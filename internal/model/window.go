@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/model/wire"
 )
 
 const (
@@ -136,14 +137,14 @@ func (m *served) nativeWindow(ctx, soon context.Context) int64 {
 		loading, cancel := context.WithTimeout(ctx, loadTimeout)
 		defer cancel()
 		// With no prompt, this only loads the model.
-		m.fetch(loading, "../api/generate", &payload{head: jsonText(`{"stream":false,"model":`).str(m.id).raw(`}`)})
+		m.fetch(loading, "../api/generate", wire.NewPayload(wire.JSON(`{"stream":false,"model":`).Str(m.id).Raw(`}`)))
 		ollama, _ = m.fetch(loading, "../api/ps", nil)
 	}
 	return m.find(ollama.Get("models").Array(), "name").Get("context_length").Int()
 }
 
 // fetch gets a JSON document, by POST if there is a body. It is empty if the server sent something else.
-func (m *served) fetch(ctx context.Context, path string, body *payload) (gjson.Result, *fault) {
+func (m *served) fetch(ctx context.Context, path string, body *wire.Payload) (gjson.Result, *fault) {
 	method := http.MethodGet
 	if body != nil {
 		method = http.MethodPost
@@ -154,13 +155,13 @@ func (m *served) fetch(ctx context.Context, path string, body *payload) (gjson.R
 	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return gjson.Result{}, m.refused(readRefusal(response), ^quirks(0))
+		return gjson.Result{}, m.refused(readRefusal(response), ^wire.Quirks(0))
 	}
 	document, err := io.ReadAll(io.LimitReader(response.Body, maxListingBytes))
 	if err != nil {
 		return gjson.Result{}, m.endpoint.unanswered(err)
 	}
-	if !gjson.ValidBytes(document) {
+	if !wire.Valid(string(document)) {
 		return gjson.Result{}, nil
 	}
 	return gjson.ParseBytes(document), nil

@@ -1,4 +1,4 @@
-package model
+package wire
 
 import (
 	"bufio"
@@ -7,16 +7,10 @@ import (
 	"io"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
 )
 
-const (
-	maxLineBytes = 32 << 20
-	// maxStreamBytes is several times the longest reply that any model can give.
-	maxStreamBytes = 256 << 20
-	maxStrayBytes  = 64 << 10
-)
+// MaxStrayBytes is how much is read of a body that is no stream.
+const MaxStrayBytes = 64 << 10
 
 var errGarbled = errors.New("an event is not valid JSON")
 
@@ -29,6 +23,7 @@ type event struct {
 // eventReader reads a stream of JSON events. The SDK's decoder will not do: it drops
 // a last event that lacks its blank line, "error:" lines, and a body that is no stream.
 type eventReader struct {
+	body    *io.LimitedReader
 	lines   *bufio.Scanner
 	failed  bool
 	pending []byte // the lines of an event that has several
@@ -37,9 +32,10 @@ type eventReader struct {
 }
 
 func newEventReader(r io.Reader) *eventReader {
-	lines := bufio.NewScanner(io.LimitReader(r, maxStreamBytes))
-	lines.Buffer(nil, maxLineBytes)
-	return &eventReader{lines: lines}
+	body := &io.LimitedReader{R: r, N: maxStreamBytes}
+	lines := bufio.NewScanner(body)
+	lines.Buffer(nil, maxEventBytes)
+	return &eventReader{body: body, lines: lines}
 }
 
 // next skips keep-alives. It returns io.EOF at [DONE] and at the end of the body.
@@ -64,46 +60,57 @@ func (r *eventReader) next() (event, error) {
 			fallthrough
 		case "data":
 			switch {
+			case len(r.pending)+len(value) > maxEventBytes:
+				return event{}, errLongEvent
 			case len(r.pending) > 0:
 				r.pending = append(append(r.pending, '\n'), value...)
 			case string(value) == "[DONE]":
 				return event{}, io.EOF
-			case bytes.HasPrefix(value, []byte("{")) && gjson.ValidBytes(value):
-				return r.event(value), nil
 			case bytes.HasPrefix(value, []byte("{")) || r.failed:
+				if data := string(value); isObject(data) {
+					return r.event(data), nil
+				}
 				r.pending = append(r.pending, value...)
 			}
 		case "id", "retry":
 		default:
-			r.stray = append(r.stray, line[:min(len(line), maxStrayBytes-len(r.stray))]...)
+			r.stray = append(r.stray, line[:min(len(line), MaxStrayBytes-len(r.stray))]...)
 		}
 	}
-	if err := r.lines.Err(); err != nil {
+	switch err := r.lines.Err(); {
+	case r.body.N == 0:
+		return event{}, errLongStream
+	case errors.Is(err, bufio.ErrTooLong):
+		return event{}, errLongEvent
+	case err != nil:
 		return event{}, err
-	}
-	if len(r.pending) > 0 {
+	case len(r.pending) > 0:
 		return r.flush()
 	}
 	return event{}, io.EOF
 }
 
 func (r *eventReader) flush() (event, error) {
-	data := r.pending
+	data := string(r.pending)
 	r.pending = nil
 	switch {
-	case data[0] == '{' && gjson.ValidBytes(data):
+	case isObject(data):
 		return r.event(data), nil
 	case r.failed:
-		return r.event(jsonText(`{"message":`).str(string(data)).raw(`}`)), nil
+		return r.event(string(JSON(`{"message":`).Str(data).Raw(`}`))), nil
+	case TooDeep(data):
+		return event{}, errDeepEvent
 	}
 	return event{}, errGarbled
 }
 
-func (r *eventReader) event(data []byte) event {
-	e := event{failed: r.failed, data: validUTF8(string(data))}
+func (r *eventReader) event(data string) event {
+	e := event{failed: r.failed, data: validUTF8(data)}
 	r.failed = false
 	return e
 }
+
+func isObject(data string) bool { return strings.HasPrefix(data, "{") && Valid(data) }
 
 func validUTF8(text string) string {
 	if utf8.ValidString(text) { // far quicker than ToValidUTF8's own check

@@ -1,4 +1,4 @@
-package model
+package chat
 
 import (
 	"cmp"
@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/errand/errand/internal/model/wire"
 )
 
 // fragment is one chunk's piece of a tool call. Any field may be missing.
@@ -24,7 +26,7 @@ func readFragment(raw gjson.Result) (f fragment) {
 		case "id":
 			f.id = value.Str
 		case "function":
-			f.name, f.arguments = value.Get("name").Str, argumentsText(value.Get("arguments"))
+			f.name, f.arguments = value.Get("name").Str, wire.ArgumentsText(value.Get("arguments"))
 		case "extra_content":
 			if value.IsObject() {
 				f.extra = value.Raw
@@ -40,16 +42,19 @@ type partialCall struct {
 	arguments              strings.Builder
 }
 
+func (c *partialCall) size() int { return len(c.id) + len(c.name) + len(c.extra) + c.arguments.Len() }
+
 func (c *partialCall) whole() bool {
 	arguments := strings.TrimSpace(c.arguments.String())
-	return strings.HasSuffix(arguments, "}") && gjson.Valid(arguments)
+	return strings.HasSuffix(arguments, "}") && wire.Valid(arguments)
 }
 
 // callFragments gathers fragments into calls. No one field tells calls apart on
 // every server: an index may be missing or constant, and an id empty or repeated.
 type callFragments []*partialCall
 
-func (calls *callFragments) add(f fragment) {
+// add returns the number of bytes by which the calls have grown.
+func (calls *callFragments) add(f fragment) (grown int) {
 	call := calls.latestFor(f)
 	switch {
 	case call != nil && f.id != "" && f.id == call.id && f.arguments == call.arguments.String() && call.whole():
@@ -58,6 +63,7 @@ func (calls *callFragments) add(f fragment) {
 		call = &partialCall{index: f.index}
 		*calls = append(*calls, call)
 	}
+	before := call.size()
 	if strings.HasPrefix(f.name, call.name) {
 		call.name = f.name
 	} else {
@@ -65,6 +71,7 @@ func (calls *callFragments) add(f fragment) {
 	}
 	call.id, call.extra = cmp.Or(call.id, f.id), cmp.Or(f.extra, call.extra)
 	call.arguments.WriteString(f.arguments)
+	return call.size() - before
 }
 
 // latestFor finds the call that the fragment would continue, if it continues any.
@@ -110,10 +117,11 @@ type reasoningDetail struct {
 // reasoningDetails merges fragments by index, or the signature would not match its text.
 type reasoningDetails []*reasoningDetail
 
-// add returns the fragments' readable text.
-func (details *reasoningDetails) add(fragments gjson.Result) (text string) {
+// add returns the fragments' readable text, and the number of bytes by which the details have grown.
+func (details *reasoningDetails) add(fragments gjson.Result) (readable string, grown int) {
+	var text strings.Builder
 	for _, fragment := range fragments.Array() {
-		if !fragment.IsObject() {
+		if !fragment.IsObject() || len(*details) > wire.MaxParts {
 			continue
 		}
 		detail := details.entry(fragment.Get("index").Raw, fragment.Get("type").Str)
@@ -122,14 +130,15 @@ func (details *reasoningDetails) add(fragments gjson.Result) (text string) {
 			case (key.Str == "text" || key.Str == "summary") && value.Type == gjson.String:
 				detail.textField = key.Str
 				detail.text.WriteString(value.Str)
-				text += value.Str
+				text.WriteString(value.Str)
 			case value.Type != gjson.Null && (value.Raw != `""` || detail.fields[key.Str] == ""):
+				grown += len(value.Raw) - len(detail.fields[key.Str])
 				detail.fields[key.Str] = value.Raw
 			}
 			return true
 		})
 	}
-	return text
+	return text.String(), grown + text.Len()
 }
 
 func (details *reasoningDetails) entry(index, kind string) *reasoningDetail {
@@ -145,17 +154,17 @@ func (details *reasoningDetails) entry(index, kind string) *reasoningDetail {
 	return detail
 }
 
-func (details reasoningDetails) encode(j jsonText) jsonText {
-	j = j.raw(`[`)
+func (details reasoningDetails) encode(j wire.JSON) wire.JSON {
+	j = j.Raw(`[`)
 	for i, detail := range details {
 		if detail.textField != "" {
-			detail.fields[detail.textField] = string(jsonText{}.str(detail.text.String()))
+			detail.fields[detail.textField] = string(wire.JSON{}.Str(detail.text.String()))
 		}
-		j = j.separated(i).raw(`{`)
+		j = j.Separated(i).Raw(`{`)
 		for k, name := range slices.Sorted(maps.Keys(detail.fields)) {
-			j = j.separated(k).str(name).raw(`:`).raw(detail.fields[name])
+			j = j.Separated(k).Str(name).Raw(`:`).Raw(detail.fields[name])
 		}
-		j = j.raw(`}`)
+		j = j.Raw(`}`)
 	}
-	return j.raw(`]`)
+	return j.Raw(`]`)
 }
