@@ -31,6 +31,9 @@ const (
 
 var errNoJetStream = errors.New("JetStream is not available to this NATS user: start nats-server with -js, or use the accounts of deploy/nats")
 
+// LogStream is the stream that has the events, and what the store remembers of itself.
+const LogStream = logStream
+
 // Streams returns the names of the store's streams.
 func Streams() []string { return []string{jobsStream, blobsStream, logStream} }
 

@@ -35,8 +35,10 @@ type Damage struct {
 
 func (d Damage) String() string { return d.Path + " " + d.Problem }
 
-// LostSettings reports whether the damage took what the store was told of retention and size.
-func (d Damage) LostSettings() bool {
+// LostSettings reports whether the damage took what the store was told of its retention.
+func (d Damage) LostSettings() bool { return d.stream == bus.LogStream && d.inSettings() }
+
+func (d Damage) inSettings() bool {
 	return filepath.Base(d.Path) == settingsFile || filepath.Base(d.Path) == d.stream
 }
 
@@ -68,7 +70,7 @@ func inspect(store string) (found []Damage, err error) {
 		found, used = append(found, damage...), used || last > 0
 	}
 	if !used { // it is new, or its creation was cut short
-		found = slices.DeleteFunc(found, Damage.LostSettings)
+		found = slices.DeleteFunc(found, Damage.inSettings)
 	}
 	return found, nil
 }
