@@ -77,7 +77,7 @@ func (f *Files) ReadFile(name string) ([]byte, error) {
 }
 
 func (f *Files) open(name string) (string, workspace.File, error) {
-	path, err := f.view.Resolve(name)
+	path, err := f.view.Find(name)
 	if err != nil {
 		return "", workspace.File{}, err
 	}

@@ -14,21 +14,23 @@ import (
 	"github.com/errand/errand/internal/patch"
 )
 
-func file(content string) patch.File { return patch.File{Content: []byte(content), Exists: true} }
+func file(content string) patch.File {
+	return patch.File{Content: []byte(content), Mode: 0o755, Exists: true}
+}
 
 func TestUnifiedReadsAsGitsDoes(t *testing.T) {
-	got := patch.Unified("f.txt", file("1\n2\n3\n4\n5\n6\n7\n8\n9"), file("1\n2\n3\n4\n5\n6\nseven\n8\n9"), 0o644)
+	got := patch.Unified("f.txt", "f.txt", file("1\n2\n3\n4\n5\n6\n7\n8\n9"), file("1\n2\n3\n4\n5\n6\nseven\n8\n9"))
 	want := "diff --git a/f.txt b/f.txt\n--- a/f.txt\n+++ b/f.txt\n@@ -4,6 +4,6 @@\n 4\n 5\n 6\n-7\n+seven\n 8\n 9\n\\ No newline at end of file\n"
 	if string(got) != want {
 		t.Errorf("got\n%s", got)
 	}
-	if got := patch.Unified("f.txt", file("x"), file("x"), 0o644); got != nil {
+	if got := patch.Unified("f.txt", "f.txt", file("x"), file("x")); got != nil {
 		t.Errorf("no change gave\n%s", got)
 	}
 }
 
 func TestCountIsNotFooledByLinesThatLookLikeHeaders(t *testing.T) {
-	diff := patch.Unified("f", file("-- a/f\nx\n"), file("++ b/f\n@@\ndiff\nx\n"), 0o644)
+	diff := patch.Unified("f", "f", file("-- a/f\nx\n"), file("++ b/f\n@@\ndiff\nx\n"))
 	if added, removed := patch.Count(slices.Concat(diff, diff)); added != 6 || removed != 2 {
 		t.Errorf("got +%d -%d", added, removed)
 	}
@@ -83,7 +85,7 @@ func TestGitApplyTurnsBeforeIntoAfter(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		all, want[name] = append(all, patch.Unified(name, before, after, 0o755)...), after
+		all, want[name] = append(all, patch.Unified(name, name, before, after)...), after
 	}
 	apply := exec.Command("git", "apply", "--whitespace=nowarn")
 	apply.Dir, apply.Stdin, apply.Env = dir, bytes.NewReader(all), []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_CEILING_DIRECTORIES=" + filepath.Dir(dir)}
@@ -117,7 +119,7 @@ const never = 1 << 30
 
 func TestScatteredEditsGiveASmallPatch(t *testing.T) {
 	for _, period := range []int{never, 7} {
-		added, removed := patch.Count(patch.Unified("f", generate(50_000, period, never), generate(50_000, period, 50), 0o644))
+		added, removed := patch.Count(patch.Unified("f", "f", generate(50_000, period, never), generate(50_000, period, 50)))
 		if added != removed || added < 1000 || added > 1100 {
 			t.Errorf("1000 changes to lines of period %d: +%d -%d", period, added, removed)
 		}
@@ -133,7 +135,7 @@ func BenchmarkUnified16MiB(b *testing.B) {
 		before, after := generate(lines, c.period, never), generate(lines, c.period, c.nth)
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {
-				patch.Unified("f", before, after, 0o644)
+				patch.Unified("f", "f", before, after)
 			}
 		})
 	}

@@ -46,7 +46,7 @@ func sources(t testing.TB, files map[string]string) Sources {
 	root, err := os.OpenRoot(dir)
 	must(t, err)
 	t.Cleanup(func() { root.Close() })
-	return Sources{Workspace: root.FS(), UserDir: filepath.Join(dir, "absent"), Available: toolOrder, Readable: func(name string) bool {
+	return Sources{Workspace: root.FS(), UserDir: filepath.Join(dir, "absent"), Tools: offered, Readable: func(name string) bool {
 		resolved, err := filepath.EvalSymlinks(filepath.Join(dir, name))
 		return err == nil && filepath.Base(resolved) != ".env"
 	}}
@@ -81,13 +81,13 @@ func expectSkipped(t *testing.T, c *pb.Catalog, want map[string]string) {
 
 func TestBuiltins(t *testing.T) {
 	s := sources(t, nil)
-	for _, available := range []toolSet{allTools, readers | editors} {
-		s.Available = available.names()
+	for _, available := range []toolSet{allTools, readers.with(editing)} {
+		s.Tools = offerOf(available)
 		c := Load(s)
 		for name, want := range map[string][]string{
-			"explore": (available & (readers | web)).names(),
-			"build":   (available & (readers | editors | runCheck)).names(),
-			Lead:      slices.Concat(available.names(), tool.Delegation),
+			"explore": available.without(editing),
+			"build":   available,
+			Lead:      slices.Concat(available, tool.Delegation),
 		} {
 			a := find(t, c, name)
 			if !slices.Equal(a.Tools, want) || a.Warnings != nil || a.Path != "" || a.Description == "" || a.MaxSteps != 0 ||
@@ -100,12 +100,12 @@ func TestBuiltins(t *testing.T) {
 
 func TestAToolThatIsNotSetUpWarnsOnlyIfNamed(t *testing.T) {
 	s := sources(t, map[string]string{".errand/agents/named.md": file("tools: grep, web_search"), ".errand/agents/plain.md": "Work."})
-	s.Available = readers.names()
+	s.Tools = offerOf(readers)
 	c := Load(s)
-	if a := find(t, c, "named"); !slices.Equal(a.Tools, grep.names()) || !warned(a.Warnings, "web_search") {
+	if a := find(t, c, "named"); !slices.Equal(a.Tools, grep) || !warned(a.Warnings, "web_search") {
 		t.Errorf("got %v", a)
 	}
-	if a := find(t, c, "plain"); !slices.Equal(a.Tools, s.Available) || a.Warnings != nil {
+	if a := find(t, c, "plain"); !slices.Equal(a.Tools, readers) || a.Warnings != nil {
 		t.Errorf("got %v", a)
 	}
 }
@@ -147,7 +147,7 @@ func TestPrecedence(t *testing.T) {
 		".claude/agents/Explore.md":         "built-in agent explore: to use both, give this one another `name`",
 		".gemini/agents/x.md":               "shadowed by .claude/agents/twin.md",
 	})
-	if a := find(t, c, Lead); a.Name != Lead || !slices.Equal(a.Tools, append(grep.names(), tool.Delegation...)) {
+	if a := find(t, c, Lead); a.Name != Lead || !slices.Equal(a.Tools, append(grep, tool.Delegation...)) {
 		t.Errorf("got %v", a)
 	}
 	if a := find(t, c, "build"); a.Path != filepath.Join(s.UserDir, "build.md") || !warned(a.Warnings, "expects: proposals") {
@@ -217,7 +217,7 @@ func TestInstructions(t *testing.T) {
 		".errand/agents/audit.md": file(`description: Finds leaks.\n\nExamples:\n<example>chatter</example>` + "\ntools: grep"),
 		".errand/agents/long.md":  strings.Repeat("word ", 1000),
 	}))
-	lead := Instructions(c, find(t, c, Lead))
+	lead := Instructions(c, find(t, c, Lead), nil)
 	for _, want := range []string{"You lead", "`audit` (cannot edit): Finds leaks.\n", "`long` (can edit): word word", "word…\n", "Use tabs."} {
 		if !strings.Contains(lead, want) {
 			t.Errorf("the lead's instructions lack %q:\n%s", want, lead)
@@ -226,7 +226,7 @@ func TestInstructions(t *testing.T) {
 	if strings.Contains(lead, "`lead`") {
 		t.Error("the lead is offered to itself")
 	}
-	if got := Instructions(c, find(t, c, "audit")); got != "Work.\n\n## This project's instructions\n\nUse tabs." {
+	if got := Instructions(c, find(t, c, "audit"), nil); got != "Work.\n\n## This project's instructions\n\nUse tabs." {
 		t.Errorf("got %q", got)
 	}
 }

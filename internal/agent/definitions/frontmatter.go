@@ -53,6 +53,9 @@ func parseMarkdown(text string) document {
 		doc.warnings = append(doc.warnings, "the front matter has no opening --- line")
 	}
 	below := doc.readFrontMatter(lines[start:], indentOf(lines[max(start-1, 0)]))
+	if again, _ := findStart(below); again >= 0 { // a second block, or keys that a stray --- cut off
+		doc.doubtful = doc.doubtful || slices.ContainsFunc(below[again:again+findLooseEnd(below[again:])], looksLikeRestriction)
+	}
 	doc.body = strings.Join(slices.Concat(above, below), "\n")
 	return doc
 }

@@ -19,6 +19,14 @@ func findStart(lines []string) (start int, fenced bool) {
 	case first < 0:
 		return -1, false
 	case isFence(lines[first]):
+		// Pasting front matter into a template leaves more than one opening line.
+		if key := slices.IndexFunc(lines, func(line string) bool { return hasText(line) && !isFence(line) }); key > 0 && setsKnownKey(lines[key]) {
+			for last := key - 1; last > first; last-- {
+				if isFence(lines[last]) {
+					return last + 1, true
+				}
+			}
+		}
 		return first + 1, true
 	case setsKnownKey(lines[first]):
 		return first, false

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/unicode/norm"
 
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
 // InScope says why a run may not change a file, if its scope leaves that out.
@@ -23,6 +24,6 @@ func InScope(grant *pb.Grant, file string) error {
 func Matches(globs []string, file string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
 		glob = path.Clean(glob)
-		return doublestar.MatchUnvalidated(glob, file) || glob == "." || strings.HasPrefix(file+"/", glob+"/")
+		return workspace.NewGlob(glob).Match(file) || glob == "." || strings.HasPrefix(norm.NFC.String(file)+"/", norm.NFC.String(glob)+"/")
 	})
 }

@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"bytes"
+
 	"github.com/errand/errand/internal/patch"
 
 	"fmt"
@@ -126,4 +128,9 @@ func (r *Reader) Close() {
 		_ = r.folder.Close()
 		r.dir, r.folder = "", nil
 	}
+}
+
+// IsUTF16 reports whether content starts with the byte order mark of UTF-16.
+func IsUTF16(content []byte) bool {
+	return bytes.HasPrefix(content, []byte("\xff\xfe")) || bytes.HasPrefix(content, []byte("\xfe\xff"))
 }

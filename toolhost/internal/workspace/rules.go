@@ -10,7 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/unicode/norm"
 )
 
 const unprintable = "has control characters or bytes that are not UTF-8 in its name"
@@ -29,7 +29,7 @@ func (w *Workspace) Denying(globs []string) *Workspace {
 		if !strings.Contains(glob, "/") {
 			glob = "**/" + glob
 		}
-		denying.deny = append(denying.deny, strings.TrimPrefix(path.Clean(glob), "/"))
+		denying.deny = append(denying.deny, NewGlob(strings.TrimPrefix(path.Clean(glob), "/")))
 	}
 	return &denying
 }
@@ -69,7 +69,7 @@ func (w *Workspace) entryRefusal(name string, folder bool) string {
 		return "may hold secrets, so it is closed to tools"
 	}
 	for _, glob := range w.deny {
-		if doublestar.MatchUnvalidated(glob, folded) {
+		if glob.Match(folded) {
 			return "is on the user's deny list, so it is closed to tools"
 		}
 	}
@@ -103,14 +103,14 @@ func printable(name string) bool {
 }
 
 // fold makes equal the names that some file system treats as one: macOS ignores
-// letter case, and HFS+ invisible characters too.
+// letter case and how accents are composed, and HFS+ invisible characters too.
 func fold(name string) string {
 	return strings.Map(func(r rune) rune {
 		if r >= utf8.RuneSelf && unicode.Is(unicode.Cf, r) {
 			return -1
 		}
 		return unicode.ToLower(unicode.ToUpper(r))
-	}, name)
+	}, norm.NFC.String(name))
 }
 
 // A key's header is followed by its body: on the next line, after an escaped

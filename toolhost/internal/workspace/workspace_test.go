@@ -125,6 +125,8 @@ func TestRead(t *testing.T) {
 	}
 }
 
+var fresh = File{Content: []byte("new"), Mode: NewFileMode, Exists: true}
+
 func TestWriteKeepsModesAndLeavesNothingElse(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o027))
 	dir, long := t.TempDir(), strings.Repeat("n", 255)
@@ -132,12 +134,12 @@ func TestWriteKeepsModesAndLeavesNothingElse(t *testing.T) {
 	must(t, os.Chmod(dir+"/run.sh", 0o775))
 	w := open(t, dir)
 	for name, mode := range map[string]fs.FileMode{"run.sh": 0o775, "a/b/" + long: 0o640} {
-		must(t, w.Write(name, []byte("new"), 0o666))
+		must(t, w.Write(name, fresh, true))
 		if file, err := w.Read(name); err != nil || string(file.Content) != "new" || file.Mode != mode {
 			t.Errorf("%s: %+v, %v", name, file, err)
 		}
 	}
-	if w.Write("a", nil, 0o666) == nil || w.Write("run.sh/x", nil, 0o666) == nil || w.Remove("a") == nil {
+	if w.Write("a", fresh, true) == nil || w.Write("run.sh/x", fresh, true) == nil || w.Remove("a") == nil {
 		t.Error("a folder was taken for a file, or a file for a folder")
 	}
 	for range 2 {
@@ -154,9 +156,11 @@ func TestALinkMadeAfterResolvingStopsAWrite(t *testing.T) {
 	dir := t.TempDir()
 	put(t, dir, map[string]string{"src/a": "kept", "docs": "-> src", "b": "-> src/a"})
 	w := open(t, dir)
-	for _, name := range []string{"docs/a", "b"} {
-		if w.Write(name, nil, 0o666) == nil || w.Remove(name) == nil {
-			t.Errorf("%s was changed through a link", name)
-		}
+	if w.Write("docs/a", fresh, true) == nil || w.Remove("docs/a") == nil {
+		t.Error("docs/a was changed through a link")
+	}
+	must(t, w.Write("b", fresh, true))
+	if file, err := w.Read("src/a"); err != nil || string(file.Content) != "kept" {
+		t.Errorf("replacing a link changed its target: %q, %v", file.Content, err)
 	}
 }

@@ -35,7 +35,7 @@ func entry(v workspace.View, argument, name string) (string, workspace.File, err
 	if name == "" {
 		return "", workspace.File{}, tool.Missing(argument)
 	}
-	located, err := v.Locate(name)
+	located, err := v.FindEntry(name)
 	if err != nil {
 		return "", workspace.File{}, err
 	}
@@ -72,7 +72,7 @@ func move(ctx context.Context, call *tools.Call, args moveArgs) (*pb.ToolResult,
 	if args.To == "" {
 		return nil, tool.Missing("to")
 	}
-	to, err := call.View.Locate(args.To)
+	to, err := call.View.FindEntry(args.To)
 	if err == nil && (strings.HasSuffix(args.To, "/") || call.View.IsFolder(to)) {
 		to, err = call.View.Locate(path.Join(to, path.Base(from)))
 	}
@@ -107,7 +107,7 @@ func revert(_ context.Context, call *tools.Call, args revertArgs) (*pb.ToolResul
 	if args.Name() == "" {
 		return nil, tool.Missing("file_path")
 	}
-	name, err := call.View.Locate(args.Name())
+	name, err := call.View.FindEntry(args.Name())
 	if err != nil {
 		return nil, err
 	}

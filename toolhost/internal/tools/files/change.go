@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,7 +106,7 @@ func advice(miss *edit.Miss, content []byte, old string) string {
 	if regexp.MustCompile(`^ *\d+\t`).MatchString(old) {
 		return "Leave out the number and tab that read_file puts before each line. " + text
 	}
-	return text
+	return lookAlike(content, old) + text
 }
 
 // WriteArgs are the arguments of write_file.
@@ -157,7 +158,7 @@ func change(path string, before workspace.File, content []byte, output string) (
 	} else if bytes.Equal(before.Content, content) {
 		return Change{}, fmt.Errorf("this changes nothing: %s already has that text", path)
 	}
-	if err := checkText("the new content of "+path, content); err != nil {
+	if err := cmp.Or(checkText("the new content of "+path, content), checkWhole(path, before.Content, content)); err != nil {
 		return Change{}, err
 	}
 	return Change{Path: path, Before: before, After: after, Output: output}, nil

@@ -45,7 +45,7 @@ func open(v workspace.View, name File) (string, workspace.File, error) {
 	if name.Name() == "" {
 		return "", workspace.File{}, tool.Missing("file_path")
 	}
-	path, err := v.Resolve(name.Name())
+	path, err := v.Find(name.Name())
 	if err != nil {
 		return "", workspace.File{}, err
 	}
@@ -75,7 +75,7 @@ func checkText(subject string, content []byte) error {
 	switch {
 	case len(content) > workspace.MaxFileBytes:
 		return fmt.Errorf("%s is larger than %d MiB, the most that tools handle", subject, workspace.MaxFileBytes>>20)
-	case bytes.HasPrefix(content, []byte("\xff\xfe")), bytes.HasPrefix(content, []byte("\xfe\xff")):
+	case workspace.IsUTF16(content):
 		return fmt.Errorf("%s is UTF-16, which tools treat as binary; they handle it once it is saved as UTF-8", subject)
 	case bytes.IndexByte(content, 0) >= 0:
 		return fmt.Errorf("%s is binary (it has a NUL byte); tools handle only text", subject)

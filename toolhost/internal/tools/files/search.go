@@ -1,17 +1,20 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/files/search"
@@ -21,14 +24,19 @@ import (
 const (
 	maxPatternBytes = 4000
 	// leadBytes of a long line are shown before its match.
-	leadBytes = 200
+	leadBytes  = 200
+	maxContext = 20
+	// maxContextBytes, for each line of it, lets any one match fit a page.
+	maxContextBytes = 500
 )
 
 // GrepArgs are the arguments of grep.
 type GrepArgs struct {
-	Pattern string `json:"pattern" jsonschema:"RE2 regular expression; start with (?i) to ignore case"`
-	Path    string `json:"path,omitempty" jsonschema:"file or folder to search; defaults to the whole workspace"`
-	Include string `json:"include,omitempty" jsonschema:"glob that files must match, such as *.go or src/**/*.{ts,tsx}"`
+	Pattern    string `json:"pattern" jsonschema:"RE2 regular expression"`
+	Path       string `json:"path,omitempty" jsonschema:"file or folder to search; defaults to the whole workspace"`
+	Include    string `json:"include,omitempty" jsonschema:"glob that files must match, such as *.go or src/**/*.{ts,tsx}"`
+	Context    int    `json:"context,omitempty" jsonschema:"lines to show before and after each match; at most 20"`
+	IgnoreCase bool   `json:"ignore_case,omitempty" jsonschema:"match in any letter case"`
 }
 
 func grepTool() tools.Tool {
@@ -51,6 +59,9 @@ func Grep(ctx context.Context, v workspace.View, args GrepArgs) (string, error) 
 	for i, hit := range found.Hits {
 		lines[i] = fmt.Sprintf("%s:%d:%s", hit.Path, hit.Line, excerpt(hit))
 	}
+	if args.Context > 0 {
+		surround(v, found.Hits, lines, min(args.Context, maxContext))
+	}
 	output, count := fit(lines)
 	switch {
 	case count < len(lines):
@@ -61,7 +72,7 @@ func Grep(ctx context.Context, v workspace.View, args GrepArgs) (string, error) 
 		output = "No matches.\n"
 	}
 	if n := len(found.Unread); n > 0 && count == len(lines) {
-		output += fmt.Sprintf("[Not searched, as too large or unreadable: %s, such as %.100s.]", counted(n, "file"), found.Unread[0])
+		output += fmt.Sprintf("[Not searched, as UTF-16, too large or unreadable: %s: %s.]", counted(n, "file"), text.Clip(text.List(found.Unread, 5), 500))
 	}
 	return output, nil
 }
@@ -70,6 +81,9 @@ func grep(ctx context.Context, v workspace.View, args GrepArgs) (search.Found, e
 	const limit = tool.MaxHits + 1 // the last shows that there are more
 	if err := checkPattern(args.Pattern, args.Include); err != nil {
 		return search.Found{}, err
+	}
+	if args.IgnoreCase {
+		args.Pattern = "(?i)" + args.Pattern
 	}
 	pattern, err := search.Compile(args.Pattern)
 	if err != nil {
@@ -88,6 +102,34 @@ func grep(ctx context.Context, v workspace.View, args GrepArgs) (search.Found, e
 		return search.Found{}, err
 	}
 	return search.Grep(ctx, v, dir, include, pattern, limit)
+}
+
+// surround adds to each hit's line those around it, as grep -C writes them. No line is shown twice.
+func surround(v workspace.View, hits []search.Hit, lines []string, reach int) {
+	var content [][]byte
+	shownTo := 0
+	for i, hit := range hits {
+		if i == 0 || hit.Path != hits[i-1].Path {
+			file, _ := v.Read(hit.Path) // one that has gone since has no context
+			content, shownTo = slices.Collect(bytes.Lines(withoutBOM(file.Content))), 0
+		}
+		first, last := max(hit.Line-reach, shownTo+1), hit.Line+reach
+		if i+1 < len(hits) && hits[i+1].Path == hit.Path {
+			last = min(last, hits[i+1].Line-1)
+		}
+		var block []string
+		if i > 0 && (shownTo == 0 || first > shownTo+1) {
+			block = append(block, "--")
+		}
+		for number := first; number <= last; number++ {
+			if number == hit.Line {
+				block = append(block, lines[i])
+			} else if number <= len(content) {
+				block = append(block, fmt.Sprintf("%s-%d-%s", hit.Path, number, text.Clip(string(shown(bytes.TrimRight(content[number-1], "\r\n"))), maxContextBytes)))
+			}
+		}
+		lines[i], shownTo = strings.Join(block, "\n"), last
+	}
 }
 
 // excerpt shows a line from its start or, where that would cut the match off, from just before the match.
@@ -152,16 +194,16 @@ func globStart(v workspace.View, args GlobArgs) (dir, pattern string, err error)
 	if !folder {
 		return "", "", fmt.Errorf("%s is not a folder", dir)
 	}
-	base, pattern := doublestar.SplitPattern(args.Pattern)
+	base, pattern := doublestar.SplitPattern(search.Alternatives(args.Pattern))
 	if !path.IsAbs(base) {
 		base = dir + "/" + base
 	}
-	dir, err = v.Resolve(strings.TrimPrefix(base, "./"))
+	dir, err = v.Find(strings.TrimPrefix(base, "./"))
 	return dir, cmp.Or(pattern, "*"), err
 }
 
 func locate(v workspace.View, name string) (path string, folder bool, err error) {
-	if path, err = v.Resolve(name); err == nil {
+	if path, err = v.Find(name); err == nil {
 		folder = v.IsFolder(path)
 	}
 	return path, folder, err

@@ -20,7 +20,7 @@ func Glob(ctx context.Context, v workspace.View, dir, pattern string, limit int)
 	if err := validate(pattern); err != nil {
 		return nil, 0, err
 	}
-	anyDepth, depth := strings.Contains(pattern, "**"), strings.Count(pattern, "/")
+	glob, anyDepth, depth := workspace.NewGlob(pattern), strings.Contains(pattern, "**"), strings.Count(pattern, "/")
 	err = v.Walk(ctx, dir, func(entry workspace.Entry) error {
 		name := below(dir, entry.Path)
 		switch {
@@ -30,7 +30,7 @@ func Glob(ctx context.Context, v workspace.View, dir, pattern string, limit int)
 			if !anyDepth && strings.Count(name, "/") >= depth {
 				return fs.SkipDir
 			}
-		case doublestar.MatchUnvalidated(pattern, name) && listed(v, entry):
+		case glob.Match(name) && listed(v, entry):
 			if total++; total <= limit {
 				paths = append(paths, entry.Path)
 			}
@@ -51,12 +51,36 @@ func listed(v workspace.View, entry workspace.Entry) bool {
 
 // Include returns a test for the files of a search under dir. The glob may match
 // a file's name, its path from dir, or its path in the workspace. An empty one matches all.
-func Include(dir, glob string) (func(path string) bool, error) {
-	glob = strings.TrimPrefix(glob, "./")
+func Include(dir, pattern string) (func(path string) bool, error) {
+	pattern = Alternatives(strings.TrimPrefix(pattern, "./"))
+	glob := workspace.NewGlob(pattern)
 	return func(name string) bool {
-		return glob == "" || doublestar.MatchUnvalidated(glob, path.Base(name)) ||
-			doublestar.MatchUnvalidated(glob, below(dir, name)) || doublestar.MatchUnvalidated(glob, name)
-	}, validate(glob)
+		return pattern == "" || glob.Match(path.Base(name)) || glob.Match(below(dir, name)) || glob.Match(name)
+	}, validate(pattern)
+}
+
+// Alternatives makes one glob of several with commas between, as in "*.yml, *.toml". A name with a comma in it still matches.
+func Alternatives(pattern string) string {
+	var parts []string
+	depth, start := 0, 0
+	for i, r := range pattern + "," {
+		switch {
+		case r == '{' || r == '[':
+			depth++
+		case r == '}' || r == ']':
+			depth--
+		case r == ',' && depth == 0 && !strings.HasSuffix(pattern[:i], `\`):
+			parts, start = append(parts, pattern[start:i]), i+1
+		}
+	}
+	if len(parts) < 2 {
+		return pattern
+	}
+	whole := strings.Join(parts, `\,`)
+	for i, part := range parts {
+		parts[i] = strings.TrimSpace(part)
+	}
+	return "{" + strings.Join(append(parts, whole), ",") + "}"
 }
 
 func below(dir, name string) string {

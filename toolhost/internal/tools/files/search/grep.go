@@ -23,7 +23,7 @@ const (
 // Found is what a search found, and what it could not look at.
 type Found struct {
 	Hits []Hit
-	// Unread are the files that were too large or could not be opened.
+	// Unread are the files that were UTF-16, were too large or could not be opened.
 	Unread []string
 }
 
@@ -104,7 +104,7 @@ func (p *Pattern) inFiles(ctx context.Context, reader *workspace.Reader, paths [
 		if len(found.Hits) == limit || ctx.Err() != nil {
 			break
 		}
-		if file, err := reader.Read(path); err != nil {
+		if file, err := reader.Read(path); err != nil || workspace.IsUTF16(file.Content) {
 			found.Unread = append(found.Unread, path)
 		} else {
 			found.Hits = append(found.Hits, p.In(ctx, path, file.Content, limit-len(found.Hits))...)
