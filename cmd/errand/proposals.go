@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -103,7 +104,12 @@ func (a *app) hostGateOf(ctx context.Context, ids []string) error {
 		return nil
 	}
 	var workspace string
+	known := map[string]bool{}
 	for _, id := range ids {
+		id, _, _ = strings.Cut(id, "@") // less its revision
+		if known[id] {
+			continue
+		}
 		task, err := a.client.Report(ctx, id)
 		if err != nil {
 			return err
@@ -112,6 +118,9 @@ func (a *app) hostGateOf(ctx context.Context, ids []string) error {
 			return usagef("these are in two workspaces, %s and %s: decide on each apart", workspace, task.GetWorkspace())
 		}
 		workspace = task.GetWorkspace()
+		for _, proposal := range task.GetProposals() {
+			known[proposal.GetId()] = true
+		}
 	}
 	if here, _ := a.place(""); here.name != workspace {
 		a.print.Note("In the workspace " + workspace)

@@ -153,7 +153,7 @@ var (
 func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility, request func(*pb.Decision) *pb.GateRequest) (*pb.ProposalList, error) {
 	var firsts []*pb.Proposal
 	byTask := map[string]*pb.Decision{}
-	chooser := c.chooser()
+	chooser, chosen := c.chooser(), map[string]bool{}
 	for _, named := range ids {
 		id, revision, pinned := strings.Cut(named, revisionMark)
 		seen, err := strconv.ParseInt(revision, 10, 32)
@@ -176,7 +176,9 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 				firsts, byTask[task] = append(firsts, proposal), &pb.Decision{Revisions: map[string]int32{}}
 			}
 			decision := byTask[task]
-			decision.Proposals = append(decision.Proposals, proposal.GetId())
+			if !chosen[proposal.GetId()] {
+				decision.Proposals, chosen[proposal.GetId()] = append(decision.Proposals, proposal.GetId()), true
+			}
 			if pinned && strings.HasPrefix(proposal.GetId(), id) {
 				decision.Revisions[proposal.GetId()] = int32(seen)
 			}

@@ -66,6 +66,11 @@ func Unified(oldPath, path string, before, after File) []byte {
 	return out.Bytes()
 }
 
+// OnlyNames reports whether a line above a patch's hunks says no more than the file's name.
+func OnlyNames(header string) bool {
+	return strings.HasPrefix(header, "diff ") || strings.HasPrefix(header, "--- ") || strings.HasPrefix(header, "+++ ")
+}
+
 // Count returns how many lines a patch adds and removes.
 func Count(diff []byte) (added, removed int) {
 	inHunk := false

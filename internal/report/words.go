@@ -2,9 +2,6 @@ package report
 
 import (
 	"fmt"
-	"maps"
-	"path"
-	"slices"
 	"strings"
 
 	"github.com/errand/errand/internal/patch"
@@ -105,44 +102,3 @@ func joined(what, why string) string {
 
 // Label shortens a prompt to a few words for people.
 func Label(prompt string) string { return text.Brief(prompt, 80) }
-
-// maxFolders bounds the folders that a summary names.
-const maxFolders = 12
-
-// Bulk sums up many proposals, such as "2000 files (+2000 -2000) in src/ (1990), docs/ (10)".
-func Bulk(proposals []*pb.Proposal) string {
-	var added, removed int32
-	var deleted int
-	for _, proposal := range proposals {
-		added, removed = added+proposal.GetAddedLines(), removed+proposal.GetRemovedLines()
-		if proposal.GetHash() == "" && proposal.GetMovedTo() == "" {
-			deleted++
-		}
-	}
-	extent := fmt.Sprintf("+%d -%d", added, removed)
-	if deleted > 0 {
-		extent += fmt.Sprintf(", %d deleted", deleted)
-	}
-	paths := make([]string, len(proposals))
-	for i, proposal := range proposals {
-		paths[i] = proposal.GetPath()
-	}
-	return fmt.Sprintf("%s (%s) in %s", text.Count(len(proposals), "file"), extent, Folders(paths))
-}
-
-// Folders counts paths by folder, as deep as a short list allows.
-func Folders(paths []string) string {
-	var counts map[string]int
-	for depth := 3; depth > 0 && (counts == nil || len(counts) > maxFolders); depth-- {
-		counts = map[string]int{}
-		for _, name := range paths {
-			parts := strings.Split(path.Dir(name), "/")
-			counts[strings.Join(parts[:min(depth, len(parts))], "/")]++
-		}
-	}
-	var folders []string
-	for _, folder := range slices.Sorted(maps.Keys(counts)) {
-		folders = append(folders, fmt.Sprintf("%s/ (%d)", folder, counts[folder]))
-	}
-	return text.List(folders, maxFolders)
-}

@@ -8,6 +8,8 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
@@ -63,8 +65,31 @@ func (a *approvals) next() []*pb.Proposal {
 	if len(a.waiting(false)) == 0 {
 		clear(a.postponed)
 	}
-	waiting := a.waiting(false)
-	return waiting[:min(1, len(waiting))]
+	return a.first(a.waiting(false))
+}
+
+// first returns the first of some proposals or, if its run has many, all of them: nobody approves those one by one.
+func (a *approvals) first(waiting []*pb.Proposal) []*pb.Proposal {
+	if len(waiting) == 0 {
+		return nil
+	}
+	if together := a.ofRun(waiting[0].GetRun()); len(together) > report.MaxListed {
+		return together
+	}
+	return waiting[:1]
+}
+
+// withPartners adds the other half of each move, since the two are decided as one.
+func (a *approvals) withPartners(proposals []*pb.Proposal) (whole []*pb.Proposal) {
+	added := map[string]bool{}
+	for _, proposal := range proposals {
+		for _, half := range []*pb.Proposal{proposal, a.latest[proposal.GetPartner()]} {
+			if taskstate.AwaitsApproval(half) && !added[half.GetId()] {
+				whole, added[half.GetId()] = append(whole, half), true
+			}
+		}
+	}
+	return whole
 }
 
 // ofRun returns all of a run's that wait.
@@ -87,7 +112,7 @@ func (m *model) attend() tea.Cmd {
 	fresh := slices.ContainsFunc(waiting, func(proposal *pb.Proposal) bool { return !a.offered[proposal.GetId()] })
 	switch {
 	case len(waiting) > 0 && (flowing || fresh && m.report.GetAwaitsPerson() && m.narration == nil):
-		return m.openReview(waiting[:1])
+		return m.openReview(a.first(waiting))
 	case len(waiting) == 0 && len(a.waiting(true)) > 0 && m.report.GetAwaitsPerson() && !a.left && m.now.Sub(a.decidedAt) > leadWakes:
 		a.left = true
 		return request("", func() error { return m.client.Leave(m.ctx, m.task) })
@@ -97,21 +122,21 @@ func (m *model) attend() tea.Cmd {
 
 type decidedMsg struct {
 	ids     []string
-	changed []*pb.Proposal
+	changed *pb.ProposalList
 	err     error
 }
 
-// decide sends a decision on the proposals on show, by their own ids: a run's could take in others.
+// decide sends a decision on the proposals on show, by their own ids and revisions: a run's id could take in others.
 func (m *model) decide(shown *review, decision func(context.Context, ...string) (*pb.ProposalList, error)) tea.Cmd {
-	var ids []string
+	var ids, seen []string
 	for _, proposal := range shown.proposals {
-		ids = append(ids, proposal.GetId())
+		ids, seen = append(ids, proposal.GetId()), append(seen, client.Seen(proposal))
 		m.approvals.deciding[proposal.GetId()] = true
 	}
 	m.review, m.approvals.flowing = nil, true
 	return func() tea.Msg {
-		changed, err := decision(m.ctx, ids...)
-		return decidedMsg{ids, changed.GetProposals(), err}
+		changed, err := decision(m.ctx, seen...)
+		return decidedMsg{ids, changed, err}
 	}
 }
 
@@ -119,15 +144,18 @@ func (m *model) decided(msg decidedMsg) {
 	for _, id := range msg.ids {
 		delete(m.approvals.deciding, id)
 	}
-	m.approvals.learn(msg.changed)
+	m.approvals.learn(msg.changed.GetProposals())
 	m.approvals.decidedAt = m.now
 	if msg.err != nil {
 		m.notice = failed(msg.err)
 		return
 	}
 	var results []string
-	for _, proposal := range msg.changed {
-		results = append(results, draw.Name(proposal.GetPath())+" "+draw.State(proposal.GetState()))
+	if settled := msg.changed.GetNotice(); settled != "" {
+		results = append(results, draw.Line(settled))
+	}
+	for _, group := range report.Groups(msg.changed.GetProposals()) {
+		results = append(results, files(group)+" "+draw.State(group[0].GetState()))
 	}
 	m.notice = notice{text: strings.Join(results, ", ")}
 }

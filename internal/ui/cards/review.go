@@ -52,21 +52,35 @@ func (m *model) openReview(proposals []*pb.Proposal) tea.Cmd {
 	for _, proposal := range m.approvals.waiting(false) {
 		m.approvals.offered[proposal.GetId()] = true
 	}
-	m.review = &review{proposals: slices.Clone(proposals)}
-	msg := patchesMsg{review: m.review}
+	m.review = &review{proposals: m.approvals.withPartners(proposals)}
+	msg, shown := patchesMsg{review: m.review}, slices.Clone(m.review.proposals)
 	return func() tea.Msg {
-		for _, proposal := range proposals {
-			list, err := m.client.Patches(m.ctx, proposal.GetId())
-			if err == nil && len(list.GetPatches()) != 1 {
-				err = fmt.Errorf("%s is no longer stored", proposal.GetId())
-			}
-			if msg.err = err; err != nil {
-				break
-			}
-			msg.diffs = append(msg.diffs, list.GetPatches()[0].GetDiff())
-		}
+		msg.diffs, msg.err = m.diffsOf(shown)
 		return msg
 	}
+}
+
+// diffsOf returns the diff of each of one run's proposals.
+func (m *model) diffsOf(proposals []*pb.Proposal) (diffs [][]byte, err error) {
+	id := proposals[0].GetId()
+	if len(proposals) > 1 {
+		id = proposals[0].GetRun()
+	}
+	list, err := m.client.Patches(m.ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	byID := map[string]*pb.Patch{}
+	for _, patch := range list.GetPatches() {
+		byID[patch.GetProposal().GetId()] = patch
+	}
+	for _, proposal := range proposals {
+		if byID[proposal.GetId()] == nil {
+			return nil, fmt.Errorf("%s is no longer stored", proposal.GetId())
+		}
+		diffs = append(diffs, byID[proposal.GetId()].GetDiff())
+	}
+	return diffs, nil
 }
 
 func (m *model) show(msg patchesMsg) {
@@ -89,6 +103,10 @@ func (m *model) refreshReview() {
 			m.notice = notice{text: "Meanwhile: " + draw.Line(report.Standing(latest))}
 			return
 		case latest.GetRevision() != shown.GetRevision():
+			if latest.GetBase() != shown.GetBase() { // it has taken over an earlier change, so the diff is another
+				m.review, m.approvals.flowing = nil, true
+				return
+			}
 			r.proposals[i], r.page, r.pager, r.quietSince, r.seenEnd = latest, nil, pager{}, m.now, false
 		}
 	}
@@ -103,8 +121,11 @@ func (r *review) lines(width int) []string {
 		return r.page
 	}
 	r.page, r.pageWidth = nil, width
+	if len(r.diffs) > report.MaxListed {
+		r.page = draw.Wrap(draw.Bold.On(draw.Line(report.Bulk(r.proposals))), width)
+	}
 	for i, diff := range r.diffs {
-		if i > 0 {
+		if len(r.page) > 0 {
 			r.page = append(r.page, "")
 		}
 		r.page = append(r.page, draw.Patch(&pb.Patch{Proposal: r.proposals[i], Diff: diff}, width)...)
@@ -166,11 +187,13 @@ func (m *model) choose(key string) tea.Cmd {
 	return nil
 }
 
-func (r *review) what() string {
-	if len(r.proposals) == 1 {
-		return draw.Name(r.proposals[0].GetPath())
+func (r *review) what() string { return files(r.proposals) }
+
+func files(proposals []*pb.Proposal) string {
+	if len(proposals) == 1 {
+		return draw.Name(proposals[0].GetPath())
 	}
-	return text.Count(len(r.proposals), "file")
+	return text.Count(len(proposals), "file")
 }
 
 func (m *model) reviewBody(height int) []string {

@@ -11,7 +11,9 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -31,12 +33,12 @@ func (s *session) requestApproval(ctx context.Context, call *mcp.CallToolRequest
 	if err != nil {
 		return nil, err
 	}
-	var changes []change
+	var changes []string
 	for _, patch := range patches {
 		if !taskstate.Undecided(patch.GetProposal()) {
 			return nil, errors.New(standing(patch.GetProposal()))
 		}
-		changes = append(changes, changeOf(patch))
+		changes = append(changes, client.Seen(patch.GetProposal()))
 	}
 	if len(call.Params.InputResponses) == 0 {
 		return s.ask(call, patches, changes), nil
@@ -44,15 +46,15 @@ func (s *session) requestApproval(ctx context.Context, call *mcp.CallToolRequest
 	answer, _ := call.Params.InputResponses[approveKey].(*mcp.ElicitResult)
 	switch {
 	case !slices.Equal(s.takeQuestion(call.Params.RequestState), changes):
-		return notApproved("the user was not asked about these diffs", patches), nil
+		return notApproved("the user was not asked about these diffs and check results", patches), nil
 	case answer == nil || answer.Action != "accept" || answer.Content[approveKey] != true:
 		return notApproved("the user did not approve", patches), nil
 	}
-	said, err := decided(s.client.Approve(ctx, idsOf(patches)...))
+	said, err := decided(s.client.Approve(ctx, changes...))
 	return textResult("The user approved.\n" + said), err
 }
 
-func (s *session) ask(call *mcp.CallToolRequest, patches []*pb.Patch, changes []change) *mcp.CallToolResult {
+func (s *session) ask(call *mcp.CallToolRequest, patches []*pb.Patch, changes []string) *mcp.CallToolResult {
 	message := question(patches)
 	switch {
 	case !showsForms(call.ClientCapabilities()):
@@ -73,7 +75,7 @@ func (s *session) ask(call *mcp.CallToolRequest, patches []*pb.Patch, changes []
 }
 
 // takeQuestion returns what a question showed. It can be answered once.
-func (s *session) takeQuestion(key string) []change {
+func (s *session) takeQuestion(key string) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changes := s.asked[key]
@@ -89,8 +91,16 @@ func showsForms(client *mcp.ClientCapabilities) bool {
 // question fences the diffs, so that a client which renders Markdown hides nothing in them.
 func question(patches []*pb.Patch) string {
 	var diffs strings.Builder
+	var summed []*pb.Proposal
 	for _, patch := range patches {
-		diffs.WriteString(text.Visible(heading(patch.GetProposal()) + string(patch.GetDiff())))
+		if proposal := patch.GetProposal(); len(patches) > report.MaxListed && proposal.GetByCommand() && !slices.ContainsFunc(proposal.GetChecks(), taskstate.Failed) {
+			summed = append(summed, proposal)
+		} else {
+			diffs.WriteString(text.Visible(heading(proposal) + string(patch.GetDiff())))
+		}
+	}
+	if len(summed) > 0 {
+		diffs.WriteString(text.Visible(fmt.Sprintf("Changed by commands: %s. To read them: errand diff %s\n", report.Bulk(summed), summed[0].GetRun())))
 	}
 	longest, run := 2, 0
 	for _, r := range diffs.String() {
@@ -104,6 +114,10 @@ func question(patches []*pb.Patch) string {
 }
 
 func notApproved(why string, patches []*pb.Patch) *mcp.CallToolResult {
+	named := idsOf(patches)
+	if len(named) > report.MaxListed {
+		named = []string{patches[0].GetProposal().GetRun()}
+	}
 	return textResult(fmt.Sprintf("Nothing was written: %s. The user can read each diff with 'errand diff ID' and approve in a terminal. "+
-		"Pass this command on, and do not run it yourself:\nerrand approve %s", why, strings.Join(idsOf(patches), " ")))
+		"Pass this command on, and do not run it yourself:\nerrand approve %s", why, strings.Join(named, " ")))
 }

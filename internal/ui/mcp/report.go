@@ -119,8 +119,14 @@ func usage(current *pb.Report) string {
 func standings(proposals []*pb.Proposal) string {
 	var out strings.Builder
 	var unreviewed, accepted bool
+	for _, group := range report.Groups(proposals) {
+		if first := group[0]; len(group) > 1 {
+			fmt.Fprintf(&out, "- %s: %s %s\n", first.GetRun(), text.Brief(report.Bulk(group), entryBytes), report.State(first.GetState()))
+		} else {
+			out.WriteString("- " + standing(first) + "\n")
+		}
+	}
 	for _, proposal := range proposals {
-		out.WriteString("- " + standing(proposal) + "\n")
 		if taskstate.AwaitsApproval(proposal) {
 			unreviewed, accepted = unreviewed || !proposal.GetAccepted(), accepted || proposal.GetAccepted()
 		}

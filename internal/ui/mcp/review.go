@@ -29,7 +29,7 @@ type progress struct {
 }
 
 type proposalsArgs struct {
-	IDs []string `json:"ids" jsonschema:"proposal ids; give a run's files together"`
+	IDs []string `json:"ids" jsonschema:"proposal ids, or a run's id for all its files"`
 }
 
 type rejectArgs struct {
@@ -87,15 +87,19 @@ func (s *session) accept(ctx context.Context, _ *mcp.CallToolRequest, args propo
 	if err != nil {
 		return "", err
 	}
+	tasks := map[string]bool{}
 	for _, patch := range patches {
-		if !s.hasRead(patch) {
+		if !s.hasRead(patch) && !patch.GetProposal().GetByCommand() {
 			return "", fmt.Errorf("you have not seen all of %s: read it with read_diff, from its first line to its last", patch.GetProposal().GetId())
 		}
-		if err := s.requireOwnAllowList(ctx, patch.GetProposal().GetTask()); err != nil {
+		tasks[patch.GetProposal().GetTask()] = true
+	}
+	for task := range tasks {
+		if err := s.requireOwnAllowList(ctx, task); err != nil {
 			return "", err
 		}
 	}
-	return decided(s.client.Accept(ctx, idsOf(patches)...))
+	return decided(s.client.Accept(ctx, seen(patches)...))
 }
 
 func (s *session) reject(ctx context.Context, _ *mcp.CallToolRequest, args rejectArgs) (string, error) {
@@ -108,8 +112,12 @@ func (s *session) reject(ctx context.Context, _ *mcp.CallToolRequest, args rejec
 
 // decided tells what a decision changed. A refused one may have changed something too: it may have made a merge.
 func decided(changed *pb.ProposalList, err error) (string, error) {
-	if err != nil && len(changed.GetProposals()) > 0 {
-		err = fmt.Errorf("%w\n%s", err, standings(changed.GetProposals()))
+	said := standings(changed.GetProposals())
+	if notice := changed.GetNotice(); notice != "" {
+		said = notice + "\n" + said
 	}
-	return standings(changed.GetProposals()), err
+	if err != nil && said != "" {
+		err = fmt.Errorf("%w\n%s", err, said)
+	}
+	return said, err
 }

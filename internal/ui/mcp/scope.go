@@ -10,6 +10,8 @@ import (
 
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/patch"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -29,34 +31,45 @@ func elsewhere(id string) error {
 // patches returns the diffs that an id stands for, if they are of this session's workspace.
 func (s *session) patches(ctx context.Context, id string) ([]*pb.Patch, error) {
 	list, err := s.client.Patches(ctx, id)
-	for _, patch := range list.GetPatches() {
-		if patch.GetProposal().GetWorkspace() != s.template.GetWorkspace() {
+	for _, each := range list.GetPatches() {
+		if each.GetProposal().GetWorkspace() != s.template.GetWorkspace() {
 			return nil, elsewhere(id)
 		}
+		each.Diff = patch.Readable(each.GetDiff())
 	}
 	return list.GetPatches(), err
 }
 
-// named returns the proposals of a decision. The id of a run or a task is refused: it could cover one that nobody saw.
-func (s *session) named(ctx context.Context, proposals []string) (named []*pb.Patch, err error) {
-	for _, id := range proposals {
-		if !strings.HasPrefix(id, ids.ProposalPrefix) {
-			return nil, fmt.Errorf("%q is not a proposal: give each %s id, as get_report lists them", id, ids.ProposalPrefix)
+// named returns the proposals of a decision. The id of a run means its undecided ones.
+func (s *session) named(ctx context.Context, given []string) (named []*pb.Patch, err error) {
+	added := map[string]bool{}
+	for _, id := range given {
+		ofRun := strings.HasPrefix(id, ids.RunPrefix)
+		if !ofRun && !strings.HasPrefix(id, ids.ProposalPrefix) {
+			return nil, fmt.Errorf("%q is not a proposal: give each %s id, as get_report lists them, or the id of their run", id, ids.ProposalPrefix)
 		}
 		patches, err := s.patches(ctx, id)
 		if err != nil {
 			return nil, err
 		}
 		for _, patch := range patches {
-			if !slices.Contains(idsOf(named), patch.GetProposal().GetId()) {
-				named = append(named, patch)
+			if proposal := patch.GetProposal(); !added[proposal.GetId()] && (!ofRun || taskstate.Undecided(proposal)) {
+				named, added[proposal.GetId()] = append(named, patch), true
 			}
 		}
 	}
 	if len(named) == 0 {
-		return nil, errors.New("name at least one proposal")
+		return nil, errors.New("name at least one undecided proposal")
 	}
 	return named, nil
+}
+
+// seen names proposals at the revisions that were looked at.
+func seen(patches []*pb.Patch) (proposals []string) {
+	for _, patch := range patches {
+		proposals = append(proposals, client.Seen(patch.GetProposal()))
+	}
+	return proposals
 }
 
 func idsOf(patches []*pb.Patch) (proposals []string) {

@@ -31,13 +31,13 @@ type session struct {
 	// read is how far the caller has read each diff, with no gap.
 	read map[change]progress
 	// asked has what each open question showed the person.
-	asked map[string][]change
+	asked map[string][]string
 }
 
 // Serve serves one client until it leaves or ctx ends, and then returns nil. The template
 // gives the only workspace that the client reaches, and its tasks' model, limits and allow-list.
 func Serve(ctx context.Context, client *client.Client, template *pb.Task, transport mcp.Transport) error {
-	s := &session{client: client, template: template, read: map[change]progress{}, asked: map[string][]change{}}
+	s := &session{client: client, template: template, read: map[change]progress{}, asked: map[string][]string{}}
 	server := mcp.NewServer(&mcp.Implementation{Name: "errand", Version: version.String()}, &mcp.ServerOptions{
 		Instructions: instructions,
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}, // the default claims logging and a changing list

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -37,12 +38,20 @@ func (p *Printer) Proposals(list *pb.ProposalList, workspace string) {
 
 // Changed lists the proposals that a decision changed.
 func (p *Printer) Changed(list *pb.ProposalList) {
+	if notice := list.GetNotice(); notice != "" {
+		p.Note(notice)
+	}
 	p.out(proposalLines(list.GetProposals(), p.outScreen.width())...)
 }
 
 func proposalLines(proposals []*pb.Proposal, width int) []string {
 	list := table{head: []string{"PROPOSAL", "STATE", "LINES", "PATH"}}
-	for _, proposal := range proposals {
+	for _, group := range report.Groups(proposals) {
+		proposal := group[0]
+		if len(group) > 1 {
+			list.add([]string{draw.Line(proposal.GetRun()), draw.State(proposal.GetState()), "", draw.Line(report.Bulk(group))}, draw.Line(proposal.GetReason()))
+			continue
+		}
 		reason := draw.Line(proposal.GetReason())
 		if successor := draw.Line(proposal.GetSuccessor()); !strings.Contains(reason, successor) {
 			reason = strings.TrimSpace(reason + " (see " + successor + ")")

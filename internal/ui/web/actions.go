@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -85,7 +86,7 @@ func requireProposals(proposals ...string) error {
 		return fmt.Errorf("%w: no proposal is named", client.ErrInvalid)
 	}
 	for _, id := range proposals {
-		if !ids.Whole(id, ids.ProposalPrefix) {
+		if bare, _, _ := strings.Cut(id, "@"); !ids.Whole(bare, ids.ProposalPrefix) {
 			return fmt.Errorf("%w: %q is not the whole id of a proposal", client.ErrInvalid, id)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/text"
 )
 
@@ -38,23 +39,23 @@ func (s *Server) diff(ctx context.Context, id string) (diff, error) {
 	if len(list.GetPatches()) == 0 {
 		return diff{}, fmt.Errorf("%w: %s was pruned", client.ErrNotFound, id)
 	}
-	patch := list.GetPatches()[0]
-	return diff{shown{patch.GetProposal()}, diffLines(string(patch.GetDiff()))}, nil
+	own := list.GetPatches()[0]
+	return diff{shown{own.GetProposal()}, diffLines(string(patch.Readable(own.GetDiff())))}, nil
 }
 
-// diffLines numbers the lines of one file's patch. Of its header it keeps only a creation or a deletion.
-func diffLines(patch string) []diffLine {
+// diffLines numbers the lines of one file's patch. It leaves out the headers that repeat the path.
+func diffLines(unified string) []diffLine {
 	lines := []diffLine{}
 	var before, after int
 	inHunk := false
-	for raw := range strings.Lines(patch) {
+	for raw := range strings.Lines(unified) {
 		raw = strings.TrimSuffix(raw, "\n")
 		line := diffLine{Kind: "note"}
 		switch {
 		case strings.HasPrefix(raw, "@@ "):
 			ranges := strings.Fields(raw)
 			before, after, inHunk = firstLine(ranges[1]), firstLine(ranges[2]), true
-		case !inHunk && !strings.HasPrefix(raw, "new file") && !strings.HasPrefix(raw, "deleted file"):
+		case !inHunk && patch.OnlyNames(raw):
 			continue
 		case raw[0] == '+':
 			line, raw = diffLine{Kind: "added", New: after}, raw[1:]

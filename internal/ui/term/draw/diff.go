@@ -5,6 +5,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -18,8 +19,8 @@ const (
 )
 
 // Patch lays out a proposal for review: its path and state, its checks and its whole diff.
-func Patch(patch *pb.Patch, width int) []string {
-	proposal := patch.GetProposal()
+func Patch(shown *pb.Patch, width int) []string {
+	proposal := shown.GetProposal()
 	lines := Wrap(Bold.On(Name(proposal.GetPath()))+"  "+Size(proposal), width)
 	lines = append(lines, Wrap(Faint.On(Line(proposal.GetId()))+"  "+State(proposal.GetState()), width)...)
 	if reason := proposal.GetReason(); reason != "" {
@@ -28,7 +29,7 @@ func Patch(patch *pb.Patch, width int) []string {
 	for _, check := range proposal.GetChecks() {
 		lines = append(lines, Verdict(check, width)...)
 	}
-	return append(append(lines, ""), diff(string(patch.GetDiff()), width)...)
+	return append(append(lines, ""), diff(string(patch.Readable(shown.GetDiff())), width)...)
 }
 
 // Verdict sums up a check and, unless it passed, quotes the end of its output.
@@ -49,16 +50,16 @@ func Verdict(check *pb.Check, width int) []string {
 }
 
 // diff colours one file's patch. It leaves out only the headers that repeat the path.
-func diff(patch string, width int) []string {
+func diff(unified string, width int) []string {
 	var lines []string
-	inHunks, tabs := false, tabMark(patch)
-	for line := range strings.Lines(text.Visible(patch)) {
+	inHunks, tabs := false, tabMark(unified)
+	for line := range strings.Lines(text.Visible(unified)) {
 		line = strings.TrimSuffix(line, "\n")
 		ink := Plain
 		switch {
 		case strings.HasPrefix(line, "@@"):
 			inHunks, ink = true, Cyan
-		case !inHunks && !strings.HasPrefix(line, "new ") && !strings.HasPrefix(line, "deleted "):
+		case !inHunks && patch.OnlyNames(line):
 			continue
 		case !inHunks:
 			ink = Bold

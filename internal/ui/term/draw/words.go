@@ -115,15 +115,24 @@ func State(state pb.ProposalState) string {
 		ink = Green
 	case pb.ProposalState_PROPOSAL_STATE_AWAITING_APPROVAL:
 		ink = Magenta.With(Bold)
-	case pb.ProposalState_PROPOSAL_STATE_CONFLICT:
+	case pb.ProposalState_PROPOSAL_STATE_CONFLICT, pb.ProposalState_PROPOSAL_STATE_WRITING:
 		ink = Red.With(Bold).With(Reverse)
 	}
 	return ink.On(report.State(state))
 }
 
-// Size returns how many lines a proposal adds and removes.
+// Size is [report.Extent] in colour.
 func Size(proposal *pb.Proposal) string {
-	return Green.On(fmt.Sprintf("+%d", proposal.GetAddedLines())) + " " + Red.On(fmt.Sprintf("-%d", proposal.GetRemovedLines()))
+	lines := fmt.Sprintf("+%d -%d", proposal.GetAddedLines(), proposal.GetRemovedLines())
+	kinds, counted := strings.CutSuffix(report.Extent(proposal), lines)
+	if !counted {
+		return Yellow.On(Name(kinds))
+	}
+	if kinds != "" {
+		kinds = Yellow.On(Name(strings.TrimSuffix(kinds, " "))) + " "
+	}
+	added, removed, _ := strings.Cut(lines, " ")
+	return kinds + Green.On(added) + " " + Red.On(removed)
 }
 
 // Check sums up a check, such as "check test passed".
@@ -135,7 +144,7 @@ func Check(check *pb.Check) string {
 	case pb.CheckState_CHECK_STATE_FAILED, pb.CheckState_CHECK_STATE_STOPPED:
 		state = Red.With(Bold).With(Reverse).On(strings.ToUpper(state))
 	}
-	return "check " + Line(check.GetName()) + " " + state
+	return Line(report.Execution(check)) + " " + state
 }
 
 // LineInk returns the colour of a kind of narration.

@@ -57,7 +57,7 @@ export function fellShort({ outcome }) {
 
 const tones = {
   running: "live", "awaiting approval": "ask", delivered: "good", applied: "good", passed: "good",
-  empty: "warn", partial: "warn", interrupted: "warn", failed: "bad", conflict: "bad",
+  empty: "warn", partial: "warn", interrupted: "warn", writing: "warn", failed: "bad", conflict: "bad",
 };
 
 export function tone(state) {

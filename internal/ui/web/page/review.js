@@ -8,8 +8,11 @@ import { h } from "./dom.js";
 import { badge, count, runTitle, word } from "./format.js";
 import { state, toggle } from "./state.js";
 
+// A run with more files than this is summed up, and shows only the diffs that a model typed.
+const maxListed = 30;
+
 export function needsPerson(proposal) {
-  return ["awaiting approval", "conflict"].includes(word(proposal.state));
+  return ["awaiting approval", "conflict", "writing"].includes(word(proposal.state));
 }
 
 export function inboxView() {
@@ -28,16 +31,40 @@ export function inboxView() {
 
 // approvals shows proposals run by run. findRun may not know a run of an old task.
 export function approvals(proposals, findRun) {
-  return [...Map.groupBy(proposals, (proposal) => proposal.run)].map(([id, files]) => {
+  return [...Map.groupBy(proposals, (proposal) => proposal.run)].map(([id, all]) => {
     const run = findRun(id);
-    const checks = new Map(files.flatMap((file) => diffOf(file).checks ?? []).map((check) => [check.id, check]));
+    const files = oncePerMove(all);
+    const listed = files.length > maxListed ? files.filter((file) => !file.byCommand) : files;
+    const checks = new Map([files[0], ...listed].flatMap((file) => diffOf(file).checks ?? []).map((check) => [check.id, check]));
     const look = ![...checks.values()].some((check) => word(check.state) === "failed") && "primary";
     return h("article", { key: id, class: "approval panel" },
       h("header", { class: "entry" },
         h("h3", null, run ? runTitle(run) : id),
-        files.length > 1 && h("div", { class: "actions" }, rejectButton(files, "Reject all"), approveButton(files, `Approve all ${files.length} files`, look))),
+        files.length > 1 && h("div", { class: "actions" }, rejectButton(files, "Reject all"), approveButton(files, `Approve all ${count(files.length, "file")}`, look, listed))),
       [...checks.values()].map((check) => checkResult(check)),
-      files.map((file) => pending(file, files.length === 1 && look)));
+      listed.length < files.length && byFolder(id, files.filter((file) => file.byCommand), foldedFile),
+      listed.map((file) => pending(file, files.length === 1 && look)));
+  });
+}
+
+// oncePerMove keeps a move's new half, which has the diff of both and is decided with the other.
+function oncePerMove(proposals) {
+  const present = new Set(proposals.map(({ id }) => id));
+  return proposals.filter(({ movedTo, partner }) => !movedTo || !present.has(partner));
+}
+
+// byFolder draws a folder's files only once it is opened.
+function byFolder(key, files, draw) {
+  return [...Map.groupBy(files, ({ path }) => path.split("/").slice(0, -1).slice(0, 2).join("/") || ".")].map(([folder, inside]) => {
+    const fold = `${key} ${folder}`;
+    const unfolded = state.unfolded.has(fold);
+    const sum = (field) => inside.reduce((total, file) => total + file[field], 0);
+    return h("div", { key: fold, class: "file" },
+      h("div", { class: "entry" },
+        fileName({ path: `${folder}/`, addedLines: sum("addedLines"), removedLines: sum("removedLines") }),
+        h("span", { class: "muted" }, count(inside.length, "file")),
+        h("div", { class: "actions" }, button(unfolded ? "Hide files" : "Show files", () => toggle(fold), { class: "link", "aria-expanded": String(unfolded) }))),
+      unfolded && inside.map(draw));
   });
 }
 
@@ -45,36 +72,41 @@ function pending(proposal, look) {
   return h("div", { key: proposal.id, class: "file" },
     h("div", { class: "entry" },
       fileName(proposal),
-      word(proposal.state) === "conflict" && badge("conflict"),
+      word(proposal.state) !== "awaiting approval" && badge(word(proposal.state)),
       h("div", { class: "actions" },
         rejectButton([proposal], "Reject"), alwaysButton(proposal), approveButton([proposal], "Approve", look))),
     proposal.reason && h("p", { class: "reason" }, proposal.reason),
     diffView(proposal));
 }
 
-function fileName({ path, addedLines, removedLines }) {
-  return [h("code", { class: "path" }, path), h("span", { class: "size" }, h("ins", null, `+${addedLines}`), h("del", null, `−${removedLines}`))];
+const linkMode = 0o120000;
+
+function fileName({ path, addedLines, removedLines, movedFrom, binary, baseMode, newMode }) {
+  const link = baseMode === linkMode || newMode === linkMode;
+  const mode = !link && newMode && newMode !== baseMode && `mode ${(newMode & 0o777).toString(8)}`;
+  const kinds = [movedFrom && `moved from ${movedFrom}`, link && "link", mode, binary && "binary"].filter(Boolean).join(", ");
+  return [h("code", { class: "path" }, path), kinds && h("span", { class: "muted" }, kinds), h("span", { class: "size" }, h("ins", null, `+${addedLines}`), h("del", null, `−${removedLines}`))];
 }
 
 function names(proposals) {
   return proposals.length === 1 ? proposals[0].path : count(proposals.length, "file");
 }
 
-// approve names the very proposals that were drawn beside its button.
+// approve names the very proposals that were drawn beside its button, at the revisions that were drawn.
 function approve(proposals, always) {
   const ids = proposals.map(({ id }) => id);
-  const written = (result) => `Wrote ${names(result.proposals.filter((proposal) => word(proposal.state) === "applied"))}.`;
-  return act(ids, "approve", { proposals: ids, always }, written);
+  const written = (result) => `${result.notice ?? ""} Wrote ${names(oncePerMove(result.proposals.filter((proposal) => word(proposal.state) === "applied")))}.`.trim();
+  return act(ids, "approve", { proposals: proposals.map(({ id, revision }) => `${id}@${revision}`), always }, written);
 }
 
-function approvalProps(proposals) {
-  const unseen = !proposals.every(isOnShow);
+function approvalProps(proposals, listed = proposals) {
+  const unseen = !listed.every(isOnShow);
   return { blocked: unseen || proposals.some(({ id }) => state.busy.has(id)), title: unseen && "The whole diff must be on show first" };
 }
 
-function approveButton(proposals, label, look) {
+function approveButton(proposals, label, look, listed) {
   return button(label, () => approve(proposals, false).catch(showFailure), {
-    ...approvalProps(proposals), class: look, "aria-label": proposals.length === 1 && `Approve ${names(proposals)}`,
+    ...approvalProps(proposals, listed), class: look, "aria-label": proposals.length === 1 && `Approve ${names(proposals)}`,
   });
 }
 
@@ -88,26 +120,29 @@ function alwaysButton(proposal) {
 
 function rejectButton(proposals, label) {
   const ids = proposals.map(({ id }) => id);
-  const send = (reason) => act(ids, "reject", { proposals: ids, reason }, `Rejected ${names(proposals)}.`);
+  const send = (reason) => act(ids, "reject", { proposals: ids, reason }, (result) => `${result.notice ?? ""} Rejected ${names(proposals)}.`.trim());
   const question = { title: `Reject ${names(proposals)}?`, field: "Reason, which a running lead hears", verb: "Reject", send };
   return button(label, () => ask(question), { "aria-label": proposals.length === 1 && `Reject ${names(proposals)}` });
 }
 
 // changeList lists a task's proposals that ask nothing of a person.
 export function changeList(task, proposals) {
-  const applied = proposals.filter((proposal) => word(proposal.state) === "applied");
+  const files = oncePerMove(proposals);
+  const applied = files.filter((proposal) => word(proposal.state) === "applied");
   return h("section", { "aria-label": "Changes" },
     h("header", null, h("h2", null, "Changes"), applied.length > 1 && undoButton(task, "all of this task's changes", "Undo all")),
-    h("div", { class: "panel" }, proposals.map((proposal) => {
-      const unfolded = state.unfolded.has(proposal.id);
-      return h("div", { key: proposal.id, class: "file" },
-        h("div", { class: "entry" },
-          fileName(proposal),
-          badge(word(proposal.state)),
-          h("div", { class: "actions" },
-            button(unfolded ? "Hide diff" : "Show diff", () => toggle(proposal.id), { class: "link", "aria-expanded": String(unfolded) }),
-            applied.includes(proposal) && undoButton(proposal.id, proposal.path))),
-        proposal.reason && h("p", { class: "reason" }, proposal.reason),
-        unfolded && [diffOf(proposal).checks?.map((check) => checkResult(check)), diffView(proposal)]);
-    })));
+    h("div", { class: "panel" }, files.length > maxListed ? byFolder(task, files, foldedFile) : files.map(foldedFile)));
+}
+
+function foldedFile(proposal) {
+  const unfolded = state.unfolded.has(proposal.id);
+  return h("div", { key: proposal.id, class: "file" },
+    h("div", { class: "entry" },
+      fileName(proposal),
+      badge(word(proposal.state)),
+      h("div", { class: "actions" },
+        button(unfolded ? "Hide diff" : "Show diff", () => toggle(proposal.id), { class: "link", "aria-expanded": String(unfolded) }),
+        word(proposal.state) === "applied" && undoButton(proposal.id, proposal.path))),
+    proposal.reason && h("p", { class: "reason" }, proposal.reason),
+    unfolded && [diffOf(proposal).checks?.map((check) => checkResult(check)), diffView(proposal)]);
 }
