@@ -1,6 +1,6 @@
 // Package coordinator is the role that takes tasks, runs their leads and
-// publishes their sub-agents' jobs. Its [Client] is how programs, and all of
-// errand's own front ends, submit tasks, follow them and decide on proposals.
+// publishes their sub-agents' jobs. A program starts one with [Serve]. To submit
+// tasks, follow them and decide on proposals, it needs only package client.
 package coordinator
 
 import (
@@ -17,7 +17,7 @@ import (
 // Run takes tasks until host.Drain ends and they are handed over, or until ctx
 // ends. It prunes tasks that ended longer ago than retention, unless that is zero.
 //
-// The errand command wires it up. Programs use [Client].
+// It is for the errand command, which shares one connection between roles.
 func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

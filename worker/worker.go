@@ -1,7 +1,7 @@
 // Package worker is the role that runs sub-agents. It fills its free slots with
 // jobs from one pool, and needs no copy of any workspace.
 //
-// The errand command wires it up. Programs use client.Client.
+// A program starts one with [Serve].
 package worker
 
 import (
@@ -17,6 +17,7 @@ import (
 )
 
 // Run works a pool until host.Drain ends and its runs are handed over, or until ctx ends.
+// It is for the errand command, which shares one connection between roles.
 func Run(ctx context.Context, host runner.Host, pool string) error {
 	return host.Work(ctx, "worker", host.Bus.Pool(pool), worker{host}.carry)
 }

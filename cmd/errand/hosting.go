@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/errand/errand/internal/agent/runner"
+	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/model"
 	"github.com/errand/errand/internal/system"
 	"github.com/errand/errand/toolhost"
@@ -18,9 +19,9 @@ func (a *app) configure(agentsAtOnce int) (err error) {
 	if a.config, err = a.loadConfig(); err != nil {
 		return err
 	}
-	return a.useModels(model.Options{
-		Config: a.config.File, BaseURL: os.Getenv("OPENAI_BASE_URL"), APIKey: os.Getenv("OPENAI_API_KEY"), Getenv: os.Getenv, Concurrency: agentsAtOnce,
-	})
+	options := model.FromEnvironment(a.config.File, os.Getenv)
+	options.Concurrency = agentsAtOnce
+	return a.useModels(options)
 }
 
 func (a *app) useModels(options model.Options) (err error) {
@@ -43,13 +44,13 @@ func (a *app) agentHost(slots int) *runner.Host {
 func (a *app) toolhostOf(workspace place) *toolhost.Config {
 	return &toolhost.Config{
 		Bus: a.bus, Name: workspace.name, Dir: workspace.dir, StateDir: a.stateDir,
-		User: a.config.File, UserFile: a.config.path, UserDir: a.config.dir, Getenv: os.Getenv, Log: a.log,
+		User: a.config.File, UserFile: a.config.path, UserDir: a.config.dir, Getenv: os.Getenv, Log: a.log, Shared: !a.local(),
 	}
 }
 
 func (a *app) allRoles(workspace place) system.Roles {
 	return system.Roles{
-		Coordinator: a.agentHost(max(coordinatorSlots, a.slots)), Retention: defaultRetention,
+		Coordinator: a.agentHost(max(runner.TasksAtOnce, a.slots)), Retention: bus.DefaultRetention,
 		Worker: a.agentHost(a.slots), Pool: a.pool, Toolhost: a.toolhostOf(workspace),
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand/internal/bus"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -73,7 +74,7 @@ func (a *app) statsCommand() *cobra.Command {
 }
 
 func (a *app) pruneCommand() *cobra.Command {
-	olderThan := defaultRetention
+	olderThan := bus.DefaultRetention
 	command := &cobra.Command{
 		Use:   "prune",
 		Short: "Erase old finished tasks, except those with a proposal waiting",

@@ -49,14 +49,14 @@ func (a *app) coordinatorCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.operate(command, o, a.slots, func() system.Roles {
-				return system.Roles{Coordinator: a.agentHost(coordinatorSlots), Retention: defaultRetention}
+				return system.Roles{Coordinator: a.agentHost(runner.TasksAtOnce), Retention: bus.DefaultRetention}
 			}, nil)
 		},
 	}
 	o.flags(command.Flags())
 	o.retentionFlag(command.Flags())
 	a.hostFlags(command.Flags())
-	command.Flags().IntVar(&a.slots, "concurrency", defaultSlots, "leads that call a model at once")
+	command.Flags().IntVar(&a.slots, "concurrency", runner.DefaultSlots, "leads that call a model at once")
 	return command
 }
 
@@ -112,7 +112,11 @@ func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, rol
 		return err
 	}
 	var serving atomic.Bool
-	counted, err := a.serveMetrics(o.metricsAddress, func() bool { return serving.Load() && ctx.Err() == nil && a.bus.Connected() })
+	var unusable error // set before serving is
+	health := new(runner.Health)
+	counted, err := a.serveMetrics(o.metricsAddress, func() bool {
+		return serving.Load() && ctx.Err() == nil && a.bus.Connected() && unusable == nil && health.Err() == nil
+	})
 	if err != nil {
 		return err
 	}
@@ -124,7 +128,7 @@ func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, rol
 		chosen := roles()
 		for _, host := range []*runner.Host{chosen.Coordinator, chosen.Worker} {
 			if host != nil {
-				host.Metrics = counted
+				host.Metrics, host.Health, unusable = counted, health, a.models.Usable()
 			}
 		}
 		if err := a.models.Check(""); err != nil && (chosen.Coordinator != nil || chosen.Worker != nil) {
@@ -145,11 +149,15 @@ func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, rol
 	if alongside != nil {
 		go func() { failed <- alongside(ctx) }()
 	}
-	ready := a.log.Info().Str("role", command.Name()).Str("server", a.bus.Server())
+	ready, state := a.log.Info(), "ready"
+	if unusable != nil {
+		ready, state = a.log.Error().Err(unusable), "unready: it can call no model, and leaves jobs to others"
+	}
+	ready = ready.Str("role", command.Name()).Str("server", a.bus.Server())
 	if command.Flags().Lookup("pool") != nil {
 		ready = ready.Str("pool", a.pool)
 	}
-	ready.Str("holder", a.bus.Holder()).Str("version", version.String()).Msg("ready")
+	ready.Str("holder", a.bus.Holder()).Str("version", version.String()).Msg(state)
 	select {
 	case err = <-failed:
 	case <-running.Alive().Done():

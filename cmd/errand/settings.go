@@ -16,17 +16,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/errand/errand/coordinator"
+	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 )
 
-const (
-	defaultSlots     = 64
-	defaultRetention = 30 * 24 * time.Hour
-	// coordinatorSlots is high because a task that waits costs little. Model calls have their own bound.
-	coordinatorSlots = 4096
-	shortestLease    = time.Second
-)
+const shortestLease = time.Second
 
 // settings are the flags that several commands share. Each is also a variable: --some-name is ERRAND_SOME_NAME.
 type settings struct {
@@ -77,7 +72,7 @@ func (s *settings) hostFlags(flags *pflag.FlagSet) {
 }
 
 func (s *settings) slotsFlag(flags *pflag.FlagSet) {
-	flags.IntVar(&s.slots, "concurrency", defaultSlots, "sub-agents that this process runs at once")
+	flags.IntVar(&s.slots, "concurrency", runner.DefaultSlots, "sub-agents that this process runs at once")
 }
 
 func (s *settings) poolFlag(flags *pflag.FlagSet) {

@@ -34,3 +34,6 @@ func (b *Bus) SetRetention(ctx context.Context, retention time.Duration) error {
 	info.Config.Metadata[retentionKey] = retention.String()
 	return b.updateStream(ctx, *info.Config)
 }
+
+// DefaultRetention is how long a store that was never told keeps finished tasks.
+const DefaultRetention = 30 * 24 * time.Hour

@@ -67,6 +67,11 @@ type Registry struct {
 
 type servedKey struct{ endpoint, id string }
 
+// FromEnvironment returns the options that a configuration file and the providers' usual variables give.
+func FromEnvironment(file *config.File, getenv func(string) string) Options {
+	return Options{Config: file, BaseURL: getenv("OPENAI_BASE_URL"), APIKey: getenv("OPENAI_API_KEY"), Getenv: getenv}
+}
+
 // NewRegistry validates the options. It does no I/O.
 func NewRegistry(options Options) (*Registry, error) {
 	if options.ContextWindow < 0 || options.IdleTimeout < 0 || options.Concurrency < 0 {

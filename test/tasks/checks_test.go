@@ -76,7 +76,7 @@ func TestAPassDoesNotCoverWhatIsLeftOfARunOnceAPartWasCheckedAlone(t *testing.T)
 }
 
 func TestAFixForAFailedCheckReleasesTheWholeChange(t *testing.T) {
-	r := rig.New(t, steps(together(edit("a.txt", "alpha", "A"), edit("b.txt", "beta", "typo")), edit("b.txt", "typo", "B"), say("Done.")),
+	r := rig.New(t, steps(together(edit("a.txt", "alpha", "A"), edit("b.txt", "beta", "typo")), say("Done?"), edit("b.txt", "typo", "B"), say("Done.")),
 		withCheck(t, bothOrNeither))
 	task := r.Run(r.Task("", "lead", "**"))
 	contains(t, "what the lead heard", lastAsked(r, "lead").Heard(), "half done")

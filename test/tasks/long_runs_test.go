@@ -173,7 +173,7 @@ func TestCompactionKeepsThePromptTheDraftAndTheLatestStep(t *testing.T) {
 			equal(t, "steps", run.GetSteps(), 31)
 			equal(t, "the file", r.Get("a.txt"), "A\n")
 			equal(t, "the server refused a request", refused.Load() > 0, window == 0)
-			contains(t, "the last request", lastAsked(r, "change").Heard(), "A summary.", "- a.txt")
+			contains(t, "the last request", lastAsked(r, "change").Heard(), "A summary.", "these files: a.txt")
 		})
 	}
 }

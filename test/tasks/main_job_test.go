@@ -181,7 +181,7 @@ func TestAlwaysAllowCoversLaterTasks(t *testing.T) {
 }
 
 func TestAnAttendedTaskWaitsSoThatTheLeadHearsARejection(t *testing.T) {
-	r := rig.New(t, cast{"lead": acceptingLead(together(edit("a.txt", "alpha", "A"), edit("b.txt", "beta", "B")))}.play)
+	r := rig.New(t, steps(together(edit("a.txt", "alpha", "A"), edit("b.txt", "beta", "B")), say("Done."), say("Left it.")))
 	task := r.Task("", "lead")
 	task.Attended = true
 	id := r.Submit(task)

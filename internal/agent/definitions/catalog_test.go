@@ -218,7 +218,7 @@ func TestInstructions(t *testing.T) {
 		".errand/agents/long.md":  strings.Repeat("word ", 1000),
 	}))
 	lead := Instructions(c, find(t, c, Lead), nil)
-	for _, want := range []string{"You lead", "`audit` (cannot edit): Finds leaks.\n", "`long` (can edit): word word", "word…\n", "Use tabs."} {
+	for _, want := range []string{"You lead", "`audit` (cannot edit): Finds leaks.\n", "`long` (can edit, has a shell): word word", "word…\n", "Use tabs."} {
 		if !strings.Contains(lead, want) {
 			t.Errorf("the lead's instructions lack %q:\n%s", want, lead)
 		}

@@ -45,6 +45,9 @@ func parseMarkdown(text string) document {
 	var above []string
 	if fenced {
 		above = lines[:start-1]
+		if !slices.ContainsFunc(above, func(line string) bool { return hasText(line) && !isFence(line) }) {
+			above = nil
+		}
 	}
 	if slices.ContainsFunc(above, hasText) {
 		doc.warnings = append(doc.warnings, "there is text above the front matter: start the file with ---")

@@ -101,8 +101,17 @@ func (c checksummer) verifies(record []byte) bool {
 			return false
 		}
 		body = body[4:]
+	} else if misplacedSubjectEnd(record[recordHead:subjectEnd], body) {
+		return false
 	}
 	return bytes.Equal(c.sum(record[4:20], record[recordHead:subjectEnd], body), record[end:])
+}
+
+// misplacedSubjectEnd checks the length of an event's subject, which no checksum covers. A stored
+// event starts with the tag of its time, an asterisk, which no subject holds.
+func misplacedSubjectEnd(subject, body []byte) bool {
+	rest := bytes.TrimLeft(body, "abcdefghijklmnopqrstuvwxyz0123456789_.")
+	return bytes.ContainsRune(subject, '*') || bytes.HasPrefix(rest, []byte("*")) && len(rest) < len(body) && !bytes.HasPrefix(subject, []byte("errand.blobs."))
 }
 
 // headersEndAt checks the length of a record's headers, which no checksum covers either.

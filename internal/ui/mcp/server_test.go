@@ -156,6 +156,9 @@ func TestOutcomeIsNotTheAgentsWord(t *testing.T) {
 		if r.Prompt() == "lead it" && r.Step() == 0 {
 			return scripted.Call("spawn_agent", args{"agent": "build", "description": "idle", "prompt": "fix it"})
 		}
+		if r.Prompt() == "lead it" && r.Step() == 1 {
+			return scripted.Call("read_file", args{"file_path": "a.txt"})
+		}
 		return scripted.Say("DELIVERED: all fixed, says " + r.Prompt())
 	})
 	e := connect(t, r, setup{})

@@ -126,7 +126,7 @@ func TestChangesBuildOnTheDraft(t *testing.T) {
 	expect(t, write("sub/b", "B\n"), "Replaced sub/b (1 line).")
 	expect(t, remove("sub/b"), "Deleted sub/b.")
 	expect(t, remove("sub/b"), "error: …does not exist…")
-	expect(t, remove("link"), "error: link is a link…")
+	expect(t, remove("link"), "Deleted link.")
 	for path, want := range map[string]string{
 		"new": "is a folder", "sub": "is a folder", "dir/": "slash", "a.go/x/y": "a.go is a file", "new/empty/x": "new/empty is a file", "key": "private key",
 	} {
@@ -210,7 +210,7 @@ func TestSearchesAreCutInAStableOrder(t *testing.T) {
 	}
 	expect(t, grep("rest 0"), hits+"[The first 100 matches. For the rest, …")
 	expect(t, grep("middle"), "wide:1:…émiddleé…[The first 12 matches.…")
-	expect(t, grep("nowhere"), "No matches.\n[Not searched…1 file, such as large.]")
+	expect(t, grep("nowhere"), "No matches.\n[Not searched…1 file: large.]")
 	expect(t, said(files.Glob(t.Context(), v, files.GlobArgs{Pattern: "*/*"})), paths+"[The first 100 of 1500 files.…")
 
 	ctx, cancel := context.WithCancel(t.Context())
