@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
@@ -157,6 +158,25 @@ func TestObserverReadsAndFollows(t *testing.T) {
 	for _, event := range s.events(bus.Everything) {
 		if got := <-followed; got != event.GetSequence() {
 			t.Fatalf("followed %d, want %d", got, event.GetSequence())
+		}
+	}
+}
+
+func TestAWorkerWithNoModelLeavesItsJobsAndFailsThemOnlyWhenAlone(t *testing.T) {
+	s := newSite(t, delegating)
+	sound := s.ModelURL
+	s.ModelURL = strings.Replace(sound, "/v1", "/mistyped", 1)
+	broken := s.Roles(s.as("worker")).Worker
+	broken.Health = new(runner.Health)
+	s.Start(system.Roles{Worker: broken, Pool: bus.DefaultPool})
+	if alone := s.Run(s.Task("build", "shout")); alone.GetOutcome() != pb.Outcome_OUTCOME_FAILED || broken.Health.Err() == nil {
+		t.Fatalf("its health is %v, after %v", broken.Health.Err(), alone)
+	}
+	s.ModelURL = sound
+	s.startWorker()
+	for range 6 {
+		if task := s.Run(s.Task("build", "shout")); len(task.GetProposals()) != 1 {
+			t.Fatalf("beside a sound worker: %v", task)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package tasks
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"slices"
@@ -9,14 +10,13 @@ import (
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/rig"
+	"github.com/errand/errand/internal/rig/need"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 func withCheck(t *testing.T, check config.Check) func(*rig.Rig) {
 	t.Helper()
-	if err := exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").Run(); err != nil {
-		t.Skipf("skipped: checks need a working bubblewrap: %v", err)
-	}
+	need.Bubblewrap(t)
 	return func(r *rig.Rig) { r.Config.Checks = map[string]config.Check{"test": check} }
 }
 
@@ -76,8 +76,12 @@ func TestAPassDoesNotCoverWhatIsLeftOfARunOnceAPartWasCheckedAlone(t *testing.T)
 }
 
 func TestAFixForAFailedCheckReleasesTheWholeChange(t *testing.T) {
-	r := rig.New(t, steps(together(edit("a.txt", "alpha", "A"), edit("b.txt", "beta", "typo")), say("Done?"), edit("b.txt", "typo", "B"), say("Done.")),
-		withCheck(t, bothOrNeither))
+	r := rig.New(t, func(ctx context.Context, r *request) reply {
+		if r.Step() == 1 && strings.Contains(r.Heard(), "half done") {
+			return edit("b.txt", "typo", "B")
+		}
+		return steps(together(edit("a.txt", "alpha", "A"), edit("b.txt", "beta", "typo")), say("Done."))(ctx, r)
+	}, withCheck(t, bothOrNeither))
 	task := r.Run(r.Task("", "lead", "**"))
 	contains(t, "what the lead heard", lastAsked(r, "lead").Heard(), "half done")
 	equal(t, "proposals", states(task), "a.txt applied, b.txt applied, b.txt superseded")

@@ -114,7 +114,7 @@ func TestAFileThatGainedAPrivateKeyIsNotMergedIntoTheStore(t *testing.T) {
 	equal(t, "the store lacks the file", errors.Is(err, bus.ErrDamaged), true)
 }
 
-func TestAnApprovalIsNotOverwrittenByTheProposalsThatItReleases(t *testing.T) {
+func TestAnApprovalWritesNothingButWhatItNames(t *testing.T) {
 	r := rig.New(t, cast{
 		"left":  steps(edit("f.txt", "line 1.", "left"), edit("a.txt", "alpha", "A"), say("Done.")),
 		"right": steps(edit("f.txt", "line 18.", "right"), say("Done.")),
@@ -145,7 +145,7 @@ func TestAnApprovalIsNotOverwrittenByTheProposalsThatItReleases(t *testing.T) {
 	_, err = r.Client.Approve(r.Ctx, proposing[bus.Hash([]byte(right))])
 	r.Must(err)
 	equal(t, "the file", r.Get("f.txt"), right)
-	equal(t, "proposals", states(show(r, task.GetId())), "a.txt proposed, f.txt applied, f.txt proposed, f.txt superseded")
+	equal(t, "proposals", states(show(r, task.GetId())), "a.txt proposed, f.txt applied, f.txt proposed")
 }
 
 func TestAFileThatBecameALinkIsNotWrittenThrough(t *testing.T) {

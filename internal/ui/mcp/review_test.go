@@ -28,7 +28,8 @@ func TestAcceptWritesOnlyTheAllowList(t *testing.T) {
 	run := find("run", e.call("get_report", args{"id": proposals[0]}, "Next: read_diff"))[0]
 	e.call("read_diff", args{"id": run}, "+docs", "+code")
 	connect(t, r, setup{template: template}).refused("accept_proposals", args{"ids": proposals}, "you have not seen all")
-	e.refused("accept_proposals", args{"ids": []string{run}}, "is not a proposal")
+	connect(t, r, setup{template: template}).refused("accept_proposals", args{"ids": []string{run}}, "you have not seen all")
+	e.refused("accept_proposals", args{"ids": []string{"task_" + run[4:]}}, "is not a proposal")
 	e.call("accept_proposals", args{"ids": proposals}, "docs/new.md (+1 -0) applied", "new.go (+1 -0) awaiting approval", "Next: request_approval")
 	e.call("request_approval", args{"ids": proposals[1:]}, "Nothing was written", "errand approve "+proposals[1])
 	if docs, code := r.Get("docs/new.md"), r.Get("new.go"); docs != "docs\n" || code != rig.Absent {
