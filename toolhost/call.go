@@ -11,7 +11,6 @@ import (
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
-	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/patch"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
@@ -91,10 +90,7 @@ func (h *host) viewOf(ctx context.Context, p *policy, task string, proposals []*
 // untilAbandoned returns once nobody waits for a call any more: its run has ended, or the claim
 // with that writer has. A caller of the first release sends no writer.
 func (h *host) untilAbandoned(ctx context.Context, task, run string, writer uint64) error {
-	journal := bus.RunJournal(task, run)
-	if run == ids.Lead(task) {
-		journal = bus.LeadJournal(task)
-	}
+	journal := bus.JournalOf(task, run)
 	last, err := h.Bus.Last(ctx, journal)
 	if err != nil {
 		return err

@@ -20,6 +20,9 @@ func (h *host) standingTools() ([]tools.Tool, error) {
 		return nil, err
 	}
 	all := slices.Concat(files.Tools(), pages.Tools())
+	if h.noShell() == nil {
+		all = append(all, h.commands.ShellTool(h.User.Shell.AllowHosts))
+	}
 	for _, own := range h.Tools {
 		if err := own.fits(all); err != nil {
 			return nil, fmt.Errorf("tool %q: %w", own.made.Spec.GetName(), err)

@@ -13,6 +13,9 @@ func (h *host) situation() string {
 		system = "macOS"
 	}
 	told := fmt.Sprintf("- Folder: %q\n- System: %s on %s\n- Date: %s", h.files.Dir(), system, runtime.GOARCH, time.Now().Format("Monday 2006-01-02"))
+	if err := h.noShell(); err != nil {
+		told += "\n- You have no shell. If the job needs one, tell the user why: " + err.Error()
+	}
 	if branch, inRepository := h.files.Branch(); inRepository {
 		return told + "\n- Git: " + branch
 	}

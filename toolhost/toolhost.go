@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/commands"
@@ -20,7 +21,6 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/toolhost/internal/gate"
-	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -44,6 +44,11 @@ type Config struct {
 	Shared bool
 }
 
+// closed returns errand's own files, which no tool and no command reaches.
+func (c Config) closed() []string {
+	return slices.DeleteFunc([]string{c.StateDir, c.UserFile, c.UserDir}, func(path string) bool { return path == "" })
+}
+
 type host struct {
 	Config
 	files    *workspace.Workspace
@@ -59,21 +64,16 @@ type host struct {
 func Run(ctx context.Context, config Config) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	closed := []string{config.StateDir}
-	for _, path := range []string{config.UserFile, config.UserDir} {
-		if path != "" {
-			closed = append(closed, path)
-		}
-	}
-	files, err := workspace.Open(config.Dir, closed...)
+	files, err := workspace.Open(config.Dir, config.closed()...)
 	if err != nil {
 		return fmt.Errorf("open the workspace: %w", err)
 	}
 	defer files.Close()
 	h := &host{
 		Config: config, files: files,
-		commands: &commands.Runner{Bus: config.Bus, Sandbox: sandbox.New(sandbox.Options{Hidden: closed, Unsandboxed: config.User.UnsandboxedChecks, Getenv: config.Getenv})},
+		commands: &commands.Runner{Bus: config.Bus, Sandbox: config.sandbox(), Serving: ctx},
 	}
+	defer func() { cancel(); h.commands.Wait() }()
 	if h.tools, err = h.standingTools(); err != nil {
 		return err
 	}

@@ -99,6 +99,10 @@ func (w *watch) apply(event *pb.Event) error {
 		delete(w.streaming, event.GetRun())
 	case *pb.Event_Retried, *pb.Event_Claimed, *pb.Event_RunFinished:
 		delete(w.streaming, event.GetRun())
+	case *pb.Event_Check:
+		if run := event.GetCheck().GetRun(); w.streaming[run].GetOutput() != "" {
+			delete(w.streaming, run)
+		}
 	}
 	if wasOpen && w.fold.Closed != nil {
 		close(w.closed)
@@ -110,12 +114,16 @@ func (w *watch) apply(event *pb.Event) error {
 func (w *watch) stream(delta *pb.Delta) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if delta.GetStep() != w.steps[delta.GetRun()]+1 {
+	running := func(check *pb.Check) bool {
+		return check.GetRun() == delta.GetRun() && check.GetState() == pb.CheckState_CHECK_STATE_RUNNING
+	}
+	if delta.GetStep() != w.steps[delta.GetRun()]+1 && (delta.GetOutput() == "" || !slices.ContainsFunc(w.fold.Checks(), running)) {
 		return // the journal got there first
 	}
 	earlier := w.streaming[delta.GetRun()]
 	delta.Thinking = text.Tail(earlier.GetThinking()+delta.GetThinking(), streamedBytes)
 	delta.Text = text.Tail(earlier.GetText()+delta.GetText(), streamedBytes)
+	delta.Output = text.Tail(earlier.GetOutput()+delta.GetOutput(), streamedBytes)
 	w.streaming[delta.GetRun()] = delta
 	w.touch()
 }

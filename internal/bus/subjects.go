@@ -39,6 +39,14 @@ func TaskLog(task string) Subject { return Subject(logPrefix + token(task) + ".>
 // LeadJournal is the task's own journal.
 func LeadJournal(task string) Subject { return subject(task, "lead", ids.Lead(task)) }
 
+// JournalOf is the journal of any run, the lead included.
+func JournalOf(task, run string) Subject {
+	if run == ids.Lead(task) {
+		return LeadJournal(task)
+	}
+	return RunJournal(task, run)
+}
+
 // RunJournal is a sub-agent's journal.
 func RunJournal(task, run string) Subject { return subject(task, "run", run) }
 

@@ -10,6 +10,7 @@ type File struct {
 	Endpoints map[string]Endpoint `toml:"endpoints"`
 	Models    map[string]Model    `toml:"models"`
 	Web       Web                 `toml:"web"`
+	Shell     Shell               `toml:"shell"`
 	// UnsandboxedChecks lets checks run where there is no sandbox.
 	UnsandboxedChecks bool `toml:"unsandboxed_checks"`
 	Policy

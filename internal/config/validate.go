@@ -22,6 +22,7 @@ func (d *document) validateFile(f *File) {
 		}
 	}
 	d.validateWeb(key{"web"}, f.Web)
+	d.validateShell(key{"shell"}, f.Shell)
 	d.validatePolicy(&f.Policy)
 }
 
@@ -33,11 +34,7 @@ func (d *document) validateWeb(at key, w Web) {
 		d.report(at.child("brave_api_key_env"), "and searxng_url each choose a search provider: keep one")
 	}
 	d.validateKeyVariable(at.child("brave_api_key_env"), w.BraveAPIKeyEnv)
-	for _, entry := range w.AllowHosts {
-		if _, err := ParseHost(entry); err != nil {
-			d.report(at.child("allow_hosts"), "has a bad entry: %v", err)
-		}
-	}
+	d.validateHosts(at.child("allow_hosts"), w.AllowHosts)
 }
 
 func (d *document) validatePolicy(p *Policy) {
@@ -58,14 +55,7 @@ func (d *document) validatePolicy(p *Policy) {
 			d.report(at.child("command"), `must name a program and its arguments, such as ["go", "test", "./..."]`)
 		}
 		d.validateAmount(at.child("timeout"), check.Timeout.Seconds())
-		if slices.Contains(check.Caches, "") {
-			d.report(at.child("caches"), "has an empty folder name")
-		}
-		for _, variable := range sortedKeys(check.Env) {
-			if !isVariableName(variable) {
-				d.report(at.child("env").child(variable), "is not the name of an environment variable")
-			}
-		}
+		d.validateSurroundings(at, check.Caches, check.Env)
 	}
 }
 

@@ -550,7 +550,7 @@ type Check struct {
 	Fingerprint string `protobuf:"bytes,9,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// The command line, if it is the shell's.
 	Command string `protobuf:"bytes,10,opt,name=command,proto3" json:"command,omitempty"`
-	// The blob with all that a shell command printed, if output is only the end of it.
+	// The blob with all that it printed, if output is only a part of that.
 	OutputBlob    string `protobuf:"bytes,11,opt,name=output_blob,json=outputBlob,proto3" json:"output_blob,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -829,7 +829,7 @@ type Delta struct {
 	Step     int32  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
 	Thinking string `protobuf:"bytes,3,opt,name=thinking,proto3" json:"thinking,omitempty"`
 	Text     string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
-	// What a command of that step has printed.
+	// What a running command or check has printed. Such a delta has no step.
 	Output        string `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,7 +1,10 @@
 package sandbox
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,78 +14,107 @@ import (
 
 const (
 	// realCaches is where a mirror's links lead.
-	realCaches = "/.caches"
+	realCaches = "/.errand/caches"
 	// maxCopiedBytes covers the lock and stamp files at the top of a cache, which tools rewrite.
 	maxCopiedBytes = 1 << 20
+	// maxMirrored bounds the entries of a mirror below its top two levels.
+	maxMirrored = 3000
 )
 
-// addCaches takes the folders that a check names. One that does not exist is left out.
-func (l *layout) addCaches(names []string) error {
-	for _, given := range names {
-		name := filepath.Clean(given)
-		if name == "~" || strings.HasPrefix(name, "~/") {
-			name = filepath.Join(l.home, name[1:])
-		}
-		if !filepath.IsAbs(name) {
-			return fmt.Errorf("cache %q must start with / or ~/; what is in the workspace is there already", given)
-		}
+// usualCaches returns where toolchains keep what they have downloaded, and what they have built. It names
+// the folders below ~/.cargo, ~/.m2 and their kin, since those keep credentials at their top.
+func usualCaches(env variables) (downloaded, built []string) {
+	goPath, _, _ := strings.Cut(cmp.Or(env["GOPATH"], "~/go"), ":")
+	cargo, gradle := cmp.Or(env["CARGO_HOME"], "~/.cargo"), cmp.Or(env["GRADLE_USER_HOME"], "~/.gradle")
+	return []string{
+		cmp.Or(env["GOMODCACHE"], goPath+"/pkg/mod"), goPath + "/pkg/sumdb",
+		"~/.npm/_cacache", "~/.cache/yarn", "~/.yarn/berry/cache", "~/.local/share/pnpm/store", "~/.cache/pnpm", "~/.cache/node", "~/.bun/install/cache",
+		"~/.cache/pip", "~/.cache/uv", "~/.cache/pypoetry", "~/.cache/pre-commit",
+		cargo + "/registry", cargo + "/git/checkouts", cargo + "/git/db",
+		"~/.m2/repository", "~/.m2/wrapper", gradle + "/caches", gradle + "/wrapper", gradle + "/jdks",
+	}, []string{cmp.Or(env["GOCACHE"], "~/.cache/go-build")}
+}
+
+// addCaches takes the usual caches and those that the user names. One that does not exist is left out.
+func (l *layout) addCaches(named []string, env variables) error {
+	usual, built := usualCaches(env)
+	if !l.scratch.layer.Copy { // a mirror of one would take longer than it saves
+		usual = append(usual, built...)
+	} else if dir := env["GOCACHE"]; dir != "" && !slices.Contains(named, dir) {
+		l.mounts = append(l.mounts, mount{writable, l.scratch.tmp(), dir})
+	}
+	var added []string
+	for i, given := range slices.Concat(named, usual) {
+		name := l.expand(given)
 		dir, err := filepath.EvalSymlinks(name)
-		if err != nil || contains(l.scratch.source, dir) {
-			continue
-		}
 		holds := func(name string) bool { return contains(dir, name) }
-		if l.tooWide(dir) || l.private(dir) || holds(l.scratch.source) || slices.ContainsFunc(l.hidden, holds) {
-			return fmt.Errorf("cache %q would show more than a cache, such as your home folder or errand's state; name a narrower folder", given)
+		switch refused := i < len(named); {
+		case !filepath.IsAbs(name):
+			if refused {
+				return fmt.Errorf("cache %q must start with / or ~/; what is in the workspace is there already", given)
+			}
+		case err != nil || contains(l.scratch.source, dir) || slices.ContainsFunc(added, func(other string) bool { return contains(other, dir) }):
+		case l.tooWide(dir) || l.private(dir) || holds(l.scratch.source) || slices.ContainsFunc(l.hidden, holds):
+			if refused {
+				return fmt.Errorf("cache %q would show more than a cache, such as your home folder or errand's state; name a narrower folder", given)
+			}
+		default:
+			if err := l.addCache(name, dir, strconv.Itoa(i)); err != nil {
+				return fmt.Errorf("cache %q: %w", given, err)
+			}
+			added = append(added, dir)
 		}
-		if info, err := os.Stat(dir); err == nil && info.Mode().IsRegular() {
-			l.expose(name)
-			continue
-		}
-		l.caches = append(l.caches, dir)
-		l.alias(name, dir)
 	}
 	return nil
 }
 
-// cacheMounts gives each cache a private layer for what the check adds, so that it cannot poison the real one.
-func (l *layout) cacheMounts(overlays bool) ([]mount, error) {
-	var mounts []mount
-	for i, dir := range l.caches {
-		if overlays {
-			mounts = append(mounts, mount{overlay, dir, dir})
-			continue
-		}
-		shown := filepath.Join(realCaches, strconv.Itoa(i), filepath.Base(dir))
-		private := filepath.Join(l.scratch.dir, "cache"+strconv.Itoa(i))
-		if err := mirror(dir, private, shown, true); err != nil {
-			return nil, fmt.Errorf("mirror cache: %w", err)
-		}
-		mounts = append(mounts, mount{readOnly, dir, shown}, mount{writable, private, dir})
+func (l *layout) expand(name string) string {
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		name = l.home + name[1:]
 	}
-	return mounts, nil
+	return filepath.Clean(name)
 }
 
-// mirror stands in for an overlay. The top two levels of private take new
-// entries, which is where build caches put them; the old ones are links into shown.
-func mirror(dir, private, shown string, top bool) error {
-	if err := os.Mkdir(private, 0o755); err != nil {
-		return err
+// addCache gives a cache a private layer for what commands add, so that they cannot poison the real one.
+func (l *layout) addCache(name, dir, number string) error {
+	if info, err := os.Stat(dir); err == nil && info.Mode().IsRegular() {
+		l.expose(name)
+		return nil
 	}
-	entries, _ := os.ReadDir(dir) // what cannot be read is of no use to the check
-	for _, entry := range entries {
-		from, to, target := filepath.Join(dir, entry.Name()), filepath.Join(private, entry.Name()), filepath.Join(shown, entry.Name())
-		var err error
-		switch {
-		case top && entry.IsDir():
-			err = mirror(from, to, target, false)
-		case !top || !copySmall(from, to):
-			err = os.Symlink(target, to)
-		}
-		if err != nil {
-			return err
+	l.alias(name, dir)
+	private := filepath.Join(l.scratch.dir, "cache"+number)
+	if !l.scratch.layer.Copy {
+		l.mounts = append(l.mounts, mount{overlay, private, dir})
+		return errors.Join(os.Mkdir(private, 0o755), os.Mkdir(workDir(private), 0o755))
+	}
+	shown := filepath.Join(realCaches, number, filepath.Base(dir))
+	l.mounts = append(l.mounts, mount{readOnly, dir, shown}, mount{writable, private, dir})
+	return mirror(dir, private, shown)
+}
+
+// mirror stands in for an overlay. Its folders take new entries, and the old ones are links into shown.
+// A folder that is read-only, as Go's modules are, or that lies past the bound, is one link.
+func mirror(dir, private, shown string) error {
+	err, count := os.Mkdir(private, 0o755), 0
+	for queue := []string{"."}; len(queue) > 0 && err == nil; queue = queue[1:] {
+		entries, _ := os.ReadDir(filepath.Join(dir, queue[0])) // what cannot be read is of no use to a command
+		for _, entry := range entries {
+			name, top := filepath.Join(queue[0], entry.Name()), queue[0] == "."
+			from, to := filepath.Join(dir, name), filepath.Join(private, name)
+			switch count++; {
+			case entry.IsDir() && (top || count < maxMirrored && writableFolder(entry)):
+				queue, err = append(queue, name), errors.Join(err, os.Mkdir(to, 0o755))
+			case !top || !copySmall(from, to):
+				err = errors.Join(err, os.Symlink(filepath.Join(shown, name), to))
+			}
 		}
 	}
-	return nil
+	return err
+}
+
+func writableFolder(entry fs.DirEntry) bool {
+	info, err := entry.Info()
+	return err == nil && info.Mode()&0o200 != 0
 }
 
 func copySmall(from, to string) bool {

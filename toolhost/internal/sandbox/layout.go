@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,16 +28,19 @@ const (
 	writable = "--bind"
 	symlink  = "--symlink"
 	empty    = "--tmpfs"
-	overlay  = "--tmp-overlay"
+	// overlay has the upper layer as its source. The lower is what the host has at the target.
+	overlay = "--overlay"
 )
 
-// layout is the file system that a check sees. It starts empty, so what is not named here is not there.
+// Where the sandbox has its git folder, and the repository's real objects.
+const gitMount, objectsMount = "/.errand/git", "/.errand/objects"
+
+// layout is the file system that a command sees. It starts empty, so what is not named here is not there.
 type layout struct {
 	scratch *scratch
 	home    string
 	hidden  []string
 	mounts  []mount
-	caches  []string
 }
 
 func newLayout(s *scratch, home string, hidden []string) (*layout, error) {
@@ -75,14 +79,14 @@ func (l *layout) alias(name, target string) {
 	}
 }
 
-// shows reports whether a real path is exposed already, and not covered by the check's own home.
+// shows reports whether a real path is exposed already, and not covered by the sandbox's own home.
 func (l *layout) shows(name string) bool {
 	return slices.ContainsFunc(l.mounts, func(m mount) bool {
 		return m.option == readOnly && contains(m.target, name) && (!contains(m.target, l.home) || !contains(l.home, name))
 	})
 }
 
-// private reports whether a real path is hidden, or part of the workspace, which a check sees only as a copy.
+// private reports whether a real path is hidden, or part of the workspace, which a command sees only through its layer.
 func (l *layout) private(name string) bool {
 	return contains(l.scratch.source, name) || slices.ContainsFunc(l.hidden, func(dir string) bool { return contains(dir, name) })
 }
@@ -93,16 +97,10 @@ func (l *layout) tooWide(dir string) bool {
 	return filepath.Dir(dir) == "/run/user" || slices.ContainsFunc(places, func(place string) bool { return contains(dir, place) })
 }
 
-// arguments returns the layout for bubblewrap. With overlays, what is shared with the host takes private writes.
-func (l *layout) arguments(overlays bool) ([]string, error) {
+// arguments returns the layout for bubblewrap, with the mounts of one command.
+func (l *layout) arguments(own []mount) []string {
 	s := l.scratch
-	mounts := append(slices.Clone(l.mounts),
-		mount{writable, s.tmp(), "/tmp"}, mount{writable, s.home(), l.home}, mount{writable, s.work(), s.source})
-	caches, err := l.cacheMounts(overlays)
-	if err != nil {
-		return nil, err
-	}
-	mounts = slices.Concat(mounts, caches, l.workspaceMounts(overlays))
+	mounts := slices.Concat(l.mounts, []mount{{writable, s.tmp(), "/tmp"}, {writable, s.home(), l.home}, {writable, s.shm(), "/dev/shm"}}, own)
 	mounts = append(mounts, l.covers(mounts)...)
 	// A folder is mounted before what lies in it.
 	slices.SortStableFunc(mounts, func(a, b mount) int { return len(a.target) - len(b.target) })
@@ -112,14 +110,15 @@ func (l *layout) arguments(overlays bool) ([]string, error) {
 		switch {
 		case m.option == symlink && !linkable(mounts[:i], m, s):
 		case m.option == overlay:
-			arguments = append(arguments, "--overlay-src", m.source, overlay, m.target)
+			arguments = append(arguments, "--overlay-src", m.target, overlay, m.source, workDir(m.source), m.target)
 		case m.option == empty:
 			arguments = append(arguments, empty, m.target)
 		default:
 			arguments = append(arguments, m.option, m.source, m.target)
 		}
 	}
-	return append(arguments, "--remount-ro", "/", "--chdir", s.source), nil
+	// These two are in memory, where no limit would count what is written.
+	return append(arguments, "--remount-ro", "/", "--remount-ro", "/dev")
 }
 
 // linkable reports whether a link has to be made. Inside something of the host's, it is there already.
@@ -132,44 +131,53 @@ func linkable(earlier []mount, link mount, s *scratch) bool {
 	return true
 }
 
-func (l *layout) workspaceMounts(overlays bool) []mount {
-	var mounts []mount
-	share := func(option string, paths []string) {
-		for _, path := range paths {
-			name := filepath.Join(l.scratch.source, path)
-			mounts = append(mounts, mount{option, name, name})
+func (l *layout) workspaceMounts(shown shown) []mount {
+	s := l.scratch
+	mounts := []mount{{overlay, s.layer.Dir, s.source}}
+	if s.layer.Copy {
+		mounts[0].option = writable
+	}
+	for _, shared := range s.layer.Shared {
+		dir := filepath.Join(s.source, shared)
+		mounts = append(mounts, mount{readOnly, dir, dir})
+		for _, closed := range shown.closed {
+			if name := filepath.Join(s.source, closed); contains(dir, name) {
+				mounts = append(mounts, cover(name)...)
+			}
 		}
 	}
-	share(readOnly, l.scratch.sharedFiles)
-	if overlays {
-		share(overlay, l.scratch.sharedFolders)
-	} else {
-		share(readOnly, l.scratch.sharedFolders)
-	}
-	for _, entry := range l.scratch.masked {
-		mounts = append(mounts, cover(filepath.Join(l.scratch.source, entry.Path), entry.Type.IsDir()))
+	if repo := shown.repository; shown.hasGit {
+		mounts = append(mounts, mount{writable, s.git(), gitMount}, mount{readOnly, repo.Objects[0], objectsMount})
+		for _, dir := range repo.Objects[1:] {
+			mounts = append(mounts, mount{readOnly, dir, dir})
+		}
+		if repo.Top != s.source {
+			mounts = append(mounts, mount{readOnly, s.gitPointer(), filepath.Join(repo.Top, ".git")})
+		}
 	}
 	return mounts
 }
 
-// covers hides the hidden files that the mounts would show.
-func (l *layout) covers(mounts []mount) []mount {
-	var covers []mount
+// covers hides the hidden files that the mounts would show. Those in the workspace are closed, and its layer hides them.
+func (l *layout) covers(mounts []mount) (covers []mount) {
 	for _, name := range l.hidden {
-		info, err := os.Stat(name)
-		shown := slices.ContainsFunc(mounts, func(m mount) bool { return m.source == m.target && contains(m.target, name) })
-		if err == nil && name != l.scratch.source && (shown || contains(l.scratch.source, name)) {
-			covers = append(covers, cover(name, info.IsDir()))
+		if !contains(l.scratch.source, name) && !contains(name, l.scratch.source) && slices.ContainsFunc(mounts, func(m mount) bool {
+			return (m.source == m.target || m.option == overlay) && contains(m.target, name)
+		}) {
+			covers = append(covers, cover(name)...)
 		}
 	}
 	return covers
 }
 
-func cover(name string, folder bool) mount {
-	if folder {
-		return mount{option: empty, target: name}
+func cover(name string) []mount {
+	switch info, err := os.Lstat(name); {
+	case err != nil, info.Mode()&fs.ModeSymlink != 0: // a link shows nothing that is not visible anyway
+		return nil
+	case info.IsDir():
+		return []mount{{option: empty, target: name}}
 	}
-	return mount{readOnly, os.DevNull, name}
+	return []mount{{readOnly, os.DevNull, name}}
 }
 
 func contains(dir, name string) bool {

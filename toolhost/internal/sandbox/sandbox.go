@@ -1,5 +1,5 @@
-// Package sandbox runs a check, and so code that a model wrote, under bubblewrap
-// on a scratch copy of the workspace.
+// Package sandbox runs commands and checks, and so code that a model wrote, under
+// bubblewrap on a view of the workspace. The workspace itself is never writable in it.
 package sandbox
 
 import (
@@ -7,39 +7,45 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"os"
-	"path/filepath"
 	"runtime"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/toolhost/internal/sandbox/gitview"
+	"github.com/errand/errand/toolhost/internal/sandbox/layer"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-const defaultTimeout = 10 * time.Minute
+const checkTimeout = 10 * time.Minute
 
 // Options configure a Runner.
 type Options struct {
-	// Hidden files and folders are never visible to a check.
+	// Hidden files and folders are never visible in the sandbox.
 	Hidden []string
-	// Unsandboxed lets checks run with the user's own rights where there is no working sandbox.
-	Unsandboxed bool
-	// Parallel bounds the checks that run at once. Zero means a quarter of the
-	// processors and at least 2, since a build or a test run uses several by itself.
+	Shell  config.Shell
+	// UnsandboxedChecks is Shell.Unsandboxed for checks alone.
+	UnsandboxedChecks bool
+	// Parallel bounds the checks that run at once. Zero means a quarter of the processors and at
+	// least 2, since a test run uses several by itself. Commands are mostly short, and get four times as many.
 	Parallel int
-	// Getenv supplies PATH, HOME and LANG. Nil means os.Getenv.
+	// Getenv supplies PATH, HOME, and where toolchains are. Nil means os.Getenv.
 	Getenv func(string) string
 }
 
-// Runner runs checks. It is safe for concurrent use.
+// Runner runs the commands and checks of one workspace. It is safe for concurrent use.
 type Runner struct {
-	options Options
-	slots   chan struct{}
-	bwrap   func() (string, error)
-	sweep   sync.Once
+	options                  Options
+	checkSlots, commandSlots chan struct{}
+	bwrap                    func() (string, error)
+	// noOverlays is set once the sandbox has started without them and not with them.
+	noOverlays atomic.Bool
+	closed     layer.Finder
+	git        gitview.Reader
+	sweep      sync.Once
 }
 
 // New returns a Runner. It does no I/O.
@@ -47,115 +53,77 @@ func New(options Options) *Runner {
 	if options.Getenv == nil {
 		options.Getenv = os.Getenv
 	}
+	parallel := cmp.Or(options.Parallel, max(runtime.GOMAXPROCS(0)/4, 2))
 	return &Runner{
-		options: options,
-		slots:   make(chan struct{}, cmp.Or(options.Parallel, max(runtime.GOMAXPROCS(0)/4, 2))),
-		bwrap:   sync.OnceValues(func() (string, error) { return probe(options.Getenv("PATH")) }),
+		options: options, checkSlots: make(chan struct{}, parallel), commandSlots: make(chan struct{}, 4*parallel),
+		bwrap: sync.OnceValues(func() (string, error) { return probe(options.Getenv("PATH")) }),
+		git:   gitview.Reader{Show: options.Shell.Git},
 	}
 }
 
-// Available returns nil if checks can run, in a sandbox or by the user's opt-out. The error says how to get a sandbox.
-func (r *Runner) Available() error {
-	if _, err := r.bwrap(); err != nil && !r.options.Unsandboxed {
-		return err
+// ChecksAvailable returns nil if checks can run, in a sandbox or by the user's opt-out. The error says how to get a sandbox.
+func (r *Runner) ChecksAvailable() error {
+	if _, err := r.bwrap(); err != nil && !r.options.UnsandboxedChecks && !r.options.Shell.Unsandboxed {
+		return fmt.Errorf("checks need a sandbox, and %w. To run them with your own rights instead, set unsandboxed_checks = true in your own configuration", err)
 	}
 	return nil
 }
 
-// Result is how a check ended.
-type Result struct {
-	Passed bool
-	// Output is the end of what it printed and, if it failed, why. It is valid UTF-8.
-	Output string
+// ShellInstalled says why there can be no shell, as far as that can be known without starting a process.
+func (r *Runner) ShellInstalled() error {
+	_, err := findBwrap(r.options.Getenv("PATH"))
+	return r.noShell(err)
 }
 
-// Run runs a check on a copy of the view. A non-zero exit, the time limit and a
-// missing program are failed Results; an error means that the check did not get to decide.
-func (r *Runner) Run(ctx context.Context, v workspace.View, check config.Check) (Result, error) {
-	if err := r.Available(); err != nil {
-		return Result{}, err
+func (r *Runner) noShell(cause error) error {
+	if cause == nil || r.options.Shell.Unsandboxed {
+		return nil
+	}
+	return fmt.Errorf("a shell needs a sandbox, and %w. To run commands with your own rights instead, set unsandboxed = true under [shell] in your own configuration", cause)
+}
+
+// Diagnose runs a command on a workspace, and says what kind of sandbox it got.
+func (r *Runner) Diagnose(ctx context.Context, v workspace.View) (string, error) {
+	session := r.Session()
+	defer session.Close()
+	outcome, err := session.Run(ctx, v, Command{Line: "true", Timeout: probeTimeout})
+	switch _, missing := r.bwrap(); {
+	case err != nil:
+		return "", err
+	case !outcome.Passed():
+		return "", errors.New(outcome.Told())
+	case missing != nil:
+		return "NONE: commands run with your own rights, on a copy of the workspace", nil
+	case r.noOverlays.Load():
+		return "bubblewrap, on a copy of the workspace: overlays need bubblewrap 0.11, Linux 5.11, and a temporary folder that is on no overlay itself", nil
+	}
+	return "bubblewrap, on an overlay", nil
+}
+
+// Check runs a check on a view, with no run's leftovers in it. A non-zero exit, a limit and
+// a missing program are Outcomes; an error means that the check did not get to decide.
+func (r *Runner) Check(ctx context.Context, v workspace.View, check config.Check, live io.Writer) (Outcome, error) {
+	if err := r.ChecksAvailable(); err != nil {
+		return Outcome{}, err
 	}
 	if len(check.Command) == 0 {
-		return Result{}, errors.New("the check has no command")
+		return Outcome{}, errors.New("the check has no command")
 	}
+	release, err := acquire(ctx, r.checkSlots)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer release()
+	session := &Session{runner: r, check: &check}
+	defer session.Close()
+	return session.execute(ctx, v, check.Command, Command{Timeout: cmp.Or(check.Timeout.Duration, checkTimeout), Live: live})
+}
+
+func acquire(ctx context.Context, slots chan struct{}) (release func(), err error) {
 	select {
-	case r.slots <- struct{}{}:
-		defer func() { <-r.slots }()
+	case slots <- struct{}{}:
+		return func() { <-slots }, nil
 	case <-ctx.Done():
-		return Result{}, ctx.Err()
+		return nil, ctx.Err()
 	}
-	r.sweep.Do(removeAbandoned)
-	s, err := newScratch(ctx, v)
-	if err != nil {
-		return Result{}, fmt.Errorf("copy the workspace: %w", err)
-	}
-	defer s.remove()
-
-	result, err := r.runIn(ctx, s, check)
-	if err == nil && !result.Passed && len(s.withheld) > 0 {
-		result.Output += fmt.Sprintf("\n[Checks cannot see secrets and denied files: %d here, such as %.200q.]", len(s.withheld), s.withheld[0])
-	}
-	return result, err
-}
-
-func (r *Runner) runIn(ctx context.Context, s *scratch, check config.Check) (Result, error) {
-	p := process{command: check.Command, timeout: cmp.Or(check.Timeout.Duration, defaultTimeout)}
-	bwrap, err := r.bwrap()
-	if err != nil {
-		if err := s.linkShared(); err != nil {
-			return Result{}, err
-		}
-		p.dir, p.env = s.work(), r.environment(check, r.options.Getenv("HOME"), s.tmp())
-		return p.run(ctx)
-	}
-	home := r.home()
-	env := r.environment(check, home, "/tmp")
-	l, err := newLayout(s, home, r.options.Hidden)
-	if err != nil {
-		return Result{}, err
-	}
-	l.addToolchains(cmp.Or(check.Env["PATH"], r.options.Getenv("PATH")), check.Command[0])
-	if err := l.addCaches(check.Caches); err != nil {
-		return Result{}, err
-	}
-	start := func(overlays bool) (Result, error) {
-		arguments, err := l.arguments(overlays)
-		if err != nil {
-			return Result{}, err
-		}
-		p.wrapper = slices.Concat([]string{bwrap}, isolation(), arguments, setenv(env))
-		return p.run(ctx)
-	}
-	// Overlays need bubblewrap 0.11, and a kernel and file systems that allow them. Trying is the only sure test.
-	result, err := start(true)
-	if errors.Is(err, errNotStarted) {
-		return start(false)
-	}
-	return result, err
-}
-
-// home is where the sandbox has its empty home folder: at the real one's path, so that tools find their caches.
-func (r *Runner) home() string {
-	home := r.options.Getenv("HOME")
-	if resolved, err := workspace.RealPath(home); err == nil && filepath.IsAbs(home) && resolved != "/" {
-		return resolved
-	}
-	return "/home/check"
-}
-
-func (r *Runner) environment(check config.Check, home, tmp string) []string {
-	values := map[string]string{
-		"PATH":   cmp.Or(r.options.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"),
-		"LANG":   cmp.Or(r.options.Getenv("LANG"), "C.UTF-8"),
-		"HOME":   home,
-		"TMPDIR": tmp,
-		// Test runners then print plain text, and do not wait for input or watch files.
-		"CI": "true", "TERM": "dumb", "NO_COLOR": "1",
-	}
-	maps.Copy(values, check.Env)
-	var env []string
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		env = append(env, name+"="+values[name])
-	}
-	return env
 }

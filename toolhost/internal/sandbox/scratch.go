@@ -1,52 +1,41 @@
 package sandbox
 
 import (
-	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
-	"github.com/errand/errand/toolhost/internal/workspace"
+	"github.com/errand/errand/toolhost/internal/sandbox/layer"
 )
 
-const scratchPrefix = "errand-check-"
-
-// scratch is the temporary folder of one check: its copy of the workspace, its home and its /tmp.
+// scratch is the temporary folder of one session: its layer of the workspace, its home and its /tmp.
 type scratch struct {
 	dir    string
 	source string // the real workspace
 	lock   *os.File
-	// These are paths in the workspace.
-	sharedFolders []string // too large to copy
-	sharedFiles   []string
-	masked        []workspace.Entry // in shared folders, and not for checks to see
-	withheld      []string          // secrets and denied files that were not copied
+	layer  *layer.Layer
 }
 
-func (s *scratch) work() string { return filepath.Join(s.dir, "work") }
-func (s *scratch) home() string { return filepath.Join(s.dir, "home") }
-func (s *scratch) tmp() string  { return filepath.Join(s.dir, "tmp") }
+func (s *scratch) home() string       { return filepath.Join(s.dir, "home") }
+func (s *scratch) tmp() string        { return filepath.Join(s.dir, "tmp") }
+func (s *scratch) shm() string        { return filepath.Join(s.dir, "shm") }
+func (s *scratch) git() string        { return filepath.Join(s.dir, "git") }
+func (s *scratch) gitPointer() string { return filepath.Join(s.dir, "git-pointer") }
 
-func newScratch(ctx context.Context, v workspace.View) (*scratch, error) {
-	// The walk comes first, in case temporary files are kept inside the workspace.
-	var entries []workspace.Entry
-	err := v.Walk(ctx, ".", func(entry workspace.Entry) error {
-		entries = append(entries, entry)
-		return nil
-	})
-	if err != nil {
+// workDir is the folder that an overlay needs beside its upper layer.
+func workDir(upper string) string { return upper + ".work" }
+
+func newScratch(source string) (_ *scratch, err error) {
+	s := &scratch{source: source}
+	if s.dir, err = os.MkdirTemp("", layer.ScratchPrefix); err != nil {
 		return nil, err
 	}
-	s := &scratch{source: v.Dir()}
-	if s.dir, err = os.MkdirTemp("", scratchPrefix); err != nil {
-		return nil, err
-	}
+	s.layer = &layer.Layer{Dir: filepath.Join(s.dir, "work")}
 	s.lock, err = lock(s.dir)
-	if err = errors.Join(err, os.Mkdir(s.work(), 0o700), os.Mkdir(s.home(), 0o700), os.Mkdir(s.tmp(), 0o700)); err == nil {
-		err = s.fill(ctx, v, entries)
+	for _, dir := range []string{s.layer.Dir, workDir(s.layer.Dir), s.home(), s.tmp(), s.shm()} {
+		err = errors.Join(err, os.Mkdir(dir, 0o755))
 	}
 	if err != nil {
 		s.remove()
@@ -56,17 +45,16 @@ func newScratch(ctx context.Context, v workspace.View) (*scratch, error) {
 }
 
 // linkShared stands in for the mounts where there is no sandbox.
-func (s *scratch) linkShared() error {
-	for _, path := range append(s.sharedFolders, s.sharedFiles...) {
-		if err := os.Symlink(filepath.Join(s.source, path), filepath.Join(s.work(), path)); err != nil {
-			return err
-		}
+func (s *scratch) linkShared() (err error) {
+	for _, path := range s.layer.Shared {
+		link := filepath.Join(s.layer.Dir, path)
+		err = errors.Join(err, os.Remove(link), os.Symlink(filepath.Join(s.source, path), link))
 	}
-	return nil
+	return err
 }
 
 func (s *scratch) remove() {
-	removeTree(s.dir)
+	layer.RemoveTree(s.dir)
 	_ = s.lock.Close()
 }
 
@@ -85,7 +73,7 @@ func lock(dir string) (*os.File, error) {
 
 // removeAbandoned removes the scratch folders of this user's processes that were killed.
 func removeAbandoned() {
-	dirs, _ := filepath.Glob(filepath.Join(os.TempDir(), scratchPrefix+"*"))
+	dirs, _ := filepath.Glob(filepath.Join(os.TempDir(), layer.ScratchPrefix+"*"))
 	for _, dir := range dirs {
 		// A new one may not be locked yet.
 		info, err := os.Lstat(dir)
@@ -93,22 +81,8 @@ func removeAbandoned() {
 			continue
 		}
 		if held, err := lock(dir); err == nil {
-			removeTree(dir)
+			layer.RemoveTree(dir)
 			_ = held.Close()
 		}
 	}
-}
-
-// removeTree also removes folders that a check made read-only, as Go does in its module cache.
-func removeTree(dir string) {
-	if os.RemoveAll(dir) == nil {
-		return
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(dir)
 }

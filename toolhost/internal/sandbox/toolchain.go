@@ -1,18 +1,42 @@
 package sandbox
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
-// addToolchains shows the programs on a PATH, and the check's own, with what they need to run.
-func (l *layout) addToolchains(path, program string) {
+// managed is where version managers keep their installs and their choice, beyond what a PATH leads to.
+const managed = `~/sdk ~/.nvm/versions ~/.nvm/alias ~/.volta/tools ~/.volta/bin ~/.local/share/fnm ~/.cache/ms-playwright ~/.local/share/uv/python
+	~/.local/share/uv/tools ~/.local/share/virtualenvs ~/.sdkman/candidates ~/.local/share/mise ~/.tool-versions`
+
+// addToolchains shows the programs on the PATH, and a check's own, with what they need to run.
+func (l *layout) addToolchains(env variables, program string) {
+	places := append(strings.Fields(managed), cmp.Or(env["RUSTUP_HOME"], "~/.rustup"), env["GOROOT"], env["JAVA_HOME"], env["VIRTUAL_ENV"], env["MISE_DATA_DIR"])
+	for _, place := range places {
+		if dir, err := filepath.EvalSymlinks(l.expand(place)); err == nil && filepath.IsAbs(dir) && !l.tooWide(dir) && !contains(dir, l.scratch.source) {
+			l.expose(l.expand(place))
+			l.hideSecrets(dir)
+		}
+	}
+	// A virtual environment's Python is a link to one that need not be on the PATH.
+	for _, venv := range []string{env["VIRTUAL_ENV"], l.scratch.source + "/.venv", l.scratch.source + "/venv"} {
+		if python, err := os.Readlink(venv + "/bin/python"); err == nil && venv != "" {
+			if !filepath.IsAbs(python) {
+				python, _ = os.Readlink(venv + "/bin/" + python)
+			}
+			if strings.HasPrefix(filepath.Base(python), "python") {
+				l.addProgram(python)
+			}
+		}
+	}
 	if filepath.IsAbs(program) {
 		l.addProgram(program)
 	}
-	for _, dir := range filepath.SplitList(path) {
+	for _, dir := range filepath.SplitList(env["PATH"]) {
 		if !filepath.IsAbs(dir) || !l.addPrograms(filepath.Clean(dir)) {
 			continue
 		}
@@ -54,12 +78,18 @@ func (l *layout) addPrograms(name string) (shown bool) {
 		l.expose(filepath.Join(prefix, "lib"))
 	case installation(prefix) && !l.tooWide(prefix):
 		l.expose(prefix)
-		// It may be a checkout, as pyenv is.
-		secrets, _ := filepath.Glob(filepath.Join(prefix, ".env*"))
-		l.hidden = append(append(l.hidden, secrets...), filepath.Join(prefix, ".git"))
+		l.hideSecrets(prefix)
 	}
 	l.expose(name)
 	return true
+}
+
+// hideSecrets is for an installation that is a checkout, as pyenv is, or that has a login beside it, as conda may.
+func (l *layout) hideSecrets(dir string) {
+	for _, glob := range []string{".env*", ".git", ".condarc", "etc/npmrc", "pip.conf"} {
+		secrets, _ := filepath.Glob(filepath.Join(dir, glob))
+		l.hidden = append(l.hidden, secrets...)
+	}
 }
 
 // installation tells a toolchain or a version manager from a folder such as

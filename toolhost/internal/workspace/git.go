@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// gitTimeout ends a git that hangs, as on a configuration that includes a FIFO.
-const gitTimeout = 20 * time.Second
+// GitTimeout ends a git that hangs, as on a configuration that includes a FIFO.
+const GitTimeout = 20 * time.Second
 
 // gitSettings is what a repository's configuration says about ignoring.
 type gitSettings struct {
@@ -45,26 +45,30 @@ func (w *Workspace) gitSettings(ctx context.Context, top string) gitSettings {
 	return settings
 }
 
-// trackedFiles lists the index, which git keeps in byte order.
-func trackedFiles(ctx context.Context, top string) []string {
+// Tracked returns the paths in a repository's index, in byte order.
+func Tracked(ctx context.Context, top string) []string {
 	return strings.FieldsFunc(git(ctx, top, "ls-files", "-z", "--cached"), func(r rune) bool { return r == 0 })
 }
 
-// git returns the output of a command that only reads, or nothing if it fails.
-// A repository's configuration could make these commands run a program in two
-// ways: a file system monitor, and a partial clone's fetch. Both are turned off.
+// git returns the output of a command, or nothing if it fails.
 func git(ctx context.Context, dir string, args ...string) string {
-	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
+	ctx, cancel := context.WithTimeout(ctx, GitTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor="}, args...)...)
+	output, err := Git(ctx, dir, args...).Output()
+	if err != nil {
+		return ""
+	}
+	return string(output)
+}
+
+// Git returns a command that reads a repository. Its configuration could make such a command run a
+// program through a file system monitor, a hook or a partial clone's fetch. All are turned off.
+func Git(ctx context.Context, dir string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull}, args...)...)
 	cmd.Dir = dir
 	// Inside a hook, GIT_DIR and its like name another repository.
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "GIT_CONFIG_")
 	}), "GIT_ALLOW_PROTOCOL=", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")
-	output, err := cmd.Output()
-	if err != nil {
-		return ""
-	}
-	return string(output)
+	return cmd
 }

@@ -30,7 +30,7 @@ type ignoreFile struct {
 // rulesAbove gathers the rules that a walk of start inherits, from the top of its repository down.
 func (v View) rulesAbove(ctx context.Context, start string) (ignoreRules, error) {
 	dir := v.absolute(start)
-	top := repositoryTop(dir)
+	top := RepositoryTop(dir)
 	rules := ignoreRules{top: v.dir}
 	if top != "" {
 		rules = v.repositoryRules(ctx, top)
@@ -49,7 +49,8 @@ func (v View) rulesAbove(ctx context.Context, start string) (ignoreRules, error)
 	return rules, nil
 }
 
-func repositoryTop(dir string) string {
+// RepositoryTop returns the top folder of the repository that holds dir, or "".
+func RepositoryTop(dir string) string {
 	for ; ; dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return dir
@@ -66,7 +67,7 @@ func (w *Workspace) repositoryRules(ctx context.Context, top string) ignoreRules
 	rules := ignoreRules{
 		top:        top,
 		ignoreCase: settings.ignoreCase,
-		tracked:    sync.OnceValue(func() []string { return trackedFiles(ctx, top) }),
+		tracked:    sync.OnceValue(func() []string { return Tracked(ctx, top) }),
 	}
 	for _, name := range settings.excludeFiles {
 		rules = rules.with(top, readPatterns(name, 0))

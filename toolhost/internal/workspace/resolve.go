@@ -73,7 +73,7 @@ func (w *Workspace) resolve(name string, linkTarget func(string) (string, error)
 	if err != nil {
 		return "", describe(name, err)
 	}
-	if reason := w.refusal(path); reason != "" {
+	if reason := w.Refusal(path); reason != "" {
 		return "", fmt.Errorf("%s %s", name, reason)
 	}
 	return path, nil

@@ -34,8 +34,8 @@ func (w *Workspace) Denying(globs []string) *Workspace {
 	return &denying
 }
 
-// refusal says why tools may not reach a canonical path, or nothing if they may.
-func (w *Workspace) refusal(name string) string {
+// Refusal says why tools may not reach a canonical path, or nothing if they may.
+func (w *Workspace) Refusal(name string) string {
 	if slices.Contains(w.closed, ".") {
 		return closedToTools
 	}
@@ -54,7 +54,37 @@ func (w *Workspace) refusal(name string) string {
 
 const closedToTools = "holds errand's own state or configuration, which is closed to tools"
 
-// entryRefusal is refusal for an entry of a folder that is known to be open.
+// Withholds reports whether an entry of an open folder is closed for more than being named like a key.
+// A name that tools cannot take is no secret.
+func (w *Workspace) Withholds(name string, folder bool) (closed, namedLikeAKey bool) {
+	name = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return utf8.RuneError
+		}
+		return r
+	}, name)
+	return w.entryRefusal(name, true) != "", !folder && keyName(fold(path.Base(name)))
+}
+
+// Denies reports whether the deny list covers a path, or a folder above it.
+func (w *Workspace) Denies(name string) bool {
+	for name = fold(name); name != "." && name != "/"; name = path.Dir(name) {
+		if slices.ContainsFunc(w.deny, func(glob Glob) bool { return glob.Match(name) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// DenyList returns the globs of Denying, for telling one policy from another.
+func (w *Workspace) DenyList() []Glob { return w.deny }
+
+// HoldsSettings reports whether a path is, or is under, a .env file or its kin.
+func HoldsSettings(name string) bool {
+	return slices.ContainsFunc(strings.Split(fold(name), "/"), envName)
+}
+
+// entryRefusal is Refusal for an entry of a folder that is known to be open.
 func (w *Workspace) entryRefusal(name string, folder bool) string {
 	if !printable(name) {
 		return unprintable

@@ -15,6 +15,7 @@ import (
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -44,7 +45,7 @@ func (r *Runner) runCheck(ctx context.Context, call *tools.Call, args checkArgs)
 	if !known {
 		return "", fmt.Errorf("there is no check %q; the checks: %s", args.Name, strings.Join(slices.Sorted(maps.Keys(call.Policy.Checks)), ", "))
 	}
-	if err := r.Sandbox.Available(); err != nil {
+	if err := r.Sandbox.ChecksAvailable(); err != nil {
 		return "", err
 	}
 	if err := permitted(call); err != nil {
@@ -78,13 +79,8 @@ func (r *Runner) Check(ctx context.Context, check *pb.Check, command config.Chec
 			return other, nil
 		}
 	}
-	return check, r.logged(ctx, check, func(ctx context.Context) error {
-		result, err := r.Sandbox.Run(ctx, view, command)
-		check.State, check.Output = pb.CheckState_CHECK_STATE_FAILED, result.Output
-		if result.Passed {
-			check.State = pb.CheckState_CHECK_STATE_PASSED
-		}
-		return err
+	return check, r.logged(ctx, check, func(ctx context.Context, output *live) (sandbox.Outcome, error) {
+		return r.Sandbox.Check(ctx, view, command, output)
 	})
 }
 

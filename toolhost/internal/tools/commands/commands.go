@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -17,6 +18,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 )
@@ -27,11 +29,20 @@ var errStopped = errors.New("it was stopped")
 type Runner struct {
 	Bus     *bus.Bus
 	Sandbox *sandbox.Runner
+	// Serving ends with the toolhost.
+	Serving context.Context
+
+	// sessions maps a run's journal to its sandbox.Session.
+	sessions sync.Map
+	closing  sync.WaitGroup
 }
 
-// logged records an execution around run, which sets its state and output. The
+// loggedBytes of a command's output are in its event. The model's part of it is in the journal, and the whole in a blob.
+const loggedBytes = 2000
+
+// logged records an execution around run, and sets its state and output. The
 // context that run gets ends when the execution, its run or its task is told to stop.
-func (r *Runner) logged(ctx context.Context, execution *pb.Check, run func(context.Context) error) error {
+func (r *Runner) logged(ctx context.Context, execution *pb.Check, run func(context.Context, *live) (sandbox.Outcome, error)) error {
 	execution.Id, execution.State, execution.StartedAt = ids.NewCheck(), pb.CheckState_CHECK_STATE_RUNNING, timestamppb.Now()
 	task := execution.GetTask()
 	journal := r.Bus.Appender(bus.Check(task, execution.GetId()), 0)
@@ -50,14 +61,34 @@ func (r *Runner) logged(ctx context.Context, execution *pb.Check, run func(conte
 	})
 	defer stop()
 
-	switch err := run(running); {
-	case err != nil && running.Err() != nil:
+	output := &live{send: func(output string) { r.Bus.Stream(task, &pb.Delta{Run: execution.GetRun(), Output: output}) }}
+	outcome, err := run(running, output)
+	output.close()
+	if err == nil {
+		err = r.keepOutput(ctx, execution, outcome)
+	}
+	switch {
+	case err == nil && outcome.Passed():
+		execution.State = pb.CheckState_CHECK_STATE_PASSED
+	case err == nil:
+		execution.State = pb.CheckState_CHECK_STATE_FAILED
+	case running.Err() != nil:
 		execution.State = pb.CheckState_CHECK_STATE_STOPPED
-	case err != nil:
+	default:
 		execution.State, execution.Output = pb.CheckState_CHECK_STATE_FAILED, strings.ToValidUTF8(err.Error(), "\uFFFD")
 	}
 	execution.EndedAt = timestamppb.Now()
 	recording, cancel := contexts.Linger(ctx, time.Second) // a cancelled call still says how it ended
 	defer cancel()
 	return cmp.Or(journal.Append(recording, &pb.Event{Kind: &pb.Event_Check{Check: execution}}), context.Cause(ctx))
+}
+
+func (r *Runner) keepOutput(ctx context.Context, execution *pb.Check, outcome sandbox.Outcome) (err error) {
+	if execution.Output = outcome.Told(); execution.GetCommand() != "" {
+		execution.Output = text.Tail(execution.GetOutput(), loggedBytes)
+	}
+	if whole := outcome.Whole(); !strings.Contains(execution.GetOutput(), whole) {
+		execution.OutputBlob, err = r.Bus.PutBlob(ctx, execution.GetTask(), []byte(whole))
+	}
+	return err
 }

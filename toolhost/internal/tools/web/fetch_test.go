@@ -17,6 +17,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/toolhost/internal/dial"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
@@ -204,7 +205,7 @@ func TestFetchFailures(t *testing.T) {
 }
 
 func TestGuardDecisions(t *testing.T) {
-	g, err := newGuard([]string{"Wiki.internal", "docs.internal:8080", "[fd00::1]:80"})
+	g, err := dial.NewGuard([]string{"Wiki.internal", "docs.internal:8080", "[fd00::1]:80"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -228,7 +229,7 @@ func TestGuardDecisions(t *testing.T) {
 		{"docs.internal:80", "tcp4", "10.1.2.3:80", false},
 		{"[fd00::1]:80", "tcp6", "[fd00::1]:80", true},
 	} {
-		if got := g.permits(c.target, c.network, c.resolved); got != c.want {
+		if got := g.Permits(c.target, c.network, c.resolved); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}
@@ -240,7 +241,7 @@ func TestTheGuardHoldsDirectlyAndAfterARedirect(t *testing.T) {
 	// Being the search server does not open it to web_fetch.
 	client := newClient(t, config.Web{SearxngURL: closed.URL, AllowHosts: []string{open.Listener.Addr().String()}})
 	for _, address := range []string{closed.URL, open.URL} {
-		if _, err := client.Fetch(t.Context(), FetchArgs{URL: address}); !errors.Is(err, errPrivate) {
+		if _, err := client.Fetch(t.Context(), FetchArgs{URL: address}); !errors.Is(err, dial.ErrPrivate) {
 			t.Errorf("got %v", err)
 		}
 	}

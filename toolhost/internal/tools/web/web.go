@@ -14,6 +14,7 @@ import (
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/dial"
 	"github.com/errand/errand/toolhost/internal/tools"
 )
 
@@ -37,7 +38,7 @@ func New(cfg config.Web, getenv func(string) string) (*Client, error) {
 	if cfg.Enabled != nil && !*cfg.Enabled {
 		return &Client{}, nil
 	}
-	guard, err := newGuard(cfg.AllowHosts)
+	guard, err := dial.NewGuard(cfg.AllowHosts)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +47,7 @@ func New(cfg config.Web, getenv func(string) string) (*Client, error) {
 		return nil, err
 	}
 	transport := newTransport()
-	transport.DialContext = guard.dial
+	transport.DialContext = guard.Dial
 	return &Client{pages: &http.Client{Transport: transport, CheckRedirect: checkRedirect}, searcher: searcher}, nil
 }
 
@@ -142,8 +143,8 @@ func (r reply) statusLine() string {
 // explain leaves out the address, which may hold a password, and bounds what a server can put in an error.
 func explain(err error) error {
 	switch {
-	case errors.Is(err, errPrivate):
-		return errPrivate
+	case errors.Is(err, dial.ErrPrivate):
+		return dial.ErrPrivate
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
 	case errors.Is(err, context.DeadlineExceeded):

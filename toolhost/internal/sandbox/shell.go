@@ -1,0 +1,125 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/errand/errand/toolhost/internal/sandbox/gitview"
+	"github.com/errand/errand/toolhost/internal/sandbox/layer"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+// One command may change so many files, of so many bytes together.
+const (
+	maxChanges     = 10_000
+	maxChangeBytes = 256 << 20
+)
+
+// Change is what a command did to one path of its view.
+type Change struct {
+	Path          string
+	Before, After workspace.File
+}
+
+// Dropped is a change that is not kept.
+type Dropped struct{ Path, Reason string }
+
+// Run carries a command out, and returns what it changed unless it was cut off. An error means that it did not get to its end.
+func (s *Session) Run(ctx context.Context, v workspace.View, command Command) (Outcome, error) {
+	_, err := s.runner.bwrap()
+	if err := s.runner.noShell(err); err != nil {
+		return Outcome{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return Outcome{}, errors.New("the run has ended")
+	}
+	release, err := acquire(ctx, s.runner.commandSlots)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer release()
+	outcome, err := s.execute(ctx, v, []string{interpreter(), "-c", withNewFilesInDiffs(command.Line)}, command)
+	if err == nil {
+		err = s.collect(ctx, v, &outcome)
+	}
+	if err != nil || outcome.overran {
+		s.reset() // nobody knows what is in it now, or it is too large
+	}
+	return outcome, err
+}
+
+func interpreter() string {
+	for _, bash := range []string{"/usr/bin/bash", "/bin/bash"} {
+		if _, err := os.Stat(bash); err == nil {
+			return bash
+		}
+	}
+	return shell
+}
+
+// withNewFilesInDiffs has git diff show the draft's new files too. Only then, since git cannot stash such files.
+func withNewFilesInDiffs(line string) string {
+	if strings.Contains(line, "git") && strings.Contains(line, " diff") && !strings.Contains(line, "stash") {
+		return "git add --intent-to-add --ignore-removal :/ >/dev/null 2>&1; " + line
+	}
+	return line
+}
+
+func (s *Session) collect(ctx context.Context, v workspace.View, outcome *Outcome) error {
+	if outcome.overran {
+		return nil
+	}
+	touched, err := s.scratch.layer.Touched(ctx, v)
+	if err != nil {
+		return fmt.Errorf("find what the command changed: %w", err)
+	}
+	s.keepOutput(outcome)
+	if outcome.CutOff != "" {
+		return nil
+	}
+	if gitview.Changed(s.scratch.git()) {
+		outcome.Notes = append(outcome.Notes, "Git is for reading: commits, branches and stashes end with the command. Only changes to files are kept.")
+	}
+	size := 0
+	for _, name := range touched {
+		before, after, err := s.scratch.layer.Change(v, name)
+		switch {
+		case err != nil:
+			outcome.Dropped = append(outcome.Dropped, Dropped{name, err.Error()})
+		case !layer.Same(before, after):
+			outcome.Changes, size = append(outcome.Changes, Change{name, before, after}), size+len(before.Content)+len(after.Content)
+		}
+		if len(outcome.Changes) > maxChanges || size > maxChangeBytes {
+			outcome.Changes, outcome.Dropped = nil, nil
+			outcome.Notes = append(outcome.Notes, fmt.Sprintf("No change was kept: one command may change %d files, of %d MiB together, and this one touched %d, such as %.200q. "+
+				"Put build output in .gitignore, or work in parts.", maxChanges, maxChangeBytes>>20, len(touched), name))
+			break
+		}
+	}
+	return ctx.Err()
+}
+
+// keepOutput leaves long output where the run's next command can page through it.
+func (s *Session) keepOutput(outcome *Outcome) {
+	if !outcome.output.long() {
+		return
+	}
+	s.count++
+	name, dir := fmt.Sprintf("errand-output-%d.txt", s.count), "/tmp"
+	if _, unsandboxed := s.runner.bwrap(); unsandboxed != nil {
+		dir = s.scratch.tmp()
+	}
+	tmp, err := os.OpenRoot(s.scratch.tmp()) // the command may have left a link there
+	if err != nil {
+		return
+	}
+	defer tmp.Close()
+	if _ = tmp.RemoveAll(name); tmp.WriteFile(name, []byte(outcome.Whole()), 0o644) == nil {
+		outcome.keptAt = dir + "/" + name
+	}
+}

@@ -1,0 +1,159 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/sandbox"
+	"github.com/errand/errand/toolhost/internal/tools"
+)
+
+const (
+	defaultSeconds, maxSeconds = 120, 3600
+	// maxLineBytes is within what Linux takes as one argument.
+	maxLineBytes = 100_000
+	// maxListed is how many changed files a result names one by one.
+	maxListed = 40
+)
+
+type shellArgs struct {
+	Command string `json:"command" jsonschema:"a bash command line"`
+	Workdir string `json:"workdir,omitempty" jsonschema:"folder to start in; defaults to the workspace"`
+	Timeout int    `json:"timeout,omitempty" jsonschema:"seconds; defaults to 120, at most 3600"`
+	Discard bool   `json:"discard,omitempty" jsonschema:"drop its changes to files, for an experiment"`
+	// Other products' shells take one.
+	Description string `json:"description,omitempty"`
+}
+
+// ShellTool returns shell. Hosts are those that commands may reach.
+func (r *Runner) ShellTool(hosts []string) tools.Tool {
+	network := "There is no network."
+	if len(hosts) > 0 {
+		network = "The network reaches only " + text.List(hosts, 20) + "."
+	}
+	made := tools.Drafting(&pb.ToolSpec{
+		Name: tool.Shell, Agents: tool.ForAll,
+		Description: "Run a command in a sandbox, on the workspace with your edits in place: tests, builds, formatters, package managers, git. " +
+			"If you can edit, the files that it changes join your draft, even if it fails. What git ignores, and /tmp, last for your run and are not proposed. " +
+			"Git is for reading: log, diff, blame, status. Each command starts in a new shell with no input, and its processes end with it. " + network,
+	}, func(grant *pb.Grant, _ *pb.FileChange) bool { return tool.Edits(grant.GetTools()) }, r.shell)
+	made.Timed = true
+	return made
+}
+
+func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*pb.ToolResult, error) {
+	command, err := args.check(call)
+	if err = cmp.Or(err, permitted(call)); err != nil {
+		return nil, err
+	}
+	session, lost, err := r.session(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	var outcome sandbox.Outcome
+	var failure error
+	execution := &pb.Check{Task: call.Task, Run: call.Run, Name: tool.Shell, Command: text.Clip(args.Command, 2000)}
+	if err := r.logged(ctx, execution, func(ctx context.Context, live *live) (sandbox.Outcome, error) {
+		command.Live = live
+		outcome, failure = session.Run(ctx, call.View, command)
+		return outcome, failure
+	}); err != nil {
+		return nil, err
+	}
+	switch {
+	case execution.GetState() == pb.CheckState_CHECK_STATE_STOPPED:
+		return nil, errors.New("the command was stopped, and none of its changes were kept")
+	case failure != nil:
+		return nil, failure
+	case lost:
+		outcome.Notes = append(outcome.Notes, "The sandbox was restarted: ignored files and /tmp from your earlier commands are gone. Your draft is whole.")
+	}
+	changes, told := keep(call, outcome, args.Discard)
+	return call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
+}
+
+func (args shellArgs) check(call *tools.Call) (command sandbox.Command, err error) {
+	switch {
+	case strings.TrimSpace(args.Command) == "":
+		return command, tool.Missing("command")
+	case len(args.Command) > maxLineBytes || strings.ContainsRune(args.Command, 0):
+		return command, fmt.Errorf("a command may have %d bytes and no NUL; put a longer script in a file", maxLineBytes)
+	case args.Timeout < 0:
+		return command, errors.New("timeout cannot be negative")
+	}
+	command.Line, command.Timeout = args.Command, time.Duration(min(cmp.Or(args.Timeout, defaultSeconds), maxSeconds))*time.Second
+	if command.Dir, err = call.View.Find(args.Workdir); err == nil && !call.View.IsFolder(command.Dir) {
+		err = fmt.Errorf("workdir %s is no folder of the workspace; for one that an earlier command made, use cd", command.Dir)
+	}
+	return command, err
+}
+
+// keep returns the changes that enter the draft, and the result that tells of them and of the rest.
+func keep(call *tools.Call, outcome sandbox.Outcome, discard bool) (kept []tools.Change, told string) {
+	told = outcome.Told()
+	switch {
+	case outcome.CutOff != "":
+		return nil, told + "[None of its changes were kept.]"
+	case outcome.Passed():
+		told += "[Exit status 0.]\n"
+	}
+	dropped := outcome.Dropped
+	for _, made := range outcome.Changes {
+		change := tools.Change{Path: made.Path, Before: made.Before, After: made.After}
+		switch {
+		case discard:
+			dropped = append(dropped, sandbox.Dropped{Path: made.Path, Reason: "you asked to discard changes"})
+		case !tool.Edits(call.Grant.GetTools()):
+			dropped = append(dropped, sandbox.Dropped{Path: made.Path, Reason: "you cannot edit files"})
+		case tools.InScope(call.Grant, made.Path) != nil:
+			dropped = append(dropped, sandbox.Dropped{Path: made.Path, Reason: "outside your scope (" + strings.Join(call.Grant.GetScope(), ", ") + ")"})
+		default:
+			kept = append(kept, change)
+		}
+	}
+	return kept, strings.TrimSuffix(told+describeKept(kept)+describeDropped(dropped), "\n")
+}
+
+func describeKept(changes []tools.Change) string {
+	var paths, entries []string
+	for _, change := range changes {
+		kind := "changed"
+		switch {
+		case !change.Before.Exists:
+			kind = "new"
+		case !change.After.Exists:
+			kind = "deleted"
+		}
+		paths, entries = append(paths, change.Path), append(entries, change.Path+" ("+kind+")")
+	}
+	switch {
+	case len(changes) == 0:
+		return ""
+	case len(changes) > maxListed:
+		return fmt.Sprintf("[Into your draft: %d files, in %s]\n", len(changes), report.Folders(paths))
+	}
+	return "[Into your draft: " + strings.Join(entries, ", ") + "]\n"
+}
+
+func describeDropped(dropped []sandbox.Dropped) (told string) {
+	var reasons []string
+	paths := map[string][]string{}
+	for _, each := range dropped {
+		if paths[each.Reason] == nil {
+			reasons = append(reasons, each.Reason)
+		}
+		paths[each.Reason] = append(paths[each.Reason], text.Visible(each.Path))
+	}
+	for _, reason := range reasons[:min(len(reasons), maxListed/4)] {
+		told += fmt.Sprintf("[Not kept: %s. Reason: %s.]\n", text.List(paths[reason], maxListed/4), text.Visible(reason))
+	}
+	return told
+}

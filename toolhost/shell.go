@@ -1,0 +1,37 @@
+package toolhost
+
+import (
+	"context"
+	"errors"
+
+	"github.com/errand/errand/toolhost/internal/sandbox"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+func (c Config) sandbox() *sandbox.Runner {
+	return sandbox.New(sandbox.Options{Hidden: c.closed(), Shell: c.User.Shell, UnsandboxedChecks: c.User.UnsandboxedChecks, Getenv: c.Getenv})
+}
+
+// noShell says why agents get no shell, or is nil.
+func (c Config) noShell() error {
+	switch enabled := c.User.Shell.Enabled; {
+	case enabled == nil && c.Shared:
+		return errors.New("a cluster's toolhost has a shell only with enabled = true under [shell]")
+	case enabled != nil && !*enabled:
+		return errors.New("the shell is turned off by enabled = false under [shell]")
+	}
+	return c.sandbox().ShellInstalled()
+}
+
+// TrySandbox runs a command on the workspace as an agent would, and says what kind of sandbox it got, or how to get one.
+func TrySandbox(ctx context.Context, c Config) (string, error) {
+	if err := c.noShell(); err != nil {
+		return "", err
+	}
+	files, err := workspace.Open(c.Dir, c.closed()...)
+	if err != nil {
+		return "", err
+	}
+	defer files.Close()
+	return c.sandbox().Diagnose(ctx, workspace.View{Workspace: files})
+}
