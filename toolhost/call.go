@@ -74,7 +74,9 @@ func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access acce
 		ID: request.GetId(), Task: task, Run: request.GetRun(), Grant: access.grant, Policy: access.policy.Policy,
 		Base: base, View: tools.Lay(ctx, base, h.Bus, task, slices.Collect(maps.Values(draft))),
 		Draft: draft, Seen: request.GetSeen(), Blobs: h.Bus,
-		Permit: func(change *pb.FileChange) error { return access.policy.permit(access.grant, change, draft) },
+		Permit: func(change *pb.FileChange, draft map[string]*pb.FileChange) error {
+			return access.policy.permit(access.grant, change, func(path string) bool { return draft[path] != nil || base.Drafts(path) })
+		},
 	}, nil
 }
 

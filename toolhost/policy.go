@@ -52,8 +52,8 @@ func (p *policy) tool(name string) (tools.Tool, bool) {
 	return p.tools()[at], true
 }
 
-// permit says why a grant does not cover a change, if it does not. The draft is the one that it is part of.
-func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, draft map[string]*pb.FileChange) error {
+// permit says why a grant does not cover a change, if it does not. Drafted holds for the paths that are changed with it.
+func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, drafted func(path string) bool) error {
 	makes := func(name string) bool {
 		granted, _ := p.tool(name)
 		return granted.Makes != nil && granted.Makes(grant, change)
@@ -64,7 +64,7 @@ func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, draft map[string
 	// A link that the draft replaces with a folder no longer leads anywhere.
 	view := workspace.View{Workspace: p.files, Overlay: workspace.Overlay{}}
 	for dir := path.Dir(change.GetPath()); dir != "." && dir != "/"; dir = path.Dir(dir) {
-		if draft[dir] != nil {
+		if drafted(dir) {
 			view.Overlay[dir] = workspace.Drafted{}
 		}
 	}

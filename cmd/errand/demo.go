@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os/exec"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model"
 	"github.com/errand/errand/internal/model/scripted"
+	"github.com/errand/errand/toolhost"
 )
 
 func (a *app) demoCommand() *cobra.Command {
@@ -41,7 +44,10 @@ func (a *app) demo(ctx context.Context, page bool) error {
 	if err == nil {
 		err = a.connect(ctx, bus.Options{Private: true})
 	}
+	var leftOut error
 	if err == nil {
+		leftOut = a.demoShell(ctx, workspace)
+		a.config.Shell.Enabled = new(leftOut == nil)
 		ctx, err = a.hostAll(ctx, workspace)
 	}
 	if err != nil {
@@ -49,6 +55,9 @@ func (a *app) demo(ctx context.Context, page bool) error {
 	}
 	a.print.Note(fmt.Sprintf("Demo: only the model is scripted. The broker, the agents, their tools and the files are real.\nThe sample project is in %s", workspace.dir))
 
+	if leftOut != nil {
+		a.print.Note("Left out: running the failing test and the formatter, since " + leftOut.Error())
+	}
 	task := a.task(workspace)
 	task.Prompt, task.Attended, task.Allow = demo.Prompt, watched, demo.Allow(watched)
 	id, err := a.client.Submit(ctx, task)
@@ -59,4 +68,15 @@ func (a *app) demo(ctx context.Context, page bool) error {
 		return a.servePage(ctx, pageAddress, task)
 	}
 	return a.follow(ctx, id, true)
+}
+
+// demoShell says why the demo's commands cannot run, if they cannot.
+func (a *app) demoShell(ctx context.Context, workspace place) error {
+	if _, err := toolhost.TrySandbox(ctx, *a.toolhostOf(workspace)); err != nil {
+		return err
+	}
+	if _, err := exec.LookPath("python3"); err != nil {
+		return errors.New("the sample project needs python3")
+	}
+	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/errand/errand/internal/model"
 	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -28,10 +29,14 @@ func (a *app) doctorCommand() *cobra.Command {
 				name  string
 				check func(context.Context) (string, error)
 			}{
-				{"configuration", a.checkConfiguration}, {"broker", a.checkBroker}, {"roles", a.checkRoles},
+				{"configuration", a.checkConfiguration}, {"broker", a.checkBroker}, {"roles", a.checkRoles}, {"shell", a.checkShell},
 				{"endpoint", a.checkEndpoint}, {"canary", a.checkCanary},
 			} {
 				detail, err := part.check(command.Context())
+				if lack, ok := errors.AsType[lacking](err); ok {
+					diagnosis.Findings = append(diagnosis.Findings, &pb.Finding{Part: part.name, Ok: true, Warning: true, Detail: lack.Error()})
+					continue
+				}
 				if err != nil {
 					detail, code = err.Error(), codeOf(err)
 				}
@@ -97,6 +102,28 @@ func (a *app) checkRoles(ctx context.Context) (string, error) {
 	return "a coordinator, a worker and the workspace's toolhost answer", missing
 }
 
+// lacking is a finding that errand works without.
+type lacking struct{ error }
+
+func (a *app) checkShell(ctx context.Context) (string, error) {
+	dir := a.workspace
+	if !a.local() {
+		dir = "."
+	}
+	workspace, err := a.place(dir)
+	if err != nil {
+		return "", lacking{err}
+	}
+	detail, err := toolhost.TrySandbox(ctx, *a.toolhostOf(workspace))
+	switch {
+	case err != nil && !a.local():
+		return "", lacking{fmt.Errorf("for a toolhost on this machine: %w", err)}
+	case err != nil:
+		return "", lacking{err}
+	}
+	return detail, nil
+}
+
 func (a *app) checkEndpoint(ctx context.Context) (string, error) {
 	if !a.local() {
 		return "the workers hold it, so the canary tries it", nil
@@ -122,7 +149,7 @@ func (a *app) checkCanary(ctx context.Context) (string, error) {
 	if a.local() {
 		roles = a.allRoles(scratch)
 	}
-	roles.Toolhost.User, roles.Toolhost.UserDir = new(config.File), "" // the built-in agent, with no checks
+	roles.Toolhost.User, roles.Toolhost.UserDir = &config.File{Shell: config.Shell{Enabled: new(false)}}, "" // the built-in agent, with file tools alone
 	if ctx, err = a.host(ctx, roles); err != nil {
 		return "", err
 	}

@@ -52,6 +52,25 @@ func (a *app) showCommand() *cobra.Command {
 	}
 }
 
+func (a *app) outputCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "output ID",
+		Short:             "Print all that a command or a check printed; for a task or a run, list them",
+		Args:              takes(cobra.ExactArgs(1)),
+		ValidArgsFunction: a.completeTasks,
+		RunE: a.withClient(func(ctx context.Context, args []string) error {
+			switch output, listed, err := a.client.Output(ctx, args[0]); {
+			case err != nil:
+				return err
+			case output != nil:
+				return present(a, output, a.print.Output)
+			default:
+				return present(a, &pb.RunList{Checks: listed}, a.print.Executions)
+			}
+		}),
+	}
+}
+
 func (a *app) statsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "stats",

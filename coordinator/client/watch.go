@@ -36,7 +36,7 @@ func (c *Client) Watch(ctx context.Context, id string, each func(*pb.Update) err
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	w := &watch{
-		client: c, fold: taskstate.NewFold(task), streaming: map[string]*pb.Delta{}, steps: map[string]int32{},
+		client: c, fold: taskstate.NewFold(task), streaming: map[string]*pb.Delta{}, steps: map[string]int32{}, told: map[string]int{},
 		changed: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	subject := bus.TaskLog(task)
@@ -82,6 +82,8 @@ type watch struct {
 	lines     []*pb.Line
 	streaming map[string]*pb.Delta
 	steps     map[string]int32
+	// told counts the lines about proposals, by run and state.
+	told map[string]int
 	// open and staffed are what the task's queue last said. They count while the log has been quiet since.
 	open           *bus.OpenTask
 	staffed, quiet bool
@@ -92,7 +94,7 @@ func (w *watch) apply(event *pb.Event) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	wasOpen := w.fold.Closed == nil
-	w.lines, w.quiet = append(w.lines, report.Narrate(w.fold, event)...), false
+	w.lines, w.quiet = append(w.lines, w.abridge(event.GetProposal(), report.Narrate(w.fold, event))...), false
 	switch event.GetKind().(type) {
 	case *pb.Event_Replied:
 		w.steps[event.GetRun()]++
@@ -109,6 +111,21 @@ func (w *watch) apply(event *pb.Event) error {
 	}
 	w.touch()
 	return nil
+}
+
+// abridge keeps a change to thousands of files from drowning the story.
+func (w *watch) abridge(proposal *pb.Proposal, lines []*pb.Line) []*pb.Line {
+	if proposal == nil || len(lines) == 0 {
+		return lines
+	}
+	alike := proposal.GetRun() + proposal.GetState().String()
+	switch w.told[alike]++; {
+	case w.told[alike] == report.MaxListed+1:
+		lines[0].Text = "and more files " + report.State(proposal.GetState())
+	case w.told[alike] > report.MaxListed:
+		return nil
+	}
+	return lines
 }
 
 func (w *watch) stream(delta *pb.Delta) {

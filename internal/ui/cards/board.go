@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -114,7 +116,7 @@ func (m *model) share(runs []*pb.Run, height int) map[*pb.Run]int {
 func (m *model) runningLine(checks []*pb.Check, hidden []*pb.Run) string {
 	var parts []string
 	for _, check := range checks {
-		name := "check " + draw.Line(check.GetName()) + " " + draw.Duration(m.elapsed(check.GetStartedAt(), nil))
+		name := draw.Line(text.Clip(report.Execution(check), 40)) + " " + draw.Duration(m.elapsed(check.GetStartedAt(), nil))
 		if m.isSelected(check.GetId()) { // first, where it cannot be cut off
 			parts = slices.Insert(parts, 0, m.spinner()+" "+draw.Cyan.With(draw.Reverse).On(name))
 		} else {

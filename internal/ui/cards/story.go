@@ -39,6 +39,7 @@ func (m *model) absorb(update *pb.Update) {
 		m.story(delta.GetRun()).streaming = slices.DeleteFunc([]*pb.Line{
 			{Kind: pb.LineKind_LINE_KIND_THINKING, Text: strings.TrimSpace(delta.GetThinking())},
 			{Kind: pb.LineKind_LINE_KIND_TEXT, Text: strings.TrimSpace(delta.GetText())},
+			{Kind: pb.LineKind_LINE_KIND_OUTPUT, Text: strings.TrimSpace(delta.GetOutput())},
 		}, func(line *pb.Line) bool { return line.GetText() == "" })
 	}
 }
@@ -74,7 +75,12 @@ func (s *story) whole(width int) []string {
 func (s *story) latest(width, height int) []string {
 	var lines []string
 	for _, line := range s.streaming {
-		lines = append(lines, entry(line.GetKind(), draw.Line(line.GetText()), width)...)
+		if line.GetKind() == pb.LineKind_LINE_KIND_OUTPUT { // it keeps its lines, and leaves room for the command
+			printed := entry(line.GetKind(), draw.Prose(line.GetText()), width)
+			lines = append(lines, printed[max(0, len(printed)-max(1, height-1)):]...)
+		} else {
+			lines = append(lines, entry(line.GetKind(), draw.Line(line.GetText()), width)...)
+		}
 	}
 	for _, line := range slices.Backward(s.told) {
 		if len(lines) >= height {
@@ -129,6 +135,8 @@ func mark(kind pb.LineKind) string {
 		return "±"
 	case pb.LineKind_LINE_KIND_FINISHED:
 		return "■"
+	case pb.LineKind_LINE_KIND_OUTPUT:
+		return " "
 	}
 	return "!"
 }

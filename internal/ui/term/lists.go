@@ -3,6 +3,7 @@ package term
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -29,9 +30,9 @@ func (p *Printer) Runs(list *pb.RunList, workspace string) {
 	}
 	for _, check := range list.GetChecks() {
 		rows.add([]string{
-			draw.Line(check.GetId()), draw.Line(check.GetTask()), "(check)", draw.Cyan.On(report.CheckState(check.GetState())),
+			draw.Line(check.GetId()), draw.Line(check.GetTask()), "(" + strings.Fields(report.Execution(check))[0] + ")", draw.Cyan.On(report.CheckState(check.GetState())),
 			"", age(check.GetStartedAt()), "",
-		}, "check "+draw.Line(check.GetName()+" on the files of "+check.GetRun()))
+		}, draw.Line(report.Execution(check)+" on the files of "+check.GetRun()))
 	}
 	if len(rows.rows) == 0 {
 		p.err("Nothing is running" + within(workspace))
@@ -116,7 +117,9 @@ func (p *Printer) Diagnosis(diagnosis *pb.Diagnosis) {
 	var lines []string
 	for _, finding := range diagnosis.GetFindings() {
 		mark := draw.Green.On("ok  ")
-		if !finding.GetOk() {
+		if finding.GetWarning() {
+			mark = draw.Yellow.On("note")
+		} else if !finding.GetOk() {
 			mark = draw.Red.With(draw.Bold).With(draw.Reverse).On("FAIL")
 		}
 		lead := mark + gap + draw.Pad(draw.Line(finding.GetPart()), partWidth) + gap
@@ -132,4 +135,22 @@ func (p *Printer) Pruned(pruned *pb.Pruned) {
 		lines = append(lines, "Kept "+draw.Line(task)+": it has an undecided proposal.")
 	}
 	p.out(lines...)
+}
+
+// Executions lists a task's commands and checks.
+func (p *Printer) Executions(list *pb.RunList) {
+	rows := table{head: []string{"ID", "RUN", "STATE", "WHAT"}}
+	for _, check := range list.GetChecks() {
+		rows.add([]string{draw.Line(check.GetId()), draw.Line(check.GetRun()), report.CheckState(check.GetState()), draw.Line(report.Execution(check))})
+	}
+	if len(rows.rows) == 0 {
+		p.err("No command or check was run.")
+	}
+	p.out(rows.lines(p.outScreen.width())...)
+}
+
+// Output prints what a command or a check printed.
+func (p *Printer) Output(output *pb.Output) {
+	p.err(draw.Check(output.GetCheck()))
+	_, _ = io.WriteString(p.Out, text.Visible(output.GetText()))
 }

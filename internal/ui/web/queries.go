@@ -2,10 +2,12 @@ package web
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -73,4 +75,12 @@ func (s *Server) agents(ctx context.Context, _ string) (shown, error) {
 func (s *Server) stats(ctx context.Context, _ string) (shown, error) {
 	stats, err := s.client.Stats(ctx, s.template.GetWorkspace())
 	return shown{stats}, err
+}
+
+func (s *Server) output(ctx context.Context, id string) (shown, error) {
+	output, _, err := s.client.Output(ctx, id)
+	if output == nil && err == nil {
+		err = fmt.Errorf("%w: %q is no command or check", client.ErrNotFound, id)
+	}
+	return shown{output}, err
 }

@@ -67,6 +67,7 @@ func (s *Server) routes() http.Handler {
 	api.Handle("GET /api/agents", query(s.agents))
 	api.Handle("GET /api/stats", query(s.stats))
 	api.Handle("GET /api/diff/{id}", query(s.diff))
+	api.Handle("GET /api/output/{id}", query(s.output))
 	api.HandleFunc("GET /api/watch/{id}", s.watch)
 	api.Handle("POST /api/submit", action(s.submit))
 	api.Handle("POST /api/stop", action(s.stop))

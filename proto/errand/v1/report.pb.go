@@ -226,6 +226,8 @@ const (
 	LineKind_LINE_KIND_PROPOSAL    LineKind = 10
 	LineKind_LINE_KIND_CHECK       LineKind = 11
 	LineKind_LINE_KIND_FINISHED    LineKind = 12
+	// What a running command prints. Front ends make such lines from a Delta.
+	LineKind_LINE_KIND_OUTPUT LineKind = 13
 )
 
 // Enum value maps for LineKind.
@@ -244,6 +246,7 @@ var (
 		10: "LINE_KIND_PROPOSAL",
 		11: "LINE_KIND_CHECK",
 		12: "LINE_KIND_FINISHED",
+		13: "LINE_KIND_OUTPUT",
 	}
 	LineKind_value = map[string]int32{
 		"LINE_KIND_UNSPECIFIED": 0,
@@ -259,6 +262,7 @@ var (
 		"LINE_KIND_PROPOSAL":    10,
 		"LINE_KIND_CHECK":       11,
 		"LINE_KIND_FINISHED":    12,
+		"LINE_KIND_OUTPUT":      13,
 	}
 )
 
@@ -1504,10 +1508,12 @@ func (x *Diagnosis) GetFindings() []*Finding {
 }
 
 type Finding struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Part          string                 `protobuf:"bytes,1,opt,name=part,proto3" json:"part,omitempty"`
-	Ok            bool                   `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
-	Detail        string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Part   string                 `protobuf:"bytes,1,opt,name=part,proto3" json:"part,omitempty"`
+	Ok     bool                   `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
+	Detail string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// All works without this part, but less can be done.
+	Warning       bool `protobuf:"varint,4,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1559,6 +1565,66 @@ func (x *Finding) GetOk() bool {
 func (x *Finding) GetDetail() string {
 	if x != nil {
 		return x.Detail
+	}
+	return ""
+}
+
+func (x *Finding) GetWarning() bool {
+	if x != nil {
+		return x.Warning
+	}
+	return false
+}
+
+// Output is all that is kept of what a command or a check printed.
+type Output struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Check         *Check                 `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
+	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Output) Reset() {
+	*x = Output{}
+	mi := &file_errand_v1_report_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Output) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Output) ProtoMessage() {}
+
+func (x *Output) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_report_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Output.ProtoReflect.Descriptor instead.
+func (*Output) Descriptor() ([]byte, []int) {
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Output) GetCheck() *Check {
+	if x != nil {
+		return x.Check
+	}
+	return nil
+}
+
+func (x *Output) GetText() string {
+	if x != nil {
+		return x.Text
 	}
 	return ""
 }
@@ -1676,11 +1742,15 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x05tasks\x18\x01 \x03(\tR\x05tasks\x12\x12\n" +
 	"\x04kept\x18\x02 \x03(\tR\x04kept\";\n" +
 	"\tDiagnosis\x12.\n" +
-	"\bfindings\x18\x01 \x03(\v2\x12.errand.v1.FindingR\bfindings\"E\n" +
+	"\bfindings\x18\x01 \x03(\v2\x12.errand.v1.FindingR\bfindings\"_\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04part\x18\x01 \x01(\tR\x04part\x12\x0e\n" +
 	"\x02ok\x18\x02 \x01(\bR\x02ok\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail*\x95\x02\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x18\n" +
+	"\awarning\x18\x04 \x01(\bR\awarning\"D\n" +
+	"\x06Output\x12&\n" +
+	"\x05check\x18\x01 \x01(\v2\x10.errand.v1.CheckR\x05check\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text*\x95\x02\n" +
 	"\n" +
 	"StopReason\x12\x1b\n" +
 	"\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
@@ -1705,7 +1775,7 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\rSTATUS_QUEUED\x10\x01\x12\x12\n" +
 	"\x0eSTATUS_RUNNING\x10\x02\x12\x16\n" +
 	"\x12STATUS_INTERRUPTED\x10\x03\x12\x13\n" +
-	"\x0fSTATUS_FINISHED\x10\x04*\xb6\x02\n" +
+	"\x0fSTATUS_FINISHED\x10\x04*\xcc\x02\n" +
 	"\bLineKind\x12\x19\n" +
 	"\x15LINE_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11LINE_KIND_STARTED\x10\x01\x12\x16\n" +
@@ -1720,7 +1790,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x12LINE_KIND_PROPOSAL\x10\n" +
 	"\x12\x13\n" +
 	"\x0fLINE_KIND_CHECK\x10\v\x12\x16\n" +
-	"\x12LINE_KIND_FINISHED\x10\fB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\x12LINE_KIND_FINISHED\x10\f\x12\x14\n" +
+	"\x10LINE_KIND_OUTPUT\x10\rB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_report_proto_rawDescOnce sync.Once
@@ -1735,7 +1806,7 @@ func file_errand_v1_report_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_report_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_errand_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_errand_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_errand_v1_report_proto_goTypes = []any{
 	(StopReason)(0),               // 0: errand.v1.StopReason
 	(Outcome)(0),                  // 1: errand.v1.Outcome
@@ -1756,42 +1827,44 @@ var file_errand_v1_report_proto_goTypes = []any{
 	(*Pruned)(nil),                // 16: errand.v1.Pruned
 	(*Diagnosis)(nil),             // 17: errand.v1.Diagnosis
 	(*Finding)(nil),               // 18: errand.v1.Finding
-	(*Proposal)(nil),              // 19: errand.v1.Proposal
-	(*Check)(nil),                 // 20: errand.v1.Check
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*Output)(nil),                // 19: errand.v1.Output
+	(*Proposal)(nil),              // 20: errand.v1.Proposal
+	(*Check)(nil),                 // 21: errand.v1.Check
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_errand_v1_report_proto_depIdxs = []int32{
 	1,  // 0: errand.v1.Report.outcome:type_name -> errand.v1.Outcome
 	5,  // 1: errand.v1.Report.runs:type_name -> errand.v1.Run
-	19, // 2: errand.v1.Report.proposals:type_name -> errand.v1.Proposal
+	20, // 2: errand.v1.Report.proposals:type_name -> errand.v1.Proposal
 	2,  // 3: errand.v1.Report.status:type_name -> errand.v1.Status
-	20, // 4: errand.v1.Report.checks:type_name -> errand.v1.Check
-	21, // 5: errand.v1.Report.started_at:type_name -> google.protobuf.Timestamp
-	21, // 6: errand.v1.Report.ended_at:type_name -> google.protobuf.Timestamp
+	21, // 4: errand.v1.Report.checks:type_name -> errand.v1.Check
+	22, // 5: errand.v1.Report.started_at:type_name -> google.protobuf.Timestamp
+	22, // 6: errand.v1.Report.ended_at:type_name -> google.protobuf.Timestamp
 	1,  // 7: errand.v1.Run.outcome:type_name -> errand.v1.Outcome
 	0,  // 8: errand.v1.Run.stop_reason:type_name -> errand.v1.StopReason
 	2,  // 9: errand.v1.Run.status:type_name -> errand.v1.Status
-	21, // 10: errand.v1.Run.queued_at:type_name -> google.protobuf.Timestamp
-	21, // 11: errand.v1.Run.started_at:type_name -> google.protobuf.Timestamp
-	21, // 12: errand.v1.Run.ended_at:type_name -> google.protobuf.Timestamp
+	22, // 10: errand.v1.Run.queued_at:type_name -> google.protobuf.Timestamp
+	22, // 11: errand.v1.Run.started_at:type_name -> google.protobuf.Timestamp
+	22, // 12: errand.v1.Run.ended_at:type_name -> google.protobuf.Timestamp
 	3,  // 13: errand.v1.Line.kind:type_name -> errand.v1.LineKind
-	21, // 14: errand.v1.Line.time:type_name -> google.protobuf.Timestamp
+	22, // 14: errand.v1.Line.time:type_name -> google.protobuf.Timestamp
 	4,  // 15: errand.v1.Update.report:type_name -> errand.v1.Report
 	6,  // 16: errand.v1.Update.lines:type_name -> errand.v1.Line
 	7,  // 17: errand.v1.Update.streaming:type_name -> errand.v1.Delta
 	5,  // 18: errand.v1.RunList.runs:type_name -> errand.v1.Run
-	20, // 19: errand.v1.RunList.checks:type_name -> errand.v1.Check
-	19, // 20: errand.v1.ProposalList.proposals:type_name -> errand.v1.Proposal
-	19, // 21: errand.v1.Patch.proposal:type_name -> errand.v1.Proposal
+	21, // 19: errand.v1.RunList.checks:type_name -> errand.v1.Check
+	20, // 20: errand.v1.ProposalList.proposals:type_name -> errand.v1.Proposal
+	20, // 21: errand.v1.Patch.proposal:type_name -> errand.v1.Proposal
 	11, // 22: errand.v1.PatchList.patches:type_name -> errand.v1.Patch
 	4,  // 23: errand.v1.TaskList.tasks:type_name -> errand.v1.Report
 	15, // 24: errand.v1.Stats.rows:type_name -> errand.v1.StatsRow
 	18, // 25: errand.v1.Diagnosis.findings:type_name -> errand.v1.Finding
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	21, // 26: errand.v1.Output.check:type_name -> errand.v1.Check
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_report_proto_init() }
@@ -1808,7 +1881,7 @@ func file_errand_v1_report_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_report_proto_rawDesc), len(file_errand_v1_report_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

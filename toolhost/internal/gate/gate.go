@@ -46,7 +46,7 @@ type Rules struct {
 	// Grant returns what a run of the request's task may do.
 	Grant func(ctx context.Context, run string) (*pb.Grant, error)
 	// Permit says why a run may not make a change, as part of a draft, if it may not.
-	Permit func(grant *pb.Grant, change *pb.FileChange, draft map[string]*pb.FileChange) error
+	Permit func(grant *pb.Grant, change *pb.FileChange, drafted func(path string) bool) error
 	// NeedsPerson says why a path is not written without asking, or is empty.
 	NeedsPerson func(grant *pb.Grant, path string) string
 	// Check runs the required checks on the workspace with these proposals laid on it. It is nil if none is required.

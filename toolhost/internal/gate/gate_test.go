@@ -78,7 +78,7 @@ func open(t *testing.T, r *rig.Rig, before tree) *guarded {
 	g := &guarded{Rig: r, dir: files.Dir(), rules: gate.Rules{
 		Files:       files,
 		Grant:       func(context.Context, string) (*pb.Grant, error) { return new(pb.Grant), nil },
-		Permit:      func(*pb.Grant, *pb.FileChange, map[string]*pb.FileChange) error { return nil },
+		Permit:      func(*pb.Grant, *pb.FileChange, func(string) bool) error { return nil },
 		NeedsPerson: func(*pb.Grant, string) string { return "it is not on the allow-list" },
 	}}
 	before.put(r, g.dir)

@@ -23,13 +23,11 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 	if err != nil {
 		return err
 	}
-	draft := map[string]*pb.FileChange{}
+	paths := map[string]bool{}
 	for _, change := range request.GetDraft() {
-		draft[change.GetPath()] = change
+		paths[change.GetPath()] = true
 	}
-	for _, earlier := range t.book.where(taskstate.Waiting) { // the run saw these too
-		draft[earlier.GetPath()] = cmp.Or(draft[earlier.GetPath()], patch.Change(earlier))
-	}
+	drafted := func(path string) bool { return paths[path] || t.at(path, taskstate.Waiting) != nil } // the run saw those too
 	made := map[string]*pb.Proposal{}
 	for _, change := range request.GetDraft() {
 		id := ids.Proposal(request.GetRun(), request.GetStep(), change.GetPath())
@@ -39,7 +37,7 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 			Path: change.GetPath(), Base: change.GetBase(), Hash: change.GetHash(), Mode: workspace.NewFileMode,
 			BaseMode: change.GetBaseMode(), NewMode: change.GetMode(), ByCommand: change.GetByCommand(),
 		}
-		if err := cmp.Or(t.Permit(grant, change, draft), t.staysInside(ctx, change)); err != nil {
+		if err := cmp.Or(t.Permit(grant, change, drafted), t.staysInside(ctx, change)); err != nil {
 			proposal.State, proposal.Reason = rejected, "refused by the toolhost: "+err.Error()
 		} else if change.GetBase() != "" {
 			proposal.Mode = uint32(workspace.View{Workspace: t.Files}.Mode(change.GetPath()))

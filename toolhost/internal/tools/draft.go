@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"maps"
 	"path"
 	"slices"
 
@@ -48,12 +49,14 @@ func (c *Call) Entry(change Change) *pb.FileChange {
 // Propose stores both sides of each change, and returns the result that adds them to the run's draft.
 func (c *Call) Propose(ctx context.Context, output string, changes ...Change) (*pb.ToolResult, error) {
 	entries := make([]*pb.FileChange, len(changes))
+	draft := maps.Clone(c.Draft)
 	for i, change := range changes {
 		entries[i] = c.Entry(change)
+		draft[change.Path] = entries[i]
 	}
 	c.markMoves(changes, entries)
 	for _, entry := range entries {
-		if err := c.Permit(entry); err != nil {
+		if err := c.Permit(entry, draft); err != nil {
 			return nil, err
 		}
 	}

@@ -63,6 +63,6 @@ type Call struct {
 	// Seen is the file versions that the run has read. Only a tool that drafts gets them.
 	Seen  []*pb.FileVersion
 	Blobs Blobs
-	// Permit says why the run may not make a change, if it may not.
-	Permit func(*pb.FileChange) error
+	// Permit says why the run may not make a change, as part of a draft, if it may not.
+	Permit func(change *pb.FileChange, draft map[string]*pb.FileChange) error
 }

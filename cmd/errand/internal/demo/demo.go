@@ -76,7 +76,24 @@ type part struct {
 	steps                             []scripted.Reply
 }
 
-func parts() []part {
+const test = "python3 -m unittest billing.test_invoice"
+
+// parts returns the sub-agents' work. Without a shell, nothing is tested or formatted.
+func parts(shell bool) []part {
+	mending := []scripted.Reply{
+		read("billing/invoice.py"),
+		think("int() truncates, so tax of 99.9 cents becomes 99.", edit("billing/invoice.py", "int(net * tax_rate)", "round(net * tax_rate)")),
+		scripted.Say("Tax was truncated. It is now rounded to the nearest cent."),
+	}
+	if shell {
+		mending = []scripted.Reply{
+			think("First see what the test says.", run(test)),
+			mending[0],
+			think("int() truncates, so tax of 99.9 cents becomes 99.", edit("billing/invoice.py", "int(net * tax_rate)", "round(net * tax_rate)  ")),
+			think("Format it, and test again.", run("python3 format.py billing/invoice.py && "+test)),
+			mending[2],
+		}
+	}
 	return []part{
 		{"explore", "Trace sign-in", "Find out what can stop a user from signing in, and which other code causes it.", "", []scripted.Reply{
 			think("Start with the auth code.", scripted.Call(tool.Glob, scripted.Args{"pattern": "auth/**"})),
@@ -84,11 +101,7 @@ func parts() []part {
 			think("Sign-in checks a suspended flag. Who sets it?", scripted.Call(tool.Grep, scripted.Args{"pattern": "suspended"})),
 			scripted.Say("Sign-in refuses suspended accounts (auth/session.py:7). Only billing sets that flag, after 14 days (billing/invoice.py:14)."),
 		}},
-		{"build", "Fix tax rounding", "Check the arithmetic in billing/ and fix what is wrong.", "billing/**", []scripted.Reply{
-			read("billing/invoice.py"),
-			think("int() truncates, so tax of 99.9 cents becomes 99.", edit("billing/invoice.py", "int(net * tax_rate)", "round(net * tax_rate)")),
-			scripted.Say("Tax was truncated. It is now rounded to the nearest cent."),
-		}},
+		{"build", "Fix tax rounding", "Check the arithmetic in billing/ and fix what is wrong.", "billing/**", mending},
 		{"build", "Fix the overdue notice", "Check the amounts in the mails in notify/ and fix what is wrong.", "notify/**", []scripted.Reply{
 			read("notify/mail.py"),
 			think("It prints cents after a dollar sign. Is the field really in cents?", scripted.Call(tool.Grep, scripted.Args{"pattern": "cents"})),
@@ -109,7 +122,7 @@ func play(ctx context.Context, request *scripted.Request) scripted.Reply {
 	if len(request.Tools) > 0 && request.Prompt() == Prompt {
 		return lead(request)
 	}
-	for _, part := range parts() {
+	for _, part := range parts(slices.Contains(request.Tools, tool.Shell)) {
 		if request.Prompt() == part.prompt {
 			return scripted.Steps(part.steps...)(ctx, request)
 		}
@@ -120,7 +133,7 @@ func play(ctx context.Context, request *scripted.Request) scripted.Reply {
 func lead(request *scripted.Request) scripted.Reply {
 	var calls []scripted.Reply
 	if request.Step() == 0 {
-		for _, part := range parts() {
+		for _, part := range parts(false) {
 			args := scripted.Args{"agent": part.agent, "description": part.description, "prompt": part.prompt}
 			if part.scope != "" {
 				args["scope"] = []string{part.scope}
@@ -138,7 +151,7 @@ func lead(request *scripted.Request) scripted.Reply {
 	switch {
 	case len(calls) > 0:
 		return think("The diff is small and does what it says.", scripted.Together(calls...))
-	case strings.Count(heard, "Sub-agent run_") < len(parts()):
+	case strings.Count(heard, "Sub-agent run_") < len(parts(false)):
 		return scripted.Call(tool.WaitAgents, scripted.Args{})
 	case strings.Contains(heard, "rejected: by a person"):
 		return scripted.Say(answer + "\n\nYou rejected a fix, so that file is unchanged.")
@@ -149,6 +162,10 @@ func lead(request *scripted.Request) scripted.Reply {
 func think(thinking string, reply scripted.Reply) scripted.Reply {
 	reply.Thinking = thinking
 	return reply
+}
+
+func run(command string) scripted.Reply {
+	return scripted.Call(tool.Shell, scripted.Args{"command": command})
 }
 
 func read(path string) scripted.Reply {

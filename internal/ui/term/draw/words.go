@@ -152,6 +152,8 @@ func LineInk(kind pb.LineKind) Ink {
 	switch kind {
 	case pb.LineKind_LINE_KIND_THINKING:
 		return Faint.With(Italic)
+	case pb.LineKind_LINE_KIND_OUTPUT:
+		return Faint
 	case pb.LineKind_LINE_KIND_CALL_FAILED:
 		return Red
 	case pb.LineKind_LINE_KIND_RETRY, pb.LineKind_LINE_KIND_TAKEOVER, pb.LineKind_LINE_KIND_NOTICE:

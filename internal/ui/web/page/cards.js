@@ -76,16 +76,16 @@ function facts(task, run) {
 function story(task, run, unfolded) {
   const lines = task.lines.get(run.id) ?? [];
   const delta = isLive(run) && task.streaming.get(run.id);
-  const text = delta && (delta.text || delta.thinking);
+  const text = delta && (delta.output || delta.text || delta.thinking);
   const streaming = text && {
-    kind: delta.text ? "LINE_KIND_TEXT" : "LINE_KIND_THINKING", streaming: true,
+    kind: delta.output ? "LINE_KIND_OUTPUT" : delta.text ? "LINE_KIND_TEXT" : "LINE_KIND_THINKING", streaming: true,
     text: unfolded || text.length <= foldedCharacters ? text : `…${text.slice(-foldedCharacters)}`,
   };
   const all = streaming ? [...lines, streaming] : lines;
   return narration(unfolded ? all : all.filter((line) => !shownElsewhere.includes(line.kind)).slice(-foldedLines));
 }
 
-const labels = { started: "brief", text: "says", thinking: "thinks", call: "calls", "call failed": "failed", steered: "told", notice: "note", finished: "ended" };
+const labels = { started: "brief", text: "says", thinking: "thinks", call: "calls", output: "prints", "call failed": "failed", steered: "told", notice: "note", finished: "ended" };
 
 // A line never changes, so it is described once, however long the run.
 const described = new WeakMap();

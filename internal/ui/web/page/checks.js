@@ -1,8 +1,16 @@
 // The result of a check, with what it printed.
 
-import { stopButton } from "./actions.js";
+import { button, showFailure, stopButton } from "./actions.js";
+import { get } from "./api.js";
 import { h } from "./dom.js";
 import { badge, runName, word } from "./format.js";
+import { changed } from "./state.js";
+
+const wholeOutputs = new Map();
+
+function showWhole(id) {
+  get(`output/${id}`).then(({ text }) => wholeOutputs.set(id, text), showFailure).then(changed);
+}
 
 // Beside a diff, where there is no run to name, a failed check starts out open.
 export function checkResult(check, run) {
@@ -11,5 +19,6 @@ export function checkResult(check, run) {
   if (status === "running") return h("div", { key: check.id, class: "check entry" }, heading, stopButton(check.id, check.command ? "the command" : `the check ${check.name}`));
   return h("details", { key: check.id, class: "check", open: status === "failed" && !run },
     h("summary", { class: "entry" }, heading),
-    h("pre", { tabindex: 0 }, check.output || "It printed nothing."));
+    h("pre", { tabindex: 0 }, wholeOutputs.get(check.id) ?? (check.output || "It printed nothing.")),
+    check.outputBlob && !wholeOutputs.has(check.id) && h("p", { class: "entry" }, button("Show all of it", () => showWhole(check.id))));
 }

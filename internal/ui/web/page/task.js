@@ -29,7 +29,7 @@ export function taskView() {
     task.answer && section(isLive(report) ? "Answer so far" : "Answer", h("div", { class: "panel prose" }, task.answer)),
     task.runs.size > 0 && section("Timeline", timeline(task)),
     task.runs.size > 0 && cards(task),
-    task.checks.size > 0 && section("Checks", h("div", { class: "panel" }, [...task.checks.values()].map((check) => checkResult(check, task.runs.get(check.run))))),
+    task.checks.size > 0 && section("Commands and checks", h("div", { class: "panel" }, [...task.checks.values()].map((check) => checkResult(check, task.runs.get(check.run))))),
     others.length > 0 && changeList(report.id, others),
     aside.length > 0 && section("Notes", h("div", { class: "panel notes" }, narration(aside))),
     report.status === "STATUS_FINISHED" && task.runs.size > 0 && followUpForm(report.id),

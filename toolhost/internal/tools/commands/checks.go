@@ -58,7 +58,7 @@ func (r *Runner) runCheck(ctx context.Context, call *tools.Call, args checkArgs)
 // permitted checks a draft before it is laid on a disk, since it comes from a worker.
 func permitted(call *tools.Call) error {
 	for _, change := range call.Draft {
-		if err := call.Permit(change); err != nil {
+		if err := call.Permit(change, call.Draft); err != nil {
 			return err
 		}
 	}
