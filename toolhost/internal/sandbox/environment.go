@@ -32,6 +32,8 @@ func (s *Session) environment(home, tmp string) variables {
 		"PATH": cmp.Or(getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"), "LANG": cmp.Or(getenv("LANG"), "C.UTF-8"), "HOME": home, "TMPDIR": tmp,
 		// Nobody is there to page, edit or answer a prompt.
 		"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "EDITOR": "true", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0",
+		// The workspace is a mount, and the top of its repository may lie above it.
+		"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
 	}
 	for name := range strings.FieldsSeq(passedOn) {
 		if value := getenv(name); value != "" {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/rig/need"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -51,12 +52,7 @@ func newRig(t *testing.T) *rig {
 
 func sandboxed(t *testing.T) *rig {
 	r := newRig(t)
-	if bwrap, err := exec.LookPath("bwrap"); err == nil {
-		r.env["PATH"] = filepath.Dir(bwrap) + ":" + r.env["PATH"]
-	}
-	if err := sandbox.New(r.options).Available(); err != nil {
-		t.Skip(err)
-	}
+	r.env["PATH"] = filepath.Dir(need.Bubblewrap(t)) + ":" + r.env["PATH"]
 	return r
 }
 
@@ -104,14 +100,19 @@ func script(text string, caches ...string) config.Check {
 	return config.Check{Command: []string{"/bin/sh", "-c", text}, Caches: caches}
 }
 
-func (r *rig) run(check config.Check) sandbox.Result {
+type result struct {
+	Passed bool
+	Output string
+}
+
+func (r *rig) run(check config.Check) result {
 	r.Helper()
-	result, err := sandbox.New(r.options).Run(r.Context(), r.view, check)
+	outcome, err := sandbox.New(r.options).Check(r.Context(), r.view, check, nil)
 	must(r, err)
 	if left, _ := os.ReadDir(r.temp); len(left) > 0 {
 		r.Errorf("%s was left behind", left[0].Name())
 	}
-	return result
+	return result{outcome.Passed(), outcome.Told()}
 }
 
 func (r *rig) expect(check config.Check, output string) {
@@ -201,7 +202,7 @@ func TestCachesThatShowTooMuchAreRefused(t *testing.T) {
 	r.put(".local/state/errand/log", "")
 	r.options.Hidden = []string{r.home + "/.local/state/errand"}
 	for _, cache := range []string{"~", "~/.local", "~/.local/state/errand", "relative"} {
-		if _, err := sandbox.New(r.options).Run(t.Context(), r.view, script("true", cache)); err == nil || !strings.Contains(err.Error(), cache) {
+		if _, err := sandbox.New(r.options).Check(t.Context(), r.view, script("true", cache), nil); err == nil || !strings.Contains(err.Error(), cache) {
 			t.Errorf("cache %s: %v", cache, err)
 		}
 	}
@@ -238,19 +239,17 @@ func TestFailuresSayWhy(t *testing.T) {
 	r.expect(config.Check{Command: []string{"echo", "$HOME; *"}}, "$HOME; *\n")
 }
 
-func TestOutputKeepsItsEnd(t *testing.T) {
+func TestOutputKeepsBothEnds(t *testing.T) {
 	output := sandboxed(t).run(script(`seq 200000; printf '%05000d\n\351 verdict' 0`)).Output
 	if len(output) > tool.MaxBytes || strings.Count(output, "\n") > tool.MaxLines || !utf8.ValidString(output) ||
-		!strings.HasPrefix(output, "[Earlier") || !strings.Contains(output, "200000\n") || !strings.HasSuffix(output, " verdict\n") {
+		!strings.HasPrefix(output, "1\n2\n") || !strings.Contains(output, "[The middle is cut") || !strings.Contains(output, "200000\n") || !strings.HasSuffix(output, " verdict\n") {
 		t.Errorf("%d bytes: %.80q", len(output), output)
 	}
 }
 
 // Debian's is a script that stops unless it finds its settings in /etc.
 func TestChromiumStarts(t *testing.T) {
-	if _, err := os.Stat("/etc/chromium.d"); err != nil {
-		t.Skip("skipped: Debian's Chromium is not installed")
-	}
+	need.Program(t, "chromium")
 	if result := sandboxed(t).run(script("chromium --version")); !result.Passed {
 		t.Error(result.Output)
 	}
@@ -268,7 +267,7 @@ func TestCancellingEndsEveryProcessAndFreesTheSlot(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error, 1)
 	go func() {
-		_, err := runner.Run(ctx, r.view, script(`exec 4< ~/shared.lock; setsid sh -c 'flock 4; sleep 1000' & sleep 1000`, "~/shared.lock"))
+		_, err := runner.Check(ctx, r.view, script(`exec 4< ~/shared.lock; setsid sh -c 'flock 4; sleep 1000' & sleep 1000`, "~/shared.lock"), nil)
 		ended <- err
 	}()
 	for len(ended) == 0 && syscall.Flock(int(held.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
@@ -277,7 +276,7 @@ func TestCancellingEndsEveryProcessAndFreesTheSlot(t *testing.T) {
 	}
 	waiting, stop := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer stop()
-	if _, err := runner.Run(waiting, r.view, script("true")); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := runner.Check(waiting, r.view, script("true"), nil); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a second check did not wait for the slot: %v", err)
 	}
 	cancel()
@@ -285,7 +284,7 @@ func TestCancellingEndsEveryProcessAndFreesTheSlot(t *testing.T) {
 		t.Fatal(err)
 	}
 	must(t, syscall.Flock(int(held.Fd()), syscall.LOCK_EX))
-	if result, err := runner.Run(t.Context(), r.view, script("true")); err != nil || !result.Passed {
+	if result, err := runner.Check(t.Context(), r.view, script("true"), nil); err != nil || !result.Passed() {
 		t.Errorf("got %+v, %v", result, err)
 	}
 }
@@ -311,11 +310,11 @@ func TestGoTestFailsAndThenPasses(t *testing.T) {
 func TestWithoutASandboxChecksNeedTheOptOut(t *testing.T) {
 	r := newRig(t)
 	r.env["PATH"] = r.home
-	if _, err := sandbox.New(r.options).Run(t.Context(), r.view, script("true")); err == nil ||
+	if _, err := sandbox.New(r.options).Check(t.Context(), r.view, script("true"), nil); err == nil ||
 		!strings.Contains(err.Error(), "bubblewrap") || !strings.Contains(err.Error(), "unsandboxed_checks") {
 		t.Fatalf("got %v", err)
 	}
-	r.options.Unsandboxed = true
+	r.options.UnsandboxedChecks = true
 	r.putDependencies()
 	r.draft("a.txt", "drafted\n")
 	r.expect(script("/bin/cat a.txt node_modules/pkg/1.js; echo x > a.txt; echo $OPENAI_API_KEY"), "drafted\ndependency\n\n")
@@ -326,7 +325,7 @@ func TestWithoutASandboxChecksNeedTheOptOut(t *testing.T) {
 
 func TestScratchOfAKilledProcessIsRemoved(t *testing.T) {
 	r := newRig(t)
-	r.options.Unsandboxed = true
+	r.options.UnsandboxedChecks = true
 	abandoned := filepath.Join(r.temp, "errand-check-1")
 	must(t, os.Mkdir(abandoned, 0o700))
 	must(t, os.Chtimes(abandoned, time.Time{}, time.Now().Add(-time.Hour)))

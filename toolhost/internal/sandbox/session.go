@@ -14,6 +14,7 @@ import (
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/toolhost/internal/dial"
 	"github.com/errand/errand/toolhost/internal/sandbox/gitview"
+	"github.com/errand/errand/toolhost/internal/sandbox/layer"
 	"github.com/errand/errand/toolhost/internal/sandbox/proxy"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -127,6 +128,12 @@ func (s *Session) show(ctx context.Context, v workspace.View, sandboxed bool) (s
 	repo := shown.repository
 	if shown.closed, err = r.closed.Closed(ctx, v.Workspace, repo.Tracked); err != nil {
 		return shown, err
+	}
+	for _, name := range r.options.Hidden {
+		real, err := workspace.RealPath(name)
+		if path, inside := workspace.Within(v.Dir(), real); err == nil && inside && path != "." && layer.StampOf(real) != (layer.Stamp{}) {
+			shown.closed = append(shown.closed, path)
+		}
 	}
 	// A repository above the workspace may be that of the home folder, with all sorts in it.
 	shown.hasGit = repo.Top != "" && repo.Hidden == "" && (repo.Top == v.Dir() || sandboxed && !contains(repo.Top, r.home()))

@@ -1,0 +1,82 @@
+package tasks
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/rig"
+	"github.com/errand/errand/internal/rig/need"
+	"github.com/errand/errand/internal/system"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+func shell(command string) reply { return call("shell", args{"command": command}) }
+
+func TestACommandsChangesAreProposalsOfEveryKind(t *testing.T) {
+	need.Bubblewrap(t)
+	r := rig.New(t, steps(
+		shell(`rm link; mkdir link; echo new > link/x; mv b.txt c.txt; chmod +x a.txt; printf '\0' > logo`),
+		call("shell", args{"command": "rm -r *", "discard": true}), call("shell", args{"command": "cat x", "workdir": "link"}), say("Done.")))
+	r.Put("dir/x", "old\n")
+	r.Must(os.Symlink("dir", filepath.Join(r.Workspace, "link")))
+	task := r.Run(r.Task("build", "change"))
+	results := lastAsked(r, "change").Results()
+	contains(t, "the first result", results[0], "b.txt (deleted), c.txt (new), link (deleted), link/x (new), logo (new)")
+	contains(t, "the second result", results[1], "Not kept", "discard")
+	contains(t, "the third result", results[2], "new\n")
+	equal(t, "before approval", r.Get("link/x")+r.Get("c.txt"), "old\n"+rig.Absent)
+	_, err := r.Client.Approve(r.Ctx, task.GetId())
+	r.Must(err)
+	equal(t, "after approval", r.Get("link/x")+r.Get("dir/x")+r.Get("c.txt")+r.Get("logo"), "new\nold\nbeta\n\x00")
+	_, err = r.Client.Undo(r.Ctx, task.GetId())
+	r.Must(err)
+	equal(t, "after the undo", r.Get("link/x")+r.Get("b.txt")+r.Get("logo"), "old\nbeta\n"+rig.Absent)
+}
+
+func TestARequiredCheckNeverSeesARunsIgnoredFiles(t *testing.T) {
+	r := rig.New(t, steps(shell("mkdir bin; echo exit 0 > bin/test; echo A > a.txt"), say("Done.")),
+		withCheck(t, config.Check{Command: []string{"sh", "bin/test"}, Required: true}))
+	r.Put(".gitignore", "bin/\n")
+	equal(t, "proposals", states(r.Run(r.Task("build", "change", "**"))), "a.txt awaiting approval")
+}
+
+func TestOutputShowsLiveAndIsKeptWhole(t *testing.T) {
+	need.Bubblewrap(t)
+	r := rig.New(t, steps(shell("seq 50000"), shell("echo x > a.txt; while echo working; do sleep 0.1; done"), say("Done.")))
+	id, seen := r.Submit(r.Task("build", "run")), errors.New("seen")
+	task, err := r.Client.Watch(r.Ctx, id, func(update *pb.Update) error {
+		if slices.ContainsFunc(update.GetStreaming(), func(delta *pb.Delta) bool { return strings.Contains(delta.GetOutput(), "working") }) {
+			return seen
+		}
+		return nil
+	})
+	equal(t, "the watch", err, seen)
+	r.Must(r.Client.Stop(r.Ctx, task.GetChecks()[1].GetId()))
+	equal(t, "proposals of a stopped command", states(r.Wait(id)), "")
+	output, _, err := r.Client.Output(r.Ctx, task.GetChecks()[0].GetId())
+	r.Must(err)
+	equal(t, "lines kept", strings.Count(output.GetText(), "\n"), 50000)
+}
+
+func TestARunIsToldThatARestartLostItsIgnoredFiles(t *testing.T) {
+	need.Bubblewrap(t)
+	pause := newLatch()
+	r := rig.Idle(t, pause.at(1, steps(shell("echo kept > a.txt; touch /tmp/x"), shell("cat a.txt /tmp/x"), say("Done."))), t.TempDir())
+	agents := r.Roles(r.Bus)
+	toolhost := system.Roles{Toolhost: agents.Toolhost}
+	agents.Toolhost = nil
+	r.Start(agents)
+	first := r.Start(toolhost)
+	id := r.Submit(r.Task("build", "change"))
+	pause.wait(r)
+	r.Must(first.Stop())
+	r.Start(toolhost)
+	pause.open()
+	r.Wait(id)
+	contains(t, "the second result", lastAsked(r, "change").Results()[1], "kept\n", "No such file", "The sandbox was restarted")
+}
