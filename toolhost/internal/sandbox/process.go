@@ -86,7 +86,7 @@ func (p process) wait(ctx context.Context, cutOff context.CancelCauseFunc, outpu
 			return nil, false, errors.Join(err, report.Close())
 		}
 		defer socket.Close()
-		inherited, script = append(inherited, socket), proxy.Helper+" || exit; "+script
+		inherited, script = append(inherited, socket), proxy.Helper+" "+strings.Join(p.proxy.Ports(), " ")+" || exit; "+script
 	}
 	line := slices.Concat(p.wrapper, []string{shell, "-c", script, "sh"}, p.command)
 	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
@@ -115,7 +115,7 @@ func (p process) wait(ctx context.Context, cutOff context.CancelCauseFunc, outpu
 	return cmd.ProcessState, n == 1, err
 }
 
-// serveProxy returns the socket over which the sandbox is to send its listener, and serves that until ctx ends.
+// serveProxy returns the socket over which the sandbox is to send its listeners, and serves those until ctx ends.
 func serveProxy(ctx context.Context, through *proxy.Proxy) (*os.File, error) {
 	syscall.ForkLock.RLock()
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
@@ -133,11 +133,6 @@ func serveProxy(ctx context.Context, through *proxy.Proxy) (*os.File, error) {
 	if err != nil {
 		return nil, errors.Join(err, theirs.Close())
 	}
-	go func() {
-		defer socket.Close()
-		if listener, err := proxy.Receive(socket.(*net.UnixConn)); err == nil { // otherwise the helper has said why
-			through.Serve(ctx, listener)
-		}
-	}()
+	go through.Serve(ctx, socket.(*net.UnixConn))
 	return theirs, nil
 }

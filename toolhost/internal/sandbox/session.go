@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/toolhost/internal/dial"
 	"github.com/errand/errand/toolhost/internal/sandbox/gitview"
 	"github.com/errand/errand/toolhost/internal/sandbox/layer"
 	"github.com/errand/errand/toolhost/internal/sandbox/proxy"
@@ -167,13 +166,14 @@ func (s *Session) confine(p *process, bwrap string, shown shown, dir string) (er
 	}
 	mounts := s.layout.workspaceMounts(shown)
 	if hosts := r.options.Shell.AllowHosts; len(hosts) > 0 {
-		guard, badHost := dial.NewGuard(hosts)
 		self, err := os.Executable()
-		if err := errors.Join(badHost, err); err != nil {
+		if err == nil {
+			p.proxy, err = proxy.New(hosts)
+		}
+		if err != nil {
 			return err
 		}
-		p.proxy, mounts = &proxy.Proxy{Guard: guard}, append(mounts, mount{readOnly, self, proxy.Helper})
-		env = withProxy(env)
+		env, mounts = withProxy(env), append(mounts, mount{readOnly, self, proxy.Helper})
 	}
 	p.wrapper = slices.Concat([]string{bwrap}, isolation(), s.layout.arguments(mounts), []string{"--chdir", filepath.Join(s.scratch.source, dir)}, setenv(env))
 	return nil

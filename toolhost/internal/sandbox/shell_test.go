@@ -258,7 +258,8 @@ func TestOnlyListedHostsAreReached(t *testing.T) {
 		r.options.Shell.AllowHosts = []string{plain.Listener.Addr().String(), secure.Listener.Addr().String()}
 		s := r.shell()
 		s.expect("curl -sk --noproxy '' "+plain.URL+" "+secure.URL, "the package\nthe package\n")
-		s.expect("curl -s --noproxy '' "+other.URL+"; curl -s "+plain.URL, "!the package", "Refused: "+other.Listener.Addr().String())
+		s.expect("curl -s "+plain.URL, "the package\n")
+		s.expect("curl -s --noproxy '' "+other.URL+"; curl -s "+other.URL, "!the package", "Refused: "+other.Listener.Addr().String())
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 // A socket belongs to the network in which it was made. So this very program is run once inside the
 // sandbox, listens on the loopback there, and hands the listener out. No socket of the host's is ever inside.
 const (
-	// Helper is where the sandbox shows this program.
+	// Helper, which takes ports, is where the sandbox shows this program.
 	Helper = "/.errand/listen"
 	// Host and Port are where commands find the proxy.
 	Host, Port = "127.0.0.1", "39128"
@@ -21,18 +21,20 @@ const (
 
 // Here, and not in main, so that it also holds in a program that embeds a toolhost.
 func init() {
-	if len(os.Args) != 1 || os.Args[0] != Helper {
+	if len(os.Args) == 0 || os.Args[0] != Helper {
 		return
 	}
-	if err := handOver(); err != nil {
-		fmt.Fprintln(os.Stderr, "listen for the proxy:", err)
-		os.Exit(1)
+	for _, port := range os.Args[1:] {
+		if err := handOver(port); err != nil {
+			fmt.Fprintln(os.Stderr, "listen for the proxy:", err)
+			os.Exit(1)
+		}
 	}
 	os.Exit(0)
 }
 
-func handOver() error {
-	listener, err := net.Listen("tcp", net.JoinHostPort(Host, Port))
+func handOver(port string) error {
+	listener, err := net.Listen("tcp", net.JoinHostPort(Host, port))
 	if err != nil {
 		return err
 	}
@@ -44,8 +46,8 @@ func handOver() error {
 	return syscall.Sendmsg(handoverFD, []byte{0}, syscall.UnixRights(int(file.Fd())), nil, 0)
 }
 
-// Receive returns the listener that the helper sends over a socket.
-func Receive(socket *net.UnixConn) (net.Listener, error) {
+// receive returns the next listener that the helper sends over a socket.
+func receive(socket *net.UnixConn) (net.Listener, error) {
 	control := make([]byte, syscall.CmsgSpace(4))
 	_, n, _, _, err := socket.ReadMsgUnix(make([]byte, 1), control)
 	messages, _ := syscall.ParseSocketControlMessage(control[:max(n, 0)])

@@ -5,13 +5,16 @@ import (
 	"context"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/toolhost/internal/dial"
 )
 
@@ -20,10 +23,60 @@ const maxRefused = 5
 
 // Proxy serves one command.
 type Proxy struct {
-	Guard dial.Guard
+	guard dial.Guard
+	// local maps each listed port of the host's loopback to its entry. Programs do not ask a proxy for
+	// those, so each is also forwarded from the same port in the sandbox.
+	local map[string]string
 
 	mu      sync.Mutex
 	refused []string
+}
+
+// New takes the entries of allow_hosts.
+func New(hosts []string) (*Proxy, error) {
+	guard, err := dial.NewGuard(hosts)
+	p := &Proxy{guard: guard, local: map[string]string{}}
+	for _, entry := range hosts {
+		if host, _ := config.ParseHost(entry); host.Port != 0 && (host.Name == "localhost" || host.Name == Host) {
+			p.local[strconv.Itoa(int(host.Port))] = entry
+		}
+	}
+	return p, err
+}
+
+// Ports returns where the helper is to listen.
+func (p *Proxy) Ports() []string { return append(slices.Sorted(maps.Keys(p.local)), Port) }
+
+// Serve answers the listeners that the helper sends over a socket, until ctx ends.
+func (p *Proxy) Serve(ctx context.Context, socket *net.UnixConn) {
+	defer socket.Close()
+	for _, port := range p.Ports() {
+		listener, err := receive(socket)
+		if err != nil {
+			return // the helper has said why
+		}
+		context.AfterFunc(ctx, func() { _ = listener.Close() })
+		if target, local := p.local[port]; local {
+			go p.forward(ctx, listener, target)
+		} else {
+			go p.serveHTTP(ctx, listener)
+		}
+	}
+}
+
+func (p *Proxy) forward(ctx context.Context, listener net.Listener, target string) {
+	for {
+		near, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer near.Close()
+			if far, err := p.guard.Dial(ctx, "tcp", target); err == nil {
+				join(ctx, near, near, far)
+			}
+		}()
+	}
 }
 
 // Refused returns the hosts that the command asked for in vain.
@@ -33,10 +86,9 @@ func (p *Proxy) Refused() []string {
 	return slices.Clone(p.refused)
 }
 
-// Serve answers a listener until ctx ends.
-func (p *Proxy) Serve(ctx context.Context, listener net.Listener) {
+func (p *Proxy) serveHTTP(ctx context.Context, listener net.Listener) {
 	// Requests are passed on as they are, and never to another proxy, which would dial out of the guard's sight.
-	transport := &http.Transport{DialContext: p.Guard.Dial, DisableCompression: true, Proxy: nil}
+	transport := &http.Transport{DialContext: p.guard.Dial, DisableCompression: true, Proxy: nil}
 	defer transport.CloseIdleConnections()
 	quiet := log.New(io.Discard, "", 0)
 	forward := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: transport, ErrorLog: quiet}
@@ -59,7 +111,7 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) {
 }
 
 func (p *Proxy) admits(target string) bool {
-	if p.Guard.Lists(target) {
+	if p.guard.Lists(target) {
 		return true
 	}
 	p.mu.Lock()
@@ -71,7 +123,7 @@ func (p *Proxy) admits(target string) bool {
 }
 
 func (p *Proxy) tunnel(ctx context.Context, w http.ResponseWriter, target string) {
-	far, err := p.Guard.Dial(ctx, "tcp", target)
+	far, err := p.guard.Dial(ctx, "tcp", target)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
@@ -82,11 +134,16 @@ func (p *Proxy) tunnel(ctx context.Context, w http.ResponseWriter, target string
 		return
 	}
 	defer near.Close()
-	defer context.AfterFunc(ctx, func() { _ = far.Close() })()
 	io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+	join(ctx, buffered, near, far)
+}
+
+func join(ctx context.Context, fromNear io.Reader, toNear io.Writer, far net.Conn) {
+	defer far.Close()
+	defer context.AfterFunc(ctx, func() { _ = far.Close() })()
 	go func() {
-		_, _ = io.Copy(far, buffered)
+		_, _ = io.Copy(far, fromNear)
 		_ = far.(*net.TCPConn).CloseWrite()
 	}()
-	_, _ = io.Copy(near, far)
+	_, _ = io.Copy(toNear, far)
 }
