@@ -43,7 +43,7 @@ func (s *Session) Run(ctx context.Context, v workspace.View, command Command) (O
 		return Outcome{}, err
 	}
 	defer release()
-	outcome, err := s.execute(ctx, v, []string{interpreter(), "-c", withNewFilesInDiffs(command.Line)}, command)
+	outcome, err := s.execute(ctx, v, []string{interpreter(), "-c", tellPipeline + withNewFilesInDiffs(command.Line)}, command)
 	if err == nil {
 		err = s.collect(ctx, v, &outcome)
 	}
@@ -52,6 +52,9 @@ func (s *Session) Run(ctx context.Context, v workspace.View, command Command) (O
 	}
 	return outcome, err
 }
+
+// tellPipeline has bash say so when "test | tail" ends well although the test failed. Status 141 is a writer that head cut short.
+const tellPipeline = `[ -z "$BASH" ] || trap 'set -- $? "${PIPESTATUS[@]}"; [[ $1 != 0 || " ${*:2} " =~ ^(\ (0|141))*\ $ ]] || echo "[A part of the last pipeline failed. The statuses: ${*:2}]"' EXIT; `
 
 func interpreter() string {
 	for _, bash := range []string{"/usr/bin/bash", "/bin/bash"} {

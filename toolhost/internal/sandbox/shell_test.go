@@ -275,6 +275,14 @@ func TestEachLimitStopsACommand(t *testing.T) {
 	})
 }
 
+func TestAFailureInAPipelineIsTold(t *testing.T) {
+	need.Program(t, "bash")
+	s := sandboxed(t).shell()
+	s.expect("sh -c 'exit 3' | tail", "The statuses: 3 0]\nchanged")
+	s.expect("yes | head -1", "y\nchanged")
+	s.expect("false | false", "!pipeline", "exit status 1")
+}
+
 func TestLongOutputCanBePaged(t *testing.T) {
 	s := sandboxed(t).shell()
 	s.expect(`printf '\033[31mred\033[0m\n10%%\r100%%\n'; seq 100000; echo "CI=$CI"`, "red\n100%\n1\n", "!\n50000\n", "/tmp/errand-output-1.txt", "100000\nCI=\n")

@@ -27,7 +27,7 @@ type checkArgs struct {
 // CheckTool returns run_check for a workspace's checks. The model gives a name, never a command line.
 func (r *Runner) CheckTool(checks map[string]config.Check) tools.Tool {
 	var description strings.Builder
-	description.WriteString("Run one of the project's checks with your edits in place, and get the end of its output. " +
+	description.WriteString("Run one of the project's checks with your edits in place, and get its output. " +
 		"Fix what fails and run it again before you answer. Nothing is written while a required check fails. The checks:")
 	for _, name := range slices.Sorted(maps.Keys(checks)) {
 		fmt.Fprintf(&description, "\n- %s: `%.300s`", name, strings.Join(checks[name].Command, " "))

@@ -155,5 +155,8 @@ func describeDropped(dropped []sandbox.Dropped) (told string) {
 	for _, reason := range reasons[:min(len(reasons), maxListed/4)] {
 		told += fmt.Sprintf("[Not kept: %s. Reason: %s.]\n", text.List(paths[reason], maxListed/4), text.Visible(reason))
 	}
+	if told != "" {
+		told += "[The command itself saw those changes. Later commands and reads do not.]"
+	}
 	return told
 }
