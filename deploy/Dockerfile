@@ -10,7 +10,7 @@ RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
     -ldflags "-s -w -X github.com/errand/errand/internal/version.release=$VERSION" -o /errand ./cmd/errand
 
 FROM debian:trixie-slim
-# The toolhost merges with git and runs checks in bubblewrap. Add the checks' own tools in an image built on this one.
+# The toolhost merges with git and runs checks and commands in bubblewrap. Add their toolchains in an image built on this one.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends bubblewrap ca-certificates git \
     && rm -rf /var/lib/apt/lists/* \

@@ -27,7 +27,7 @@ func TestAFullStateDiskEndsCommandsWithItsCauseUntilThereIsRoom(t *testing.T) {
 	s := newShell(t, scripted.Steps(read, edit, done))
 	out, _ := s.errand(exitAwaiting, "run", "--json", "--agent", "build", "Change it.")
 	waiting := decode(s, out, new(pb.Report)).GetId()
-	log, err := os.Stat(s.firstBlock("ERRAND_LOG"))
+	log, err := os.Stat(s.firstBlock())
 	s.must(err)
 	s.limitFiles(uint64(log.Size()) + 500)
 

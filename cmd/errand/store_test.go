@@ -20,7 +20,8 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-func (s *shell) firstBlock(stream string) string {
+func (s *shell) firstBlock() string {
+	const stream = "ERRAND_LOG"
 	return filepath.Join(s.state, "jetstream", "$G", "streams", stream, "msgs", "1.blk")
 }
 
@@ -53,10 +54,10 @@ func TestDamageIsReportedAndARepairAppliesNothingAgain(t *testing.T) {
 	out, _ := s.errand(exitAwaiting, "run", "--json", "--agent", "build", "Propose it.")
 	waiting := decode(s, out, new(pb.Report))
 	s.stopBroker()
-	damaged, err := os.ReadFile(s.firstBlock("ERRAND_LOG"))
+	damaged, err := os.ReadFile(s.firstBlock())
 	s.must(err)
 	damaged[bytes.Index(damaged, []byte("Change it."))] ^= 1
-	s.must(os.WriteFile(s.firstBlock("ERRAND_LOG"), damaged, 0o600))
+	s.must(os.WriteFile(s.firstBlock(), damaged, 0o600))
 
 	for _, command := range [][]string{{"ps"}, {"resume", interrupted}, {"approve", waiting.GetId()}} {
 		_, said := s.errand(exitFailed, command...)
@@ -65,7 +66,7 @@ func TestDamageIsReportedAndARepairAppliesNothingAgain(t *testing.T) {
 	_, said := s.errand(exitOK, "repair")
 	s.contains(said, interrupted)
 	folder := regexp.MustCompile(`are in (\S+)`).FindStringSubmatch(said)[1]
-	kept, err := os.ReadFile(strings.Replace(s.firstBlock("ERRAND_LOG"), s.state, folder, 1))
+	kept, err := os.ReadFile(strings.Replace(s.firstBlock(), s.state, folder, 1))
 	if err != nil || !bytes.Equal(kept, damaged) {
 		t.Errorf("the damaged file was not kept as it was: %v", err)
 	}
@@ -116,11 +117,11 @@ func TestOneCommandCarriesOnAKilledBatch(t *testing.T) {
 		}
 		return scripted.Steps(read, done)(ctx, r)
 	})
-	var file string
+	var file strings.Builder
 	for _, prompt := range []string{"pruned", "ended", "cut", "unstarted"} {
-		file += fmt.Sprintf(`{"prompt": %q, "agent": "explore"}`+"\n", prompt)
+		file.WriteString(fmt.Sprintf(`{"prompt": %q, "agent": "explore"}`+"\n", prompt))
 	}
-	s.put("jobs.jsonl", file)
+	s.put("jobs.jsonl", file.String())
 	_, said := s.errand(exitUsage, "batch", "--resume", "jobs.jsonl")
 	s.contains(said, "no batch of jobs.jsonl was cut short")
 	batch := s.command("batch", "jobs.jsonl", "--concurrency", "1")
@@ -134,7 +135,7 @@ func TestOneCommandCarriesOnAKilledBatch(t *testing.T) {
 	first, _, _ := strings.Cut(closed, "\n")
 	s.must(s.connect().Erase(s.ctx, decode(s, first, new(pb.Event)).GetTask()))
 
-	s.put("saved again.jsonl", "\ufeff"+strings.ReplaceAll(file, "\n", "\r\n\r\n"))
+	s.put("saved again.jsonl", "\ufeff"+strings.ReplaceAll(file.String(), "\n", "\r\n\r\n"))
 	out, _ := s.errand(exitUndelivered, "batch", "--resume", "saved again.jsonl", "--json")
 	asked := map[string]int{}
 	for _, request := range s.model.Requests() {

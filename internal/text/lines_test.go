@@ -14,11 +14,12 @@ func TestLinesAgreesWithRead(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pieces := []string{"\n", "\r", "\r\n", " ", "\t", "a", "é", "\xff", "\x00"}
 	for range 2000 {
-		file := []string{"", "\ufeff", "\xff\xfe"}[random.IntN(3)]
+		var file strings.Builder
+		file.WriteString([]string{"", "\ufeff", "\xff\xfe"}[random.IntN(3)])
 		for range random.IntN(20) {
-			file += pieces[random.IntN(len(pieces))]
+			file.WriteString(pieces[random.IntN(len(pieces))])
 		}
-		whole, err := Read(strings.NewReader(file), 100)
+		whole, err := Read(strings.NewReader(file.String()), 100)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -28,14 +29,14 @@ func TestLinesAgreesWithRead(t *testing.T) {
 				want = append(want, fmt.Sprint(index+1, line))
 			}
 		}
-		for _, reader := range []io.Reader{strings.NewReader(file), iotest.OneByteReader(strings.NewReader(file))} {
+		for _, reader := range []io.Reader{strings.NewReader(file.String()), iotest.OneByteReader(strings.NewReader(file.String()))} {
 			var got []string
 			_, err := Lines(reader, 100, 100, func(number int, line string) error {
 				got = append(got, fmt.Sprint(number, line))
 				return nil
 			})
 			if err != nil || !slices.Equal(got, want) {
-				t.Fatalf("%q: got %q (%v), want %q", file, got, err, want)
+				t.Fatalf("%q: got %q (%v), want %q", file.String(), got, err, want)
 			}
 		}
 	}

@@ -17,7 +17,7 @@ import (
 const (
 	// DefaultSlots is how many agents call a model at once in a process that is not told.
 	DefaultSlots = 64
-	// TasksAtOnce, for a coordinator, is high because a task that waits costs little.
+	// TasksAtOnce is a coordinator's slots. It is high because a task that waits costs little.
 	TasksAtOnce = 4096
 )
 

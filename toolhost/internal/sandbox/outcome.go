@@ -43,8 +43,8 @@ func (o Outcome) Told() string {
 	case o.ExitCode != 0:
 		told += fmt.Sprintf("[Failed: exit status %d.]\n", o.ExitCode)
 	}
-	for _, note := range o.Notes {
-		told += "[" + note + "]\n"
+	if len(o.Notes) > 0 {
+		told += "[" + strings.Join(o.Notes, "]\n[") + "]\n"
 	}
 	return told
 }

@@ -129,8 +129,8 @@ func (s *Session) show(ctx context.Context, v workspace.View, sandboxed bool) (s
 		return shown, err
 	}
 	for _, name := range r.options.Hidden {
-		real, err := workspace.RealPath(name)
-		if path, inside := workspace.Within(v.Dir(), real); err == nil && inside && path != "." && layer.StampOf(real) != (layer.Stamp{}) {
+		resolved, err := workspace.RealPath(name)
+		if path, inside := workspace.Within(v.Dir(), resolved); err == nil && inside && path != "." && layer.StampOf(resolved) != (layer.Stamp{}) {
 			shown.closed = append(shown.closed, path)
 		}
 	}

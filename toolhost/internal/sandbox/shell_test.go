@@ -46,7 +46,7 @@ func (s shell) try(command sandbox.Command) sandbox.Outcome {
 }
 
 // expect compares all that a command is told, and the paths that it changed and dropped, with parts that must be in it.
-func (s shell) expect(line string, parts ...string) string {
+func (s shell) expect(line string, parts ...string) {
 	s.Helper()
 	got := describe(s.try(sandbox.Command{Line: line}))
 	for _, part := range parts {
@@ -54,7 +54,6 @@ func (s shell) expect(line string, parts ...string) string {
 			s.Errorf("%s\nwant %q, got:\n%.2000s", line, part, got)
 		}
 	}
-	return got
 }
 
 func describe(outcome sandbox.Outcome) string {

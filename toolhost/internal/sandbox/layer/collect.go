@@ -80,8 +80,8 @@ func (c *collector) entry(ctx context.Context, name string, replaced bool) error
 		c.met[name] = true
 		return nil
 	}
-	real := StampOf(c.view.Dir() + "/" + name)
-	folder := now.folder() || now.whiteout() && real.folder()
+	onDisk := StampOf(c.view.Dir() + "/" + name)
+	folder := now.folder() || now.whiteout() && onDisk.folder()
 	if !c.view.Drafts(name) && !c.filled[name] && (!known || old.ignored) && c.ignores(ctx, name, folder) {
 		return nil
 	}
@@ -98,13 +98,13 @@ func (c *collector) entry(ctx context.Context, name string, replaced bool) error
 			c.touched[name+"/"] = true
 			return nil
 		}
-		if c.view.Overlay[name].Hash != "" || real.exists() && !real.folder() {
+		if c.view.Overlay[name].Hash != "" || onDisk.exists() && !onDisk.folder() {
 			c.touched[name] = true
 		}
 		return c.folder(ctx, name, replaced)
 	}
 	c.placed[name], c.touched[name] = placed{stamp: now}, true
-	if real.folder() && !c.Copy {
+	if onDisk.folder() && !c.Copy {
 		return c.lose(ctx, name)
 	}
 	return nil

@@ -167,8 +167,8 @@ func (l *Layer) makeFolder(v workspace.View, dir string, made map[string]bool) e
 	_ = os.Remove(l.path(dir)) // if this fails, so does the next
 	delete(l.placed, dir)
 	mode := fs.FileMode(0o755)
-	if real := StampOf(v.Dir() + "/" + dir); real.folder() {
-		mode = real.perm() | 0o700
+	if onDisk := StampOf(v.Dir() + "/" + dir); onDisk.folder() {
+		mode = onDisk.perm() | 0o700
 	}
 	return os.Mkdir(l.path(dir), mode)
 }

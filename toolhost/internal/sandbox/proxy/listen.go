@@ -13,8 +13,10 @@ import (
 const (
 	// Helper, which takes ports, is where the sandbox shows this program.
 	Helper = "/.errand/listen"
-	// Host and Port are where commands find the proxy.
-	Host, Port = "127.0.0.1", "39128"
+	// Host is the sandbox's loopback.
+	Host = "127.0.0.1"
+	// Port is where commands find the proxy.
+	Port = "39128"
 	// handoverFD is the helper's end of a socket pair.
 	handoverFD = 4
 )
