@@ -103,6 +103,8 @@ func (l *lead) maySpawn(id string, agent *pb.Agent, args spawnArgs) error {
 	switch {
 	case agent.GetName() == definitions.Lead:
 		return errors.New("the lead cannot be started as a sub-agent")
+	case agent.GetManual():
+		return fmt.Errorf("only a person may start %s", agent.GetName())
 	case strings.TrimSpace(args.Prompt) == "":
 		return tool.Missing("prompt")
 	case full:

@@ -67,8 +67,15 @@ func (l *lead) untold(fold *taskstate.Fold) []*pb.Proposal {
 }
 
 func needsLead(proposal *pb.Proposal) bool {
-	return toReview(proposal) || failedCheck(proposal) || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED ||
+	return toReview(proposal) || failedCheck(proposal) || approvedAndRun(proposal) || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED ||
 		proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_CONFLICT || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE
+}
+
+// approvedAndRun holds for an action with a result that no agent has had. One that needed no approval is accepted.
+func approvedAndRun(proposal *pb.Proposal) bool {
+	state := proposal.GetState()
+	return proposal.GetAction() != nil && !proposal.GetAccepted() &&
+		(state == pb.ProposalState_PROPOSAL_STATE_APPLIED || state == pb.ProposalState_PROPOSAL_STATE_FAILED)
 }
 
 func toReview(proposal *pb.Proposal) bool {

@@ -18,6 +18,7 @@ import (
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -68,12 +69,16 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errCannotStart, err)
 	}
-	started := t.brief(catalog, agent, t.request.GetPrompt(), t.request.GetPrompt())
-	if started.History, err = t.earlierHistory(ctx); err != nil {
+	started := t.brief(catalog, agent, t.request.GetPrompt(), withAttachments(t.request))
+	started.Attached = len(t.request.GetAttachments()) > 0
+	only := ids.Run(t.fold.ID, 0, 0)
+	if started.GetLead() {
+		only = t.fold.Own.ID
+	}
+	if started.History, err = t.followUp(ctx, only); err != nil {
 		return err
 	}
 	if !started.GetLead() {
-		only := ids.Run(t.fold.ID, 0, 0)
 		if err := t.createRun(ctx, only, started, nil); err != nil {
 			return err
 		}
@@ -90,6 +95,15 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 	return nil
 }
 
+// withAttachments marks them as material, and puts the request last, where a model heeds it most.
+func withAttachments(task *pb.Task) string {
+	var prompt strings.Builder
+	for _, attachment := range task.GetAttachments() {
+		fmt.Fprintf(&prompt, "<attachment name=%q>\n%s\n</attachment>\n\n", attachment.GetName(), strings.TrimSuffix(attachment.GetText(), "\n"))
+	}
+	return prompt.String() + task.GetPrompt()
+}
+
 func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	if opened := read(t, func(fold *taskstate.Fold) *pb.TaskOpened { return fold.Opened }); opened != nil {
 		return opened.GetCatalog(), nil
@@ -97,11 +111,17 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	// Nothing has been done yet, so a stop need not wait for an absent toolhost.
 	asking, cancel := contexts.Until(ctx, t.mailbox.Halt.Now())
 	defer cancel()
-	response, err := t.gate(asking, &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: &pb.Describe{}}})
+	response, err := t.gate(asking, &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: &pb.Describe{Untrusted: t.request.GetUntrusted()}}})
 	if err != nil && (ctx.Err() != nil || asking.Err() == nil) {
 		return nil, err
 	}
 	catalog := cmp.Or(response.GetCatalog(), new(pb.Catalog))
+	if response.GetCatalog() != nil && t.request.GetUntrusted() && !catalog.GetUntrusted() {
+		catalog, response.Refusal = new(pb.Catalog), "the toolhost is too old to ignore the workspace's own agents: upgrade it"
+	}
+	if t.request.GetReadOnly() {
+		definitions.MakeReadOnly(catalog)
+	}
 	if agent, err := definitions.Find(catalog, t.request.GetAgent()); err == nil && agent.GetName() != definitions.Lead {
 		catalog.Agents = []*pb.Agent{agent} // a batch need not store every agent and tool with every task
 		catalog.Tools = slices.DeleteFunc(catalog.Tools, func(spec *pb.ToolSpec) bool { return !slices.Contains(agent.GetTools(), spec.GetName()) })
@@ -122,7 +142,7 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 	started := &pb.RunStarted{
 		Agent: agent.GetName(), Lead: agent.GetName() == definitions.Lead, Description: report.Label(description),
 		Workspace: request.GetWorkspace(), Pool: cmp.Or(agent.GetPool(), request.GetPool()),
-		Instructions: definitions.Instructions(catalog, agent, request.GetAllow()), Prompt: prompt, Features: request.GetFeatures(),
+		Instructions: definitions.Instructions(catalog, agent, request.GetAllow()), Prompt: prompt, Features: features.ForWorkers(request.GetFeatures()),
 		Tools: agent.GetTools(), Checks: catalog.GetChecks(), Expects: agent.GetExpects(),
 		Model:    &pb.ModelRequest{Name: request.GetModel(), ContextWindow: request.GetContextWindow(), IdleTimeout: request.GetIdleTimeout()},
 		MaxSteps: cmp.Or(agent.GetMaxSteps(), loop.NoLimit), MaxTokens: request.GetLimits().GetTokens(),
@@ -144,7 +164,13 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 }
 
 func (t *task) grant(ctx context.Context, run string, started *pb.RunStarted, scope []string) error {
-	grant := &pb.Grant{Workspace: started.GetWorkspace(), Tools: started.GetTools(), Scope: scope, Allow: t.request.GetAllow()}
+	grant := &pb.Grant{
+		Workspace: started.GetWorkspace(), Tools: started.GetTools(), Scope: scope, Allow: t.request.GetAllow(),
+		Untrusted: t.request.GetUntrusted(), ReadOnly: t.request.GetReadOnly(),
+	}
+	if grant.GetReadOnly() { // not even what an earlier task left waiting
+		grant.Allow = nil
+	}
 	return t.create(ctx, bus.Grant(t.fold.ID, run), &pb.Event{Kind: &pb.Event_Grant{Grant: grant}})
 }
 
@@ -168,33 +194,4 @@ func (t *task) create(ctx context.Context, subject bus.Subject, event *pb.Event)
 
 func (t *task) dispatch(ctx context.Context, run string, started *pb.RunStarted) error {
 	return t.Bus.Dispatch(ctx, started.GetPool(), t.Lease, &pb.Job{Task: t.fold.ID, Run: run, Epoch: t.job.GetEpoch(), Features: started.GetFeatures()})
-}
-
-// earlierHistory copies the history of the task that this one follows up, which may then be pruned.
-func (t *task) earlierHistory(ctx context.Context) ([]*pb.Turn, error) {
-	id := t.request.GetContinues()
-	if id == "" {
-		return nil, nil
-	}
-	earlier, err := taskstate.Read(ctx, t.Bus, id, bus.TaskLog(id))
-	if err != nil {
-		return nil, err
-	}
-	main := earlier.Main()
-	if main == nil {
-		return nil, fmt.Errorf("%w: %s has no history to follow up", errCannotStart, id)
-	}
-	subject := bus.RunJournal(id, main.ID)
-	if main == earlier.Own {
-		subject = bus.LeadJournal(id)
-	}
-	var state loop.State
-	if _, err := t.Bus.Read(ctx, subject, 0, func(event *pb.Event) error { state.Apply(event); return nil }); err != nil {
-		return nil, err
-	}
-	note := []string{"That task has ended, with its sub-agents, and a follow-up begins. Only applied proposals are in the workspace."}
-	for _, proposal := range earlier.Proposals() {
-		note = append(note, fmt.Sprintf("- %s: %s", proposal.GetPath(), report.State(proposal.GetState())))
-	}
-	return append(slices.Clip(state.WholeSteps()), &pb.Turn{Kind: &pb.Turn_User{User: strings.Join(note, "\n")}}), nil
 }

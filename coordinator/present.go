@@ -36,7 +36,7 @@ func (l *lead) pageBytes() int {
 
 // mustRead reports whether the lead has yet to see a diff that it has to. What a command wrote needs only its summary.
 func (l *lead) mustRead(proposal *pb.Proposal) bool {
-	return taskstate.Undecided(proposal) && !proposal.GetAccepted() && !proposal.GetByCommand() && !l.told[proposal.GetId()].GetShownWhole()
+	return taskstate.Undecided(proposal) && !proposal.GetAccepted() && !proposal.GetByCommand() && proposal.GetAction() == nil && !l.told[proposal.GetId()].GetShownWhole()
 }
 
 // present tells the lead where proposals stand, with the diffs that it has yet to review, as far as the output caps allow.
@@ -61,6 +61,9 @@ func (l *lead) present(ctx context.Context, proposals []*pb.Proposal) (string, [
 			continue
 		}
 		told.WriteString(report.Standing(proposal) + "\n")
+		if result := proposal.GetAction().GetResult(); result != "" && approvedAndRun(proposal) {
+			told.WriteString("It returned:\n" + text.Clip(result, max(room, minPageBytes)) + "\n")
+		}
 		if !toReview(proposal) || l.told[proposal.GetId()].GetShownWhole() {
 			continue
 		}

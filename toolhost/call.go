@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
@@ -22,7 +23,7 @@ var (
 	errDeadline  = fmt.Errorf("the call did not finish within %s", tools.Deadline)
 )
 
-// call carries out a tool call. Nothing here writes to the workspace: a tool only returns new entries for the draft.
+// call carries out a tool call. Nothing here writes to the workspace: a tool only returns new entries for the draft, or proposes an action.
 func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
 	access, err := h.access(serving, request.GetTask(), request.GetRun())
 	if err != nil {
@@ -36,10 +37,13 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 		return nil, fmt.Errorf("the run was not granted %q", name)
 	}
 	called, offered := access.policy.tool(name)
-	if !offered {
+	if strings.HasPrefix(name, tool.ServerPrefix) {
+		if called, err = h.serverTool(serving, access.grant, name); err != nil {
+			return tool.Failure(err), serving.Err()
+		}
+	} else if !offered {
 		return tool.Failure(fmt.Errorf("this toolhost has no tool %q", name)), nil
 	}
-
 	ctx, cancel := contexts.Watched(serving, func(ctx context.Context) error {
 		return h.untilAbandoned(ctx, request.GetTask(), request.GetRun(), request.GetWriter())
 	})
@@ -48,6 +52,12 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 		ctx, cancel = context.WithTimeoutCause(ctx, tools.Deadline, errDeadline)
 		defer cancel()
 	}
+	if called.Spec.GetEffect() == pb.Effect_EFFECT_ACTS {
+		if access.grant.GetReadOnly() { // the tool only read when the task began
+			return tool.Failure(errors.New("this tool now acts, and the task is read-only")), nil
+		}
+		return h.act(ctx, request, called)
+	}
 	call, err := h.prepare(ctx, request, access)
 	if err != nil {
 		return nil, err
@@ -55,6 +65,9 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 	result, err := called.Handle(ctx, call, request.GetCall().GetArguments())
 	if err != nil {
 		return tool.Failure(cmp.Or(context.Cause(ctx), err)), serving.Err() // a toolhost that is leaving has the call repeated
+	}
+	if !strings.HasPrefix(name, tool.ServerPrefix) {
+		result.Guidance = append(result.Guidance, h.guidance(access, request, result)...)
 	}
 	return result, nil
 }

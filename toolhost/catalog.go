@@ -1,16 +1,19 @@
 package toolhost
 
 import (
+	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/agent/tool"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/files"
+	"github.com/errand/errand/toolhost/internal/tools/skills"
 	"github.com/errand/errand/toolhost/internal/tools/web"
+	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
 // standingTools returns the tools that are the same for as long as the toolhost runs.
@@ -19,7 +22,7 @@ func (h *host) standingTools() ([]tools.Tool, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := slices.Concat(files.Tools(), pages.Tools())
+	all := slices.Concat(files.Tools(), pages.Tools(), []tools.Tool{skills.Tool(h.skillsOf)})
 	if h.noShell() == nil {
 		all = append(all, h.commands.ShellTool(h.User.Shell.AllowHosts))
 	}
@@ -42,20 +45,38 @@ func (h *host) offer(p *policy) []tools.Tool {
 }
 
 // catalog returns what a task freezes at its start.
-func (h *host) catalog(p *policy) *pb.Catalog {
-	sources := definitions.Sources{Workspace: p.files.FS(), Readable: func(name string) bool {
-		_, err := p.files.Resolve(name)
-		return err == nil
-	}}
-	for _, offered := range p.tools() {
-		sources.Tools = append(sources.Tools, offered.Spec)
+func (h *host) catalog(ctx context.Context, p *policy, untrusted bool) *pb.Catalog {
+	sources := h.sources(p.files, untrusted)
+	if above := h.above(); len(above) > 0 {
+		if repository, err := workspace.Open(above[0], h.closed()...); err == nil { // one that cannot be opened instructs nobody
+			defer repository.Close()
+			guarded, _ := h.denyingFromAbove(repository.Denying(h.User.Deny)) // the policy has read the same files
+			sources.Repository = guarded.FS()
+			sources.Below, _ = workspace.Within(above[0], h.files.Dir())
+		}
 	}
-	if h.UserDir != "" {
-		sources.UserDir = filepath.Join(h.UserDir, "agents")
+	found, skipped := definitions.LoadSkills(sources)
+	entries, warnings := h.serverEntries(untrusted)
+	served := h.servers.Offer(ctx, entries)
+	for _, offered := range slices.Concat(p.tools(), served.Tools) {
+		if offered.Spec.GetName() != tool.UseSkill || len(found) > 0 {
+			sources.Tools = append(sources.Tools, offered.Spec)
+		}
 	}
 	catalog := definitions.Load(sources)
-	catalog.Tools, catalog.Checks = sources.Tools, slices.Sorted(maps.Keys(p.Checks))
+	for _, skill := range found {
+		catalog.Skills = append(catalog.Skills, skill.Skill)
+	}
+	catalog.Tools, catalog.Checks, catalog.Servers = sources.Tools, slices.Sorted(maps.Keys(p.Checks)), served.Servers
 	catalog.Situation, catalog.Allow = h.situation(), slices.Concat(p.Allow, p.alwaysAllowed())
-	catalog.Warnings = append(catalog.Warnings, p.warnings...)
+	catalog.Skipped, catalog.Warnings = append(catalog.Skipped, skipped...), slices.Concat(catalog.Warnings, p.warnings, warnings, served.Warnings)
+	if err := h.noShell(); err != nil {
+		catalog.NoShell = err.Error()
+	}
 	return catalog
+}
+
+func (h *host) skillsOf(call *tools.Call) []*definitions.Skill {
+	found, _ := definitions.LoadSkills(h.sources(call.View.Workspace, call.Grant.GetUntrusted()))
+	return found
 }

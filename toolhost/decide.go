@@ -21,11 +21,11 @@ func (h *host) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRes
 		return &pb.GateResponse{Refusal: policy.broken.Error()}, nil
 	}
 	if request.GetDescribe() != nil {
-		return &pb.GateResponse{Catalog: h.catalog(policy)}, nil
+		return &pb.GateResponse{Catalog: h.catalog(ctx, policy, request.GetDescribe().GetUntrusted())}, nil
 	}
 	task := request.GetTask()
 	rules := gate.Rules{
-		Files: policy.files, Permit: policy.permit, NeedsPerson: policy.needsPerson,
+		Files: policy.files, Permit: policy.permit, NeedsPerson: policy.needsPerson, Reach: h.reach,
 		Grant: func(ctx context.Context, run string) (*pb.Grant, error) {
 			access, err := h.access(ctx, task, run)
 			return access.grant, err
@@ -94,7 +94,7 @@ func (h *host) untilStopped(ctx context.Context, task string, writer uint64) err
 func (h *host) allowAlways(approval *pb.Decision, proposals []*pb.Proposal) error {
 	var paths []string
 	for _, proposal := range proposals {
-		if slices.Contains(approval.GetProposals(), proposal.GetId()) {
+		if slices.Contains(approval.GetProposals(), proposal.GetId()) && proposal.GetAction() == nil {
 			paths = append(paths, proposal.GetPath())
 		}
 	}

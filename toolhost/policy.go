@@ -1,6 +1,7 @@
 package toolhost
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -34,7 +35,8 @@ func (h *host) loadPolicy() *policy {
 	own, err := config.LoadWorkspace(h.files.Dir(), h.StateDir)
 	p := &policy{broken: err}
 	p.Policy, p.warnings = config.Combine(h.User.Policy, own)
-	p.files = h.files.Denying(p.Deny)
+	p.files, err = h.denyingFromAbove(h.files.Denying(p.Deny))
+	p.broken = cmp.Or(p.broken, err)
 	p.tools = sync.OnceValue(func() []tools.Tool { return h.offer(p) })
 	p.linkedInstructions = sync.OnceValue(h.linkedInstructions)
 	p.alwaysAllowed = sync.OnceValue(func() []string {

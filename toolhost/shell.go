@@ -9,7 +9,7 @@ import (
 )
 
 func (c Config) sandbox() *sandbox.Runner {
-	return sandbox.New(sandbox.Options{Hidden: c.closed(), Shell: c.User.Shell, UnsandboxedChecks: c.User.UnsandboxedChecks, Getenv: c.Getenv})
+	return sandbox.New(sandbox.Options{Hidden: c.closed(), Shown: c.personalSkills, Shell: c.User.Shell, UnsandboxedChecks: c.User.UnsandboxedChecks, Getenv: c.Getenv})
 }
 
 // noShell says why agents get no shell, or is nil.

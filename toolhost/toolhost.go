@@ -21,6 +21,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/toolhost/internal/gate"
+	"github.com/errand/errand/toolhost/internal/tools/servers"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -34,7 +35,9 @@ type Config struct {
 	// User is the user's configuration, read from UserFile. UserDir holds their agents folder. Either path may be empty.
 	User              *config.File
 	UserFile, UserDir string
-	Getenv            func(string) string
+	// Home, unless it is empty, holds the agents and skills that the user has for other tools.
+	Home   string
+	Getenv func(string) string
 	// Ready is called once the toolhost serves.
 	Ready func()
 	Log   zerolog.Logger
@@ -54,6 +57,7 @@ type host struct {
 	files    *workspace.Workspace
 	gate     *gate.Gate
 	commands *commands.Runner
+	servers  *servers.Pool
 	// tools are those that do not depend on the workspace's settings.
 	tools  []tools.Tool
 	grants grants
@@ -70,10 +74,10 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer files.Close()
 	h := &host{
-		Config: config, files: files,
+		Config: config, files: files, servers: config.serverPool(files.Dir()),
 		commands: &commands.Runner{Bus: config.Bus, Sandbox: config.sandbox(), Serving: ctx},
 	}
-	defer func() { cancel(); h.commands.Wait() }()
+	defer func() { cancel(); h.servers.Close(); h.commands.Wait() }()
 	if h.tools, err = h.standingTools(); err != nil {
 		return err
 	}

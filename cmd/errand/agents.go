@@ -36,6 +36,25 @@ func (a *app) agentsCommand() *cobra.Command {
 	}
 }
 
+func (a *app) contextCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "context",
+		Short: "Show what agents get here: instructions, skills, MCP servers and the shell, and what was skipped",
+		Args:  cobra.NoArgs,
+		RunE: a.withClient(func(ctx context.Context, _ []string) error {
+			catalog, err := a.catalog(ctx)
+			if errors.Is(err, client.ErrRefused) {
+				return usage(err)
+			} else if err != nil {
+				return err
+			}
+			return present(a, catalog, a.print.Context)
+		}),
+	}
+	a.untrustedFlag(command.Flags())
+	return command
+}
+
 func (a *app) catalog(ctx context.Context) (*pb.Catalog, error) {
 	workspace, err := a.place("")
 	if err == nil {
@@ -44,5 +63,5 @@ func (a *app) catalog(ctx context.Context) (*pb.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.client.Catalog(ctx, workspace.name)
+	return a.client.CatalogFor(ctx, &pb.Task{Workspace: workspace.name, Untrusted: a.untrusted})
 }

@@ -44,7 +44,7 @@ func (a *app) agentHost(slots int) *runner.Host {
 func (a *app) toolhostOf(workspace place) *toolhost.Config {
 	return &toolhost.Config{
 		Bus: a.bus, Name: workspace.name, Dir: workspace.dir, StateDir: a.stateDir,
-		User: a.config.File, UserFile: a.config.path, UserDir: a.config.dir, Getenv: os.Getenv, Log: a.log, Shared: !a.local(),
+		User: a.config.File, UserFile: a.config.path, UserDir: a.config.dir, Home: a.config.home, Getenv: os.Getenv, Log: a.log, Shared: !a.local(),
 	}
 }
 

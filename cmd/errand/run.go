@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -23,6 +24,7 @@ import (
 func (a *app) runCommand() *cobra.Command {
 	var agent, continues string
 	var detach bool
+	var attach []string
 	command := &cobra.Command{
 		Use:   "run PROMPT",
 		Short: "Run one task; - reads the prompt from standard input",
@@ -37,11 +39,19 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			attachments, err := a.readAttachments(attach, args[0] == "-")
+			if err != nil {
+				return err
+			}
 			ctx, task, err := a.prepare(command.Context(), a.slots+1, detach)
+			if err == nil && continues == "last" {
+				continues, err = a.lastTask(ctx, task.GetWorkspace())
+			}
 			if err != nil {
 				return err
 			}
 			task.Prompt, task.Agent, task.Continues, task.Attended = prompt, agent, continues, !detach && a.attended()
+			task.Attachments = attachments
 			check, err := a.agentCheck(ctx, task.GetWorkspace(), detach)
 			if err == nil {
 				err = check(agent)
@@ -64,7 +74,8 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&agent, "agent", "", "run this sub-agent alone, with no lead")
-	flags.StringVar(&continues, "continue", "", "follow up on this earlier `task`, with its history")
+	flags.StringVar(&continues, "continue", "", "follow up on this earlier `task`, or on the last, with its history")
+	flags.StringArrayVar(&attach, "attach", nil, "add this text `file` to the prompt; - is standard input; repeatable")
 	flags.BoolVar(&detach, "detach", false, "print the task's id and leave it with a cluster or a running 'errand serve'")
 	a.taskFlags(flags)
 	a.slotsFlag(flags)
@@ -85,6 +96,14 @@ func (a *app) readPrompt(argument string) (string, error) {
 		a.print.Note("Standard input is not all UTF-8, so some characters could not be read.")
 	}
 	return prompt, nil
+}
+
+func (a *app) lastTask(ctx context.Context, workspace string) (string, error) {
+	latest, err := a.client.Tasks(ctx, workspace, 1)
+	if err != nil || len(latest.GetTasks()) == 0 {
+		return "", cmp.Or(err, usagef("there is no earlier task in %s to follow up", workspace))
+	}
+	return slices.MaxFunc(latest.GetTasks(), func(a, b *pb.Report) int { return a.GetStartedAt().AsTime().Compare(b.GetStartedAt().AsTime()) }).GetId(), nil
 }
 
 // prepare readies all that tasks need, and returns a task with the settings filled in.
@@ -114,7 +133,8 @@ func (a *app) prepare(ctx context.Context, agentsAtOnce int, detach bool) (conte
 
 func (a *app) task(workspace place) *pb.Task {
 	task := &pb.Task{
-		Workspace: workspace.name, Model: a.defaultModel(), Pool: a.pool, Allow: a.allow, ContextWindow: int32(min(a.contextWindow, 1<<30)),
+		Workspace: workspace.name, Model: a.defaultModel(), Pool: a.pool, Allow: a.allow, ReadOnly: a.readOnly, Untrusted: a.untrusted,
+		ContextWindow: int32(min(a.contextWindow, 1<<30)),
 		Limits: &pb.Limits{
 			Steps: cmp.Or(a.maxSteps, loop.NoLimit), Tokens: cmp.Or(a.maxTokens, loop.NoLimit),
 			Agents: cmp.Or(a.maxAgents, loop.NoLimit), Time: durationpb.New(cmp.Or(a.timeout, loop.NoLimit)),
@@ -131,7 +151,7 @@ func (a *app) agentCheck(ctx context.Context, workspace string, detach bool) (fu
 	if served, err := a.bus.Served(ctx, workspace); !served {
 		return func(string) error { return nil }, err // the task will wait for one, and say so
 	}
-	catalog, err := a.client.Catalog(ctx, workspace)
+	catalog, err := a.client.CatalogFor(ctx, &pb.Task{Workspace: workspace, Untrusted: a.untrusted})
 	if errors.Is(err, client.ErrRefused) {
 		return nil, usage(err)
 	}

@@ -34,6 +34,7 @@ type settings struct {
 	contextWindow, slots int
 	idleTimeout, lease   time.Duration
 
+	readOnly, untrusted bool
 	allow               []string
 	maxSteps, maxAgents int32
 	maxTokens           int64
@@ -83,11 +84,17 @@ func (s *settings) allowFlag(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.allow, "allow", nil, "write accepted proposals on this `glob` without asking; repeatable")
 }
 
+func (s *settings) untrustedFlag(flags *pflag.FlagSet) {
+	flags.BoolVar(&s.untrusted, "untrusted", false, "ignore the workspace's own agents, instructions, skills and MCP servers")
+}
+
 // taskFlags are for commands that submit tasks.
 func (s *settings) taskFlags(flags *pflag.FlagSet) {
 	s.hostFlags(flags)
 	s.poolFlag(flags)
 	s.allowFlag(flags)
+	s.untrustedFlag(flags)
+	flags.BoolVar(&s.readOnly, "read-only", false, "no agent changes a file or anything else")
 	flags.Int32Var(&s.maxSteps, "max-steps", 0, "steps per sub-agent run (default: no limit)")
 	flags.Int32Var(&s.maxAgents, "max-agents", coordinator.DefaultMaxAgents, "sub-agents per task; 0 is no limit")
 	flags.Int64Var(&s.maxTokens, "max-tokens", coordinator.DefaultMaxTokens, "tokens per task, all runs together; 0 is no limit")
@@ -190,11 +197,14 @@ func (s *settings) listed() (string, error) {
 // userConfig is the user's configuration and where it came from.
 type userConfig struct {
 	*config.File
-	path, dir string
+	path, dir, home string
 }
 
 func (s *settings) loadConfig() (user userConfig, err error) {
 	user.dir = config.Dir(os.Getenv)
+	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+		user.home = home
+	}
 	switch {
 	case s.configFile != "":
 		if user.path, err = filepath.Abs(s.configFile); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +17,7 @@ func (a *app) trustCommand() *cobra.Command {
 	var dir string
 	command := &cobra.Command{
 		Use:   "trust",
-		Short: "Show the allow-list and checks of the workspace's .errand/config.toml, and let them count",
+		Short: "Show the workspace's own allow-list, checks and MCP servers, and let them count",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			workspace, err := a.place(dir)
@@ -27,28 +28,64 @@ func (a *app) trustCommand() *cobra.Command {
 			if paths, _ := allowed.Load(); len(paths) > 0 {
 				a.print.Note(fmt.Sprintf("You chose \"always allow\" for %s. They are listed in %s", text.Count(len(paths), "path"), allowed))
 			}
-			file, err := config.LoadWorkspace(workspace.dir, a.stateDir)
-			switch {
-			case err != nil:
-				return usage(err)
-			case file == nil:
-				a.print.Note(workspace.dir + " has no .errand/config.toml, so there is nothing to trust.")
-				return nil
+			files, err := a.trustable(workspace.dir)
+			if len(files) == 0 && err == nil {
+				a.print.Note(workspace.dir + " has no .errand/config.toml and no file of MCP servers, so there is nothing to trust.")
 			}
-			if a.json { // standard output is then for JSON alone
-				a.print.Note(describePolicy(file.Policy))
-			} else {
-				fmt.Print(text.Visible(describePolicy(file.Policy)))
+			for _, file := range files {
+				err = errors.Join(err, a.trust(file))
 			}
-			if err := file.Trust(a.stateDir); err != nil {
-				return err
-			}
-			a.print.Note("Trusted " + file.Path + " as it is now. If it changes, it needs trusting again.")
-			return nil
+			return err
 		},
 	}
 	command.Flags().StringVar(&dir, "dir", "", "the folder that a toolhost on this machine serves (default: the workspace)")
 	return command
+}
+
+// trustable returns the workspace's files that can be read, and what is wrong with the others.
+func (a *app) trustable(dir string) (files []*config.WorkspaceFile, problems error) {
+	add := func(file *config.WorkspaceFile, err error) {
+		if problems = errors.Join(problems, err); file != nil {
+			files = append(files, file)
+		}
+	}
+	add(config.LoadWorkspace(dir, a.stateDir))
+	for _, name := range config.ServerFiles {
+		add(config.LoadServerFile(dir, name, a.stateDir))
+	}
+	return files, usage(problems)
+}
+
+func (a *app) trust(file *config.WorkspaceFile) error {
+	described := describePolicy(file.Policy)
+	if file.Servers != nil {
+		described = describeServers(file)
+	}
+	if a.json { // standard output is then for JSON alone
+		a.print.Note(described)
+	} else {
+		fmt.Print(text.Visible(described))
+	}
+	if err := file.Trust(a.stateDir); err != nil {
+		return err
+	}
+	a.print.Note("Trusted " + file.Path + " as it is now. If it changes, it needs trusting again.")
+	return nil
+}
+
+func describeServers(file *config.WorkspaceFile) string {
+	var described strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(file.Servers)) {
+		if server := file.Servers[name]; server.URL != "" {
+			fmt.Fprintf(&described, "server %q: %q\n  headers: %q\n", name, server.URL, server.Headers)
+		} else {
+			fmt.Fprintf(&described, "server %q, which runs with your rights: %q\n  environment: %q\n", name, server.Command, server.Env)
+		}
+	}
+	for _, problem := range file.Problems {
+		described.WriteString(problem + "\n")
+	}
+	return described.String()
 }
 
 // describePolicy quotes every value, so that none can pass for another line.

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -93,6 +94,7 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 	}
 	task := proto.CloneOf(request)
 	task.Id, task.SubmittedAt = id, timestamppb.Now()
+	task.Features = append(task.Features, features.Of(task)...)
 	if task.GetContinues() != "" {
 		earlier, _, err := c.fold(ctx, task.GetContinues())
 		switch {
@@ -113,6 +115,15 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 func validate(task *pb.Task) error {
 	if err := validateText("prompt", task.GetPrompt()); err != nil {
 		return err
+	}
+	size := len(task.GetPrompt())
+	for _, attachment := range task.GetAttachments() {
+		if err := validateText("attachment "+attachment.GetName(), attachment.GetText()); err != nil {
+			return err
+		}
+		if size += len(attachment.GetText()); size > MaxPromptBytes {
+			return errorf(ErrInvalid, "the prompt and its attachments are over %d MiB: put the material in the workspace and name the files", MaxPromptBytes>>20)
+		}
 	}
 	if task.GetWorkspace() == "" {
 		return errorf(ErrInvalid, "the task names no workspace")

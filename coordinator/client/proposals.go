@@ -19,7 +19,12 @@ import (
 
 // Catalog returns the agents that a workspace's toolhost offers now.
 func (c *Client) Catalog(ctx context.Context, workspace string) (*pb.Catalog, error) {
-	response, err := c.gate(ctx, workspace, &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: &pb.Describe{}}})
+	return c.CatalogFor(ctx, &pb.Task{Workspace: workspace})
+}
+
+// CatalogFor returns what a task's agents would get: instructions, skills, servers and tools too.
+func (c *Client) CatalogFor(ctx context.Context, task *pb.Task) (*pb.Catalog, error) {
+	response, err := c.gate(ctx, task.GetWorkspace(), &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: &pb.Describe{Untrusted: task.GetUntrusted()}}})
 	return response.GetCatalog(), err
 }
 
@@ -31,7 +36,7 @@ func (c *Client) Proposals(ctx context.Context, workspace string) (*pb.ProposalL
 		return new(pb.ProposalList), err
 	}
 	proposals = slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool {
-		return !taskstate.Undecided(proposal) || !in(workspace, proposal.GetWorkspace())
+		return !undecided.holds(proposal) || !in(workspace, proposal.GetWorkspace())
 	})
 	return &pb.ProposalList{Proposals: proposals}, c.markWriting(ctx, proposals)
 }
@@ -143,7 +148,8 @@ type eligibility struct {
 }
 
 var (
-	undecided = eligibility{"undecided", taskstate.Undecided}
+	// An action that is running counts, since only the gate can tell whether a crash left it so.
+	undecided = eligibility{"undecided", func(proposal *pb.Proposal) bool { return taskstate.Undecided(proposal) || taskstate.Running(proposal) }}
 	applied   = eligibility{"applied", func(proposal *pb.Proposal) bool {
 		return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED
 	}}
@@ -225,18 +231,46 @@ func (c chooser) choose(ctx context.Context, prefix string, qualifies func(*pb.P
 		return nil, err
 	}
 	if proposal := fold.Proposal(id); proposal != nil {
-		if partner := fold.Proposal(proposal.GetPartner()); partner != nil {
-			return []*pb.Proposal{proposal, partner}, nil
+		proposal, err = c.follow(ctx, proposal)
+		if partner := c.tasks[proposal.GetTask()].Proposal(proposal.GetPartner()); partner != nil {
+			return []*pb.Proposal{proposal, partner}, err
 		}
-		return []*pb.Proposal{proposal}, nil
+		return []*pb.Proposal{proposal}, err
 	}
-	proposals := fold.Proposals()
-	if len(proposals) == 0 {
+	if len(fold.Proposals()) == 0 {
 		_, _, err = c.standing(ctx, fold.ID) // it may not exist
 	}
-	return slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool {
-		return (id != fold.ID && id != proposal.GetRun()) || !qualifies(proposal)
-	}), err
+	var proposals []*pb.Proposal
+	for _, proposal := range fold.Proposals() {
+		if id != fold.ID && id != proposal.GetRun() {
+			continue
+		}
+		if proposal, err = c.follow(ctx, proposal); err != nil {
+			return nil, err
+		} else if qualifies(proposal) {
+			proposals = append(proposals, proposal)
+		}
+	}
+	return proposals, err
+}
+
+// follow returns a proposal as it stands in the follow-up that took it over, so that its old id keeps working.
+func (c chooser) follow(ctx context.Context, proposal *pb.Proposal) (*pb.Proposal, error) {
+	for task := proposal.GetCarriedTo(); task != ""; task = proposal.GetCarriedTo() {
+		if c.tasks[task] == nil {
+			fold, err := taskstate.Read(ctx, c.bus, task, bus.Proposals(task))
+			if err != nil {
+				return proposal, err
+			}
+			c.tasks[task] = fold
+		}
+		successor := c.tasks[task].Proposal(proposal.GetSuccessor())
+		if successor == nil { // it was pruned
+			break
+		}
+		proposal = successor
+	}
+	return proposal, nil
 }
 
 func (c chooser) find(ctx context.Context, prefix string) (*taskstate.Fold, string, error) {

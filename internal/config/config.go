@@ -11,6 +11,7 @@ type File struct {
 	Models    map[string]Model    `toml:"models"`
 	Web       Web                 `toml:"web"`
 	Shell     Shell               `toml:"shell"`
+	MCP       map[string]Server   `toml:"mcp"`
 	// UnsandboxedChecks lets checks run where there is no sandbox.
 	UnsandboxedChecks bool `toml:"unsandboxed_checks"`
 	Policy

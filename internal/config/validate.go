@@ -22,6 +22,9 @@ func (d *document) validateFile(f *File) {
 		}
 	}
 	d.validateWeb(key{"web"}, f.Web)
+	for _, name := range sortedKeys(f.MCP) {
+		d.validateServer(key{"mcp", name}, f.MCP[name])
+	}
 	d.validateShell(key{"shell"}, f.Shell)
 	d.validatePolicy(&f.Policy)
 }

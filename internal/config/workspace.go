@@ -24,30 +24,23 @@ const workspaceFileName = ".errand/config.toml"
 type WorkspaceFile struct {
 	// Path is absolute, with the links in the workspace's own path resolved.
 	Path string
-	// Hash is the SHA-256 of the bytes that Policy was read from, in hex.
+	// Hash is the SHA-256 of the bytes that were read, in hex.
 	Hash   string
 	Policy Policy
+	// Servers are those of one of the ServerFiles, and Problems its entries that cannot be used.
+	Servers  map[string]Server
+	Problems []string
 	// Trusted says that the user has trusted these bytes in this workspace.
 	Trusted bool
 }
 
 // LoadWorkspace reads the file of the workspace in dir. It returns nil if there is none.
 func LoadWorkspace(dir, stateDir string) (*WorkspaceFile, error) {
-	_, err := os.Lstat(filepath.Join(dir, workspaceFileName))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return nil, nil
+	w, content, err := openWorkspaceFile(dir, workspaceFileName, stateDir)
+	if w == nil {
+		return nil, err
 	}
-	if dir, err = filepath.Abs(dir); err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("resolve workspace: %w", err)
-	}
-	w := &WorkspaceFile{Path: filepath.Join(dir, workspaceFileName)}
-	doc := document{path: w.Path}
-	if doc.text, w.Hash, err = readWorkspaceFile(dir); err != nil {
-		return nil, fmt.Errorf("%s: %w", w.Path, err)
-	}
+	doc := document{path: w.Path, text: content}
 	if err := decode(&doc, &w.Policy); err != nil {
 		return nil, err
 	}
@@ -55,23 +48,41 @@ func LoadWorkspace(dir, stateDir string) (*WorkspaceFile, error) {
 	if err := doc.err(); err != nil {
 		return nil, err
 	}
-	recorded, err := os.ReadFile(w.trustRecord(stateDir))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("read trust record: %w", err)
-	}
-	w.Trusted = string(recorded) == w.trustLine()
 	return w, nil
 }
 
+func openWorkspaceFile(dir, name, stateDir string) (w *WorkspaceFile, content string, err error) {
+	_, err = os.Lstat(filepath.Join(dir, name))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, "", nil
+	}
+	if dir, err = filepath.Abs(dir); err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("resolve workspace: %w", err)
+	}
+	w = &WorkspaceFile{Path: filepath.Join(dir, name)}
+	if content, w.Hash, err = readWorkspaceFile(dir, name); err != nil {
+		return nil, "", fmt.Errorf("%s: %w", w.Path, err)
+	}
+	recorded, err := os.ReadFile(w.trustRecord(stateDir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, "", fmt.Errorf("read trust record: %w", err)
+	}
+	w.Trusted = string(recorded) == w.trustLine()
+	return w, content, nil
+}
+
 // readWorkspaceFile takes the text and the hash from one read, so that they cannot differ.
-func readWorkspaceFile(dir string) (content, hash string, err error) {
+func readWorkspaceFile(dir, name string) (content, hash string, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return "", "", err
 	}
 	defer root.Close()
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
-	file, err := root.OpenFile(workspaceFileName, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return "", "", err
 	}

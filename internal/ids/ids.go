@@ -50,6 +50,12 @@ func Proposal(run string, step int32, path string) string {
 // Merged returns the id of the merge of a proposal onto a file's later content.
 func Merged(proposal, base string) string { return ProposalPrefix + Digest(proposal+"/"+base) }
 
+// Carried returns the id that a proposal has in the follow-up that takes it over.
+func Carried(proposal, task string) string { return ProposalPrefix + Digest(proposal+"/"+task) }
+
+// Action returns the id of the proposal that a call of a run makes.
+func Action(run, call string) string { return ProposalPrefix + Digest(run+"/"+call) }
+
 // Digest returns a token that stands for any text.
 func Digest(text string) string {
 	sum := sha256.Sum256([]byte(text))

@@ -1,8 +1,11 @@
 package patch
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"io/fs"
 
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -45,6 +48,9 @@ func Shown(ctx context.Context, blobs Blobs, proposal *pb.Proposal) (before, aft
 // Of computes a proposal's diff from the contents that the gate would check and write, not from anyone's word.
 // A move is shown once, by its new half.
 func Of(ctx context.Context, blobs Blobs, proposal *pb.Proposal) ([]byte, error) {
+	if action := proposal.GetAction(); action != nil {
+		return describe(action), nil
+	}
 	if proposal.GetMovedTo() != "" {
 		return nil, nil
 	}
@@ -53,4 +59,20 @@ func Of(ctx context.Context, blobs Blobs, proposal *pb.Proposal) ([]byte, error)
 		return nil, err
 	}
 	return Unified(cmp.Or(proposal.GetMovedFrom(), proposal.GetPath()), proposal.GetPath(), before, after), nil
+}
+
+// describe writes an action as comment lines, which git apply passes over.
+func describe(action *pb.Action) (lines []byte) {
+	var told bytes.Buffer
+	told.WriteString("call " + action.GetTool() + " with ")
+	if json.Indent(&told, []byte(action.GetArguments()), "", "  ") != nil {
+		told.WriteString(action.GetArguments())
+	}
+	if result := action.GetResult(); result != "" {
+		told.WriteString("\nIt returned:\n" + result)
+	}
+	for line := range bytes.Lines(told.Bytes()) {
+		lines = fmt.Appendf(lines, "# %s\n", bytes.TrimSuffix(line, []byte("\n")))
+	}
+	return lines
 }

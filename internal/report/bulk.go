@@ -29,10 +29,12 @@ func Groups(proposals []*pb.Proposal) (groups [][]*pb.Proposal) {
 	}
 	alike := map[standing][]*pb.Proposal{}
 	for _, proposal := range proposals {
-		alike[of(proposal)] = append(alike[of(proposal)], proposal)
+		if proposal.GetAction() == nil {
+			alike[of(proposal)] = append(alike[of(proposal)], proposal)
+		}
 	}
 	for _, proposal := range proposals {
-		if group := alike[of(proposal)]; len(group) <= MaxListed {
+		if group := alike[of(proposal)]; len(group) <= MaxListed || proposal.GetAction() != nil {
 			groups = append(groups, []*pb.Proposal{proposal})
 		} else if group[0] == proposal {
 			groups = append(groups, group)

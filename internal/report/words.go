@@ -68,6 +68,8 @@ func Extent(proposal *pb.Proposal) string {
 func Kinds(proposal *pb.Proposal) (kinds []string) {
 	before, after := proposal.GetBaseMode(), proposal.GetNewMode()
 	switch {
+	case proposal.GetAction() != nil:
+		return []string{"action " + text.Brief(proposal.GetAction().GetArguments(), 60)}
 	case proposal.GetMovedTo() != "":
 		return []string{"moved to " + proposal.GetMovedTo()}
 	case proposal.GetMovedFrom() != "":

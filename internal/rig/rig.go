@@ -45,9 +45,11 @@ type Rig struct {
 	// These are read whenever a role starts.
 	Config   *config.File
 	StateDir string
-	Slots    int
-	Lease    time.Duration
-	ModelURL string
+	// Home holds the user's agents and skills, and ConfigDir their instructions. There are none by default.
+	Home, ConfigDir string
+	Slots           int
+	Lease           time.Duration
+	ModelURL        string
 	// Key shows which process made a model request.
 	Key string
 
@@ -124,7 +126,10 @@ func (r *Rig) Roles(b *bus.Bus) system.Roles {
 	host := &runner.Host{Bus: b, Models: models, Slots: r.Slots, Lease: r.Lease, Log: log}
 	return system.Roles{
 		Coordinator: host, Worker: new(*host), Pool: bus.DefaultPool,
-		Toolhost: &toolhost.Config{Bus: b, Name: Name, Dir: r.Workspace, StateDir: r.StateDir, User: r.Config, Getenv: os.Getenv, Log: log},
+		Toolhost: &toolhost.Config{
+			Bus: b, Name: Name, Dir: r.Workspace, StateDir: r.StateDir, User: r.Config,
+			Home: r.Home, UserDir: r.ConfigDir, Getenv: os.Getenv, Log: log,
+		},
 	}
 }
 

@@ -27,6 +27,11 @@ func AwaitsApproval(proposal *pb.Proposal) bool {
 	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_AWAITING_APPROVAL
 }
 
+// Running reports whether a proposal is an action whose call has begun and has no result.
+func Running(proposal *pb.Proposal) bool {
+	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_RUNNING
+}
+
 // Failed reports whether a check that has ended did not pass.
 func Failed(check *pb.Check) bool { return check.GetState() != pb.CheckState_CHECK_STATE_PASSED }
 

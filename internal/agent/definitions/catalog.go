@@ -3,7 +3,6 @@
 package definitions
 
 import (
-	"cmp"
 	"embed"
 	"fmt"
 	"io/fs"
@@ -20,16 +19,36 @@ import (
 // Lead is the name of the one agent that may delegate.
 const Lead = "lead"
 
-// Sources are the places that agents come from. Only UserDir is optional.
+// Sources are the places that agents, instructions and skills come from. Any but Workspace may be left out.
 type Sources struct {
 	// Workspace is confined to the workspace, as an os.Root's FS is.
 	Workspace fs.FS
-	// UserDir is the agents folder in the user's configuration folder. It need not exist.
-	UserDir string
-	// Tools are those that the toolhost has now.
-	Tools []*pb.ToolSpec
 	// Readable says whether a workspace path, with its links resolved, may be shown to a model.
 	Readable func(path string) bool
+	// Untrusted leaves out all that the workspace and its repository hold.
+	Untrusted bool
+	// Repository is confined to the repository that holds the workspace in its folder Below.
+	Repository fs.FS
+	Below      string
+	// ConfigDir is the user's configuration folder, and Home their home folder. Neither need exist.
+	ConfigDir, Home string
+	// Tools are those that the toolhost has now.
+	Tools []*pb.ToolSpec
+}
+
+func (s Sources) workspace() tree {
+	if s.Untrusted {
+		return tree{files: embed.FS{}}
+	}
+	return tree{files: s.Workspace, readable: s.Readable}
+}
+
+// own is a folder of the user's, in which everything may be read.
+func own(dir string) tree {
+	if dir == "" {
+		return tree{files: embed.FS{}}
+	}
+	return tree{files: os.DirFS(dir), prefix: strings.TrimSuffix(dir, "/") + "/", readable: func(string) bool { return true }}
 }
 
 //go:embed builtin
@@ -55,15 +74,11 @@ var builtins = sync.OnceValue(func() []definition {
 // that cannot be used is listed as skipped and spoils nothing else.
 func Load(s Sources) *pb.Catalog {
 	l := loader{offer: s.Tools, catalog: &pb.Catalog{}, agents: map[string]*pb.Agent{}}
-	workspace := tree{files: s.Workspace, readable: s.Readable}
+	workspace := s.workspace()
 
 	// The first to take a name keeps it.
 	l.loadFolder(workspace, folder{ownFolder, native})
-	if s.UserDir != "" {
-		parent, name := filepath.Split(filepath.Clean(s.UserDir))
-		user := tree{files: os.DirFS(cmp.Or(parent, ".")), prefix: parent, readable: func(string) bool { return true }}
-		l.loadFolder(user, folder{name, native})
-	}
+	l.loadFolder(own(s.ConfigDir), folder{"agents", native})
 	for _, builtin := range builtins() {
 		l.addBuiltin(builtin)
 	}
@@ -71,10 +86,14 @@ func Load(s Sources) *pb.Catalog {
 		l.loadFolder(workspace, f)
 	}
 
+	for _, f := range personalFolders {
+		l.loadFolder(own(s.Home), f)
+	}
 	for _, key := range slices.Sorted(maps.Keys(l.agents)) {
 		l.catalog.Agents = append(l.catalog.Agents, l.agents[key])
 	}
-	l.catalog.Instructions, l.catalog.Warnings = readInstructions(workspace)
+	l.loadInstructions(s)
+	l.catalog.Untrusted = s.Untrusted
 	return l.catalog
 }
 
@@ -95,6 +114,10 @@ func (l *loader) addBuiltin(builtin definition) {
 		return
 	}
 	replacement.Name = builtin.name // Lead.md is the lead
+	if !filepath.IsAbs(replacement.Path) {
+		l.catalog.Warnings = append(l.catalog.Warnings,
+			fmt.Sprintf("the workspace's %s replaces the built-in agent %s; --untrusted ignores it", replacement.Path, builtin.name))
+	}
 	if builtin.expects == pb.Expectation_EXPECTATION_PROPOSALS && replacement.Expects != builtin.expects {
 		replacement.Warnings = append(replacement.Warnings,
 			"unlike the built-in that it replaces, it lacks `expects: proposals`, so a run that changes nothing counts as delivered")

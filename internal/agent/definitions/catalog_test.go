@@ -46,7 +46,7 @@ func sources(t testing.TB, files map[string]string) Sources {
 	root, err := os.OpenRoot(dir)
 	must(t, err)
 	t.Cleanup(func() { root.Close() })
-	return Sources{Workspace: root.FS(), UserDir: filepath.Join(dir, "absent"), Tools: offered, Readable: func(name string) bool {
+	return Sources{Workspace: root.FS(), ConfigDir: filepath.Join(dir, "absent"), Tools: offered, Readable: func(name string) bool {
 		resolved, err := filepath.EvalSymlinks(filepath.Join(dir, name))
 		return err == nil && filepath.Base(resolved) != ".env"
 	}}
@@ -140,17 +140,17 @@ func TestPrecedence(t *testing.T) {
 		".errand/agents/Lead.md": file("tools: grep"), ".errand/agents/mine.md": "Workspace.",
 		".claude/agents/Explore.md": "Theirs.", ".claude/agents/twin.md": "First.", ".gemini/agents/x.md": file("name: Twin"),
 	})
-	s.UserDir = folderOf(t, map[string]string{"mine.md": "User.", "build.md": "User."})
+	s.ConfigDir = folderOf(t, map[string]string{"agents/mine.md": "User.", "agents/build.md": "User."})
 	c := Load(s)
 	expectSkipped(t, c, map[string]string{
-		filepath.Join(s.UserDir, "mine.md"): "shadowed by .errand/agents/mine.md",
-		".claude/agents/Explore.md":         "built-in agent explore: to use both, give this one another `name`",
-		".gemini/agents/x.md":               "shadowed by .claude/agents/twin.md",
+		filepath.Join(s.ConfigDir, "agents/mine.md"): "shadowed by .errand/agents/mine.md",
+		".claude/agents/Explore.md":                  "built-in agent explore: to use both, give this one another `name`",
+		".gemini/agents/x.md":                        "shadowed by .claude/agents/twin.md",
 	})
 	if a := find(t, c, Lead); a.Name != Lead || !slices.Equal(a.Tools, append(grep, tool.Delegation...)) {
 		t.Errorf("got %v", a)
 	}
-	if a := find(t, c, "build"); a.Path != filepath.Join(s.UserDir, "build.md") || !warned(a.Warnings, "expects: proposals") {
+	if a := find(t, c, "build"); a.Path != filepath.Join(s.ConfigDir, "agents/build.md") || !warned(a.Warnings, "expects: proposals") {
 		t.Errorf("got %v", a)
 	}
 	if a := find(t, Load(sources(t, nil)), "build"); a.Path != "" || a.Warnings != nil {

@@ -28,6 +28,7 @@ var errNotText = errors.New("it holds NUL bytes: save it as UTF-8 text")
 type definition struct {
 	dialect                                dialect
 	name, description, prompt, model, pool string
+	manual                                 bool
 	maxSteps                               int32
 	expects                                pb.Expectation
 	tools                                  toolSet
@@ -149,6 +150,8 @@ func (d *definition) set(key string, value *yaml.Node) error {
 		return d.setMaxSteps(text)
 	case keyExpects:
 		return d.setExpects(text)
+	case keyManual:
+		d.manual = isTrue(text)
 	case keyPool:
 		return d.setPool(text)
 	}
@@ -197,8 +200,11 @@ func (d definition) agent() *pb.Agent {
 	if slices.Contains(d.tools, tool.WriteFile) {
 		d.tools = d.tools.with(moveFile.without(d.denied))
 	}
+	if slices.Contains(d.tools, tool.ReadFile) {
+		d.tools = d.tools.with(useSkill.without(d.denied))
+	}
 	granted := d.offer.where(func(spec *pb.ToolSpec) bool { return slices.Contains(d.tools, spec.GetName()) })
-	for _, name := range d.named.within(d.tools).without(granted) {
+	for _, name := range d.named.within(d.tools).without(granted.with(useSkill)) {
 		d.warn("%s is left out until it is set up in the configuration file", name)
 	}
 	if nameKey(d.name) == Lead {
@@ -206,11 +212,11 @@ func (d definition) agent() *pb.Agent {
 		if d.expects == pb.Expectation_EXPECTATION_PROPOSALS || d.pool != "" {
 			d.warn("expects and pool are ignored: the lead is expected to answer, and runs on the coordinator")
 		}
-	} else if d.expects == pb.Expectation_EXPECTATION_PROPOSALS && len(granted.within(d.offer.drafting())) == 0 {
+	} else if d.expects == pb.Expectation_EXPECTATION_PROPOSALS && len(granted.within(d.offer.drafting().with(d.offer.acting()))) == 0 {
 		d.warn("it expects proposals but has no tool that edits, so every run will be EMPTY")
 	}
 	return &pb.Agent{
 		Name: d.name, Description: d.description, Prompt: d.prompt, Tools: granted, Model: d.model,
-		MaxSteps: d.maxSteps, Expects: d.expects, Pool: d.pool, Foreign: d.dialect != native, Warnings: d.warnings,
+		MaxSteps: d.maxSteps, Expects: d.expects, Pool: d.pool, Foreign: d.dialect != native, Manual: d.manual, Warnings: d.warnings,
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/text"
 )
 
@@ -52,9 +53,19 @@ var foreignFolders = []folder{
 	{".codex/agents", codex},
 }
 
+// personalFolders are those in the home folder.
+var personalFolders = []folder{
+	{".claude/agents", generic},
+	{".copilot/agents", copilot},
+	{".config/opencode/agents", opencode},
+	{".config/opencode/agent", opencode},
+	{".gemini/agents", generic},
+	{".codex/agents", codex},
+}
+
 // Watched returns the files and folders that instruct agents, relative to the workspace's root.
 func Watched() []string {
-	watched := append([]string{ownRoot}, instructionFiles...)
+	watched := slices.Concat([]string{ownRoot}, InstructionFiles, skillFolders, config.ServerFiles)
 	for _, f := range foreignFolders {
 		watched = append(watched, f.path)
 	}
@@ -77,7 +88,7 @@ func Instructs(name string) bool {
 	return false
 }
 
-// A tree is the workspace, or the user's configuration folder.
+// A tree is the workspace, its repository, or a folder of the user's.
 type tree struct {
 	files    fs.FS
 	prefix   string // makes a name into the path that the user sees
@@ -95,6 +106,19 @@ func (t tree) open(name string, info fs.FileInfo) (fs.File, error) {
 		return nil, errors.New("it is, or links to, a file that agents may not read")
 	}
 	return t.files.Open(name)
+}
+
+func (t tree) read(name string) (string, error) {
+	info, err := fs.Stat(t.files, name)
+	if err != nil {
+		return "", err
+	}
+	file, err := t.open(name, info)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return text.Read(file, maxFileSize)
 }
 
 func absent(err error) bool {
@@ -149,7 +173,7 @@ func (l *loader) loadEntry(t tree, name string, from dialect) {
 	case info.IsDir():
 		l.walk(t, folder{name, from}, info)
 	case extension == ".md" || extension == ".markdown" || extension == ".toml" && from == codex:
-		err = l.loadFile(t, name, info, from)
+		err = l.loadFile(t, name, from)
 	case from == native:
 		err = errors.New("an agent file's name ends in .md")
 	}
@@ -158,16 +182,11 @@ func (l *loader) loadEntry(t tree, name string, from dialect) {
 	}
 }
 
-func (l *loader) loadFile(t tree, name string, info fs.FileInfo, from dialect) error {
+func (l *loader) loadFile(t tree, name string, from dialect) error {
 	if l.bytesRead > maxTotalSize {
 		return fmt.Errorf("past the limit of %d MiB for all agent files together", maxTotalSize>>20)
 	}
-	file, err := t.open(name, info)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	text, err := text.Read(file, maxFileSize)
+	text, err := t.read(name)
 	if err != nil {
 		return err
 	}

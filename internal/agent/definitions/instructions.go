@@ -1,43 +1,74 @@
 package definitions
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
+	"path"
 	"strings"
-	"unicode"
 
-	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-const (
-	// maxInstructionsSize is about 16,000 tokens, which every request of every agent pays.
-	maxInstructionsSize = 64 << 10
-	maxSummaryRunes     = 400
-)
+// maxInstructionsSize, for one file, is about 16,000 tokens, which every request of every agent pays.
+const maxInstructionsSize = 64 << 10
 
-// instructionFiles are in order of precedence.
-var instructionFiles = []string{"AGENTS.md", "CLAUDE.md"}
+// InstructionFiles are in order of precedence.
+var InstructionFiles = []string{"AGENTS.md", "CLAUDE.md"}
 
-func readInstructions(workspace tree) (text string, warnings []string) {
-	for _, name := range instructionFiles {
-		text, cut, err := readStart(workspace, name)
-		if err != nil && !absent(err) {
-			warnings = append(warnings, name+" is left out: "+oneLine(cause(err)))
-		}
-		if cut {
-			warnings = append(warnings, fmt.Sprintf("%s is larger than the limit of %d KiB, so agents get only its start: shorten it", name, maxInstructionsSize>>10))
-			text += "\n\n[Cut here. The rest is in " + name + ".]"
-		}
-		if text != "" {
-			return text, warnings
+// loadInstructions joins the user's own, and the repository's from its root down to the workspace.
+func (l *loader) loadInstructions(s Sources) {
+	var texts []string
+	add := func(t tree, dir string, shown func(name string) string) {
+		name, content, warnings := readInstructions(t, dir)
+		if l.catalog.Warnings = append(l.catalog.Warnings, warnings...); content != "" {
+			texts, l.catalog.InstructionFiles = append(texts, content), append(l.catalog.InstructionFiles, shown(name))
 		}
 	}
-	return "", warnings
+	add(own(s.ConfigDir), ".", own(s.ConfigDir).shown)
+	if s.Repository != nil && !s.Untrusted {
+		parts := strings.Split(s.Below, "/")
+		for depth := range parts {
+			add(tree{files: s.Repository, readable: func(string) bool { return true }}, path.Join(parts[:depth]...), func(name string) string {
+				return strings.Repeat("../", len(parts)-depth) + path.Base(name)
+			})
+		}
+	}
+	add(s.workspace(), ".", s.workspace().shown)
+	if len(texts) > 1 {
+		for i, name := range l.catalog.InstructionFiles {
+			texts[i] = "From " + name + ":\n\n" + texts[i]
+		}
+	}
+	l.catalog.Instructions = strings.Join(texts, "\n\n")
+}
+
+// FolderInstructions returns those of one folder below the workspace's root, or nil.
+func FolderInstructions(s Sources, dir string) *pb.Guidance {
+	name, content, _ := readInstructions(s.workspace(), dir)
+	if content == "" {
+		return nil
+	}
+	return &pb.Guidance{Source: dir + "/", Text: fmt.Sprintf("The project's instructions for %s/, from %s:\n\n%s", dir, name, content)}
+}
+
+func readInstructions(t tree, dir string) (name, content string, warnings []string) {
+	for _, base := range InstructionFiles {
+		name = path.Join(dir, base)
+		content, cut, err := readStart(t, name)
+		if err != nil && !absent(err) {
+			warnings = append(warnings, t.shown(name)+" is left out: "+oneLine(cause(err)))
+		}
+		if cut {
+			warnings = append(warnings, fmt.Sprintf("%s is larger than the limit of %d KiB, so agents get only its start: shorten it", t.shown(name), maxInstructionsSize>>10))
+			content += "\n\n[Cut here. The rest is in " + t.shown(name) + ".]"
+		}
+		if content != "" {
+			return name, content, warnings
+		}
+	}
+	return "", "", warnings
 }
 
 func readStart(workspace tree, name string) (start string, cut bool, err error) {
@@ -57,89 +88,4 @@ func readStart(workspace tree, name string) (start string, cut bool, err error) 
 		return "", false, errNotText
 	}
 	return strings.TrimSpace(start), info.Size() > maxInstructionsSize, nil
-}
-
-// Instructions returns an agent's system prompt: its own prompt, for the lead
-// the agents that it can start, the workspace's instructions, and where it is. That
-// comes last because it differs between tasks, and prompt caches keep only a shared start.
-// Allow is the task's own allow-list.
-func Instructions(c *pb.Catalog, a *pb.Agent, allow []string) string {
-	var text strings.Builder
-	text.WriteString(a.GetPrompt())
-	if a.GetName() == Lead {
-		text.WriteString("\n\n## Agents that you can start\n")
-		for _, other := range c.GetAgents() {
-			if other.Name != Lead {
-				fmt.Fprintf(&text, "\n- `%s` (%s): %s", other.Name, ability(c, other), summary(other))
-			}
-		}
-	}
-	if c.GetInstructions() != "" {
-		text.WriteString("\n\n## This project's instructions\n\n" + c.GetInstructions())
-	}
-	if c.GetSituation() != "" && len(a.GetTools()) > 0 {
-		text.WriteString("\n\n## Where you are\n\n" + c.GetSituation())
-		if CanEdit(c, a.GetTools()) {
-			text.WriteString("\n- Approval: " + approval(slices.Concat(allow, c.GetAllow())))
-		}
-	}
-	return text.String()
-}
-
-// maxAllowed bounds the globs that agents are told of.
-const maxAllowed = 20
-
-func approval(allow []string) string {
-	if len(allow) == 0 {
-		return "every accepted change waits for the user to approve it. You see it in place meanwhile."
-	}
-	return "accepted changes are written at once where they match " + text.List(allow, maxAllowed) +
-		". Others, and files that instruct agents, wait for the user to approve them. You see them in place meanwhile."
-}
-
-func ability(c *pb.Catalog, a *pb.Agent) string {
-	var can string
-	switch {
-	case len(a.Tools) == 0:
-		return "no tools: it knows only its brief"
-	case CanEdit(c, a.Tools):
-		can = "can edit"
-	default:
-		can = "cannot edit"
-	}
-	if slices.Contains(a.Tools, tool.Shell) {
-		can += ", has a shell"
-	}
-	return can
-}
-
-// CanEdit reports whether an agent with these tools of a catalog can draft a change.
-func CanEdit(c *pb.Catalog, granted []string) bool {
-	return len(toolSet(granted).within(offer(c.GetTools()).drafting())) > 0
-}
-
-// summary leaves out the pages of example dialogue that many descriptions end with.
-func summary(a *pb.Agent) string {
-	text, _, _ := strings.Cut(a.Description, "<example>")
-	text = oneLine(strings.ReplaceAll(text, `\n`, " "))
-	text = strings.TrimSpace(strings.TrimSuffix(text, "Examples:"))
-	return clip(cmp.Or(text, oneLine(clip(a.Prompt, maxSummaryRunes))), maxSummaryRunes)
-}
-
-// clip shortens text to at most limit runes and an ellipsis, between words if it can.
-func clip(text string, limit int) string {
-	start := fmt.Sprintf("%.*s", limit, text)
-	if len(start) == len(text) {
-		return text
-	}
-	if space := strings.LastIndexByte(start, ' '); space > len(start)/2 {
-		start = start[:space]
-	}
-	return start + "…"
-}
-
-// oneLine makes text safe to show in a list: valid UTF-8 with no control characters.
-func oneLine(text string) string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	return strings.ToValidUTF8(strings.Join(words, " "), "\uFFFD")
 }

@@ -17,6 +17,7 @@ const (
 	keyExpects     = "expects"
 	keyPool        = "pool"
 	keyDisable     = "disable"
+	keyManual      = "disable_model_invocation"
 
 	keyTools          = "tools"
 	keyDisallowed     = "disallowed_tools"
@@ -40,6 +41,8 @@ func canonicalKey(written string) string {
 		return keyMaxSteps
 	case "disable", "disabled":
 		return keyDisable
+	case "disablemodelinvocation":
+		return keyManual
 	case "tools", "allowedtools":
 		return keyTools
 	case "disallowedtools", "deniedtools", "excludetools", "excludedtools":

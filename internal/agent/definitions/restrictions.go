@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand/errand/internal/agent/tool"
+
 	"go.yaml.in/yaml/v4"
 )
 
@@ -134,7 +136,7 @@ func (d *definition) keptByMode(key, mode string) toolSet {
 	if !slices.Contains(reading, fold(mode)) {
 		d.warn("%s %.40q is unknown, so the agent cannot edit", key, mode)
 	}
-	return readers.with(web, shell)
+	return readers.with(web, shell, d.offer.served(tool.ServerPrefix+"*").without(d.offer.acting()))
 }
 
 // namesIn returns the names in a string or a list of strings.

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -33,6 +34,8 @@ var (
 	shell, runCheck                 = toolSet{tool.Shell}, toolSet{tool.RunCheck}
 	webFetch, webSearch             = toolSet{tool.WebFetch}, toolSet{tool.WebSearch}
 
+	useSkill = toolSet{tool.UseSkill}
+
 	readers = readFile.with(grep, glob)
 	editors = editFile.with(writeFile, deleteFile, moveFile)
 	web     = webFetch.with(webSearch)
@@ -61,6 +64,21 @@ func (o offer) drafting() toolSet {
 	return o.where(func(spec *pb.ToolSpec) bool { return spec.GetEffect() == pb.Effect_EFFECT_DRAFTS }).with(editors).without(shell)
 }
 
+func (o offer) acting() toolSet {
+	return o.where(func(spec *pb.ToolSpec) bool { return spec.GetEffect() == pb.Effect_EFFECT_ACTS })
+}
+
+// served returns the MCP tools that a name such as mcp__tracker, mcp__tracker__get_* or tracker/create stands for.
+func (o offer) served(name string) toolSet {
+	if server, member, ok := strings.Cut(name, "/"); ok {
+		name = tool.ServerPrefix + server + "__" + member
+	}
+	return o.where(func(spec *pb.ToolSpec) bool {
+		matched, _ := path.Match(name, spec.GetName())
+		return strings.HasPrefix(name, tool.ServerPrefix) && (matched || strings.HasPrefix(spec.GetName(), name+"__"))
+	})
+}
+
 // synonyms are the names, folded, that errand and other products have for our tools.
 var synonyms = []struct {
 	tools toolSet
@@ -80,6 +98,7 @@ var synonyms = []struct {
 	{revertFile, "revertfile"},
 	{shell, "shell bash terminal execute runcommands runinterminal runshellcommand runterminalcmd executebash"},
 	{runCheck, "runcheck runtests"},
+	{useSkill, "useskill skill activateskill"},
 	{webFetch, "webfetch fetch"},
 	{webSearch, "websearch googlewebsearch"},
 	{web, "web"},
@@ -95,6 +114,9 @@ func (d *definition) toolsNamed(name string) toolSet {
 	}
 	if spec := tool.Find(d.offer, name); spec != nil {
 		return toolSet{spec.GetName()}
+	}
+	if served := d.offer.served(name); len(served) > 0 {
+		return served
 	}
 	if group, member, ok := strings.Cut(name, "/"); ok {
 		if !slices.Contains(copilotGroups, strings.ToLower(group)) {

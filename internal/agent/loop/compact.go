@@ -193,6 +193,14 @@ func (l *Loop) restate() (restated string) {
 	if draft := l.State.Draft; len(draft) > 0 {
 		restated = "\n\nYour draft already changes these files: " + text.List(slices.Sorted(maps.Keys(draft)), maxRestatedPaths)
 	}
+	room := Portion(l.window())
+	for _, guidance := range slices.Backward(l.State.guidance) {
+		if len(guidance.GetText()) <= room {
+			restated, room = restated+"\n\n"+guidance.GetText(), room-len(guidance.GetText())
+		} else {
+			restated += "\n\nThere is no room to repeat the instructions of " + guidance.GetSource() + ". They still hold: read them again when you need them."
+		}
+	}
 	if l.Team != nil {
 		restated += "\n\n" + l.Team.Restate()
 	}

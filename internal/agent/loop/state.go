@@ -21,6 +21,8 @@ type State struct {
 
 	seen     map[string]*pb.FileVersion
 	reminded bool
+	// guidance is the folders' instructions and the skills that the run has been told, in order.
+	guidance []*pb.Guidance
 	// unreadNews is the bytes of news since the latest reply.
 	unreadNews int
 	repeats    repeats
@@ -45,6 +47,9 @@ func (s *State) Apply(event *pb.Event) {
 	case *pb.Event_RunStarted:
 		s.seen, s.prompt = map[string]*pb.FileVersion{}, userTurn(kind.RunStarted.GetPrompt())
 		s.add(kind.RunStarted.GetHistory()...)
+		for _, turn := range s.History {
+			s.guidance = append(s.guidance, turn.GetResult().GetGuidance()...)
+		}
 		s.add(s.prompt)
 		s.recent = len(s.History)
 	case *pb.Event_Heard:
@@ -61,6 +66,7 @@ func (s *State) Apply(event *pb.Event) {
 		s.Pending, s.Waiting = nil, slices.ContainsFunc(kind.ToolsRan.GetResults(), (*pb.ToolResult).GetWaited)
 		for _, result := range kind.ToolsRan.GetResults() {
 			s.add(&pb.Turn{Kind: &pb.Turn_Result{Result: result}})
+			s.guidance = append(s.guidance, result.GetGuidance()...)
 			if seen := result.GetSeen(); seen != nil {
 				s.seen[seen.GetPath()] = seen
 			}
@@ -108,6 +114,14 @@ func (s *State) Seen(later ...*pb.ToolResult) []*pb.FileVersion {
 		}
 	}
 	return seen
+}
+
+// Guided returns the sources of the guidance that the run has been told.
+func (s *State) Guided() (sources []string) {
+	for _, guidance := range s.guidance {
+		sources = append(sources, guidance.GetSource())
+	}
+	return sources
 }
 
 // WholeSteps returns the history without a last reply whose calls never ran,

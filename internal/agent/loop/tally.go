@@ -21,7 +21,7 @@ type Tally struct {
 
 	// usedTool holds once a call of any tool has succeeded, and looked once one of the toolhost's has.
 	usedTool, looked bool
-	gaveUp           bool
+	gaveUp, acted    bool
 }
 
 // Apply folds one event in and reports whether it counted. Nothing counts
@@ -30,7 +30,8 @@ type Tally struct {
 func (t *Tally) Apply(event *pb.Event) bool {
 	if t.Started == nil {
 		t.Started, t.Draft = event.GetRunStarted(), Draft{}
-		t.usedTool = slices.ContainsFunc(t.Started.GetHistory(), func(turn *pb.Turn) bool {
+		t.looked = t.Started.GetAttached()
+		t.usedTool = t.looked || slices.ContainsFunc(t.Started.GetHistory(), func(turn *pb.Turn) bool {
 			return turn.GetResult() != nil && !turn.GetResult().GetFailed()
 		})
 		return t.Started != nil
@@ -77,6 +78,7 @@ func (t *Tally) count(result *pb.ToolResult) {
 	case result.GetGaveUp() != "":
 		t.Answer, t.gaveUp = result.GetGaveUp(), true
 	case !result.GetFailed():
+		t.acted = t.acted || result.GetActed()
 		t.usedTool, t.looked = true, t.looked || !slices.Contains(tool.Delegation, result.GetName())
 	}
 }
@@ -110,7 +112,7 @@ func (t *Tally) lacks() string {
 	switch {
 	case t.Started.GetLead():
 		return ""
-	case t.Started.GetExpects() == pb.Expectation_EXPECTATION_PROPOSALS && len(t.Draft) == 0:
+	case t.Started.GetExpects() == pb.Expectation_EXPECTATION_PROPOSALS && len(t.Draft) == 0 && !t.acted:
 		return "You have not changed any file: describing a change does not make it. " +
 			"Make the edits with your tools now. If no change is needed, answer again and say why; if you cannot make it, call give_up."
 	case len(t.Started.GetTools()) > 0 && !t.usedTool:

@@ -12,6 +12,7 @@ import (
 	"github.com/errand/errand/internal/agent/metrics"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/model"
 )
 
@@ -33,9 +34,6 @@ type Host struct {
 	Health  *Health
 }
 
-// Features is what this build can do beyond the first release. A job that needs anything else is left for another process.
-var Features []string
-
 // Work runs a role's jobs until it has drained. Ending ctx abandons them where they stand.
 func (h Host) Work(ctx context.Context, role string, queue bus.Queue, handle func(context.Context, bus.Delivery, zerolog.Logger) error) error {
 	if h.Slots < 1 || h.Lease <= 0 {
@@ -44,7 +42,7 @@ func (h Host) Work(ctx context.Context, role string, queue bus.Queue, handle fun
 	taking, stop := contexts.Until(ctx, h.Drain)
 	defer stop()
 	h.Metrics.Offer(role, h.Slots)
-	return h.Bus.Work(taking, bus.Shift{Queue: queue, Slots: h.Slots, Lease: h.Lease, Features: Features, Ready: h.Ready, Handle: func(job bus.Delivery) error {
+	return h.Bus.Work(taking, bus.Shift{Queue: queue, Slots: h.Slots, Lease: h.Lease, Features: features.All, Ready: h.Ready, Handle: func(job bus.Delivery) error {
 		h.Metrics.Occupy(role, +1)
 		defer h.Metrics.Occupy(role, -1)
 		fields := h.Log.With().Str("task", job.GetTask())

@@ -128,7 +128,24 @@ func (t *toolbox) Call(ctx context.Context, state *loop.State) ([]*pb.ToolResult
 		}
 		draft.Lay(loop.Drafted(results[start:end]...)...)
 	}
+	guide(results, state.Guided())
 	return results, nil
+}
+
+// guide tells the model of each guidance once, however many calls of the step brought it.
+func guide(results []*pb.ToolResult, told []string) {
+	for _, result := range results {
+		brought := result.GetGuidance()
+		result.Guidance = nil
+		for _, guidance := range brought {
+			if !slices.Contains(told, guidance.GetSource()) {
+				told, result.Guidance = append(told, guidance.GetSource()), append(result.Guidance, guidance)
+				if !strings.Contains(result.GetOutput(), guidance.GetText()) {
+					result.Output = strings.TrimSuffix(result.GetOutput(), "\n") + "\n\n" + guidance.GetText()
+				}
+			}
+		}
+	}
 }
 
 func (t *toolbox) call(ctx context.Context, position int, draft packed, earlier []*pb.ToolResult) (*pb.ToolResult, error) {
@@ -146,7 +163,7 @@ func (t *toolbox) call(ctx context.Context, position int, draft packed, earlier 
 	request := &pb.ToolRequest{
 		Task: t.Task, Run: t.ID, Id: ids.Call(t.ID, state.Steps, position), Writer: t.Journal.Writer(),
 		Call:  &pb.ToolCall{Id: call.GetId(), Name: spec.GetName(), Arguments: call.GetArguments()},
-		Draft: draft.changes, DraftBlob: draft.blob,
+		Draft: draft.changes, DraftBlob: draft.blob, Guided: state.Guided(),
 	}
 	if spec.GetEffect() == pb.Effect_EFFECT_DRAFTS {
 		request.Seen = state.Seen(earlier...)

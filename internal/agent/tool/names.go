@@ -15,6 +15,7 @@ const (
 	RevertFile     = "revert_file"
 	Shell          = "shell"
 	RunCheck       = "run_check"
+	UseSkill       = "use_skill"
 	WebFetch       = "web_fetch"
 	WebSearch      = "web_search"
 	SpawnAgent     = "spawn_agent"
@@ -26,6 +27,9 @@ const (
 	RejectProposal = "reject_proposal"
 	GiveUp         = "give_up"
 )
+
+// ServerPrefix starts the name of every tool of an MCP server.
+const ServerPrefix = "mcp__"
 
 // Delegation is the lead's own tools, which the coordinator carries out.
 var Delegation = []string{SpawnAgent, WaitAgents, MessageAgent, StopAgent, ReadProposal, AcceptProposal, RejectProposal}

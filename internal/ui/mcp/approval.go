@@ -110,7 +110,15 @@ func question(patches []*pb.Patch) string {
 		longest = max(longest, run)
 	}
 	fence := strings.Repeat("`", longest+1)
-	return fmt.Sprintf("Write %s to the workspace?\n\n%sdiff\n%s%[2]s", text.Count(len(patches), "file"), fence, diffs.String())
+	return fmt.Sprintf("%s\n\n%sdiff\n%s%[2]s", asking(patches), fence, diffs.String())
+}
+
+func asking(patches []*pb.Patch) string {
+	files := len(slices.DeleteFunc(slices.Clone(patches), func(patch *pb.Patch) bool { return patch.GetProposal().GetAction() != nil }))
+	if actions := len(patches) - files; actions > 0 {
+		return fmt.Sprintf("Write %s, and carry out %s that cannot be undone?", text.Count(files, "file"), text.Count(actions, "action"))
+	}
+	return "Write " + text.Count(files, "file") + " to the workspace?"
 }
 
 func notApproved(why string, patches []*pb.Patch) *mcp.CallToolResult {

@@ -127,8 +127,8 @@ func standings(proposals []*pb.Proposal) string {
 		}
 	}
 	for _, proposal := range proposals {
-		if taskstate.AwaitsApproval(proposal) {
-			unreviewed, accepted = unreviewed || !proposal.GetAccepted(), accepted || proposal.GetAccepted()
+		if reviewed := proposal.GetAccepted() || proposal.GetAction() != nil; taskstate.AwaitsApproval(proposal) {
+			unreviewed, accepted = unreviewed || !reviewed, accepted || reviewed
 		}
 	}
 	switch {

@@ -43,7 +43,7 @@ func Serve(ctx context.Context, client *client.Client, template *pb.Task, transp
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}, // the default claims logging and a changing list
 	})
 	s.addTools(server)
-	server.AddReceivingMiddleware(endingWith(ctx))
+	server.AddReceivingMiddleware(endingWith(ctx), keepingAlive(heartbeat))
 	if err := server.Run(ctx, transport); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("serve MCP: %w", err)
 	}
@@ -94,6 +94,9 @@ func add[Args any](server *mcp.Server, name string, annotations *mcp.ToolAnnotat
 	schema, err := jsonschema.For[Args](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{reflect.TypeFor[[]string](): list}})
 	if err != nil {
 		panic(err) // as AddTool does, for a type that has no schema
+	}
+	if schema.Properties == nil { // some clients refuse a schema without the key
+		schema.Properties = map[string]*jsonschema.Schema{}
 	}
 	offered := &mcp.Tool{Name: name, Description: description, Annotations: annotations, InputSchema: schema}
 	mcp.AddTool(server, offered, func(ctx context.Context, call *mcp.CallToolRequest, args Args) (*mcp.CallToolResult, any, error) {

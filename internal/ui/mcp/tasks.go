@@ -20,9 +20,7 @@ const (
 	// defaultWaitSeconds is under the minute after which the TypeScript SDK's clients give up on a call.
 	defaultWaitSeconds = 50
 	maxWaitSeconds     = 3600
-	// A long wait speaks at least every heartbeat, for clients that restart their timeout on progress.
-	heartbeat        = 10 * time.Second
-	descriptionBytes = 400
+	descriptionBytes   = 400
 )
 
 type startArgs struct {
@@ -46,7 +44,7 @@ type stopArgs struct {
 }
 
 func (s *session) listAgents(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (string, error) {
-	catalog, err := s.client.Catalog(ctx, s.template.GetWorkspace())
+	catalog, err := s.client.CatalogFor(ctx, s.template)
 	var list strings.Builder
 	for _, agent := range catalog.GetAgents() {
 		if agent.GetName() != definitions.Lead {
@@ -56,9 +54,9 @@ func (s *session) listAgents(ctx context.Context, _ *mcp.CallToolRequest, _ stru
 	return list.String(), err
 }
 
-func (s *session) startTask(ctx context.Context, call *mcp.CallToolRequest, args startArgs) (string, error) {
+func (s *session) startTask(ctx context.Context, _ *mcp.CallToolRequest, args startArgs) (string, error) {
 	if args.Agent != "" { // a wrong name is answered now, with the choices, and leaves no failed task behind
-		catalog, err := s.client.Catalog(ctx, s.template.GetWorkspace())
+		catalog, err := s.client.CatalogFor(ctx, s.template)
 		if err == nil {
 			_, err = definitions.Find(catalog, args.Agent)
 		}
@@ -72,48 +70,29 @@ func (s *session) startTask(ctx context.Context, call *mcp.CallToolRequest, args
 	if err != nil || args.WaitSeconds == 0 {
 		return "Started " + id + ". Call wait_task for its report.", err
 	}
-	return s.wait(ctx, call, id, args.WaitSeconds)
+	return s.wait(ctx, id, args.WaitSeconds)
 }
 
-func (s *session) waitTask(ctx context.Context, call *mcp.CallToolRequest, args waitArgs) (string, error) {
+func (s *session) waitTask(ctx context.Context, _ *mcp.CallToolRequest, args waitArgs) (string, error) {
 	current, err := s.task(ctx, args.ID)
 	if err != nil {
 		return "", err
 	}
-	return s.wait(ctx, call, current.GetId(), cmp.Or(args.WaitSeconds, defaultWaitSeconds))
+	return s.wait(ctx, current.GetId(), cmp.Or(args.WaitSeconds, defaultWaitSeconds))
 }
 
-func (s *session) wait(ctx context.Context, call *mcp.CallToolRequest, task string, seconds uint) (string, error) {
+func (s *session) wait(ctx context.Context, task string, seconds uint) (string, error) {
 	waiting, cancel := context.WithTimeout(ctx, time.Duration(min(seconds, maxWaitSeconds))*time.Second)
 	defer cancel()
 	var latest *pb.Report
-	notifier := notifier{call: call}
 	_, err := s.client.Watch(waiting, task, func(update *pb.Update) error {
 		latest = update.GetReport()
-		return notifier.notify(ctx, headway(latest))
+		return tell(ctx, headway(latest))
 	})
 	if err != nil && (latest == nil || !errors.Is(waiting.Err(), context.DeadlineExceeded)) {
 		return "", fmt.Errorf("wait for %s: %w", task, err)
 	}
 	return reportPage(latest, task, 1), nil
-}
-
-// notifier sends progress to a client that asked for it.
-type notifier struct {
-	call   *mcp.CallToolRequest
-	count  float64
-	said   string
-	saidAt time.Time
-}
-
-func (n *notifier) notify(ctx context.Context, message string) error {
-	token := n.call.Params.GetProgressToken()
-	if token == nil || (message == n.said && time.Since(n.saidAt) < heartbeat) {
-		return nil
-	}
-	// Progress must rise with each notification, and nobody knows a task's total.
-	n.count, n.said, n.saidAt = n.count+1, message, time.Now()
-	return n.call.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: n.count, Message: text.Visible(message)})
 }
 
 func (s *session) steer(ctx context.Context, _ *mcp.CallToolRequest, args steerArgs) (string, error) {

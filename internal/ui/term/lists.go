@@ -68,11 +68,7 @@ func (p *Printer) Agents(catalog *pb.Catalog) {
 		lines = append(lines, draw.Faint.On("  model: ")+cmp.Or(draw.Line(agent.GetModel()), "the task's"))
 		blocks = append(blocks, append(lines, warnings(gap, agent.GetWarnings(), width)...))
 	}
-	var skipped []string
-	for _, file := range catalog.GetSkipped() {
-		skipped = append(skipped, draw.Hang(draw.Yellow.On("skipped: "), draw.Name(file.GetPath())+": "+draw.Line(file.GetReason()), width)...)
-	}
-	p.out(sections(append(blocks, skipped, warnings("", catalog.GetWarnings(), width))...)...)
+	p.out(sections(append(blocks, skipped(catalog, width), warnings("", catalog.GetWarnings(), width))...)...)
 }
 
 func warnings(margin string, raw []string, width int) []string {

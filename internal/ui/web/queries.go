@@ -64,7 +64,7 @@ func withoutChecks(proposals []*pb.Proposal) []*pb.Proposal {
 }
 
 func (s *Server) agents(ctx context.Context, _ string) (shown, error) {
-	catalog, err := s.client.Catalog(ctx, s.template.GetWorkspace())
+	catalog, err := s.client.CatalogFor(ctx, s.template)
 	choices := new(pb.Catalog)
 	for _, agent := range catalog.GetAgents() {
 		choices.Agents = append(choices.Agents, &pb.Agent{Name: agent.GetName(), Description: agent.GetDescription()})

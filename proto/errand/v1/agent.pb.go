@@ -84,6 +84,8 @@ const (
 	Effect_EFFECT_DRAFTS Effect = 2
 	// It directs the task's own runs and proposals, and never reaches a toolhost.
 	Effect_EFFECT_DIRECTS Effect = 3
+	// It changes something outside the workspace, so a call is a proposal.
+	Effect_EFFECT_ACTS Effect = 4
 )
 
 // Enum value maps for Effect.
@@ -93,12 +95,14 @@ var (
 		1: "EFFECT_READS",
 		2: "EFFECT_DRAFTS",
 		3: "EFFECT_DIRECTS",
+		4: "EFFECT_ACTS",
 	}
 	Effect_value = map[string]int32{
 		"EFFECT_UNSPECIFIED": 0,
 		"EFFECT_READS":       1,
 		"EFFECT_DRAFTS":      2,
 		"EFFECT_DIRECTS":     3,
+		"EFFECT_ACTS":        4,
 	}
 )
 
@@ -225,7 +229,9 @@ type Agent struct {
 	Expects  Expectation `protobuf:"varint,9,opt,name=expects,proto3,enum=errand.v1.Expectation" json:"expects,omitempty"`
 	Pool     string      `protobuf:"bytes,10,opt,name=pool,proto3" json:"pool,omitempty"`
 	// The file is another tool's, so its model counts only if it is a configured alias.
-	Foreign       bool `protobuf:"varint,11,opt,name=foreign,proto3" json:"foreign,omitempty"`
+	Foreign bool `protobuf:"varint,11,opt,name=foreign,proto3" json:"foreign,omitempty"`
+	// Only a person starts it: the lead is not told of it.
+	Manual        bool `protobuf:"varint,12,opt,name=manual,proto3" json:"manual,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,7 +343,14 @@ func (x *Agent) GetForeign() bool {
 	return false
 }
 
-// SkippedFile is an agent file that was not loaded, or was shadowed by another.
+func (x *Agent) GetManual() bool {
+	if x != nil {
+		return x.Manual
+	}
+	return false
+}
+
+// SkippedFile is an agent file or a skill that was not loaded, or was shadowed by another.
 type SkippedFile struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -395,7 +408,7 @@ type Catalog struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Agents  []*Agent               `protobuf:"bytes,1,rep,name=agents,proto3" json:"agents,omitempty"`
 	Skipped []*SkippedFile         `protobuf:"bytes,2,rep,name=skipped,proto3" json:"skipped,omitempty"`
-	// The text of AGENTS.md, or else CLAUDE.md.
+	// The text of instruction_files.
 	Instructions string `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	// The names that run_check takes.
 	Checks   []string `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
@@ -405,7 +418,15 @@ type Catalog struct {
 	// What agents are told of the folder, the system, the date and the branch.
 	Situation string `protobuf:"bytes,7,opt,name=situation,proto3" json:"situation,omitempty"`
 	// The globs on which the workspace's settings let accepted proposals be written without asking.
-	Allow         []string `protobuf:"bytes,8,rep,name=allow,proto3" json:"allow,omitempty"`
+	Allow []string `protobuf:"bytes,8,rep,name=allow,proto3" json:"allow,omitempty"`
+	// The files whose text every agent gets, in order.
+	InstructionFiles []string  `protobuf:"bytes,9,rep,name=instruction_files,json=instructionFiles,proto3" json:"instruction_files,omitempty"`
+	Skills           []*Skill  `protobuf:"bytes,10,rep,name=skills,proto3" json:"skills,omitempty"`
+	Servers          []*Server `protobuf:"bytes,11,rep,name=servers,proto3" json:"servers,omitempty"`
+	// Why agents have no shell, or empty if they have one.
+	NoShell string `protobuf:"bytes,12,opt,name=no_shell,json=noShell,proto3" json:"no_shell,omitempty"`
+	// The workspace's own agents, instructions, skills and servers were left out, as asked.
+	Untrusted     bool `protobuf:"varint,13,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -496,6 +517,183 @@ func (x *Catalog) GetAllow() []string {
 	return nil
 }
 
+func (x *Catalog) GetInstructionFiles() []string {
+	if x != nil {
+		return x.InstructionFiles
+	}
+	return nil
+}
+
+func (x *Catalog) GetSkills() []*Skill {
+	if x != nil {
+		return x.Skills
+	}
+	return nil
+}
+
+func (x *Catalog) GetServers() []*Server {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+func (x *Catalog) GetNoShell() string {
+	if x != nil {
+		return x.NoShell
+	}
+	return ""
+}
+
+func (x *Catalog) GetUntrusted() bool {
+	if x != nil {
+		return x.Untrusted
+	}
+	return false
+}
+
+// Skill is know-how that an agent loads when it needs it.
+type Skill struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Description string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	// Of its SKILL.md: relative to the workspace if it is in it, else absolute.
+	Path          string   `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Skill) Reset() {
+	*x = Skill{}
+	mi := &file_errand_v1_agent_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Skill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Skill) ProtoMessage() {}
+
+func (x *Skill) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_agent_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Skill.ProtoReflect.Descriptor instead.
+func (*Skill) Descriptor() ([]byte, []int) {
+	return file_errand_v1_agent_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Skill) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Skill) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *Skill) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Skill) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// Server is an MCP server, as the toolhost found it.
+type Server struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The file that names it.
+	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// As in ToolSpec.
+	Tools []string `protobuf:"bytes,3,rep,name=tools,proto3" json:"tools,omitempty"`
+	// Why it cannot be used, if it cannot.
+	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Server) Reset() {
+	*x = Server{}
+	mi := &file_errand_v1_agent_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Server) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Server) ProtoMessage() {}
+
+func (x *Server) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_agent_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Server.ProtoReflect.Descriptor instead.
+func (*Server) Descriptor() ([]byte, []int) {
+	return file_errand_v1_agent_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Server) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Server) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Server) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *Server) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 var File_errand_v1_agent_proto protoreflect.FileDescriptor
 
 const file_errand_v1_agent_proto_rawDesc = "" +
@@ -506,7 +704,7 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
 	"\x06schema\x18\x03 \x01(\tR\x06schema\x12)\n" +
 	"\x06effect\x18\x04 \x01(\x0e2\x11.errand.v1.EffectR\x06effect\x12\x16\n" +
-	"\x06agents\x18\x05 \x03(\tR\x06agents\"\xae\x02\n" +
+	"\x06agents\x18\x05 \x03(\tR\x06agents\"\xc6\x02\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -519,10 +717,11 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\aexpects\x18\t \x01(\x0e2\x16.errand.v1.ExpectationR\aexpects\x12\x12\n" +
 	"\x04pool\x18\n" +
 	" \x01(\tR\x04pool\x12\x18\n" +
-	"\aforeign\x18\v \x01(\bR\aforeign\"9\n" +
+	"\aforeign\x18\v \x01(\bR\aforeign\x12\x16\n" +
+	"\x06manual\x18\f \x01(\bR\x06manual\"9\n" +
 	"\vSkippedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x9c\x02\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xd9\x03\n" +
 	"\aCatalog\x12(\n" +
 	"\x06agents\x18\x01 \x03(\v2\x10.errand.v1.AgentR\x06agents\x120\n" +
 	"\askipped\x18\x02 \x03(\v2\x16.errand.v1.SkippedFileR\askipped\x12\"\n" +
@@ -531,16 +730,33 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\bwarnings\x18\x05 \x03(\tR\bwarnings\x12)\n" +
 	"\x05tools\x18\x06 \x03(\v2\x13.errand.v1.ToolSpecR\x05tools\x12\x1c\n" +
 	"\tsituation\x18\a \x01(\tR\tsituation\x12\x14\n" +
-	"\x05allow\x18\b \x03(\tR\x05allow*]\n" +
+	"\x05allow\x18\b \x03(\tR\x05allow\x12+\n" +
+	"\x11instruction_files\x18\t \x03(\tR\x10instructionFiles\x12(\n" +
+	"\x06skills\x18\n" +
+	" \x03(\v2\x10.errand.v1.SkillR\x06skills\x12+\n" +
+	"\aservers\x18\v \x03(\v2\x11.errand.v1.ServerR\aservers\x12\x19\n" +
+	"\bno_shell\x18\f \x01(\tR\anoShell\x12\x1c\n" +
+	"\tuntrusted\x18\r \x01(\bR\tuntrusted\"m\n" +
+	"\x05Skill\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x1a\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"\\\n" +
+	"\x06Server\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
+	"\x05tools\x18\x03 \x03(\tR\x05tools\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error*]\n" +
 	"\vExpectation\x12\x1b\n" +
 	"\x17EXPECTATION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12EXPECTATION_ANSWER\x10\x01\x12\x19\n" +
-	"\x15EXPECTATION_PROPOSALS\x10\x02*Y\n" +
+	"\x15EXPECTATION_PROPOSALS\x10\x02*j\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fEFFECT_READS\x10\x01\x12\x11\n" +
 	"\rEFFECT_DRAFTS\x10\x02\x12\x12\n" +
-	"\x0eEFFECT_DIRECTS\x10\x03B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\x0eEFFECT_DIRECTS\x10\x03\x12\x0f\n" +
+	"\vEFFECT_ACTS\x10\x04B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_agent_proto_rawDescOnce sync.Once
@@ -555,7 +771,7 @@ func file_errand_v1_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_errand_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_errand_v1_agent_proto_goTypes = []any{
 	(Expectation)(0),    // 0: errand.v1.Expectation
 	(Effect)(0),         // 1: errand.v1.Effect
@@ -563,6 +779,8 @@ var file_errand_v1_agent_proto_goTypes = []any{
 	(*Agent)(nil),       // 3: errand.v1.Agent
 	(*SkippedFile)(nil), // 4: errand.v1.SkippedFile
 	(*Catalog)(nil),     // 5: errand.v1.Catalog
+	(*Skill)(nil),       // 6: errand.v1.Skill
+	(*Server)(nil),      // 7: errand.v1.Server
 }
 var file_errand_v1_agent_proto_depIdxs = []int32{
 	1, // 0: errand.v1.ToolSpec.effect:type_name -> errand.v1.Effect
@@ -570,11 +788,13 @@ var file_errand_v1_agent_proto_depIdxs = []int32{
 	3, // 2: errand.v1.Catalog.agents:type_name -> errand.v1.Agent
 	4, // 3: errand.v1.Catalog.skipped:type_name -> errand.v1.SkippedFile
 	2, // 4: errand.v1.Catalog.tools:type_name -> errand.v1.ToolSpec
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 5: errand.v1.Catalog.skills:type_name -> errand.v1.Skill
+	7, // 6: errand.v1.Catalog.servers:type_name -> errand.v1.Server
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_agent_proto_init() }
@@ -588,7 +808,7 @@ func file_errand_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_agent_proto_rawDesc), len(file_errand_v1_agent_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

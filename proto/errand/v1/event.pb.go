@@ -684,7 +684,9 @@ type RunStarted struct {
 	// The specifications of tools, as the task froze them.
 	ToolSpecs []*ToolSpec `protobuf:"bytes,15,rep,name=tool_specs,json=toolSpecs,proto3" json:"tool_specs,omitempty"`
 	// What a worker must be able to do, beyond what the first release could.
-	Features      []string `protobuf:"bytes,16,rep,name=features,proto3" json:"features,omitempty"`
+	Features []string `protobuf:"bytes,16,rep,name=features,proto3" json:"features,omitempty"`
+	// The prompt has attachments, which count as something read.
+	Attached      bool `protobuf:"varint,17,opt,name=attached,proto3" json:"attached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -829,6 +831,13 @@ func (x *RunStarted) GetFeatures() []string {
 		return x.Features
 	}
 	return nil
+}
+
+func (x *RunStarted) GetAttached() bool {
+	if x != nil {
+		return x.Attached
+	}
+	return false
 }
 
 // ModelRequest names a model. The process that runs the agent holds the endpoint and the key.
@@ -1549,7 +1558,10 @@ type Grant struct {
 	// Globs that edits must match. Empty means anywhere.
 	Scope []string `protobuf:"bytes,3,rep,name=scope,proto3" json:"scope,omitempty"`
 	// The task's standing approval.
-	Allow         []string `protobuf:"bytes,4,rep,name=allow,proto3" json:"allow,omitempty"`
+	Allow []string `protobuf:"bytes,4,rep,name=allow,proto3" json:"allow,omitempty"`
+	// As in Task.
+	Untrusted     bool `protobuf:"varint,5,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
+	ReadOnly      bool `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1610,6 +1622,20 @@ func (x *Grant) GetAllow() []string {
 		return x.Allow
 	}
 	return nil
+}
+
+func (x *Grant) GetUntrusted() bool {
+	if x != nil {
+		return x.Untrusted
+	}
+	return false
+}
+
+func (x *Grant) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
 }
 
 // Stop ends a run; in the lead's inbox, the task. Only TOKEN_LIMIT lets a model call in flight finish.
@@ -1791,7 +1817,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"TaskOpened\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.errand.v1.TaskR\x04task\x12,\n" +
-	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"\x8c\x04\n" +
+	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"\xa8\x04\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -1812,7 +1838,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x04lead\x18\x0e \x01(\bR\x04lead\x122\n" +
 	"\n" +
 	"tool_specs\x18\x0f \x03(\v2\x13.errand.v1.ToolSpecR\ttoolSpecs\x12\x1a\n" +
-	"\bfeatures\x18\x10 \x03(\tR\bfeatures\"\x9b\x01\n" +
+	"\bfeatures\x18\x10 \x03(\tR\bfeatures\x12\x1a\n" +
+	"\battached\x18\x11 \x01(\bR\battached\"\x9b\x01\n" +
 	"\fModelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hint\x18\x02 \x01(\tR\x04hint\x12%\n" +
@@ -1862,12 +1889,14 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\vRunFinished\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12&\n" +
-	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"g\n" +
+	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xa2\x01\n" +
 	"\x05Grant\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x14\n" +
 	"\x05tools\x18\x02 \x03(\tR\x05tools\x12\x14\n" +
 	"\x05scope\x18\x03 \x03(\tR\x05scope\x12\x14\n" +
-	"\x05allow\x18\x04 \x03(\tR\x05allow\"5\n" +
+	"\x05allow\x18\x04 \x03(\tR\x05allow\x12\x1c\n" +
+	"\tuntrusted\x18\x05 \x01(\bR\tuntrusted\x12\x1b\n" +
+	"\tread_only\x18\x06 \x01(\bR\breadOnly\"5\n" +
 	"\x04Stop\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\"\a\n" +
 	"\x05Leave\"-\n" +

@@ -38,20 +38,26 @@ const (
 	ProposalState_PROPOSAL_STATE_UNDONE   ProposalState = 7
 	// Its write has begun and is not settled. Reports show this; the log has the Intent instead.
 	ProposalState_PROPOSAL_STATE_WRITING ProposalState = 8
+	// An action whose call has begun and not returned.
+	ProposalState_PROPOSAL_STATE_RUNNING ProposalState = 9
+	// An action that gave an error, or whose result was lost. It may have happened, and is not repeated.
+	ProposalState_PROPOSAL_STATE_FAILED ProposalState = 10
 )
 
 // Enum value maps for ProposalState.
 var (
 	ProposalState_name = map[int32]string{
-		0: "PROPOSAL_STATE_UNSPECIFIED",
-		1: "PROPOSAL_STATE_PROPOSED",
-		2: "PROPOSAL_STATE_AWAITING_APPROVAL",
-		3: "PROPOSAL_STATE_APPLIED",
-		4: "PROPOSAL_STATE_REJECTED",
-		5: "PROPOSAL_STATE_SUPERSEDED",
-		6: "PROPOSAL_STATE_CONFLICT",
-		7: "PROPOSAL_STATE_UNDONE",
-		8: "PROPOSAL_STATE_WRITING",
+		0:  "PROPOSAL_STATE_UNSPECIFIED",
+		1:  "PROPOSAL_STATE_PROPOSED",
+		2:  "PROPOSAL_STATE_AWAITING_APPROVAL",
+		3:  "PROPOSAL_STATE_APPLIED",
+		4:  "PROPOSAL_STATE_REJECTED",
+		5:  "PROPOSAL_STATE_SUPERSEDED",
+		6:  "PROPOSAL_STATE_CONFLICT",
+		7:  "PROPOSAL_STATE_UNDONE",
+		8:  "PROPOSAL_STATE_WRITING",
+		9:  "PROPOSAL_STATE_RUNNING",
+		10: "PROPOSAL_STATE_FAILED",
 	}
 	ProposalState_value = map[string]int32{
 		"PROPOSAL_STATE_UNSPECIFIED":       0,
@@ -63,6 +69,8 @@ var (
 		"PROPOSAL_STATE_CONFLICT":          6,
 		"PROPOSAL_STATE_UNDONE":            7,
 		"PROPOSAL_STATE_WRITING":           8,
+		"PROPOSAL_STATE_RUNNING":           9,
+		"PROPOSAL_STATE_FAILED":            10,
 	}
 )
 
@@ -293,7 +301,70 @@ func (x *Draft) GetChanges() []*FileChange {
 	return nil
 }
 
-// Proposal is one file of a finished draft.
+// Action is a call of a tool that changes something outside the workspace.
+type Action struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tool  string                 `protobuf:"bytes,1,opt,name=tool,proto3" json:"tool,omitempty"`
+	// A JSON object.
+	Arguments string `protobuf:"bytes,2,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	// What the tool returned.
+	Result        string `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Action) Reset() {
+	*x = Action{}
+	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Action) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Action) ProtoMessage() {}
+
+func (x *Action) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Action.ProtoReflect.Descriptor instead.
+func (*Action) Descriptor() ([]byte, []int) {
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Action) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *Action) GetArguments() string {
+	if x != nil {
+		return x.Arguments
+	}
+	return ""
+}
+
+func (x *Action) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
+}
+
+// Proposal is one file of a finished draft, or one action.
 type Proposal struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -329,14 +400,18 @@ type Proposal struct {
 	Binary    bool   `protobuf:"varint,22,opt,name=binary,proto3" json:"binary,omitempty"`
 	ByCommand bool   `protobuf:"varint,23,opt,name=by_command,json=byCommand,proto3" json:"by_command,omitempty"`
 	// The id of the other half of a move.
-	Partner       string `protobuf:"bytes,24,opt,name=partner,proto3" json:"partner,omitempty"`
+	Partner string `protobuf:"bytes,24,opt,name=partner,proto3" json:"partner,omitempty"`
+	// Set if it changes no file. Its path is then the name of the tool.
+	Action *Action `protobuf:"bytes,25,opt,name=action,proto3" json:"action,omitempty"`
+	// The follow-up task that took it over unchanged. The successor is that task's.
+	CarriedTo     string `protobuf:"bytes,26,opt,name=carried_to,json=carriedTo,proto3" json:"carried_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Proposal) Reset() {
 	*x = Proposal{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	mi := &file_errand_v1_proposal_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +423,7 @@ func (x *Proposal) String() string {
 func (*Proposal) ProtoMessage() {}
 
 func (x *Proposal) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	mi := &file_errand_v1_proposal_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +436,7 @@ func (x *Proposal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proposal.ProtoReflect.Descriptor instead.
 func (*Proposal) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Proposal) GetId() string {
@@ -532,6 +607,20 @@ func (x *Proposal) GetPartner() string {
 	return ""
 }
 
+func (x *Proposal) GetAction() *Action {
+	if x != nil {
+		return x.Action
+	}
+	return nil
+}
+
+func (x *Proposal) GetCarriedTo() string {
+	if x != nil {
+		return x.CarriedTo
+	}
+	return ""
+}
+
 // Check is one execution of a command: one that the user named, or one that an agent gave to the shell.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -558,7 +647,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[3]
+	mi := &file_errand_v1_proposal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +659,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[3]
+	mi := &file_errand_v1_proposal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +672,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Check) GetId() string {
@@ -678,7 +767,7 @@ type Intent struct {
 
 func (x *Intent) Reset() {
 	*x = Intent{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +779,7 @@ func (x *Intent) String() string {
 func (*Intent) ProtoMessage() {}
 
 func (x *Intent) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +792,7 @@ func (x *Intent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Intent.ProtoReflect.Descriptor instead.
 func (*Intent) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Intent) GetTask() string {
@@ -747,7 +836,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +848,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +861,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Obstacle) GetPath() string {
@@ -807,7 +896,7 @@ type FileWrite struct {
 
 func (x *FileWrite) Reset() {
 	*x = FileWrite{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	mi := &file_errand_v1_proposal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +908,7 @@ func (x *FileWrite) String() string {
 func (*FileWrite) ProtoMessage() {}
 
 func (x *FileWrite) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	mi := &file_errand_v1_proposal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +921,7 @@ func (x *FileWrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileWrite.ProtoReflect.Descriptor instead.
 func (*FileWrite) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FileWrite) GetChange() *FileChange {
@@ -858,7 +947,7 @@ type IntentSettled struct {
 
 func (x *IntentSettled) Reset() {
 	*x = IntentSettled{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[7]
+	mi := &file_errand_v1_proposal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +959,7 @@ func (x *IntentSettled) String() string {
 func (*IntentSettled) ProtoMessage() {}
 
 func (x *IntentSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[7]
+	mi := &file_errand_v1_proposal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +972,7 @@ func (x *IntentSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IntentSettled.ProtoReflect.Descriptor instead.
 func (*IntentSettled) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{8}
 }
 
 var File_errand_v1_proposal_proto protoreflect.FileDescriptor
@@ -903,7 +992,11 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\n" +
 	"by_command\x18\a \x01(\bR\tbyCommand\"8\n" +
 	"\x05Draft\x12/\n" +
-	"\achanges\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\achanges\"\x9e\x05\n" +
+	"\achanges\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\achanges\"R\n" +
+	"\x06Action\x12\x12\n" +
+	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x1c\n" +
+	"\targuments\x18\x02 \x01(\tR\targuments\x12\x16\n" +
+	"\x06result\x18\x03 \x01(\tR\x06result\"\xe8\x05\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -933,7 +1026,10 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x06binary\x18\x16 \x01(\bR\x06binary\x12\x1d\n" +
 	"\n" +
 	"by_command\x18\x17 \x01(\bR\tbyCommand\x12\x18\n" +
-	"\apartner\x18\x18 \x01(\tR\apartner\"\xe5\x02\n" +
+	"\apartner\x18\x18 \x01(\tR\apartner\x12)\n" +
+	"\x06action\x18\x19 \x01(\v2\x11.errand.v1.ActionR\x06action\x12\x1d\n" +
+	"\n" +
+	"carried_to\x18\x1a \x01(\tR\tcarriedTo\"\xe5\x02\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +
@@ -961,7 +1057,7 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\tFileWrite\x12-\n" +
 	"\x06change\x18\x01 \x01(\v2\x15.errand.v1.FileChangeR\x06change\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\"\x0f\n" +
-	"\rIntentSettled*\x9e\x02\n" +
+	"\rIntentSettled*\xd5\x02\n" +
 	"\rProposalState\x12\x1e\n" +
 	"\x1aPROPOSAL_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17PROPOSAL_STATE_PROPOSED\x10\x01\x12$\n" +
@@ -971,7 +1067,10 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x19PROPOSAL_STATE_SUPERSEDED\x10\x05\x12\x1b\n" +
 	"\x17PROPOSAL_STATE_CONFLICT\x10\x06\x12\x19\n" +
 	"\x15PROPOSAL_STATE_UNDONE\x10\a\x12\x1a\n" +
-	"\x16PROPOSAL_STATE_WRITING\x10\b*\x8b\x01\n" +
+	"\x16PROPOSAL_STATE_WRITING\x10\b\x12\x1a\n" +
+	"\x16PROPOSAL_STATE_RUNNING\x10\t\x12\x19\n" +
+	"\x15PROPOSAL_STATE_FAILED\x10\n" +
+	"*\x8b\x01\n" +
 	"\n" +
 	"CheckState\x12\x1b\n" +
 	"\x17CHECK_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -993,36 +1092,38 @@ func file_errand_v1_proposal_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_proposal_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_errand_v1_proposal_proto_goTypes = []any{
 	(ProposalState)(0),            // 0: errand.v1.ProposalState
 	(CheckState)(0),               // 1: errand.v1.CheckState
 	(*FileChange)(nil),            // 2: errand.v1.FileChange
 	(*Draft)(nil),                 // 3: errand.v1.Draft
-	(*Proposal)(nil),              // 4: errand.v1.Proposal
-	(*Check)(nil),                 // 5: errand.v1.Check
-	(*Intent)(nil),                // 6: errand.v1.Intent
-	(*Obstacle)(nil),              // 7: errand.v1.Obstacle
-	(*FileWrite)(nil),             // 8: errand.v1.FileWrite
-	(*IntentSettled)(nil),         // 9: errand.v1.IntentSettled
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Action)(nil),                // 4: errand.v1.Action
+	(*Proposal)(nil),              // 5: errand.v1.Proposal
+	(*Check)(nil),                 // 6: errand.v1.Check
+	(*Intent)(nil),                // 7: errand.v1.Intent
+	(*Obstacle)(nil),              // 8: errand.v1.Obstacle
+	(*FileWrite)(nil),             // 9: errand.v1.FileWrite
+	(*IntentSettled)(nil),         // 10: errand.v1.IntentSettled
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_errand_v1_proposal_proto_depIdxs = []int32{
 	2,  // 0: errand.v1.Draft.changes:type_name -> errand.v1.FileChange
 	0,  // 1: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
-	5,  // 2: errand.v1.Proposal.checks:type_name -> errand.v1.Check
-	1,  // 3: errand.v1.Check.state:type_name -> errand.v1.CheckState
-	10, // 4: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
-	10, // 5: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
-	8,  // 6: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
-	4,  // 7: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
-	7,  // 8: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
-	2,  // 9: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	6,  // 2: errand.v1.Proposal.checks:type_name -> errand.v1.Check
+	4,  // 3: errand.v1.Proposal.action:type_name -> errand.v1.Action
+	1,  // 4: errand.v1.Check.state:type_name -> errand.v1.CheckState
+	11, // 5: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
+	11, // 6: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
+	9,  // 7: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
+	5,  // 8: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
+	8,  // 9: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
+	2,  // 10: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_proposal_proto_init() }
@@ -1036,7 +1137,7 @@ func file_errand_v1_proposal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_proposal_proto_rawDesc), len(file_errand_v1_proposal_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

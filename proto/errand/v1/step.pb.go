@@ -272,7 +272,11 @@ type ToolResult struct {
 	// The new entries of the run's draft, after a call that changed several files.
 	Changes []*FileChange `protobuf:"bytes,9,rep,name=changes,proto3" json:"changes,omitempty"`
 	// Why the agent gave up, which ends its run.
-	GaveUp        string `protobuf:"bytes,10,opt,name=gave_up,json=gaveUp,proto3" json:"gave_up,omitempty"`
+	GaveUp string `protobuf:"bytes,10,opt,name=gave_up,json=gaveUp,proto3" json:"gave_up,omitempty"`
+	// The worker adds each to output, unless the run has had it.
+	Guidance []*Guidance `protobuf:"bytes,11,rep,name=guidance,proto3" json:"guidance,omitempty"`
+	// The call proposed an action, or carried one out.
+	Acted         bool `protobuf:"varint,12,opt,name=acted,proto3" json:"acted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -377,6 +381,74 @@ func (x *ToolResult) GetGaveUp() string {
 	return ""
 }
 
+func (x *ToolResult) GetGuidance() []*Guidance {
+	if x != nil {
+		return x.Guidance
+	}
+	return nil
+}
+
+func (x *ToolResult) GetActed() bool {
+	if x != nil {
+		return x.Acted
+	}
+	return false
+}
+
+// Guidance is a folder's instructions or a skill. A run is told each once, and keeps it through compactions.
+type Guidance struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its file.
+	Source        string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Guidance) Reset() {
+	*x = Guidance{}
+	mi := &file_errand_v1_step_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Guidance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Guidance) ProtoMessage() {}
+
+func (x *Guidance) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_step_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Guidance.ProtoReflect.Descriptor instead.
+func (*Guidance) Descriptor() ([]byte, []int) {
+	return file_errand_v1_step_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Guidance) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Guidance) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 type FileVersion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -387,7 +459,7 @@ type FileVersion struct {
 
 func (x *FileVersion) Reset() {
 	*x = FileVersion{}
-	mi := &file_errand_v1_step_proto_msgTypes[4]
+	mi := &file_errand_v1_step_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -399,7 +471,7 @@ func (x *FileVersion) String() string {
 func (*FileVersion) ProtoMessage() {}
 
 func (x *FileVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_step_proto_msgTypes[4]
+	mi := &file_errand_v1_step_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -412,7 +484,7 @@ func (x *FileVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileVersion.ProtoReflect.Descriptor instead.
 func (*FileVersion) Descriptor() ([]byte, []int) {
-	return file_errand_v1_step_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_step_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FileVersion) GetPath() string {
@@ -443,7 +515,7 @@ type ProposalNews struct {
 
 func (x *ProposalNews) Reset() {
 	*x = ProposalNews{}
-	mi := &file_errand_v1_step_proto_msgTypes[5]
+	mi := &file_errand_v1_step_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +527,7 @@ func (x *ProposalNews) String() string {
 func (*ProposalNews) ProtoMessage() {}
 
 func (x *ProposalNews) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_step_proto_msgTypes[5]
+	mi := &file_errand_v1_step_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +540,7 @@ func (x *ProposalNews) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProposalNews.ProtoReflect.Descriptor instead.
 func (*ProposalNews) Descriptor() ([]byte, []int) {
-	return file_errand_v1_step_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_step_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ProposalNews) GetId() string {
@@ -514,7 +586,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_errand_v1_step_proto_msgTypes[6]
+	mi := &file_errand_v1_step_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -526,7 +598,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_step_proto_msgTypes[6]
+	mi := &file_errand_v1_step_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +611,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_errand_v1_step_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_step_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Turn) GetKind() isTurn_Kind {
@@ -620,7 +692,7 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\x05calls\x18\x03 \x03(\v2\x13.errand.v1.ToolCallR\x05calls\x12&\n" +
 	"\x05usage\x18\x04 \x01(\v2\x10.errand.v1.UsageR\x05usage\x12\x12\n" +
 	"\x04echo\x18\x05 \x01(\fR\x04echo\x12\x16\n" +
-	"\x06origin\x18\x06 \x01(\tR\x06origin\"\xdf\x02\n" +
+	"\x06origin\x18\x06 \x01(\tR\x06origin\"\xa6\x03\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -633,7 +705,12 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\x06waited\x18\b \x01(\bR\x06waited\x12/\n" +
 	"\achanges\x18\t \x03(\v2\x15.errand.v1.FileChangeR\achanges\x12\x17\n" +
 	"\agave_up\x18\n" +
-	" \x01(\tR\x06gaveUp\"5\n" +
+	" \x01(\tR\x06gaveUp\x12/\n" +
+	"\bguidance\x18\v \x03(\v2\x13.errand.v1.GuidanceR\bguidance\x12\x14\n" +
+	"\x05acted\x18\f \x01(\bR\x05acted\"6\n" +
+	"\bGuidance\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"5\n" +
 	"\vFileVersion\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\"|\n" +
@@ -662,31 +739,33 @@ func file_errand_v1_step_proto_rawDescGZIP() []byte {
 	return file_errand_v1_step_proto_rawDescData
 }
 
-var file_errand_v1_step_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_errand_v1_step_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_errand_v1_step_proto_goTypes = []any{
 	(*Usage)(nil),        // 0: errand.v1.Usage
 	(*ToolCall)(nil),     // 1: errand.v1.ToolCall
 	(*Reply)(nil),        // 2: errand.v1.Reply
 	(*ToolResult)(nil),   // 3: errand.v1.ToolResult
-	(*FileVersion)(nil),  // 4: errand.v1.FileVersion
-	(*ProposalNews)(nil), // 5: errand.v1.ProposalNews
-	(*Turn)(nil),         // 6: errand.v1.Turn
-	(*FileChange)(nil),   // 7: errand.v1.FileChange
+	(*Guidance)(nil),     // 4: errand.v1.Guidance
+	(*FileVersion)(nil),  // 5: errand.v1.FileVersion
+	(*ProposalNews)(nil), // 6: errand.v1.ProposalNews
+	(*Turn)(nil),         // 7: errand.v1.Turn
+	(*FileChange)(nil),   // 8: errand.v1.FileChange
 }
 var file_errand_v1_step_proto_depIdxs = []int32{
 	1, // 0: errand.v1.Reply.calls:type_name -> errand.v1.ToolCall
 	0, // 1: errand.v1.Reply.usage:type_name -> errand.v1.Usage
-	4, // 2: errand.v1.ToolResult.seen:type_name -> errand.v1.FileVersion
-	7, // 3: errand.v1.ToolResult.drafted:type_name -> errand.v1.FileChange
-	5, // 4: errand.v1.ToolResult.proposals:type_name -> errand.v1.ProposalNews
-	7, // 5: errand.v1.ToolResult.changes:type_name -> errand.v1.FileChange
-	2, // 6: errand.v1.Turn.reply:type_name -> errand.v1.Reply
-	3, // 7: errand.v1.Turn.result:type_name -> errand.v1.ToolResult
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	5, // 2: errand.v1.ToolResult.seen:type_name -> errand.v1.FileVersion
+	8, // 3: errand.v1.ToolResult.drafted:type_name -> errand.v1.FileChange
+	6, // 4: errand.v1.ToolResult.proposals:type_name -> errand.v1.ProposalNews
+	8, // 5: errand.v1.ToolResult.changes:type_name -> errand.v1.FileChange
+	4, // 6: errand.v1.ToolResult.guidance:type_name -> errand.v1.Guidance
+	2, // 7: errand.v1.Turn.reply:type_name -> errand.v1.Reply
+	3, // 8: errand.v1.Turn.result:type_name -> errand.v1.ToolResult
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_step_proto_init() }
@@ -696,7 +775,7 @@ func file_errand_v1_step_proto_init() {
 	}
 	file_errand_v1_proposal_proto_init()
 	file_errand_v1_step_proto_msgTypes[0].OneofWrappers = []any{}
-	file_errand_v1_step_proto_msgTypes[6].OneofWrappers = []any{
+	file_errand_v1_step_proto_msgTypes[7].OneofWrappers = []any{
 		(*Turn_User)(nil),
 		(*Turn_Reply)(nil),
 		(*Turn_Result)(nil),
@@ -707,7 +786,7 @@ func file_errand_v1_step_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_step_proto_rawDesc), len(file_errand_v1_step_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -51,7 +51,12 @@ type Task struct {
 	// With agent: the caller reviews as a lead would, so a delivered run's proposals do not count as accepted.
 	CallerReviews bool `protobuf:"varint,14,opt,name=caller_reviews,json=callerReviews,proto3" json:"caller_reviews,omitempty"`
 	// What its coordinator and workers must be able to do, beyond what the first release could.
-	Features      []string `protobuf:"bytes,15,rep,name=features,proto3" json:"features,omitempty"`
+	Features []string `protobuf:"bytes,15,rep,name=features,proto3" json:"features,omitempty"`
+	// No agent drafts or acts, whatever its definition grants.
+	ReadOnly bool `protobuf:"varint,16,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// The workspace's own agents, instructions, skills and MCP servers are ignored.
+	Untrusted     bool          `protobuf:"varint,17,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
+	Attachments   []*Attachment `protobuf:"bytes,18,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,6 +196,80 @@ func (x *Task) GetFeatures() []string {
 	return nil
 }
 
+func (x *Task) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *Task) GetUntrusted() bool {
+	if x != nil {
+		return x.Untrusted
+	}
+	return false
+}
+
+func (x *Task) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
+// Attachment is material that comes with a prompt.
+type Attachment struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attachment) Reset() {
+	*x = Attachment{}
+	mi := &file_errand_v1_task_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attachment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attachment) ProtoMessage() {}
+
+func (x *Attachment) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_task_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
+func (*Attachment) Descriptor() ([]byte, []int) {
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Attachment) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Attachment) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 // Limits bound a task. An unset limit takes its default; a negative one is no limit.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -208,7 +287,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_errand_v1_task_proto_msgTypes[1]
+	mi := &file_errand_v1_task_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -220,7 +299,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_task_proto_msgTypes[1]
+	mi := &file_errand_v1_task_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -233,7 +312,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_errand_v1_task_proto_rawDescGZIP(), []int{1}
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Limits) GetSteps() int32 {
@@ -281,7 +360,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_errand_v1_task_proto_msgTypes[2]
+	mi := &file_errand_v1_task_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -293,7 +372,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_task_proto_msgTypes[2]
+	mi := &file_errand_v1_task_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -306,7 +385,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_errand_v1_task_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Job) GetTask() string {
@@ -348,7 +427,7 @@ var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xee\x03\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x04\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -365,7 +444,14 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\fidle_timeout\x18\f \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x12=\n" +
 	"\fsubmitted_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vsubmittedAt\x12%\n" +
 	"\x0ecaller_reviews\x18\x0e \x01(\bR\rcallerReviews\x12\x1a\n" +
-	"\bfeatures\x18\x0f \x03(\tR\bfeatures\"}\n" +
+	"\bfeatures\x18\x0f \x03(\tR\bfeatures\x12\x1b\n" +
+	"\tread_only\x18\x10 \x01(\bR\breadOnly\x12\x1c\n" +
+	"\tuntrusted\x18\x11 \x01(\bR\tuntrusted\x127\n" +
+	"\vattachments\x18\x12 \x03(\v2\x15.errand.v1.AttachmentR\vattachments\"4\n" +
+	"\n" +
+	"Attachment\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"}\n" +
 	"\x06Limits\x12\x14\n" +
 	"\x05steps\x18\x01 \x01(\x05R\x05steps\x12\x16\n" +
 	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\x12\x16\n" +
@@ -390,25 +476,27 @@ func file_errand_v1_task_proto_rawDescGZIP() []byte {
 	return file_errand_v1_task_proto_rawDescData
 }
 
-var file_errand_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_errand_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_errand_v1_task_proto_goTypes = []any{
 	(*Task)(nil),                  // 0: errand.v1.Task
-	(*Limits)(nil),                // 1: errand.v1.Limits
-	(*Job)(nil),                   // 2: errand.v1.Job
-	(*durationpb.Duration)(nil),   // 3: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*Attachment)(nil),            // 1: errand.v1.Attachment
+	(*Limits)(nil),                // 2: errand.v1.Limits
+	(*Job)(nil),                   // 3: errand.v1.Job
+	(*durationpb.Duration)(nil),   // 4: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_errand_v1_task_proto_depIdxs = []int32{
-	1, // 0: errand.v1.Task.limits:type_name -> errand.v1.Limits
-	3, // 1: errand.v1.Task.idle_timeout:type_name -> google.protobuf.Duration
-	4, // 2: errand.v1.Task.submitted_at:type_name -> google.protobuf.Timestamp
-	3, // 3: errand.v1.Limits.time:type_name -> google.protobuf.Duration
-	0, // 4: errand.v1.Job.request:type_name -> errand.v1.Task
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	2, // 0: errand.v1.Task.limits:type_name -> errand.v1.Limits
+	4, // 1: errand.v1.Task.idle_timeout:type_name -> google.protobuf.Duration
+	5, // 2: errand.v1.Task.submitted_at:type_name -> google.protobuf.Timestamp
+	1, // 3: errand.v1.Task.attachments:type_name -> errand.v1.Attachment
+	4, // 4: errand.v1.Limits.time:type_name -> google.protobuf.Duration
+	0, // 5: errand.v1.Job.request:type_name -> errand.v1.Task
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_task_proto_init() }
@@ -422,7 +510,7 @@ func file_errand_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_task_proto_rawDesc), len(file_errand_v1_task_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -37,7 +37,9 @@ type ToolRequest struct {
 	// That of the caller's claim. The call is cancelled once the run ends or has another holder.
 	Writer uint64 `protobuf:"fixed64,7,opt,name=writer,proto3" json:"writer,omitempty"`
 	// The blob that holds a large Draft.
-	DraftBlob     string `protobuf:"bytes,8,opt,name=draft_blob,json=draftBlob,proto3" json:"draft_blob,omitempty"`
+	DraftBlob string `protobuf:"bytes,8,opt,name=draft_blob,json=draftBlob,proto3" json:"draft_blob,omitempty"`
+	// The sources of the Guidance that the run has.
+	Guided        []string `protobuf:"bytes,9,rep,name=guided,proto3" json:"guided,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +130,13 @@ func (x *ToolRequest) GetDraftBlob() string {
 	return ""
 }
 
+func (x *ToolRequest) GetGuided() []string {
+	if x != nil {
+		return x.Guided
+	}
+	return nil
+}
+
 // GateRequest is an operation that workers may not ask for.
 type GateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -143,6 +152,7 @@ type GateRequest struct {
 	//	*GateRequest_Reject
 	//	*GateRequest_Undo
 	//	*GateRequest_Conclude
+	//	*GateRequest_Adopt
 	Operation     isGateRequest_Operation `protobuf_oneof:"operation"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -262,6 +272,15 @@ func (x *GateRequest) GetConclude() *Conclude {
 	return nil
 }
 
+func (x *GateRequest) GetAdopt() *Adopt {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_Adopt); ok {
+			return x.Adopt
+		}
+	}
+	return nil
+}
+
 type isGateRequest_Operation interface {
 	isGateRequest_Operation()
 }
@@ -294,6 +313,10 @@ type GateRequest_Conclude struct {
 	Conclude *Conclude `protobuf:"bytes,9,opt,name=conclude,proto3,oneof"`
 }
 
+type GateRequest_Adopt struct {
+	Adopt *Adopt `protobuf:"bytes,10,opt,name=adopt,proto3,oneof"`
+}
+
 func (*GateRequest_Describe) isGateRequest_Operation() {}
 
 func (*GateRequest_Propose) isGateRequest_Operation() {}
@@ -308,9 +331,13 @@ func (*GateRequest_Undo) isGateRequest_Operation() {}
 
 func (*GateRequest_Conclude) isGateRequest_Operation() {}
 
+func (*GateRequest_Adopt) isGateRequest_Operation() {}
+
 // Describe asks for the workspace's catalog.
 type Describe struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in Task.
+	Untrusted     bool `protobuf:"varint,1,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,6 +372,76 @@ func (*Describe) Descriptor() ([]byte, []int) {
 	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *Describe) GetUntrusted() bool {
+	if x != nil {
+		return x.Untrusted
+	}
+	return false
+}
+
+// Adopt makes a follow-up's own of the files that an earlier task left waiting.
+type Adopt struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Earlier string                 `protobuf:"bytes,1,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	// The run that they become part of.
+	Run string `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	// Also those that no lead accepted, for this task's lead to review.
+	Unaccepted    bool `protobuf:"varint,3,opt,name=unaccepted,proto3" json:"unaccepted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Adopt) Reset() {
+	*x = Adopt{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Adopt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Adopt) ProtoMessage() {}
+
+func (x *Adopt) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Adopt.ProtoReflect.Descriptor instead.
+func (*Adopt) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Adopt) GetEarlier() string {
+	if x != nil {
+		return x.Earlier
+	}
+	return ""
+}
+
+func (x *Adopt) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Adopt) GetUnaccepted() bool {
+	if x != nil {
+		return x.Unaccepted
+	}
+	return false
+}
+
 // Propose turns a draft into proposals.
 type Propose struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -358,7 +455,7 @@ type Propose struct {
 
 func (x *Propose) Reset() {
 	*x = Propose{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +467,7 @@ func (x *Propose) String() string {
 func (*Propose) ProtoMessage() {}
 
 func (x *Propose) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +480,7 @@ func (x *Propose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Propose.ProtoReflect.Descriptor instead.
 func (*Propose) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Propose) GetRun() string {
@@ -429,7 +526,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -441,7 +538,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -454,7 +551,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Decision) GetProposals() []string {
@@ -522,7 +619,7 @@ type Conclude struct {
 
 func (x *Conclude) Reset() {
 	*x = Conclude{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -534,7 +631,7 @@ func (x *Conclude) String() string {
 func (*Conclude) ProtoMessage() {}
 
 func (x *Conclude) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -547,7 +644,7 @@ func (x *Conclude) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conclude.ProtoReflect.Descriptor instead.
 func (*Conclude) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{6}
 }
 
 type GateResponse struct {
@@ -567,7 +664,7 @@ type GateResponse struct {
 
 func (x *GateResponse) Reset() {
 	*x = GateResponse{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +676,7 @@ func (x *GateResponse) String() string {
 func (*GateResponse) ProtoMessage() {}
 
 func (x *GateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +689,7 @@ func (x *GateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateResponse.ProtoReflect.Descriptor instead.
 func (*GateResponse) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GateResponse) GetRefusal() string {
@@ -641,7 +738,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +750,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +763,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Ping) GetExcept() []string {
@@ -690,7 +787,7 @@ type Presence struct {
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +799,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +812,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Presence) GetHolder() string {
@@ -750,7 +847,7 @@ var File_errand_v1_toolhost_proto protoreflect.FileDescriptor
 
 const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfc\x01\n" +
+	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x94\x02\n" +
 	"\vToolRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -760,7 +857,8 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x02id\x18\x06 \x01(\tR\x02id\x12\x16\n" +
 	"\x06writer\x18\a \x01(\x06R\x06writer\x12\x1d\n" +
 	"\n" +
-	"draft_blob\x18\b \x01(\tR\tdraftBlob\"\x96\x03\n" +
+	"draft_blob\x18\b \x01(\tR\tdraftBlob\x12\x16\n" +
+	"\x06guided\x18\t \x03(\tR\x06guided\"\xc0\x03\n" +
 	"\vGateRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\x06R\x06writer\x121\n" +
@@ -770,10 +868,18 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\aapprove\x18\x06 \x01(\v2\x13.errand.v1.DecisionH\x00R\aapprove\x12-\n" +
 	"\x06reject\x18\a \x01(\v2\x13.errand.v1.DecisionH\x00R\x06reject\x12)\n" +
 	"\x04undo\x18\b \x01(\v2\x13.errand.v1.DecisionH\x00R\x04undo\x121\n" +
-	"\bconclude\x18\t \x01(\v2\x13.errand.v1.ConcludeH\x00R\bconcludeB\v\n" +
-	"\toperation\"\n" +
+	"\bconclude\x18\t \x01(\v2\x13.errand.v1.ConcludeH\x00R\bconclude\x12(\n" +
+	"\x05adopt\x18\n" +
+	" \x01(\v2\x10.errand.v1.AdoptH\x00R\x05adoptB\v\n" +
+	"\toperation\"(\n" +
+	"\bDescribe\x12\x1c\n" +
+	"\tuntrusted\x18\x01 \x01(\bR\tuntrusted\"S\n" +
+	"\x05Adopt\x12\x18\n" +
+	"\aearlier\x18\x01 \x01(\tR\aearlier\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x12\x1e\n" +
 	"\n" +
-	"\bDescribe\"\\\n" +
+	"unaccepted\x18\x03 \x01(\bR\n" +
+	"unaccepted\"\\\n" +
 	"\aPropose\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12+\n" +
@@ -819,46 +925,48 @@ func file_errand_v1_toolhost_proto_rawDescGZIP() []byte {
 	return file_errand_v1_toolhost_proto_rawDescData
 }
 
-var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*ToolRequest)(nil),           // 0: errand.v1.ToolRequest
 	(*GateRequest)(nil),           // 1: errand.v1.GateRequest
 	(*Describe)(nil),              // 2: errand.v1.Describe
-	(*Propose)(nil),               // 3: errand.v1.Propose
-	(*Decision)(nil),              // 4: errand.v1.Decision
-	(*Conclude)(nil),              // 5: errand.v1.Conclude
-	(*GateResponse)(nil),          // 6: errand.v1.GateResponse
-	(*Ping)(nil),                  // 7: errand.v1.Ping
-	(*Presence)(nil),              // 8: errand.v1.Presence
-	nil,                           // 9: errand.v1.Decision.RevisionsEntry
-	(*ToolCall)(nil),              // 10: errand.v1.ToolCall
-	(*FileChange)(nil),            // 11: errand.v1.FileChange
-	(*FileVersion)(nil),           // 12: errand.v1.FileVersion
-	(*Proposal)(nil),              // 13: errand.v1.Proposal
-	(*Catalog)(nil),               // 14: errand.v1.Catalog
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Adopt)(nil),                 // 3: errand.v1.Adopt
+	(*Propose)(nil),               // 4: errand.v1.Propose
+	(*Decision)(nil),              // 5: errand.v1.Decision
+	(*Conclude)(nil),              // 6: errand.v1.Conclude
+	(*GateResponse)(nil),          // 7: errand.v1.GateResponse
+	(*Ping)(nil),                  // 8: errand.v1.Ping
+	(*Presence)(nil),              // 9: errand.v1.Presence
+	nil,                           // 10: errand.v1.Decision.RevisionsEntry
+	(*ToolCall)(nil),              // 11: errand.v1.ToolCall
+	(*FileChange)(nil),            // 12: errand.v1.FileChange
+	(*FileVersion)(nil),           // 13: errand.v1.FileVersion
+	(*Proposal)(nil),              // 14: errand.v1.Proposal
+	(*Catalog)(nil),               // 15: errand.v1.Catalog
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_errand_v1_toolhost_proto_depIdxs = []int32{
-	10, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
-	11, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
-	12, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
+	11, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
+	12, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
+	13, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
 	2,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
-	3,  // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
-	4,  // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
-	4,  // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
-	4,  // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
-	4,  // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
-	5,  // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
-	11, // 10: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
-	9,  // 11: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
-	13, // 12: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
-	14, // 13: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
-	15, // 14: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	4,  // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
+	5,  // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
+	5,  // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
+	5,  // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
+	5,  // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
+	6,  // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
+	3,  // 10: errand.v1.GateRequest.adopt:type_name -> errand.v1.Adopt
+	12, // 11: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
+	10, // 12: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
+	14, // 13: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
+	15, // 14: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
+	16, // 15: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_toolhost_proto_init() }
@@ -877,6 +985,7 @@ func file_errand_v1_toolhost_proto_init() {
 		(*GateRequest_Reject)(nil),
 		(*GateRequest_Undo)(nil),
 		(*GateRequest_Conclude)(nil),
+		(*GateRequest_Adopt)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -884,7 +993,7 @@ func file_errand_v1_toolhost_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_toolhost_proto_rawDesc), len(file_errand_v1_toolhost_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -21,6 +21,7 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 	if err != nil {
 		return err
 	}
+	proposals, t.approved = apart(proposals)
 	group, err := t.writable(ctx, proposals)
 	if err != nil || len(group) == 0 {
 		return err
@@ -31,12 +32,12 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 			return nil
 		}
 	}
-	failed := failures(checks)
+	unmet := failures(checks)
 	for i, proposal := range group {
-		t.writeUnless(proposal, failed, copyFor(i, checks))
+		t.writeUnless(proposal, unmet, copyFor(i, checks))
 	}
-	if failed != "" {
-		return refuse("nothing was written: %s. See its output with 'errand diff', and approve again to write anyway", failed)
+	if unmet != "" {
+		return refuse("nothing was written: %s. See its output with 'errand diff', and approve again to write anyway", unmet)
 	}
 	return nil
 }
@@ -109,6 +110,16 @@ func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 	proposals, err := t.chosen(decision, func(proposal *pb.Proposal) bool { return proposal.GetState() == undone })
 	if err != nil {
 		return err
+	}
+	proposals, actions := apart(proposals)
+	if len(actions) > 0 {
+		var names []string
+		for _, action := range actions {
+			names = append(names, action.GetPath())
+		}
+		if t.remark = "an action cannot be undone: " + text.List(names, 10); len(proposals) == 0 {
+			return refusal(t.remark)
+		}
 	}
 	slices.SortFunc(proposals, func(a, b *pb.Proposal) int {
 		return int(t.book.entries[b.GetId()].sequence) - int(t.book.entries[a.GetId()].sequence)

@@ -1,4 +1,4 @@
-// Package gate is the only code that writes to a workspace. It writes exactly
+// Package gate is the only code that writes to a workspace, or carries out an action. It writes exactly
 // the bytes of a proposal, only over the base that its diff was taken from, and
 // all of a decision's files or none. For that it first records an intent: the
 // list of the writes, from which a crash's leftovers are finished or taken back.
@@ -49,6 +49,8 @@ type Rules struct {
 	Permit func(grant *pb.Grant, change *pb.FileChange, drafted func(path string) bool) error
 	// NeedsPerson says why a path is not written without asking, or is empty.
 	NeedsPerson func(grant *pb.Grant, path string) string
+	// Reach readies the call of an action. If it fails, nothing has been called.
+	Reach func(ctx context.Context, action *pb.Proposal) (Call, error)
 	// Check runs the required checks on the workspace with these proposals laid on it. It is nil if none is required.
 	Check func(ctx context.Context, proposals []*pb.Proposal) ([]*pb.Check, error)
 }
@@ -88,6 +90,10 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 	for {
 		tx := &transaction{Gate: g, Rules: rules, request: request, concerned: concerned, disposed: disposed, results: results}
 		err := g.exclusively(ctx, func(notice string) { response.Notice = notice }, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
+		if err == nil && tx.unchecked == nil {
+			response.Notice = strings.Trim(response.GetNotice()+"; "+tx.remark, "; ")
+			err = g.runApproved(ctx, tx.approved, rules)
+		}
 		switch {
 		case errors.Is(err, errFencedLead):
 			return &pb.GateResponse{Fenced: true}, nil

@@ -19,6 +19,8 @@ const (
 	rejected   = pb.ProposalState_PROPOSAL_STATE_REJECTED
 	superseded = pb.ProposalState_PROPOSAL_STATE_SUPERSEDED
 	conflict   = pb.ProposalState_PROPOSAL_STATE_CONFLICT
+	running    = pb.ProposalState_PROPOSAL_STATE_RUNNING
+	failed     = pb.ProposalState_PROPOSAL_STATE_FAILED
 	undone     = pb.ProposalState_PROPOSAL_STATE_UNDONE
 )
 

@@ -35,6 +35,10 @@ type transaction struct {
 	results map[string][]*pb.Check
 	// unchecked asks for these to be checked and the transaction repeated.
 	unchecked []*pb.Proposal
+	// approved are the actions to carry out once the files are written.
+	approved []*pb.Proposal
+	// remark is told beside a response that is no refusal.
+	remark string
 
 	book book
 	// byPath has the ids of each path's proposals, in the order made.
@@ -65,6 +69,7 @@ func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 		t.byPath[path] = append(t.byPath[path], id)
 	}
 
+	t.abandonActions()
 	err = t.operate(ctx)
 	if err != nil && !isRefusal(err) {
 		return err
@@ -81,6 +86,8 @@ func (t *transaction) operate(ctx context.Context) error {
 	switch operation := t.request.GetOperation().(type) {
 	case *pb.GateRequest_Propose:
 		return t.propose(ctx, operation.Propose)
+	case *pb.GateRequest_Adopt:
+		return t.adopt(ctx, operation.Adopt)
 	case *pb.GateRequest_Conclude:
 		t.conclude()
 		return nil

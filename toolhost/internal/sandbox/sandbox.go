@@ -26,7 +26,9 @@ const checkTimeout = 10 * time.Minute
 type Options struct {
 	// Hidden files and folders are never visible in the sandbox.
 	Hidden []string
-	Shell  config.Shell
+	// Shown, if set, returns more folders that commands can read.
+	Shown func() []string
+	Shell config.Shell
 	// UnsandboxedChecks is Shell.Unsandboxed for checks alone.
 	UnsandboxedChecks bool
 	// Parallel bounds the checks that run at once. Zero means a quarter of the processors and at

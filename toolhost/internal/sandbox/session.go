@@ -186,6 +186,9 @@ func (s *Session) newLayout(env variables, program string) (*layout, error) {
 		return nil, err
 	}
 	l.addToolchains(env, program)
+	if r.options.Shown != nil && s.check == nil {
+		l.addFolders(r.options.Shown())
+	}
 	named := r.options.Shell.Caches
 	if s.check != nil {
 		named = slices.Concat(named, s.check.Caches)

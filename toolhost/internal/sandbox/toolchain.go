@@ -16,12 +16,7 @@ const managed = `~/sdk ~/.nvm/versions ~/.nvm/alias ~/.volta/tools ~/.volta/bin 
 // addToolchains shows the programs on the PATH, and a check's own, with what they need to run.
 func (l *layout) addToolchains(env variables, program string) {
 	places := append(strings.Fields(managed), cmp.Or(env["RUSTUP_HOME"], "~/.rustup"), env["GOROOT"], env["JAVA_HOME"], env["VIRTUAL_ENV"], env["MISE_DATA_DIR"])
-	for _, place := range places {
-		if dir, err := filepath.EvalSymlinks(l.expand(place)); err == nil && filepath.IsAbs(dir) && !l.tooWide(dir) && !contains(dir, l.scratch.source) {
-			l.expose(l.expand(place))
-			l.hideSecrets(dir)
-		}
-	}
+	l.addFolders(places)
 	// A virtual environment's Python is a link to one that need not be on the PATH.
 	for _, venv := range []string{env["VIRTUAL_ENV"], l.scratch.source + "/.venv", l.scratch.source + "/venv"} {
 		if python, err := os.Readlink(venv + "/bin/python"); err == nil && venv != "" {
@@ -45,6 +40,16 @@ func (l *layout) addToolchains(env variables, program string) {
 			if entry.Type() == fs.ModeSymlink {
 				l.addProgram(filepath.Join(dir, entry.Name()))
 			}
+		}
+	}
+}
+
+// addFolders shows those that exist, read-only.
+func (l *layout) addFolders(places []string) {
+	for _, place := range places {
+		if dir, err := filepath.EvalSymlinks(l.expand(place)); err == nil && filepath.IsAbs(dir) && !l.tooWide(dir) && !contains(dir, l.scratch.source) {
+			l.expose(l.expand(place))
+			l.hideSecrets(dir)
 		}
 	}
 }

@@ -23,6 +23,8 @@ type Tool struct {
 	Makes func(*pb.Grant, *pb.FileChange) bool
 	// Timed is set if the tool keeps a time limit of its own.
 	Timed bool
+	// Allowed lets a tool that acts do so without approval. The handler of such a tool is given no Call.
+	Allowed bool
 }
 
 // Reading returns a tool that changes nothing.

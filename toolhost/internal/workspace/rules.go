@@ -18,10 +18,14 @@ const unprintable = "has control characters or bytes that are not UTF-8 in its n
 // Denying returns a copy that also refuses what the globs match. As in
 // .gitignore, a glob without a slash matches at any depth, and one that matches
 // a folder covers all that is in it.
-func (w *Workspace) Denying(globs []string) *Workspace {
+func (w *Workspace) Denying(globs []string) *Workspace { return w.DenyingFrom(w.dir, globs) }
+
+// DenyingFrom is Denying for globs that are relative to a folder above the workspace.
+func (w *Workspace) DenyingFrom(dir string, globs []string) *Workspace {
 	if len(globs) == 0 {
 		return w
 	}
+	below, _ := Within(dir, w.dir)
 	denying := *w
 	denying.deny = slices.Clone(w.deny)
 	for _, glob := range globs {
@@ -29,9 +33,29 @@ func (w *Workspace) Denying(globs []string) *Workspace {
 		if !strings.Contains(glob, "/") {
 			glob = "**/" + glob
 		}
-		denying.deny = append(denying.deny, NewGlob(strings.TrimPrefix(path.Clean(glob), "/")))
+		denial := Denial{NewGlob(strings.TrimPrefix(path.Clean(glob), "/")), fold(below)}
+		for above := denial.below; above != "."; above = path.Dir(above) {
+			if denial.glob.Match(above) {
+				denying.deny = append(denying.deny, Denial{NewGlob("**"), "."})
+			}
+		}
+		denying.deny = append(denying.deny, denial)
 	}
 	return &denying
+}
+
+// Denial is one folded glob of a deny list.
+type Denial struct {
+	glob Glob
+	// below is the workspace's path from the folder that the glob is relative to.
+	below string
+}
+
+func (d Denial) covers(folded string) bool {
+	if d.below != "." {
+		folded = path.Join(d.below, folded)
+	}
+	return d.glob.Match(folded)
 }
 
 // Refusal says why tools may not reach a canonical path, or nothing if they may.
@@ -66,10 +90,10 @@ func (w *Workspace) Withholds(name string, folder bool) (closed, namedLikeAKey b
 	return w.entryRefusal(name, true) != "", !folder && keyName(fold(path.Base(name)))
 }
 
-// Denies reports whether the deny list covers a path, or a folder above it.
+// Denies reports whether the deny list covers a path, or a folder above it. The path may start with "..".
 func (w *Workspace) Denies(name string) bool {
 	for name = fold(name); name != "." && name != "/"; name = path.Dir(name) {
-		if slices.ContainsFunc(w.deny, func(glob Glob) bool { return glob.Match(name) }) {
+		if slices.ContainsFunc(w.deny, func(denial Denial) bool { return denial.covers(name) }) {
 			return true
 		}
 	}
@@ -77,7 +101,7 @@ func (w *Workspace) Denies(name string) bool {
 }
 
 // DenyList returns the globs of Denying, for telling one policy from another.
-func (w *Workspace) DenyList() []Glob { return w.deny }
+func (w *Workspace) DenyList() []Denial { return w.deny }
 
 // HoldsSettings reports whether a path is, or is under, a .env file or its kin.
 func HoldsSettings(name string) bool {
@@ -98,8 +122,8 @@ func (w *Workspace) entryRefusal(name string, folder bool) string {
 	case !folder && keyName(base), envName(base) && !w.virtualEnvironment(name):
 		return "may hold secrets, so it is closed to tools"
 	}
-	for _, glob := range w.deny {
-		if glob.Match(folded) {
+	for _, denial := range w.deny {
+		if denial.covers(folded) {
 			return "is on the user's deny list, so it is closed to tools"
 		}
 	}

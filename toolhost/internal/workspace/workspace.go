@@ -19,7 +19,7 @@ type Workspace struct {
 	root   *os.Root
 	dir    string
 	closed []string // folded paths, relative to dir
-	deny   []Glob   // folded
+	deny   []Denial
 	// settings maps a repository's top folder to its gitSettings, which take processes to find.
 	settings *sync.Map
 }

@@ -115,7 +115,7 @@ func State(state pb.ProposalState) string {
 		ink = Green
 	case pb.ProposalState_PROPOSAL_STATE_AWAITING_APPROVAL:
 		ink = Magenta.With(Bold)
-	case pb.ProposalState_PROPOSAL_STATE_CONFLICT, pb.ProposalState_PROPOSAL_STATE_WRITING:
+	case pb.ProposalState_PROPOSAL_STATE_CONFLICT, pb.ProposalState_PROPOSAL_STATE_WRITING, pb.ProposalState_PROPOSAL_STATE_FAILED:
 		ink = Red.With(Bold).With(Reverse)
 	}
 	return ink.On(report.State(state))

@@ -12,7 +12,7 @@ import { state, toggle } from "./state.js";
 const maxListed = 30;
 
 export function needsPerson(proposal) {
-  return ["awaiting approval", "conflict", "writing"].includes(word(proposal.state));
+  return ["awaiting approval", "conflict", "writing", "running"].includes(word(proposal.state));
 }
 
 export function inboxView() {
@@ -40,7 +40,7 @@ export function approvals(proposals, findRun) {
     return h("article", { key: id, class: "approval panel" },
       h("header", { class: "entry" },
         h("h3", null, run ? runTitle(run) : id),
-        files.length > 1 && h("div", { class: "actions" }, rejectButton(files, "Reject all"), approveButton(files, `Approve all ${count(files.length, "file")}`, look, listed))),
+        files.length > 1 && h("div", { class: "actions" }, rejectButton(files, "Reject all"), approveButton(files, `Approve all ${count(files.length, noun(files))}`, look, listed))),
       [...checks.values()].map((check) => checkResult(check)),
       listed.length < files.length && byFolder(id, files.filter((file) => file.byCommand), foldedFile),
       listed.map((file) => pending(file, files.length === 1 && look)));
@@ -74,28 +74,33 @@ function pending(proposal, look) {
       fileName(proposal),
       word(proposal.state) !== "awaiting approval" && badge(word(proposal.state)),
       h("div", { class: "actions" },
-        rejectButton([proposal], "Reject"), alwaysButton(proposal), approveButton([proposal], "Approve", look))),
+        rejectButton([proposal], "Reject"), !proposal.action && alwaysButton(proposal), approveButton([proposal], "Approve", look))),
     proposal.reason && h("p", { class: "reason" }, proposal.reason),
     diffView(proposal));
 }
 
 const linkMode = 0o120000;
 
-function fileName({ path, addedLines, removedLines, movedFrom, binary, baseMode, newMode }) {
+function fileName({ path, addedLines, removedLines, movedFrom, binary, baseMode, newMode, action }) {
+  if (action) return [h("code", { class: "path" }, path), h("span", { class: "muted" }, "an action, which cannot be undone")];
   const link = baseMode === linkMode || newMode === linkMode;
   const mode = !link && newMode && newMode !== baseMode && `mode ${(newMode & 0o777).toString(8)}`;
   const kinds = [movedFrom && `moved from ${movedFrom}`, link && "link", mode, binary && "binary"].filter(Boolean).join(", ");
   return [h("code", { class: "path" }, path), kinds && h("span", { class: "muted" }, kinds), h("span", { class: "size" }, h("ins", null, `+${addedLines}`), h("del", null, `−${removedLines}`))];
 }
 
+function noun(proposals) {
+  return proposals.some(({ action }) => action) ? "change" : "file";
+}
+
 function names(proposals) {
-  return proposals.length === 1 ? proposals[0].path : count(proposals.length, "file");
+  return proposals.length === 1 ? proposals[0].path : count(proposals.length, noun(proposals));
 }
 
 // approve names the very proposals that were drawn beside its button, at the revisions that were drawn.
 function approve(proposals, always) {
   const ids = proposals.map(({ id }) => id);
-  const written = (result) => `${result.notice ?? ""} Wrote ${names(oncePerMove(result.proposals.filter((proposal) => word(proposal.state) === "applied")))}.`.trim();
+  const written = (result) => `${result.notice ?? ""} ${proposals.some(({ action }) => action) ? "Carried out" : "Wrote"} ${names(oncePerMove(result.proposals.filter((proposal) => word(proposal.state) === "applied")))}.`.trim();
   return act(ids, "approve", { proposals: proposals.map(({ id, revision }) => `${id}@${revision}`), always }, written);
 }
 
@@ -142,7 +147,7 @@ function foldedFile(proposal) {
       badge(word(proposal.state)),
       h("div", { class: "actions" },
         button(unfolded ? "Hide diff" : "Show diff", () => toggle(proposal.id), { class: "link", "aria-expanded": String(unfolded) }),
-        word(proposal.state) === "applied" && undoButton(proposal.id, proposal.path))),
+        word(proposal.state) === "applied" && !proposal.action && undoButton(proposal.id, proposal.path))),
     proposal.reason && h("p", { class: "reason" }, proposal.reason),
     unfolded && [diffOf(proposal).checks?.map((check) => checkResult(check)), diffView(proposal)]);
 }

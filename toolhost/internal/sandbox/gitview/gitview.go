@@ -36,7 +36,7 @@ type Repository struct {
 	files   map[string][]byte
 	indexed time.Time
 	watched map[string]layer.Stamp
-	deny    []workspace.Glob
+	deny    []workspace.Denial
 	readAt  time.Time
 }
 

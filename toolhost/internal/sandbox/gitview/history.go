@@ -3,6 +3,7 @@ package gitview
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -44,7 +45,7 @@ func search(ctx context.Context, repo *Repository, w *workspace.Workspace) error
 			continue
 		}
 		seen[name] = true
-		if path, inside := workspace.Within(w.Dir(), repo.Top+"/"+name); inside && w.Denies(path) || !inside && w.Denies(name) {
+		if path, _ := filepath.Rel(w.Dir(), repo.Top+"/"+name); w.Denies(path) {
 			return givesAway(name)
 		}
 	}

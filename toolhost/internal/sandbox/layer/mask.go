@@ -23,7 +23,7 @@ const (
 // one stat for each of those and none for a tracked file. It is safe for concurrent use.
 type Finder struct {
 	mu      sync.Mutex
-	deny    []workspace.Glob
+	deny    []workspace.Denial
 	tracked []string
 	folders map[string]*listing
 }

@@ -1,0 +1,67 @@
+package coordinator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// followUp takes over from the task that this one follows up, which may then be pruned. Its
+// waiting files become the given run's, and its history is returned.
+func (t *task) followUp(ctx context.Context, run string) ([]*pb.Turn, error) {
+	id := t.request.GetContinues()
+	if id == "" {
+		return nil, nil
+	}
+	earlier, err := taskstate.Read(ctx, t.Bus, id, bus.TaskLog(id))
+	if err != nil {
+		return nil, err
+	}
+	main := earlier.Main()
+	if main == nil {
+		return nil, fmt.Errorf("%w: %s has no history to follow up", errCannotStart, id)
+	}
+	subject := bus.RunJournal(id, main.ID)
+	if main == earlier.Own {
+		subject = bus.LeadJournal(id)
+	}
+	var state loop.State
+	if _, err := t.Bus.Read(ctx, subject, 0, func(event *pb.Event) error { state.Apply(event); return nil }); err != nil {
+		return nil, err
+	}
+	note, err := t.adopt(ctx, earlier, run)
+	return append(slices.Clip(state.WholeSteps()), &pb.Turn{Kind: &pb.Turn_User{User: note}}), err
+}
+
+// adopt returns what the model is told of the earlier task's proposals.
+func (t *task) adopt(ctx context.Context, earlier *taskstate.Fold, run string) (string, error) {
+	note := "That task has ended, with its sub-agents, and a follow-up begins. Only applied proposals are in the workspace."
+	if slices.ContainsFunc(earlier.Proposals(), func(proposal *pb.Proposal) bool {
+		return taskstate.AwaitsApproval(proposal) || proposal.GetCarriedTo() == t.fold.ID
+	}) {
+		adopt := &pb.Adopt{Earlier: earlier.ID, Run: run, Unaccepted: run == t.fold.Own.ID && !t.request.GetReadOnly()}
+		response, err := t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Adopt{Adopt: adopt}})
+		if err != nil {
+			return "", err
+		}
+		if len(response.GetProposals()) > 0 {
+			note += " Accepted ones that await approval are now this task's: your reads show them, and you can build on them."
+		}
+	}
+	lines := []string{note}
+	for _, group := range report.Groups(earlier.Proposals()) {
+		what := group[0].GetPath()
+		if len(group) > 1 {
+			what = report.Bulk(group)
+		}
+		lines = append(lines, fmt.Sprintf("- %s: %s", what, report.State(group[0].GetState())))
+	}
+	return strings.Join(lines, "\n"), nil
+}

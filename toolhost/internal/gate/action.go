@@ -1,0 +1,139 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
+	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// An action's start is in the log before its call is made, and whoever makes the call holds a file lock until the
+// result is there too. So one that is running with its lock free was cut short by a crash.
+
+const mayHaveHappened = "it may have happened, and is not repeated: "
+
+// Call carries an action out. An error means that it gave no result.
+type Call func(ctx context.Context, arguments string) (*pb.ToolResult, error)
+
+// Act makes a proposal of an action, unless a repeat of the request finds it made. With a call, it needs no approval and is carried out.
+func (g *Gate) Act(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.Proposal, error) {
+	proposal.Workspace, proposal.Path, proposal.Revision = g.name, proposal.GetAction().GetTool(), 1
+	proposal.State, proposal.Reason = awaiting, "an action needs a person"
+	if call != nil {
+		proposal.Accepted = true
+		return g.run(ctx, proposal, call)
+	}
+	if err := g.exclusively(ctx, func(string) {}, func(*bus.Appender) error { return g.record(ctx, proposal.GetTask(), []*pb.Proposal{proposal}) }); err != nil {
+		return nil, err
+	}
+	book, err := g.ledgers.current(ctx, proposal.GetTask())
+	return book.get(proposal.GetId()), err
+}
+
+func (g *Gate) actionLock(id string) *flock.Flock {
+	return flock.New(filepath.Join(filepath.Dir(g.lock.Path()), id))
+}
+
+// run makes an action's call unless the log shows that it has been decided, and returns it as it then stands.
+func (g *Gate) run(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.Proposal, error) {
+	lock := g.actionLock(proposal.GetId())
+	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	begun := false
+	proposal, err := g.advance(ctx, proposal, func(next *pb.Proposal) bool {
+		if begun = next.GetState() == awaiting; begun {
+			next.State, next.Reason = running, "its call has begun. If no result follows, it may have happened, and is not repeated"
+			return true
+		}
+		return abandon(next)
+	})
+	if err != nil || !begun {
+		return proposal, err
+	}
+	result, failure := call(ctx, proposal.GetAction().GetArguments())
+	recording, cancel := contexts.Linger(ctx, finishFor)
+	defer cancel()
+	proposal, err = g.advance(recording, proposal, func(next *pb.Proposal) bool {
+		next.State, next.Reason, next.Action.Result = applied, "", result.GetOutput()
+		if failure != nil {
+			next.State, next.Reason = failed, mayHaveHappened+strings.ToValidUTF8(failure.Error(), "\uFFFD")
+		} else if result.GetFailed() {
+			next.State, next.Reason = failed, text.Brief(result.GetOutput(), 300)
+		}
+		return true
+	})
+	if err == nil {
+		_ = os.Remove(lock.Path()) // whoever comes later finds the result first
+	}
+	return proposal, err
+}
+
+// abandon is for an action whose lock is free.
+func abandon(action *pb.Proposal) bool {
+	if !taskstate.Running(action) {
+		return false
+	}
+	action.State, action.Reason = failed, mayHaveHappened+"its toolhost stopped before the result came"
+	return true
+}
+
+// advance records a change to an action as the log has it, or as given if it is new.
+func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb.Proposal) bool) (*pb.Proposal, error) {
+	err := g.exclusively(ctx, func(string) {}, func(*bus.Appender) error {
+		book, err := g.ledgers.current(ctx, action.GetTask())
+		if action = proto.CloneOf(cmp.Or(book.get(action.GetId()), action)); err != nil || !change(action) {
+			return err
+		}
+		action.Revision++
+		return g.record(ctx, action.GetTask(), []*pb.Proposal{action})
+	})
+	return action, err
+}
+
+// abandonActions ends those of the task that a crash left running.
+func (t *transaction) abandonActions() {
+	for _, action := range t.book.where(taskstate.Running) {
+		lock := t.actionLock(action.GetId())
+		if free, _ := lock.TryLock(); free { // in doubt it is still running
+			abandon(t.revise(action))
+			_ = errors.Join(os.Remove(lock.Path()), lock.Close())
+		}
+	}
+}
+
+func isAction(proposal *pb.Proposal) bool { return proposal.GetAction() != nil }
+
+func apart(proposals []*pb.Proposal) (files, actions []*pb.Proposal) {
+	return slices.DeleteFunc(slices.Clone(proposals), isAction), slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool { return !isAction(proposal) })
+}
+
+// runApproved carries actions out in order, and stops at the first that fails.
+func (g *Gate) runApproved(ctx context.Context, actions []*pb.Proposal, rules Rules) error {
+	for _, action := range actions {
+		call, err := rules.Reach(ctx, action)
+		if err != nil {
+			return refuse("%s was not called, and still waits: %v", action.GetPath(), err)
+		}
+		if action, err = g.run(ctx, action, call); err != nil {
+			return err
+		} else if action.GetState() != applied {
+			return refuse("%s", report.Standing(action))
+		}
+	}
+	return nil
+}

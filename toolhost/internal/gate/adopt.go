@@ -1,0 +1,58 @@
+package gate
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// adopt copies an earlier task's waiting files into this one, and then retires them there. A crash between
+// the two leaves both, of which the later to be approved finds its change made, until the request is repeated.
+func (t *transaction) adopt(ctx context.Context, request *pb.Adopt) error {
+	task := t.request.GetTask()
+	earlier, err := t.ledgers.current(ctx, request.GetEarlier())
+	if err != nil {
+		return err
+	}
+	var copies, retired []*pb.Proposal
+	for _, old := range earlier.where(func(old *pb.Proposal) bool { return old.GetWorkspace() == t.name && !isAction(old) }) {
+		id := ids.Carried(old.GetId(), task)
+		if t.concerned[id] = true; !taskstate.AwaitsApproval(old) || !old.GetAccepted() && !request.GetUnaccepted() {
+			continue
+		}
+		next := proto.CloneOf(old)
+		next.Id, next.Task, next.Run, next.Revision = id, task, request.GetRun(), 1
+		if old.GetPartner() != "" {
+			next.Partner = ids.Carried(old.GetPartner(), task)
+		}
+		if !old.GetAccepted() {
+			next.State, next.Reason = proposed, "left unreviewed by "+old.GetTask()
+		}
+		old = proto.CloneOf(old)
+		old.State, old.Reason, old.Successor, old.CarriedTo, old.Checks = superseded, "it goes on in "+task, id, task, nil
+		old.Revision++
+		copies, retired = append(copies, next), append(retired, old)
+	}
+	if err := each(copies, func(proposal *pb.Proposal) error {
+		for _, hash := range []string{proposal.GetBase(), proposal.GetHash()} {
+			content := outline(hash, 0)
+			if err := t.fetch(ctx, request.GetEarlier(), &content); err != nil {
+				return err
+			}
+			if err := t.store(ctx, content); err != nil {
+				return err
+			}
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	if err := t.record(ctx, task, copies); err != nil {
+		return err
+	}
+	return t.record(ctx, request.GetEarlier(), retired)
+}

@@ -1,0 +1,145 @@
+package servers
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/errand/errand/internal/text"
+)
+
+const (
+	// keeper ends the server's whole process group once its pipe closes, which it also does if errand is killed.
+	keeper = `(read -r _ <&3; kill -KILL 0) </dev/null >/dev/null 2>&1 & exec "$@" 3<&-`
+	// grace is how long a server has to leave by itself once its input has ended.
+	grace     = 500 * time.Millisecond
+	saidBytes = 400
+)
+
+func (s *server) transport(c *connection) (mcp.Transport, error) {
+	expander := s.expander()
+	if s.entry.URL == "" {
+		return s.launch(c, expander)
+	}
+	address, err := url.Parse(expander.expand(s.entry.URL))
+	headers := http.Header{}
+	for name, value := range s.entry.Headers {
+		headers.Set(name, expander.expand(value))
+	}
+	if expander.err != nil {
+		return nil, expander.err
+	}
+	if err != nil || address.Host == "" {
+		return nil, errors.New("its url is no http or https address")
+	}
+	// The standalone stream brings only notices, which nothing here follows.
+	client := &http.Client{Transport: withHeaders{address.Scheme + "://" + address.Host, headers}}
+	return &mcp.StreamableClientTransport{Endpoint: address.String(), HTTPClient: client, DisableStandaloneSSE: true}, nil
+}
+
+// withHeaders adds them for one origin, and not for wherever that redirects to.
+type withHeaders struct {
+	origin  string
+	headers http.Header
+}
+
+func (w withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Scheme+"://"+request.URL.Host == w.origin {
+		request = request.Clone(request.Context())
+		maps.Copy(request.Header, w.headers)
+	}
+	return http.DefaultTransport.RoundTrip(request)
+}
+
+func (s *server) launch(c *connection, expander *expander) (mcp.Transport, error) {
+	line := make([]string, len(s.entry.Command))
+	for i, word := range s.entry.Command {
+		line[i] = expander.expand(word)
+	}
+	if strings.Contains(line[0], "/") && !filepath.IsAbs(line[0]) {
+		line[0] = filepath.Join(s.pool.Dir, line[0])
+	}
+	cmd := exec.Command("/bin/sh", append([]string{"-c", keeper, "sh"}, line...)...)
+	cmd.Dir, cmd.Env, cmd.SysProcAttr, cmd.WaitDelay = s.pool.Dir, s.pool.inherited(), &syscall.SysProcAttr{Setsid: true}, grace
+	for name, value := range s.entry.Env {
+		cmd.Env = append(cmd.Env, name+"="+expander.expand(value))
+	}
+	if expander.err != nil {
+		return nil, expander.err
+	}
+	said := new(lastWords)
+	kept, keep, keepErr := os.Pipe()
+	from, out, outErr := os.Pipe()
+	to, inErr := cmd.StdinPipe()
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = out, said, []*os.File{kept}
+	err := errors.Join(keepErr, outErr, inErr)
+	if err == nil {
+		err = cmd.Start()
+	}
+	if _ = errors.Join(kept.Close(), out.Close()); err != nil {
+		_ = errors.Join(keep.Close(), from.Close())
+		return nil, fmt.Errorf("start it: %w", err)
+	}
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // its last words say more than its status
+		_ = keep.Close()
+		close(exited)
+	}()
+	c.said = said.String
+	c.stop = func() {
+		_ = to.Close()
+		select {
+		case <-exited:
+		case <-time.After(grace):
+			_ = keep.Close()
+			<-exited
+		}
+	}
+	return &mcp.IOTransport{Reader: from, Writer: to}, nil
+}
+
+// lastWords keeps the end of a server's standard error.
+type lastWords struct {
+	mu   sync.Mutex
+	tail string
+}
+
+func (l *lastWords) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tail = text.Tail(l.tail+string(p), 8*saidBytes)
+	return len(p), nil
+}
+
+func (l *lastWords) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.tail
+}
+
+// explain words a failure for the log, so without the values that the server was given.
+func (s *server) explain(c *connection, err error) string {
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		err = request.Err
+	}
+	told := text.Brief(s.redact(err.Error()), saidBytes)
+	if said := strings.Join(strings.Fields(s.redact(c.said())), " "); said != "" {
+		told += "; it said: " + text.Tail(said, saidBytes)
+	}
+	if strings.Contains(told, "Unauthorized") {
+		told += "; errand does not sign in with OAuth, so give it a token in its headers"
+	}
+	return strings.ToValidUTF8(told, "\uFFFD")
+}

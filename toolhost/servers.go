@@ -1,0 +1,106 @@
+package toolhost
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/gate"
+	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/tools/servers"
+)
+
+// maxActionBytes is as much as a person can be asked to approve in one call.
+const maxActionBytes = 256 << 10
+
+func (c Config) serverPool(dir string) *servers.Pool {
+	keys := []string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY", c.User.Web.BraveAPIKeyEnv}
+	for _, endpoint := range c.User.Endpoints {
+		keys = append(keys, endpoint.APIKeyEnv)
+	}
+	return &servers.Pool{Dir: dir, Environ: os.Environ(), Keys: keys}
+}
+
+// serverEntries returns the user's MCP servers, and those of the workspace's files that the user has trusted.
+func (h *host) serverEntries(untrusted bool) (entries []servers.Entry, warnings []string) {
+	add := func(named map[string]config.Server, path string, own bool) {
+		for _, name := range slices.Sorted(maps.Keys(named)) {
+			server, settings := named[name], h.User.MCP[name]
+			server.ReadOnly, server.Allow, server.Timeout = settings.ReadOnly, settings.Allow, settings.Timeout
+			if server.Defined() && !slices.ContainsFunc(entries, func(entry servers.Entry) bool { return entry.Name == name }) {
+				entries = append(entries, servers.Entry{Server: server, Name: name, Path: path, Own: own})
+			}
+		}
+	}
+	if add(h.User.MCP, h.UserFile, true); untrusted {
+		return entries, nil
+	}
+	for _, name := range config.ServerFiles {
+		switch file, err := config.LoadServerFile(h.files.Dir(), name, h.StateDir); {
+		case err != nil:
+			warnings = append(warnings, err.Error())
+		case file == nil:
+		case !file.Trusted && len(file.Servers) > 0:
+			warnings = append(warnings, name+" is new or has changed, so its MCP servers are not started: read it, then run `errand trust`")
+		default:
+			warnings = append(warnings, file.Problems...)
+			add(file.Servers, name, false)
+		}
+	}
+	return entries, warnings
+}
+
+func (h *host) serverTool(ctx context.Context, grant *pb.Grant, name string) (tools.Tool, error) {
+	entries, _ := h.serverEntries(grant.GetUntrusted())
+	return h.servers.Tool(ctx, entries, name)
+}
+
+func callOf(acting tools.Tool) gate.Call {
+	return func(ctx context.Context, arguments string) (*pb.ToolResult, error) {
+		return acting.Handle(ctx, nil, arguments)
+	}
+}
+
+// reach readies the call of an action that a person has approved.
+func (h *host) reach(ctx context.Context, action *pb.Proposal) (gate.Call, error) {
+	access, err := h.access(ctx, action.GetTask(), action.GetRun())
+	if err != nil {
+		return nil, err
+	}
+	acting, err := h.serverTool(ctx, access.grant, action.GetAction().GetTool())
+	return callOf(acting), err
+}
+
+// act answers a call of a tool that acts: with a proposal or, if the user has allowed the tool, with its result.
+func (h *host) act(ctx context.Context, request *pb.ToolRequest, acting tools.Tool) (*pb.ToolResult, error) {
+	if len(request.GetCall().GetArguments()) > maxActionBytes {
+		return tool.Failure(fmt.Errorf("an action's arguments may have %d KiB", maxActionBytes>>10)), nil
+	}
+	var call gate.Call
+	if acting.Allowed {
+		call = callOf(acting)
+	}
+	proposal, err := h.gate.Act(ctx, &pb.Proposal{
+		Id: ids.Action(request.GetRun(), request.GetId()), Task: request.GetTask(), Run: request.GetRun(),
+		Action: &pb.Action{Tool: acting.Spec.GetName(), Arguments: request.GetCall().GetArguments()},
+	}, call)
+	switch result := proposal.GetAction().GetResult(); {
+	case err != nil:
+		return nil, err
+	case proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED:
+		return &pb.ToolResult{Output: result, Acted: true}, nil
+	case taskstate.AwaitsApproval(proposal):
+		return &pb.ToolResult{Acted: true, Output: "Proposed as " + proposal.GetId() + ". It has not run: it runs once if the user approves it, so do not call it again, and do not say that it is done."}, nil
+	default:
+		return &pb.ToolResult{Failed: true, Output: cmp.Or(result, "Error: "+report.Standing(proposal))}, nil
+	}
+}

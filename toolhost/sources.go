@@ -1,0 +1,105 @@
+package toolhost
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/config"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+// maxGuidedFolders bounds the folders whose instructions come with one result. The others' come when they are next touched.
+const maxGuidedFolders = 5
+
+// above returns the folders of the repository that lie above the workspace, from its root down.
+func (h *host) above() (dirs []string) {
+	top := workspace.RepositoryTop(h.files.Dir())
+	for dir := h.files.Dir(); top != "" && dir != top; {
+		dir = filepath.Dir(dir)
+		dirs = append(dirs, dir)
+	}
+	slices.Reverse(dirs)
+	return dirs
+}
+
+// denyingFromAbove adds the deny lists of the folders above, so that starting in a subfolder opens nothing.
+func (h *host) denyingFromAbove(files *workspace.Workspace) (*workspace.Workspace, error) {
+	for _, dir := range h.above() {
+		if _, inside := workspace.Within(dir, files.Dir()); !inside { // files may be the repository's own
+			break
+		}
+		file, err := config.LoadWorkspace(dir, h.StateDir)
+		if err != nil {
+			return files, err
+		}
+		if file != nil {
+			files = files.DenyingFrom(dir, file.Policy.Deny)
+		}
+	}
+	return files, nil
+}
+
+func (h *host) sources(files *workspace.Workspace, untrusted bool) definitions.Sources {
+	return definitions.Sources{Workspace: files.FS(), Untrusted: untrusted, ConfigDir: h.UserDir, Home: h.Home, Readable: func(name string) bool {
+		_, err := files.Resolve(name)
+		return err == nil
+	}}
+}
+
+// personalSkills returns the folders of the user's own skills, whose scripts commands may run.
+func (c Config) personalSkills() (dirs []string) {
+	skills, _ := definitions.LoadSkills(definitions.Sources{Untrusted: true, Home: c.Home})
+	for _, skill := range skills {
+		dirs = append(dirs, path.Dir(skill.GetPath()))
+	}
+	return dirs
+}
+
+// guidance returns the instructions of the folders that a call is the run's first to touch. They are
+// read from the disk: a drafted instruction has not been seen by a person.
+func (h *host) guidance(access access, request *pb.ToolRequest, result *pb.ToolResult) (found []*pb.Guidance) {
+	touched := []string{path.Dir(result.GetSeen().GetPath())}
+	for _, change := range loop.Drafted(result) {
+		touched = append(touched, path.Dir(change.GetPath()))
+	}
+	for _, argument := range []string{"path", "workdir"} {
+		if name := gjson.Get(request.GetCall().GetArguments(), argument).Str; name != "" && result.GetSeen() == nil {
+			if dir, err := access.policy.files.Resolve(name); err == nil {
+				touched = append(touched, dir)
+			}
+		}
+	}
+	sources, looked := h.sources(access.policy.files, access.grant.GetUntrusted()), map[string]bool{}
+	for _, dir := range touched {
+		parts := strings.Split(dir, "/")
+		for depth := 1; dir != "." && depth <= len(parts) && parts[depth-1] != "node_modules" && parts[depth-1] != "vendor"; depth++ {
+			folder := path.Join(parts[:depth]...)
+			if looked[folder] || slices.Contains(request.GetGuided(), folder+"/") || len(found) == maxGuidedFolders {
+				continue
+			}
+			if looked[folder] = true; !hasInstructions(filepath.Join(h.files.Dir(), folder)) {
+				continue
+			}
+			if guidance := definitions.FolderInstructions(sources, folder); guidance != nil {
+				found = append(found, guidance)
+			}
+		}
+	}
+	return found
+}
+
+// hasInstructions spares most folders the resolving of two paths.
+func hasInstructions(dir string) bool {
+	return slices.ContainsFunc(definitions.InstructionFiles, func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	})
+}
