@@ -66,7 +66,7 @@ func LoadServerFile(dir, name, stateDir string) (*WorkspaceFile, error) {
 	plain, err := hujson.Standardize([]byte(strings.ReplaceAll(content, "\u00a0", " ") + "\n"))
 	if err != nil {
 		place, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ":") // the rest quotes the file, which may hold a key
-		return nil, fmt.Errorf("%s is not valid JSON: %s", name, place)
+		return nil, fmt.Errorf("%s is not valid JSON: %s has a stray character, such as a curly quote or a Markdown fence, or lacks one", name, place)
 	}
 	if err := json.Unmarshal(plain, &file); err != nil || file.MCPServers == nil && file.Servers == nil && strings.Contains(content, ":") {
 		return nil, fmt.Errorf(`%s has no servers: write them as {"mcpServers": {"NAME": {"command": "…"}}}`, name)

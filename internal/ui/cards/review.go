@@ -168,6 +168,7 @@ func (m *model) choose(key string) tea.Cmd {
 				return m.client.Reject(ctx, reason, shown...)
 			})
 		})
+	case key == "A" && len(r.proposals) == 1 && r.proposals[0].GetAction() != nil:
 	case key == "l":
 		for _, proposal := range r.proposals {
 			m.approvals.postponed[proposal.GetId()] = true
@@ -244,8 +245,11 @@ func (m *model) reviewKeys() []string {
 			keys(append(moving, "t", "one at a time")...),
 		}
 	}
-	if together := len(m.approvals.ofRun(r.proposals[0].GetRun())); together > 1 {
-		moving = append(moving, "t", fmt.Sprintf("this run's %d files together", together))
+	if together := m.approvals.ofRun(r.proposals[0].GetRun()); len(together) > 1 {
+		moving = append(moving, "t", "this run's "+files(together)+" together")
+	}
+	if r.proposals[0].GetAction() != nil { // only the configuration can allow a tool
+		return []string{keys("y", "run it: this cannot be undone", "r", "reject", "l", "later"), keys(moving...)}
 	}
 	return []string{keys("y", "approve", "r", "reject", "A", "always allow this path", "l", "later"), keys(moving...)}
 }

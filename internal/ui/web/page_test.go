@@ -14,6 +14,7 @@ import (
 
 	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
+	"github.com/errand/errand/internal/rig/need"
 )
 
 func read(path string) scripted.Reply {
@@ -158,5 +159,28 @@ func TestPageInboxShortfallsAndFollowUp(t *testing.T) {
 	requests := r.Model.Requests()
 	if heard := requests[len(requests)-1].Heard(); !strings.Contains(heard, "Do nothing") || !strings.Contains(heard, "Try again") {
 		t.Errorf("the follow-up heard %q", heard)
+	}
+}
+
+func TestACommandsChangeToManyFilesIsOneApproval(t *testing.T) {
+	need.Bubblewrap(t)
+	b := newBrowser(t)
+	command := `seq 3000; mkdir gen; for i in $(seq 200); do echo $i > gen/$i; done; mv b.txt c.txt; printf '\0' > logo; chmod +x a.txt`
+	r := rig.New(t, scripted.Steps(scripted.Call("shell", scripted.Args{"command": command}), scripted.Say("Done.")))
+	b.do(chromedp.Navigate(serve(t, r).URL()))
+	b.write("Generate")
+	b.press("Start")
+	b.see(".approval .file", "200 files")
+	b.press("Show files")
+	for _, kind := range []string{"moved from b.txt", "binary", "mode 755"} {
+		b.see(".approval .file", kind)
+	}
+	b.do(chromedp.Click(chromedp.CSS("details.check summary")))
+	b.press("Show all of it")
+	b.see("details.check pre", "\n17\n18\n")
+	b.press("Approve all 203 files")
+	b.see("header.task .badge", "delivered")
+	if got := r.Get("gen/200") + r.Get("b.txt") + r.Get("c.txt"); got != "200\n"+rig.Absent+"beta\n" {
+		t.Errorf("the files have %q", got)
 	}
 }
