@@ -119,7 +119,7 @@ func TestOneCommandCarriesOnAKilledBatch(t *testing.T) {
 	})
 	var file strings.Builder
 	for _, prompt := range []string{"pruned", "ended", "cut", "unstarted"} {
-		file.WriteString(fmt.Sprintf(`{"prompt": %q, "agent": "explore"}`+"\n", prompt))
+		fmt.Fprintf(&file, `{"prompt": %q, "agent": "explore"}`+"\n", prompt)
 	}
 	s.put("jobs.jsonl", file.String())
 	_, said := s.errand(exitUsage, "batch", "--resume", "jobs.jsonl")
