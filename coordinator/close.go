@@ -23,7 +23,7 @@ var errNotProposed = errors.New("the edits could not be proposed")
 func (t *task) close(ctx context.Context, failure error) error {
 	t.update(func() {
 		switch reason := t.fold.Own.Finished.GetReason(); {
-		case reason == pb.StopReason_STOP_REASON_TOKEN_LIMIT, reason == pb.StopReason_STOP_REASON_TIME_LIMIT:
+		case reason == pb.StopReason_STOP_REASON_TOKEN_LIMIT, reason == pb.StopReason_STOP_REASON_COST_LIMIT, reason == pb.StopReason_STOP_REASON_TIME_LIMIT:
 			t.ending = reason
 		case reason != 0, failure != nil:
 			t.ending = pb.StopReason_STOP_REASON_STOPPED

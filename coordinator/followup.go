@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,8 +37,28 @@ func (t *task) followUp(ctx context.Context, run string) ([]*pb.Turn, error) {
 	if _, err := t.Bus.Read(ctx, subject, 0, func(event *pb.Event) error { state.Apply(event); return nil }); err != nil {
 		return nil, err
 	}
+	if err := t.copyImages(ctx, id, state.History); err != nil {
+		return nil, err
+	}
 	note, err := t.adopt(ctx, earlier, run)
 	return append(slices.Clip(state.WholeSteps()), &pb.Turn{Kind: &pb.Turn_User{User: note}}), err
+}
+
+func (t *task) copyImages(ctx context.Context, earlier string, history []*pb.Turn) error {
+	for _, turn := range history {
+		for _, image := range loop.Images(turn) {
+			content, err := t.Bus.Blob(ctx, earlier, image.GetBlob())
+			if errors.Is(err, bus.ErrDamaged) {
+				return fmt.Errorf("%w: the image %s of %s: %w", errCannotStart, image.GetName(), earlier, err)
+			} else if err == nil {
+				_, err = t.Bus.PutBlob(ctx, t.fold.ID, content)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // adopt returns what the model is told of the earlier task's proposals.

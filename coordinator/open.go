@@ -40,10 +40,11 @@ func withDefaults(request *pb.Task) *pb.Task {
 	limits := task.GetLimits()
 	task.Pool = cmp.Or(task.GetPool(), bus.DefaultPool)
 	task.Limits = &pb.Limits{
-		Steps:  cmp.Or(limits.GetSteps(), loop.NoLimit),
-		Tokens: cmp.Or(limits.GetTokens(), DefaultMaxTokens),
-		Agents: cmp.Or(limits.GetAgents(), DefaultMaxAgents),
-		Time:   durationpb.New(cmp.Or(limits.GetTime().AsDuration(), DefaultTimeout)),
+		Steps:   cmp.Or(limits.GetSteps(), loop.NoLimit),
+		Tokens:  cmp.Or(limits.GetTokens(), DefaultMaxTokens),
+		Agents:  cmp.Or(limits.GetAgents(), DefaultMaxAgents),
+		Time:    durationpb.New(cmp.Or(limits.GetTime().AsDuration(), DefaultTimeout)),
+		CostUsd: max(limits.GetCostUsd(), 0),
 	}
 	return task
 }
@@ -69,8 +70,13 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errCannotStart, err)
 	}
-	started := t.brief(catalog, agent, t.request.GetPrompt(), withAttachments(t.request))
-	started.Attached = len(t.request.GetAttachments()) > 0
+	started := t.brief(catalog, agent, t.request.GetPrompt(), wholePrompt(t.request))
+	started.Attached, started.OutputSchema = len(t.request.GetAttachments()) > 0, t.request.GetOutputSchema()
+	for _, attachment := range t.request.GetAttachments() {
+		if image := attachment.GetImage(); image != nil {
+			started.Images = append(started.Images, image)
+		}
+	}
 	only := ids.Run(t.fold.ID, 0, 0)
 	if started.GetLead() {
 		only = t.fold.Own.ID
@@ -95,13 +101,18 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 	return nil
 }
 
-// withAttachments marks them as material, and puts the request last, where a model heeds it most.
-func withAttachments(task *pb.Task) string {
+// wholePrompt marks attachments as material, and puts the request last, where a model heeds it most.
+func wholePrompt(task *pb.Task) string {
 	var prompt strings.Builder
 	for _, attachment := range task.GetAttachments() {
-		fmt.Fprintf(&prompt, "<attachment name=%q>\n%s\n</attachment>\n\n", attachment.GetName(), strings.TrimSuffix(attachment.GetText(), "\n"))
+		content := cmp.Or(strings.TrimSuffix(attachment.GetText(), "\n"), "[An image, which comes with this message.]")
+		fmt.Fprintf(&prompt, "<attachment name=%q>\n%s\n</attachment>\n\n", attachment.GetName(), content)
 	}
-	return prompt.String() + task.GetPrompt()
+	prompt.WriteString(task.GetPrompt())
+	if schema := task.GetOutputSchema(); schema != "" {
+		fmt.Fprintf(&prompt, "\n\nA program reads your final answer. Do the work first. Then answer with JSON alone, which fits this JSON Schema:\n%s", schema)
+	}
+	return prompt.String()
 }
 
 func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
@@ -145,7 +156,7 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 		Instructions: definitions.Instructions(catalog, agent, request.GetAllow()), Prompt: prompt, Features: features.ForWorkers(request.GetFeatures()),
 		Tools: agent.GetTools(), Checks: catalog.GetChecks(), Expects: agent.GetExpects(),
 		Model:    &pb.ModelRequest{Name: request.GetModel(), ContextWindow: request.GetContextWindow(), IdleTimeout: request.GetIdleTimeout()},
-		MaxSteps: cmp.Or(agent.GetMaxSteps(), loop.NoLimit), MaxTokens: request.GetLimits().GetTokens(),
+		MaxSteps: cmp.Or(agent.GetMaxSteps(), loop.NoLimit), MaxTokens: request.GetLimits().GetTokens(), MaxCostUsd: request.GetLimits().GetCostUsd(),
 	}
 	if offered := catalog.GetTools(); len(offered) > 0 { // a toolhost of the first release lists none
 		started.ToolSpecs = slices.DeleteFunc(slices.Concat(offered, tool.Specs(t.tools)), func(spec *pb.ToolSpec) bool {
@@ -156,6 +167,9 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 		started.Model.Hint = agent.GetModel()
 	} else {
 		started.Model.Name = cmp.Or(agent.GetModel(), request.GetModel())
+	}
+	if started.GetModel().GetName() == request.GetModel() { // another model may know no such effort
+		started.Model.ReasoningEffort = request.GetReasoningEffort()
 	}
 	if limit := request.GetLimits().GetSteps(); limit > 0 && !started.GetLead() && (started.GetMaxSteps() < 0 || limit < started.GetMaxSteps()) {
 		started.MaxSteps = limit

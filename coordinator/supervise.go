@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -93,14 +94,13 @@ func (s supervisor) sight() (runs []sighting) {
 
 // enforce tells a run to stop, and ends it through the fence if no worker will.
 func (s supervisor) enforce(ctx context.Context, run sighting, reason pb.StopReason) error {
-	gentle := pb.StopReason_STOP_REASON_TOKEN_LIMIT
-	if reason != 0 && (run.stop == 0 || (run.stop == gentle && reason != gentle)) {
+	if reason != 0 && (run.stop == 0 || (!loop.StopsAtOnce(run.stop) && loop.StopsAtOnce(reason))) {
 		if err := s.stop(ctx, run.id, reason); err != nil {
 			return err
 		}
 		run.stop = reason
 	}
-	if run.stop == 0 || (run.stop == gentle && run.held) {
+	if run.stop == 0 || (!loop.StopsAtOnce(run.stop) && run.held) {
 		return nil
 	}
 	if s.stoppedAt[run.id].IsZero() {
@@ -135,7 +135,7 @@ func (s supervisor) explainWait(ctx context.Context, run sighting) error {
 	if run.waiting != "" || (run.held && (!looked || previous != run.last)) {
 		return nil
 	}
-	staffed, err := s.Bus.StaffedLately(ctx, s.Bus.Pool(run.pool).For(s.request.GetFeatures()))
+	staffed, err := s.Bus.StaffedLately(ctx, s.Bus.Pool(run.pool).For(features.ForWorkers(s.request.GetFeatures())))
 	switch {
 	case err != nil, staffed && (run.held || !looked):
 		return err

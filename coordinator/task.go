@@ -135,11 +135,7 @@ func (t *task) apply(event *pb.Event) {
 	if inbox && event.GetRun() == t.fold.Own.ID {
 		t.mailbox.Deliver(event)
 	}
-	budget := t.request.GetLimits().GetTokens()
-	overspent := budget > 0 && t.mailbox.Halt.Reason() == 0 && t.fold.Spent().Tokens() >= budget
-	if overspent {
-		t.mailbox.Halt.Request(pb.StopReason_STOP_REASON_TOKEN_LIMIT)
-	}
+	overspent := t.haltIfOverspent(event)
 	// Most events are steps, which wake nobody.
 	if inbox || overspent || event.GetRunFinished() != nil || event.GetProposal() != nil || event.GetReleased() != nil {
 		t.wake()

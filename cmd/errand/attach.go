@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -9,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/picture"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -48,14 +52,21 @@ func readAttachment(name string) (_ *pb.Attachment, err error) {
 	} else {
 		defer file.Close()
 	}
-	content, err := text.Read(file, client.MaxPromptBytes)
+	name = strings.ToValidUTF8(name, "\uFFFD")
+	raw, err := io.ReadAll(io.LimitReader(file, picture.MaxFileBytes+1))
+	if err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), err)
+	} else if picture.Is(raw) {
+		return &pb.Attachment{Name: name, ImageFile: raw}, nil
+	}
+	content, err := text.Read(bytes.NewReader(raw), client.MaxPromptBytes)
 	switch {
 	case err != nil:
 		return nil, err
 	case strings.ContainsRune(content, 0) || 10*strings.Count(content, "\uFFFD") > max(len(content), 100):
-		return nil, errors.New("it is binary, and only text can be attached")
+		return nil, errors.New("it is binary, and only text and PNG, JPEG, GIF and WebP images can be attached")
 	case strings.TrimSpace(content) == "":
 		return nil, errors.New("it is empty")
 	}
-	return &pb.Attachment{Name: strings.ToValidUTF8(name, "\uFFFD"), Text: content}, nil
+	return &pb.Attachment{Name: name, Text: content}, nil
 }

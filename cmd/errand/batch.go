@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/errand/errand/cmd/errand/internal/batchfile"
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/schema"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -33,6 +35,10 @@ func (a *app) batchCommand() *cobra.Command {
 			if err != nil {
 				return usage(err)
 			}
+			outputSchema, err := schema.Load(a.schemaFile)
+			if err != nil {
+				return usagef("--output-schema %w", err)
+			}
 			a.slots, a.unnarrated = max(a.slots, atOnce), true
 			ctx, template, err := a.prepare(command.Context(), a.slots+atOnce, false)
 			if err != nil {
@@ -47,6 +53,7 @@ func (a *app) batchCommand() *cobra.Command {
 					return fmt.Errorf("%s, line %d: %w", batchfile.Name(args[0]), line.Number, err)
 				}
 			}
+			template.OutputSchema = outputSchema
 			b := &batch{app: a, template: template, lines: lines, resuming: resume, tasks: make([]batchTask, len(lines))}
 			if err := b.openRecord(args[0]); err != nil {
 				return err
@@ -58,6 +65,7 @@ func (a *app) batchCommand() *cobra.Command {
 	command.Flags().IntVar(&atOnce, "concurrency", 8, "tasks at a time")
 	command.Flags().BoolVar(&resume, "resume", false, "carry on this file's batch that was cut short; no task that started is run again")
 	a.taskFlags(command.Flags())
+	a.schemaFlag(command.Flags())
 	return command
 }
 
@@ -174,7 +182,7 @@ func (b *batch) start(ctx context.Context, index int) (ended *pb.Report, err err
 		}
 	}
 	task := proto.CloneOf(b.template)
-	task.Prompt, task.Agent = line.Prompt, line.Agent
+	task.Prompt, task.Agent, task.OutputSchema = line.Prompt, line.Agent, cmp.Or(line.Schema, task.GetOutputSchema())
 	if _, err = b.client.SubmitAs(ctx, id, task); err == nil {
 		b.record.MarkSubmitted(index)
 	}

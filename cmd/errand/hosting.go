@@ -19,7 +19,7 @@ func (a *app) configure(agentsAtOnce int) (err error) {
 	if a.config, err = a.loadConfig(); err != nil {
 		return err
 	}
-	options := model.FromEnvironment(a.config.File, os.Getenv)
+	options := model.FromEnvironment(a.config.File)
 	options.Concurrency = agentsAtOnce
 	return a.useModels(options)
 }
@@ -30,6 +30,9 @@ func (a *app) useModels(options model.Options) (err error) {
 		return usage(err)
 	}
 	a.closers = append(a.closers, a.models.Close)
+	for _, warning := range a.models.Warnings() {
+		a.print.Note(warning)
+	}
 	return nil
 }
 

@@ -44,6 +44,10 @@ func formOf(flag *pflag.Flag) string {
 		return "a time such as 12h or 30d"
 	case kind == "duration":
 		return "a time such as 90s, 10m or 2h"
+	case kind == "when":
+		return "an age such as 7d or 12h, or a date such as 2026-12-01"
+	case kind == "float64":
+		return "a number such as 2.50"
 	case kind == "bool":
 		return "true or false"
 	case strings.Contains(kind, "int"):

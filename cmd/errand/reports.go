@@ -72,9 +72,10 @@ func (a *app) outputCommand() *cobra.Command {
 }
 
 func (a *app) statsCommand() *cobra.Command {
-	return &cobra.Command{
+	var since moment
+	command := &cobra.Command{
 		Use:   "stats",
-		Short: "Sum outcomes, steps and tokens by agent, model and errand version",
+		Short: "Sum outcomes, steps, tokens and cost by agent, model and errand version",
 		Args:  cobra.NoArgs,
 		RunE: a.withClient(func(ctx context.Context, _ []string) (err error) {
 			var workspace string
@@ -83,13 +84,15 @@ func (a *app) statsCommand() *cobra.Command {
 					return err
 				}
 			}
-			stats, err := a.client.Stats(ctx, workspace)
+			stats, err := a.client.StatsSince(ctx, workspace, since.Time)
 			if err != nil {
 				return err
 			}
 			return present(a, stats, a.print.Stats)
 		}),
 	}
+	command.Flags().Var(&since, "since", "only tasks that have ended since then: an age such as 7d, or a date such as 2026-12-01")
+	return command
 }
 
 func (a *app) pruneCommand() *cobra.Command {

@@ -17,6 +17,7 @@ import (
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/schema"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -43,6 +44,10 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			outputSchema, err := schema.Load(a.schemaFile)
+			if err != nil {
+				return usagef("--output-schema %w", err)
+			}
 			ctx, task, err := a.prepare(command.Context(), a.slots+1, detach)
 			if err == nil && continues == "last" {
 				continues, err = a.lastTask(ctx, task.GetWorkspace())
@@ -51,7 +56,7 @@ func (a *app) runCommand() *cobra.Command {
 				return err
 			}
 			task.Prompt, task.Agent, task.Continues, task.Attended = prompt, agent, continues, !detach && a.attended()
-			task.Attachments = attachments
+			task.Attachments, task.OutputSchema = attachments, outputSchema
 			check, err := a.agentCheck(ctx, task.GetWorkspace(), detach)
 			if err == nil {
 				err = check(agent)
@@ -75,9 +80,10 @@ func (a *app) runCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&agent, "agent", "", "run this sub-agent alone, with no lead")
 	flags.StringVar(&continues, "continue", "", "follow up on this earlier `task`, or on the last, with its history")
-	flags.StringArrayVar(&attach, "attach", nil, "add this text `file` to the prompt; - is standard input; repeatable")
+	flags.StringArrayVar(&attach, "attach", nil, "add this text or image `file` to the prompt; - is standard input; repeatable")
 	flags.BoolVar(&detach, "detach", false, "print the task's id and leave it with a cluster or a running 'errand serve'")
 	a.taskFlags(flags)
+	a.schemaFlag(flags)
 	a.slotsFlag(flags)
 	completeFlag(command, "agent", a.completeAgents)
 	completeFlag(command, "continue", a.completeTasks)
@@ -134,10 +140,10 @@ func (a *app) prepare(ctx context.Context, agentsAtOnce int, detach bool) (conte
 func (a *app) task(workspace place) *pb.Task {
 	task := &pb.Task{
 		Workspace: workspace.name, Model: a.defaultModel(), Pool: a.pool, Allow: a.allow, ReadOnly: a.readOnly, Untrusted: a.untrusted,
-		ContextWindow: int32(min(a.contextWindow, 1<<30)),
+		ContextWindow: int32(min(a.contextWindow, 1<<30)), ReasoningEffort: a.effort,
 		Limits: &pb.Limits{
 			Steps: cmp.Or(a.maxSteps, loop.NoLimit), Tokens: cmp.Or(a.maxTokens, loop.NoLimit),
-			Agents: cmp.Or(a.maxAgents, loop.NoLimit), Time: durationpb.New(cmp.Or(a.timeout, loop.NoLimit)),
+			Agents: cmp.Or(a.maxAgents, loop.NoLimit), Time: durationpb.New(cmp.Or(a.timeout, loop.NoLimit)), CostUsd: a.maxCost,
 		},
 	}
 	if a.idleTimeout > 0 {
@@ -160,9 +166,22 @@ func (a *app) agentCheck(ctx context.Context, workspace string, detach bool) (fu
 		if err != nil || !a.local() || detach {
 			return usage(err)
 		}
-		if agent.GetForeign() && !a.models.HasAlias(agent.GetModel()) {
-			return usage(a.models.Check(""))
+		if err := a.models.Check(a.modelOf(agent)); err != nil || a.maxCost == 0 {
+			return usage(err)
 		}
-		return usage(a.models.Check(agent.GetModel()))
+		for _, other := range catalog.GetAgents() {
+			if other == agent || (agent.GetName() == definitions.Lead && !other.GetManual()) {
+				err = cmp.Or(err, a.models.CheckPrice(a.modelOf(other)))
+			}
+		}
+		return usage(err)
 	}, err
+}
+
+// modelOf is empty for the default model.
+func (a *app) modelOf(agent *pb.Agent) string {
+	if agent.GetForeign() && !a.models.HasAlias(agent.GetModel()) {
+		return ""
+	}
+	return agent.GetModel()
 }

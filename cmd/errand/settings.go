@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -39,6 +39,8 @@ type settings struct {
 	maxSteps, maxAgents int32
 	maxTokens           int64
 	timeout             time.Duration
+	maxCost             float64
+	effort, schemaFile  string
 }
 
 // natsVariables are the names that the nats command and other clients use.
@@ -88,6 +90,10 @@ func (s *settings) untrustedFlag(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.untrusted, "untrusted", false, "ignore the workspace's own agents, instructions, skills and MCP servers")
 }
 
+func (s *settings) schemaFlag(flags *pflag.FlagSet) {
+	flags.StringVar(&s.schemaFile, "output-schema", "", "the answer is JSON that fits the JSON Schema in this `file`")
+}
+
 // taskFlags are for commands that submit tasks.
 func (s *settings) taskFlags(flags *pflag.FlagSet) {
 	s.hostFlags(flags)
@@ -98,6 +104,8 @@ func (s *settings) taskFlags(flags *pflag.FlagSet) {
 	flags.Int32Var(&s.maxSteps, "max-steps", 0, "steps per sub-agent run (default: no limit)")
 	flags.Int32Var(&s.maxAgents, "max-agents", coordinator.DefaultMaxAgents, "sub-agents per task; 0 is no limit")
 	flags.Int64Var(&s.maxTokens, "max-tokens", coordinator.DefaultMaxTokens, "tokens per task, all runs together; 0 is no limit")
+	flags.Float64Var(&s.maxCost, "max-cost", 0, "US `dollars` per task, all runs together (default: no limit)")
+	flags.StringVar(&s.effort, "reasoning-effort", "", "how hard the model thinks, such as low, medium or high (default: the alias's, else the server's)")
 	flags.DurationVar(&s.timeout, "timeout", coordinator.DefaultTimeout, "time per task, less waits for a person; 0 is no limit")
 }
 
@@ -130,6 +138,8 @@ func (s *settings) settle() (err error) {
 	switch {
 	case s.slots < 1:
 		return errors.New("--concurrency must be at least 1")
+	case !(s.maxCost >= 0) || math.IsInf(s.maxCost, 0):
+		return errors.New("--max-cost must be an amount of US dollars, such as 2.50")
 	case s.lease < shortestLease:
 		return fmt.Errorf("--lease must be at least %s", shortestLease)
 	case !bus.ValidName(s.pool):
@@ -218,28 +228,4 @@ func (s *settings) loadConfig() (user userConfig, err error) {
 	}
 	user.File, err = config.Load(user.path, s.configFile != "")
 	return user, usage(err)
-}
-
-// age is a duration flag that also takes days, as in 30d.
-type age struct{ *time.Duration }
-
-const day = 24 * time.Hour
-
-func (a age) Type() string { return "duration" }
-
-func (a age) String() string {
-	if *a.Duration > 0 && *a.Duration%day == 0 {
-		return fmt.Sprintf("%dd", *a.Duration/day)
-	}
-	return a.Duration.String()
-}
-
-func (a age) Set(value string) (err error) {
-	if count, inDays := strings.CutSuffix(value, "d"); inDays {
-		days, err := strconv.ParseUint(count, 10, 16)
-		*a.Duration = time.Duration(days) * day
-		return err
-	}
-	*a.Duration, err = time.ParseDuration(value)
-	return err
 }

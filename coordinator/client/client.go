@@ -11,14 +11,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -76,68 +72,6 @@ func New(b *bus.Bus) *Client { return &Client{bus: b} }
 
 // Close disconnects. Tasks go on.
 func (c *Client) Close() { c.bus.Close() }
-
-// Submit queues a task and returns its id. It needs a workspace and a prompt.
-// A follow-up takes the earlier task's agent unless it names one.
-func (c *Client) Submit(ctx context.Context, request *pb.Task) (string, error) {
-	return c.SubmitAs(ctx, ids.NewTask(), request)
-}
-
-// SubmitAs is [Client.Submit] for a caller that must know the id beforehand, to find the task after
-// a crash. The id is "task_" and twelve lower-case letters or digits, and no other task may have it.
-func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (string, error) {
-	if !ids.Whole(id, ids.TaskPrefix) {
-		return "", errorf(ErrInvalid, "the id %q must be %s and twelve lower-case letters or digits", id, ids.TaskPrefix)
-	}
-	if err := validate(request); err != nil {
-		return "", err
-	}
-	task := proto.CloneOf(request)
-	task.Id, task.SubmittedAt = id, timestamppb.Now()
-	task.Features = append(task.Features, features.Of(task)...)
-	if task.GetContinues() != "" {
-		earlier, _, err := c.fold(ctx, task.GetContinues())
-		switch {
-		case err != nil:
-			return "", err
-		case earlier.Closed == nil:
-			return "", errorf(ErrInvalid, "%s has not ended: resume it, or steer it with 'errand send'", earlier.ID)
-		case earlier.Closed.GetWorkspace() != task.GetWorkspace():
-			return "", errorf(ErrInvalid, "%s ran in workspace %s: follow it up there", earlier.ID, earlier.Closed.GetWorkspace())
-		case task.GetAgent() == "":
-			task.Agent = earlier.Opened.GetTask().GetAgent()
-		}
-		task.Continues = earlier.ID
-	}
-	return task.GetId(), c.bus.Submit(ctx, task, 0)
-}
-
-func validate(task *pb.Task) error {
-	if err := validateText("prompt", task.GetPrompt()); err != nil {
-		return err
-	}
-	size := len(task.GetPrompt())
-	for _, attachment := range task.GetAttachments() {
-		if err := validateText("attachment "+attachment.GetName(), attachment.GetText()); err != nil {
-			return err
-		}
-		if size += len(attachment.GetText()); size > MaxPromptBytes {
-			return errorf(ErrInvalid, "the prompt and its attachments are over %d MiB: put the material in the workspace and name the files", MaxPromptBytes>>20)
-		}
-	}
-	if task.GetWorkspace() == "" {
-		return errorf(ErrInvalid, "the task names no workspace")
-	}
-	if pool := task.GetPool(); pool != "" && !bus.ValidName(pool) {
-		return errorf(ErrInvalid, "pool %q must be up to 64 letters, digits, hyphens and underscores", pool)
-	}
-	for _, glob := range task.GetAllow() {
-		if !doublestar.ValidatePattern(glob) || strings.HasPrefix(glob, "/") {
-			return errorf(ErrInvalid, "allow %q must be a glob relative to the workspace, such as 'docs/**'", glob)
-		}
-	}
-	return nil
-}
 
 func validateText(what, text string) error {
 	switch {

@@ -171,8 +171,16 @@ func (c *Client) Tasks(ctx context.Context, workspace string, limit int) (*pb.Ta
 
 // Stats sums the runs of finished tasks. An empty workspace means every one.
 func (c *Client) Stats(ctx context.Context, workspace string) (*pb.Stats, error) {
+	return c.StatsSince(ctx, workspace, time.Time{})
+}
+
+// StatsSince is [Client.Stats] for the tasks that have ended since a time.
+func (c *Client) StatsSince(ctx context.Context, workspace string, since time.Time) (*pb.Stats, error) {
 	var census report.Census
 	err := c.finishedTasks(ctx, workspace, func(closed *pb.Report) error {
+		if closed.GetEndedAt().AsTime().Before(since) {
+			return nil
+		}
 		for _, run := range closed.GetRuns() {
 			census.Add(run)
 		}

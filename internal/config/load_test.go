@@ -63,7 +63,7 @@ func TestLoadReadsEveryKeyHoweverItWasSaved(t *testing.T) {
 	want := &File{
 		Model: "small", UnsandboxedChecks: true,
 		Endpoints: map[string]Endpoint{"local": {"http://models.example/v1", "LOCAL_KEY", APIChat, 4}},
-		Models:    map[string]Model{"small": {"tiny-1", "local", 32000, 100, "low", new(1.0), new(0.0), new(2.5)}},
+		Models:    map[string]Model{"small": {"tiny-1", "local", 32000, 100, "low", new(1.0), new(0.0), nil, new(2.5), nil}},
 		Web:       Web{Enabled: new(false), SearxngURL: "http://search.example", AllowHosts: []string{"wiki.example:8080"}},
 		Policy: Policy{
 			Allow: []string{"docs/**", "**/*_test.go"}, Deny: []string{`app/\[id\]/**`, "secrets"},
@@ -97,7 +97,7 @@ func TestLoadNamesTheLineAndTheFix(t *testing.T) {
 		{"model = 'A'\n[models.a]\nid = 'x'", `:1: model differs from an alias only in letter case: write "a"`},
 		{"\n[endpoints.a]\napi = 'chat'", ":2: endpoints.a.base_url must be an http"},
 		{"[endpoints.a]\nbase_url = 'host:80/v1'", ":2: endpoints.a.base_url must be an http"},
-		{"[endpoints.a]\nbase_url = 'http://h'\napi = 'x'", `:3: endpoints.a.api must be "chat" or "responses"`},
+		{"[endpoints.a]\nbase_url = 'http://h'\napi = 'x'", `:3: endpoints.a.api must be "chat", "responses" or "anthropic"`},
 		{"[[checks]]\ncommand = ['a']", ":1: checks must be tables with names"},
 		{"[checks.a]\ncommand = 'go test'", `:2: checks.a.command must be a list of arguments, such as ["go", "test"`},
 		{"[checks.a]\ncommand = []", ":2: checks.a.command must name a program"},

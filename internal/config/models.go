@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 )
 
@@ -9,14 +10,18 @@ import (
 const (
 	APIChat      = "chat"
 	APIResponses = "responses"
+	APIAnthropic = "anthropic"
 )
 
-// Endpoint is an OpenAI-compatible server.
+// APIs lists them.
+var APIs = []string{APIChat, APIResponses, APIAnthropic}
+
+// Endpoint is a server of models.
 type Endpoint struct {
 	BaseURL string `toml:"base_url"`
 	// APIKeyEnv names the variable that holds the key. Without it no key is sent.
 	APIKeyEnv string `toml:"api_key_env"`
-	// API overrides the default: Responses for OpenAI's own, otherwise Chat Completions.
+	// API overrides the default: Responses for OpenAI's own, Messages for Anthropic's, otherwise Chat Completions.
 	API string `toml:"api"`
 	// MaxConcurrency bounds this process's calls in flight. Zero means one per agent that it can run.
 	MaxConcurrency int `toml:"max_concurrency"`
@@ -31,15 +36,18 @@ type Model struct {
 	ReasoningEffort  string   `toml:"reasoning_effort"`
 	InputPrice       *float64 `toml:"input_price"`
 	CachedInputPrice *float64 `toml:"cached_input_price"`
+	CacheWritePrice  *float64 `toml:"cache_write_price"`
 	OutputPrice      *float64 `toml:"output_price"`
+	// Images is false for a model that takes none. Unset, errand finds out from a refusal.
+	Images *bool `toml:"images"`
 }
 
 func (d *document) validateEndpoint(at key, e Endpoint) {
 	if !isWebAddress(e.BaseURL) {
 		d.report(at.child("base_url"), `must be an http or https address, such as "http://localhost:11434/v1"`)
 	}
-	if e.API != "" && e.API != APIChat && e.API != APIResponses {
-		d.report(at.child("api"), "must be %q or %q", APIChat, APIResponses)
+	if e.API != "" && !slices.Contains(APIs, e.API) {
+		d.report(at.child("api"), "must be %q, %q or %q", APIChat, APIResponses, APIAnthropic)
 	}
 	d.validateKeyVariable(at.child("api_key_env"), e.APIKeyEnv)
 	d.validateAmount(at.child("max_concurrency"), float64(e.MaxConcurrency))
@@ -52,7 +60,9 @@ func (d *document) validateModel(at key, m Model, endpoints map[string]Endpoint)
 	}
 	d.validateAmount(at.child("context_window"), float64(m.ContextWindow))
 	d.validateAmount(at.child("max_output_tokens"), float64(m.MaxOutputTokens))
-	prices := map[string]*float64{"input_price": m.InputPrice, "cached_input_price": m.CachedInputPrice, "output_price": m.OutputPrice}
+	prices := map[string]*float64{
+		"input_price": m.InputPrice, "cached_input_price": m.CachedInputPrice, "cache_write_price": m.CacheWritePrice, "output_price": m.OutputPrice,
+	}
 	for _, name := range sortedKeys(prices) {
 		if price := prices[name]; price != nil {
 			d.validateAmount(at.child(name), *price)

@@ -7,29 +7,42 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// Only a coordinator needs these: it turns them into the prompts and grants that any worker takes.
-const (
-	readOnly    = "read_only"
-	untrusted   = "untrusted"
-	attachments = "attachments"
-)
+type feature struct {
+	name string
+	// ofWorkers is false where a coordinator turns the feature into prompts and grants that any worker takes.
+	ofWorkers bool
+	neededBy  func(*pb.Task) bool
+}
+
+var known = []feature{
+	{"read_only", false, (*pb.Task).GetReadOnly},
+	{"untrusted", false, (*pb.Task).GetUntrusted},
+	{"attachments", false, func(task *pb.Task) bool { return len(task.GetAttachments()) > 0 }},
+	{"images", true, func(task *pb.Task) bool {
+		return slices.ContainsFunc(task.GetAttachments(), func(a *pb.Attachment) bool { return a.GetImage() != nil })
+	}},
+	{"max_cost", true, func(task *pb.Task) bool { return task.GetLimits().GetCostUsd() > 0 }},
+	{"output_schema", true, func(task *pb.Task) bool { return task.GetOutputSchema() != "" }},
+	{"reasoning_effort", true, func(task *pb.Task) bool { return task.GetReasoningEffort() != "" }},
+}
 
 // All is what this build can do.
-var All = []string{readOnly, untrusted, attachments}
+var All = names(func(feature) bool { return true })
 
 // Of returns what a task needs of its coordinator.
-func Of(task *pb.Task) (needed []string) {
-	for i, needs := range []bool{task.GetReadOnly(), task.GetUntrusted(), len(task.GetAttachments()) > 0} {
-		if needs {
-			needed = append(needed, All[i])
-		}
-	}
-	return needed
-}
+func Of(task *pb.Task) []string { return names(func(f feature) bool { return f.neededBy(task) }) }
 
 // ForWorkers returns those of a task's features that its workers need too.
 func ForWorkers(needed []string) []string {
-	return slices.DeleteFunc(slices.Clone(needed), func(feature string) bool {
-		return feature == readOnly || feature == untrusted || feature == attachments
-	})
+	spared := names(func(f feature) bool { return !f.ofWorkers })
+	return slices.DeleteFunc(slices.Clone(needed), func(name string) bool { return slices.Contains(spared, name) })
+}
+
+func names(wanted func(feature) bool) (found []string) {
+	for _, f := range known {
+		if wanted(f) {
+			found = append(found, f.name)
+		}
+	}
+	return found
 }

@@ -38,7 +38,7 @@ func assembleAll(q wire.Quirks, body io.Reader) outcome {
 	var thinking, text strings.Builder
 	ids := 0
 	a := codecFor(q).Decoder(func(th, tx string) { thinking.WriteString(th); text.WriteString(tx) })
-	got := wire.Assemble(body, a, func() {}, func() string { ids++; return fmt.Sprint("made", ids) })
+	got := wire.Assemble(body, a, unwatched{}, func() string { ids++; return fmt.Sprint("made", ids) })
 	return outcome{got, thinking.String(), text.String()}
 }
 
@@ -60,7 +60,7 @@ func checkStream(t *testing.T, q wire.Quirks, stream string, seed uint64) {
 	}
 	s := offlineSession()
 	if whole.Failure != "" {
-		if cause := s.model.refused(streamRefusal(whole.Failure), q).cause; !utf8.ValidString(cause) {
+		if cause := s.model.refused(streamRefusal(whole.Failure, nil), q).cause; !utf8.ValidString(cause) {
 			t.Fatalf("the cause %q cannot go on the bus", cause)
 		}
 		return
@@ -80,7 +80,8 @@ func checkStream(t *testing.T, q wire.Quirks, stream string, seed uint64) {
 		t.Fatalf("the echo is not JSON: %s", echo)
 	}
 	request := loop.Request{History: []*pb.Turn{user("Go."), {Kind: &pb.Turn_Reply{Reply: whole.Reply}}}}
-	if sent, _ := io.ReadAll(new(wire.Body).Payload(codecFor(q), wire.Settings{Quirks: q}, request, "")); !json.Valid(sent) {
+	payload, _ := new(wire.Body).Payload(codecFor(q), wire.Settings{Quirks: q}, request, "")
+	if sent, _ := io.ReadAll(payload); !json.Valid(sent) {
 		t.Fatalf("the reply goes back as broken JSON: %s", sent)
 	}
 }
@@ -143,3 +144,8 @@ func fuzz(f *testing.F, q wire.Quirks) {
 	}
 	f.Fuzz(func(t *testing.T, stream string, seed uint64) { checkStream(t, q, stream, seed) })
 }
+
+type unwatched struct{}
+
+func (unwatched) Progress() {}
+func (unwatched) Waiting()  {}

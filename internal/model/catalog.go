@@ -2,29 +2,32 @@ package model
 
 import (
 	"cmp"
+	_ "embed"
 	"net/url"
 	"slices"
-
-	"charm.land/catwalk/pkg/catwalk"
-	"charm.land/catwalk/pkg/embedded"
+	"strconv"
+	"strings"
 
 	"github.com/errand/errand/internal/config"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
+// cacheWriteFactor is what the providers that charge for a write to their cache ask, against plain input.
+const cacheWriteFactor = 1.25
+
 // price is in US dollars per million tokens.
-type price struct{ input, cachedInput, output float64 }
+type price struct{ input, cacheRead, cacheWrite, output float64 }
 
 func (p price) of(usage *pb.Usage) float64 {
-	cached := float64(usage.GetCachedTokens())
-	fresh := float64(usage.GetInputTokens()) - cached
-	return (fresh*p.input + cached*p.cachedInput + float64(usage.GetOutputTokens())*p.output) / 1e6
+	read, written := float64(usage.GetCachedTokens()), float64(usage.GetCacheWriteTokens())
+	fresh := float64(usage.GetInputTokens()) - read - written
+	return (fresh*p.input + read*p.cacheRead + written*p.cacheWrite + float64(usage.GetOutputTokens())*p.output) / 1e6
 }
 
 // price is nil where it is unknown.
 func (r *Registry) price(e *endpoint, alias config.Model) *price {
-	if alias.InputPrice != nil {
-		return &price{*alias.InputPrice, *cmp.Or(alias.CachedInputPrice, alias.InputPrice), *alias.OutputPrice}
+	if input := alias.InputPrice; input != nil {
+		return &price{*input, *cmp.Or(alias.CachedInputPrice, input), *cmp.Or(alias.CacheWritePrice, new(*input*cacheWriteFactor)), *alias.OutputPrice}
 	}
 	if !e.mayBeHosted() {
 		return nil
@@ -32,7 +35,12 @@ func (r *Registry) price(e *endpoint, alias config.Model) *price {
 	return r.catalog().own(e.url, alias.ID).price
 }
 
-// catalog is what catwalk knows of each model id, provider by provider.
+// listings is written by the command in the folder of that name, which describes its columns.
+//
+//go:embed listings.tsv
+var listings string
+
+// catalog is what is known of each model id, provider by provider.
 type catalog map[string][]listing
 
 type listing struct {
@@ -42,37 +50,23 @@ type listing struct {
 }
 
 func loadCatalog() catalog {
-	// For these the catalogue has a variable in place of the address.
-	addresses := map[catwalk.InferenceProvider]string{
-		catwalk.InferenceProviderOpenAI:    "https://" + openAIHost,
-		catwalk.InferenceProviderAnthropic: "https://api.anthropic.com",
-		catwalk.InferenceProviderGemini:    "https://generativelanguage.googleapis.com",
-	}
 	c := catalog{}
-	for _, provider := range embedded.GetAll() {
-		address, err := url.Parse(cmp.Or(addresses[provider.ID], provider.APIEndpoint))
-		if err != nil {
+	for line := range strings.Lines(listings) {
+		if line[0] == '#' {
 			continue
 		}
-		for _, model := range provider.Models {
-			c[model.ID] = append(c[model.ID], listing{address.Host, address.Path, int(model.ContextWindow), listedPrice(model)})
+		fields := strings.Split(strings.TrimSpace(line), "\t")
+		number := func(column int) float64 {
+			value, _ := strconv.ParseFloat(fields[column], 64) // the file is generated
+			return value
 		}
+		l := listing{host: fields[1], path: fields[2], window: int(number(3))}
+		if len(fields) > 4 {
+			l.price = &price{number(4), number(5), number(6), number(7)}
+		}
+		c[fields[0]] = append(c[fields[0]], l)
 	}
 	return c
-}
-
-func listedPrice(model catwalk.Model) *price {
-	if model.CostPer1MIn <= 0 || model.CostPer1MOut <= 0 {
-		return nil // a subscription or a gap in the data, as often as a free model
-	}
-	// Either cached field may be the price of a cache read; the other is then dearer, or zero.
-	cached := model.CostPer1MIn
-	for _, listed := range []float64{model.CostPer1MInCached, model.CostPer1MOutCached} {
-		if listed > 0 {
-			cached = min(cached, listed)
-		}
-	}
-	return &price{model.CostPer1MIn, cached, model.CostPer1MOut}
 }
 
 // own is the listing of the provider at that address, or the zero value. The path

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -21,18 +20,22 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/model/messages"
 	"github.com/errand/errand/internal/model/wire"
 )
 
 const (
 	openAIHost     = "api.openai.com"
+	anthropicHost  = "api.anthropic.com"
 	connectTimeout = 10 * time.Second
 )
 
 // endpoint is one server, with its key, its connections and its bound on calls.
 type endpoint struct {
-	// name is empty for the default endpoint.
-	name string
+	// name is empty for an endpoint that variables make, whose address urlEnv then holds.
+	name, urlEnv string
+	// blank means that urlEnv is set but empty, as a failed $(…) leaves it.
+	blank bool
 	// url has no credentials and no query, so it can be shown.
 	url    *url.URL
 	key    string
@@ -45,28 +48,8 @@ type endpoint struct {
 	limiter   *limiter
 	// answered tells a server that is down from a wrong address.
 	answered atomic.Bool
-}
-
-func newEndpoints(options Options) (map[string]*endpoint, error) {
-	settings := config.Endpoint{BaseURL: cmp.Or(options.BaseURL, "https://"+openAIHost+"/v1"), APIKeyEnv: "OPENAI_API_KEY"}
-	standard, err := newEndpoint("", settings, options.APIKey, options.Concurrency)
-	if err != nil {
-		return nil, fmt.Errorf("OPENAI_BASE_URL: %w", err)
-	}
-	endpoints := map[string]*endpoint{"": standard}
-	for _, name := range slices.Sorted(maps.Keys(options.Config.Endpoints)) {
-		settings, key := options.Config.Endpoints[name], ""
-		if name == "" {
-			return nil, errors.New("an entry of [endpoints] has an empty name")
-		}
-		if settings.APIKeyEnv != "" && options.Getenv != nil {
-			key = options.Getenv(settings.APIKeyEnv)
-		}
-		if endpoints[name], err = newEndpoint(name, settings, key, options.Concurrency); err != nil {
-			return nil, fmt.Errorf("[endpoints.%s]: %w", name, err)
-		}
-	}
-	return endpoints, nil
+	// served is the latest progress of any call.
+	served atomic.Pointer[progress]
 }
 
 func newEndpoint(name string, settings config.Endpoint, key string, concurrency int) (*endpoint, error) {
@@ -77,12 +60,18 @@ func newEndpoint(name string, settings config.Endpoint, key string, concurrency 
 		return nil, errors.New("the base URL must start with http:// or https://, as in http://localhost:11434/v1")
 	case strings.ContainsFunc(settings.APIKeyEnv, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }):
 		return nil, errors.New("api_key_env takes the name of an environment variable, not the key itself")
-	case !slices.Contains([]string{"", config.APIChat, config.APIResponses}, settings.API):
-		return nil, fmt.Errorf("api is %q; it must be %q or %q", settings.API, config.APIChat, config.APIResponses)
+	case settings.API != "" && !slices.Contains(config.APIs, settings.API):
+		return nil, fmt.Errorf("api is %q; it must be one of %q", settings.API, config.APIs)
 	case settings.MaxConcurrency < 0:
 		return nil, errors.New("max_concurrency cannot be negative")
 	}
+	if settings.API == "" && strings.EqualFold(base.Hostname(), anthropicHost) {
+		settings.API = config.APIAnthropic
+	}
 	base.Path = strings.TrimRight(base.Path, "/")
+	if settings.API == config.APIAnthropic { // its own SDKs take the address without
+		base.Path = strings.TrimSuffix(base.Path, "/v1") + "/v1"
+	}
 	bound := cmp.Or(settings.MaxConcurrency, concurrency)
 	e := &endpoint{
 		name:      name,
@@ -93,7 +82,7 @@ func newEndpoint(name string, settings config.Endpoint, key string, concurrency 
 		transport: newTransport(bound),
 		limiter:   newLimiter(bound),
 	}
-	e.client = newClient(*base, e.key, e.transport)
+	e.client = e.newClient(*base)
 	return e, nil
 }
 
@@ -113,20 +102,26 @@ func newTransport(connections int) *http.Transport {
 }
 
 // newClient avoids openai.NewClient, which sends the environment's keys and headers to any URL.
-func newClient(base url.URL, key string, transport *http.Transport) openai.Client {
+func (e *endpoint) newClient(base url.URL) openai.Client {
 	query := base.Query()
 	base.Path, base.RawPath, base.RawQuery = base.Path+"/", "", ""
 	options := []option.RequestOption{
 		option.WithBaseURL(base.String()),
 		option.WithMaxRetries(0),
 		option.WithHTTPClient(&http.Client{
-			Transport: transport,
+			Transport: e.transport,
 			// A redirected POST turns into a GET, whose failure would hide the cause.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}),
 	}
-	if key != "" {
-		options = append(options, option.WithAPIKey(key))
+	if e.key != "" && !e.isAnthropic() {
+		options = append(options, option.WithAPIKey(e.key))
+	}
+	if e.isAnthropic() || e.api == config.APIAnthropic { // a gateway may read either header
+		options = append(options, option.WithHeader("Anthropic-Version", messages.Version))
+		if e.key != "" {
+			options = append(options, option.WithHeader("X-Api-Key", e.key))
+		}
 	}
 	for name := range query {
 		options = append(options, option.WithQuery(name, query.Get(name)))
@@ -168,13 +163,22 @@ func (e *endpoint) checkKey() error {
 		return fmt.Errorf("%s holds a line break or another control character; set it to the key alone", e.keyEnv)
 	case e.key != "":
 		return nil
-	case e.isOpenAI() || (e.name != "" && e.keyEnv != ""):
+	case e.blank:
+		return fmt.Errorf("%s is set but empty, and there is no key for %s. Set it to your server's address, or set %s", e.urlEnv, e.url.Host, e.keyEnv)
+	case e.isOpenAI() || e.isAnthropic() || (e.name != "" && e.keyEnv != ""):
 		return fmt.Errorf("%s needs a key. %s", e.url, e.keyAdvice())
 	}
 	return nil
 }
 
 func (e *endpoint) isOpenAI() bool { return e.url.Hostname() == openAIHost }
+
+func (e *endpoint) isAnthropic() bool { return e.url.Hostname() == anthropicHost }
+
+// runsOpenAI holds for OpenAI and Azure, which take all of OpenAI's fields.
+func (e *endpoint) runsOpenAI() bool {
+	return e.isOpenAI() || strings.HasSuffix(e.url.Hostname(), ".azure.com")
+}
 
 // mayBeHosted is false for an address that no provider's own service has.
 func (e *endpoint) mayBeHosted() bool {
@@ -194,7 +198,7 @@ func (e *endpoint) keyAdvice() string {
 
 func (e *endpoint) urlSetting() string {
 	if e.name == "" {
-		return "OPENAI_BASE_URL"
+		return e.urlEnv
 	}
 	return fmt.Sprintf("base_url in [endpoints.%s]", e.name)
 }

@@ -8,22 +8,14 @@ import (
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/model/wire"
+	"github.com/errand/errand/internal/text"
 )
 
-// isCallAsText reports whether text is a tool call that the server failed to parse,
+// isCallAsText reports whether a reply is a tool call that the server failed to parse,
 // and not an answer that speaks of one.
-func isCallAsText(text string, tools []loop.Tool) bool {
-	text = strings.TrimSpace(text)
-	return isJSONCall(unfenced(text), tools) || isMarkupCall(text, tools)
-}
-
-// unfenced strips a code fence that is the whole text.
-func unfenced(text string) string {
-	if !strings.HasPrefix(text, "```") || !strings.HasSuffix(text, "```") || strings.Count(text, "\n```") != 1 {
-		return text
-	}
-	_, code, _ := strings.Cut(strings.TrimSuffix(text, "```"), "\n")
-	return strings.TrimSpace(code)
+func isCallAsText(reply string, tools []loop.Tool) bool {
+	reply = strings.TrimSpace(reply)
+	return isJSONCall(text.Unfenced(reply), tools) || isMarkupCall(reply, tools)
 }
 
 // isJSONCall reports whether text is JSON that names an offered tool and gives it arguments.

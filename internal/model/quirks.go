@@ -4,19 +4,24 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model/chat"
+	"github.com/errand/errand/internal/model/messages"
 	"github.com/errand/errand/internal/model/responses"
 	"github.com/errand/errand/internal/model/wire"
 )
 
-// runQuirks hold for the run that learnt them: its history may come from another account.
-const runQuirks = wire.NoEcho
+// runQuirks hold for the run that learnt them: the fault may lie with its own history, images, schema or effort.
+const runQuirks = wire.NoEcho | wire.NoImages | wire.NoSchema | wire.NoEffort
 
 func codecFor(q wire.Quirks) wire.Codec {
-	if q.Has(wire.UseResponses) {
+	switch {
+	case q.Has(wire.UseMessages):
+		return messages.Codec
+	case q.Has(wire.UseResponses):
 		return responses.Codec
 	}
 	return chat.Codec
@@ -32,9 +37,18 @@ type served struct {
 
 func newServed(e *endpoint, id string) *served {
 	m := &served{endpoint: e, id: id}
-	if e.api == config.APIResponses || (e.api == "" && e.isOpenAI()) {
-		m.learnt.Store(uint32(wire.UseResponses))
+	var known wire.Quirks
+	switch {
+	case e.api == config.APIAnthropic:
+		known = wire.UseMessages | wire.Claude
+	case e.api == config.APIResponses || (e.api == "" && e.isOpenAI()):
+		known = wire.UseResponses | wire.KeyedCache
+	case strings.Contains(strings.ToLower(id), "claude"):
+		known = wire.Claude // behind a gateway, such as OpenRouter
+	case e.runsOpenAI():
+		known = wire.KeyedCache
 	}
+	m.learnt.Store(uint32(known))
 	return m
 }
 
@@ -48,7 +62,8 @@ func (m *served) origin(q wire.Quirks) string {
 
 // remedy finds a quirk that the refused request lacked and that the refusal asks for.
 func (m *served) remedy(r *refusal, sent wire.Quirks) (quirk wire.Quirks, action string) {
-	onChat := !sent.Has(wire.UseResponses)
+	onResponses, onMessages := sent.Has(wire.UseResponses), sent.Has(wire.UseMessages)
+	onChat := !onResponses && !onMessages
 	// Chat templates raise their complaints as a 500; a server's own checks never do.
 	invalid := r.status < http.StatusInternalServerError
 	for _, known := range []struct {
@@ -59,12 +74,18 @@ func (m *served) remedy(r *refusal, sent wire.Quirks) (quirk wire.Quirks, action
 		{wire.UseResponses, m.endpoint.api == "" && r.wantsResponses(), "switching to the Responses API"},
 		{wire.NoStreamOptions, onChat && invalid && r.says("stream_options", "include_usage"), "leaving out stream_options"},
 		{wire.MaxCompletionTokens, onChat && invalid && r.says("max_completion_tokens"), "sending max_completion_tokens"},
-		{wire.NoReasoningSummary, !onChat && invalid && r.says("reasoning.summary", "reasoning summar"), "asking for no reasoning summary"},
-		{wire.NoEncryptedReasoning, !onChat && invalid && r.says("encrypted content is not supported", "reasoning.encrypted_content"), "asking for no encrypted reasoning"},
+		{wire.NoReasoningSummary, onResponses && invalid && r.says("reasoning.summary", "reasoning summar"), "asking for no reasoning summary"},
+		{wire.NoEncryptedReasoning, onResponses && invalid && r.says("encrypted content is not supported", "reasoning.encrypted_content"), "asking for no encrypted reasoning"},
 		{wire.AlternateRoles, r.says("after role 'tool'", "roles must alternate", "successive user"), "alternating the roles"},
 		{wire.BlankReasoning, onChat && invalid && r.says("reasoning_content") && r.says("missing", "passed back"), "filling in reasoning_content"},
 		{wire.UnsignedCalls, onChat && invalid && r.says("missing a thought_signature"), "marking calls as unsigned"},
 		{wire.NoEcho, invalid && r.rejectsEcho(), "leaving out earlier reasoning"},
+		{wire.NineCharacterIDs, r.says("call id") && r.says("length of 9", "length 9"), "renaming the calls"},
+		{wire.NoCaching, invalid && sent.Has(wire.Claude|wire.KeyedCache) && r.says("cache_control", "prompt_cache_key"), "asking for no caching"},
+		{wire.NoImages, r.says("image", "multimodal", "multi-modal", "vision model", "must be a string"), "leaving out the images"},
+		{wire.NoSchema, r.says("schema", "response_format", "format", "json mode", "structured output"), "leaving the schema to errand's own check"},
+		{wire.NoEffort, onMessages && invalid && r.says("effort", "adaptive", "thinking.type"), "leaving out the reasoning effort"},
+		{wire.ShortReplies, onMessages && invalid && r.says("max_tokens"), "asking for shorter replies"},
 	} {
 		if known.applies && !sent.Has(known.quirk) {
 			return known.quirk, known.action
@@ -73,9 +94,12 @@ func (m *served) remedy(r *refusal, sent wire.Quirks) (quirk wire.Quirks, action
 	return 0, ""
 }
 
-func (r *refusal) wantsResponses() bool { return r.says("v1/responses", "responses api") }
+func (r *refusal) wantsResponses() bool {
+	return r.says("v1/responses", "responses api", "chatcompletion operation does not work")
+}
 
 func (r *refusal) rejectsEcho() bool {
-	return r.says("invalid_encrypted_content", "items are not persisted", "required 'reasoning' item", "invalid `signature`", "corrupted thought signature") ||
+	return r.says("invalid_encrypted_content", "items are not persisted", "required 'reasoning' item", "invalid `signature`", "corrupted thought signature",
+		"bound to a different conversation") ||
 		(r.says("reasoning_content", "reasoning_details", "'reasoning'", `"reasoning"`, "extra_content") && r.says("unsupported", "not permitted", "unknown", "unrecognized"))
 }

@@ -43,9 +43,9 @@ func readRefusal(response *http.Response) *refusal {
 	return r
 }
 
-func streamRefusal(data string) *refusal {
+func streamRefusal(data string, header http.Header) *refusal {
 	r := parseRefusal(data)
-	r.inStream = true
+	r.inStream, r.header = true, header
 	for _, field := range []string{"code", "status_code", "status"} {
 		if status := r.fields.Get(field).Int(); status >= 400 && status < 600 {
 			r.status = int(status)
@@ -95,17 +95,19 @@ func (m *served) refused(r *refusal, sent wire.Quirks) *fault {
 	switch {
 	case r.status == http.StatusUnauthorized || r.says("invalid_api_key", "api key not valid", "valid api key", "incorrect api key"):
 		f.is, f.advice = loop.ErrUnserved, e.keyAdvice()
+	case r.status == http.StatusPaymentRequired && (f.after > 0 || r.says("in_flight_budget", "in-flight requests")):
+		f.kind, f.advice = throttled, "The balance covers fewer calls at once: add to it, or lower max_concurrency."
 	case r.spentQuota():
 		f.advice = "The account's quota or credit is spent: add to it, or use another model."
 	case r.status == http.StatusRequestEntityTooLarge || r.says("request too large"):
 		f.is, f.window, f.advice = loop.ErrOverflow, r.window(), "Lower --context-window, or raise the account's limit."
-	case r.status == http.StatusTooManyRequests || r.says("rate_limit", "rate limit"):
+	case r.status == http.StatusTooManyRequests || r.says("rate_limit", "rate limit", "too_many_requests"):
 		f.kind, f.advice = throttled, "Lower max_concurrency or --concurrency, or raise the account's limit."
 	case r.says("context size has been exceeded"):
 		f.kind, f.advice = crowded, "Lower max_concurrency, or give the server a larger context."
 	case r.overflow():
 		f.is, f.window, f.advice = loop.ErrOverflow, r.window(), windowAdvice
-	case r.says("tool_use_failed", "error parsing tool call", "failed to parse tool call"):
+	case r.says("tool_use_failed", "error parsing tool call", "failed to parse tool call", "output_parse_failed", "xml syntax error", "expected element type"):
 		f.kind, f.is, f.hint, f.advice = unusable, loop.ErrUnusable, callHint, callAdvice
 	default:
 		if quirk, action := m.remedy(r, sent); quirk != 0 {
@@ -167,12 +169,12 @@ func (r *refusal) cause(e *endpoint) string {
 func (r *refusal) spentQuota() bool {
 	return r.status == http.StatusPaymentRequired ||
 		r.says("insufficient_quota", "insufficient balance", "credit balance", "billing_hard_limit") ||
-		strings.Contains(r.fields.Get("details").Raw, "PerDay")
+		wire.ContainsAny(r.fields.Get("details").Raw, "PerDay", "enforced_spend_limit_reached")
 }
 
 func (r *refusal) overflow() bool {
 	return r.says("context_length_exceeded", "exceed_context_size", "prompt is too long", "input is too long",
-		"reduce the length of the messages", "maximum prompt length", "no user query found") ||
+		"reduce the length of the messages", "maximum prompt length", "no user query found", "too much media", "too many images") ||
 		(r.says("context length", "context window", "context limit", "context size", "input token count", "model length", "token limit") &&
 			r.says("exceed", "maximum", "greater than", "too long", "overflow"))
 }
@@ -201,6 +203,7 @@ func (r *refusal) retryAfter() time.Duration {
 	for _, text := range []string{
 		r.header.Get("Retry-After-Ms") + "ms",
 		r.header.Get("Retry-After") + "s",
+		r.fields.Get("metadata.headers.Retry-After").String() + "s",
 		r.fields.Get("details.#(retryDelay).retryDelay").Str,
 	} {
 		if wait, err := time.ParseDuration(text); err == nil && wait > 0 {

@@ -1,5 +1,5 @@
-// Package model speaks to OpenAI-compatible servers, over Chat Completions and
-// Responses. A reply counts only on positive evidence that it is whole; anything
+// Package model speaks to servers of models, over Chat Completions, Responses and
+// Messages. A reply counts only on positive evidence that it is whole; anything
 // else is retried, and then fails with its cause named.
 package model
 
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,6 +27,7 @@ const (
 var ErrNoModel = errors.New(`no model is set. Pass --model, or set it once:
 
   OpenAI     export OPENAI_API_KEY=sk-... ERRAND_MODEL=gpt-5.6-terra
+  Anthropic  export ANTHROPIC_API_KEY=sk-ant-... ERRAND_MODEL=claude-sonnet-5-5
   Ollama     export OPENAI_BASE_URL=http://localhost:11434/v1 ERRAND_MODEL=qwen3-coder
   llama.cpp  export OPENAI_BASE_URL=http://localhost:8080/v1 ERRAND_MODEL=local`)
 
@@ -37,8 +39,10 @@ type Options struct {
 	Default string
 	// BaseURL and APIKey make the default endpoint. An empty URL means OpenAI.
 	BaseURL, APIKey string
-	// Getenv looks up the keys of named endpoints. Nil finds none.
+	// Getenv looks up the keys of named endpoints, and Anthropic's variables. Nil finds none.
 	Getenv func(string) string
+	// Blank names the variables of addresses that are set but empty.
+	Blank []string
 	// ContextWindow, if set, applies to every request that states none.
 	ContextWindow int
 	// IdleTimeout is how long a model may send nothing. Zero means five minutes.
@@ -67,11 +71,6 @@ type Registry struct {
 
 type servedKey struct{ endpoint, id string }
 
-// FromEnvironment returns the options that a configuration file and the providers' usual variables give.
-func FromEnvironment(file *config.File, getenv func(string) string) Options {
-	return Options{Config: file, BaseURL: getenv("OPENAI_BASE_URL"), APIKey: getenv("OPENAI_API_KEY"), Getenv: getenv}
-}
-
 // NewRegistry validates the options. It does no I/O.
 func NewRegistry(options Options) (*Registry, error) {
 	if options.ContextWindow < 0 || options.IdleTimeout < 0 || options.Concurrency < 0 {
@@ -82,6 +81,9 @@ func NewRegistry(options Options) (*Registry, error) {
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, defaultIdleTimeout)
 	options.Concurrency = cmp.Or(options.Concurrency, defaultConcurrency)
 	options.Retry = options.Retry.withDefaults()
+	if options.Getenv == nil {
+		options.Getenv = func(string) string { return "" }
+	}
 
 	endpoints, err := newEndpoints(options)
 	if err != nil {
@@ -98,7 +100,7 @@ func NewRegistry(options Options) (*Registry, error) {
 }
 
 func validateAlias(alias config.Model, endpoints map[string]*endpoint) error {
-	prices := []*float64{alias.InputPrice, alias.OutputPrice, alias.CachedInputPrice}
+	prices := []*float64{alias.InputPrice, alias.OutputPrice, alias.CachedInputPrice, alias.CacheWritePrice}
 	switch {
 	case endpoints[alias.Endpoint] == nil:
 		return fmt.Errorf("there is no [endpoints.%s]", alias.Endpoint)
@@ -125,6 +127,20 @@ func (r *Registry) Check(name string) error {
 	return err
 }
 
+// CheckPrice says, with no I/O, why a budget in dollars cannot be kept with the model.
+func (r *Registry) CheckPrice(name string) error {
+	alias, _ := r.resolve(name) // a missing key is for Check to report
+	if alias.ID != "" && r.price(r.endpoints[alias.Endpoint], alias) == nil {
+		return NoPrice(cmp.Or(name, r.options.Default))
+	}
+	return nil
+}
+
+// NoPrice is the error of a budget in dollars for a model whose price is unknown.
+func NoPrice(name string) error {
+	return fmt.Errorf("--max-cost needs a price for %s: set input_price and output_price under [models.%q] in the configuration file", name, name)
+}
+
 // resolve gives the settings that a name stands for, with the id filled in.
 func (r *Registry) resolve(name string) (config.Model, error) {
 	name = cmp.Or(name, r.options.Default)
@@ -133,6 +149,9 @@ func (r *Registry) resolve(name string) (config.Model, error) {
 	}
 	alias := r.options.Config.Models[name]
 	alias.ID = cmp.Or(alias.ID, name)
+	if alias.Endpoint == "" && strings.HasPrefix(alias.ID, "claude-") && r.endpoints[claudeEndpoint] != nil {
+		alias.Endpoint = claudeEndpoint
+	}
 	return alias, r.endpoints[alias.Endpoint].checkKey()
 }
 
@@ -146,6 +165,7 @@ func (r *Registry) Open(ctx context.Context, request *pb.ModelRequest) (*Session
 	if err != nil {
 		return nil, err
 	}
+	alias.ReasoningEffort = cmp.Or(request.GetReasoningEffort(), alias.ReasoningEffort)
 	model := r.model(alias)
 	window, err := r.window(ctx, model, int(request.GetContextWindow()), alias)
 	if err != nil {

@@ -185,8 +185,8 @@ func TestTheCataloguesPricesHoldAtTheProviderOnly(t *testing.T) {
 		return registry.price(registry.endpoints[""], config.Model{ID: id})
 	}
 	// The catalogue has these models' cached prices in different fields.
-	for _, id := range []string{"gpt-5.4", "gpt-5.6-sol", "o4-mini"} {
-		if p := priceAt("", id); p == nil || p.cachedInput <= 0 || p.cachedInput >= p.input || p.input >= p.output {
+	for _, id := range []string{"gpt-5.4", "gpt-5.6-sol"} {
+		if p := priceAt("", id); p == nil || p.cacheRead <= 0 || p.cacheRead >= p.input || p.input >= p.output {
 			t.Errorf("%s costs %+v", id, p)
 		}
 	}

@@ -21,6 +21,8 @@ import (
 
 const (
 	bytesPerToken = 4
+	// The output limits that errand chooses where an API requires one. Every Claude model takes the shorter.
+	longReply, shortReply = 32_000, 4096
 	// drainTimeout is how long a finished stream gets to end, so that its connection can be used again.
 	drainTimeout = 250 * time.Millisecond
 )
@@ -117,19 +119,58 @@ func (s *Session) giveUp(f *fault, attempts int, usage *pb.Usage) error {
 	return &loop.ModelError{Kind: f.is, Message: strings.TrimSpace(message + " " + f.advice), Usage: usage, Window: f.window}
 }
 
-// attempt makes one request. With a fault, the reply is good for its usage only.
-func (s *Session) attempt(ctx context.Context, request loop.Request, hint string) (*pb.Reply, *fault) {
+func (s *Session) settings(request loop.Request) wire.Settings {
 	q := s.model.quirks() | s.ownQuirks
-	codec, settings := codecFor(q), wire.Settings{
+	if s.alias.Images != nil && !*s.alias.Images {
+		q |= wire.NoImages
+	}
+	settings := wire.Settings{
 		Model: s.alias.ID, MaxOutputTokens: s.alias.MaxOutputTokens, ReasoningEffort: s.alias.ReasoningEffort,
 		Quirks: q, Origin: s.model.origin(q),
 	}
-	payload := s.body.Payload(codec, settings, request, hint)
+	if q.Has(wire.UseMessages) && settings.MaxOutputTokens == 0 { // it must be sent, and must fit beside a full history
+		settings.MaxOutputTokens = min(longReply, max(shortReply, s.window/5))
+		if q.Has(wire.ShortReplies) {
+			settings.MaxOutputTokens = shortReply
+		}
+	}
+	// Many servers of Chat Completions turn a schema into a grammar that leaves no way to call a tool.
+	besideTools := q.Has(wire.UseMessages|wire.UseResponses) || s.model.endpoint.runsOpenAI()
+	if !q.Has(wire.NoSchema) && (besideTools || request.Misfit || len(request.Tools) == 0) {
+		settings.Schema = request.Schema
+	}
+	return settings
+}
+
+// Price returns how to put a price on usage, or nil if the model's is unknown.
+func (s *Session) Price() func(*pb.Usage) float64 {
+	if s.price == nil {
+		return nil
+	}
+	return s.price.of
+}
+
+// attempt makes one request. With a fault, the reply is good for its usage only.
+func (s *Session) attempt(ctx context.Context, request loop.Request, hint string) (*pb.Reply, *fault) {
+	settings := s.settings(request)
+	codec := codecFor(settings.Quirks)
+	payload, err := s.body.Payload(codec, settings, request, hint)
+	if err != nil {
+		return nil, &fault{kind: fatal, cause: "an image could not be read: " + err.Error()}
+	}
+	// A refusal cannot be mended by leaving out what was not sent.
+	q := settings.Quirks
+	if !s.body.HasImages {
+		q |= wire.NoImages
+	}
+	if settings.Schema == "" {
+		q |= wire.NoSchema
+	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	idle := time.AfterFunc(s.idleTimeout, func() { cancel(errIdle) })
-	defer idle.Stop()
+	idle := watch(s.model.endpoint, s.idleTimeout, func() { cancel(errIdle) })
+	defer idle.stop()
 
 	response, err := s.model.endpoint.do(ctx, http.MethodPost, codec.Path(), payload)
 	if err != nil {
@@ -143,19 +184,19 @@ func (s *Session) attempt(ctx context.Context, request loop.Request, hint string
 	if streamed == nil {
 		streamed = func(string, string) {}
 	}
-	got := wire.Assemble(response.Body, codec.Decoder(streamed), func() { idle.Reset(s.idleTimeout) }, newCallID)
+	got := wire.Assemble(response.Body, codec.Decoder(streamed), idle, newCallID)
 	silence := s.silence(ctx)
-	idle.Reset(drainTimeout)
+	defer time.AfterFunc(drainTimeout, func() { cancel(nil) }).Stop()
 	_, _ = io.CopyN(io.Discard, response.Body, wire.MaxStrayBytes) // a failure costs the connection only
 
 	s.account(got, payload.Size())
 	switch {
 	case got.Failure != "":
-		return got.Reply, s.model.refused(streamRefusal(got.Failure), q)
+		return got.Reply, s.model.refused(streamRefusal(got.Failure, response.Header), q)
 	case got.Finish == "" && silence != nil:
 		return got.Reply, silence
 	case got.Reply.Echo != nil:
-		got.Reply.Origin = settings.Origin
+		got.Reply.Origin, got.Reply.BoundTo = settings.Origin, s.body.Binding(hint)
 	}
 	return got.Reply, s.judge(got, request.Tools)
 }

@@ -98,7 +98,8 @@ func TestCompactionAndSummaries(t *testing.T) {
 func TestAPayloadOutlivesLaterRequests(t *testing.T) {
 	var b wire.Body
 	payload := func(hint string, history ...*pb.Turn) *wire.Payload {
-		return b.Payload(chat.Codec, wire.Settings{}, loop.Request{History: history}, hint)
+		made, _ := b.Payload(chat.Codec, wire.Settings{}, loop.Request{History: history}, hint)
+		return made
 	}
 	history := []*pb.Turn{user("one"), {Kind: &pb.Turn_Reply{Reply: &pb.Reply{Text: "two"}}}, user("three")}
 	first := payload("hint", history[0])

@@ -118,6 +118,7 @@ func listedWindow(entry gjson.Result) int64 {
 		entry.Get("context_length").Int(),     // OpenRouter
 		entry.Get("context_window").Int(),     // Groq
 		entry.Get("max_context_length").Int(), // Mistral
+		entry.Get("max_input_tokens").Int(),   // Anthropic
 	)
 }
 

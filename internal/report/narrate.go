@@ -94,6 +94,8 @@ func (s *story) heard(heard *pb.Heard) {
 	switch heard.GetSpeaker() {
 	case pb.Speaker_SPEAKER_STEER:
 		s.add(pb.LineKind_LINE_KIND_STEERED, text.Clip(heard.GetText(), proseBytes))
+	case pb.Speaker_SPEAKER_MISFIT:
+		s.add(pb.LineKind_LINE_KIND_NOTICE, "its answer does not fit the schema, and was sent back")
 	case pb.Speaker_SPEAKER_REMINDER:
 		s.add(pb.LineKind_LINE_KIND_NOTICE, "answered without doing the work, and was reminded")
 	case pb.Speaker_SPEAKER_LOOP_WARNING:

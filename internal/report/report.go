@@ -42,7 +42,7 @@ func ofOpen(f *taskstate.Fold) *pb.Report {
 	report := &pb.Report{
 		Id: f.ID, Status: pb.Status_STATUS_RUNNING, Workspace: task.GetWorkspace(), Prompt: task.GetPrompt(),
 		InputTokens: spent.Input, OutputTokens: spent.Output, CachedTokens: spent.Cached,
-		CostUsd: spent.Cost(), TokensEstimated: spent.Estimated,
+		CostUsd: spent.Cost(), TokensEstimated: spent.Estimated, Typed: task.GetOutputSchema() != "",
 		Waiting: f.Own.Waiting, StartedAt: timestamp(f.Own.StartedAt),
 		AwaitsPerson: f.AwaitsPerson && slices.ContainsFunc(f.Proposals(), taskstate.AwaitsApproval),
 	}

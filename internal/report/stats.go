@@ -42,6 +42,12 @@ func (c *Census) Add(run *pb.Run) {
 	row.Runs++
 	row.InputTokens += run.GetInputTokens()
 	row.OutputTokens += run.GetOutputTokens()
+	row.CachedTokens += run.GetCachedTokens()
+	if run.CostUsd != nil {
+		row.CostUsd = new(row.GetCostUsd() + run.GetCostUsd())
+	} else if run.GetInputTokens() > 0 {
+		row.UnpricedRuns++
+	}
 	switch run.GetOutcome() {
 	case pb.Outcome_OUTCOME_DELIVERED:
 		row.Delivered++

@@ -37,6 +37,7 @@ func Why(run *pb.Run) string {
 	return map[pb.StopReason]string{
 		pb.StopReason_STOP_REASON_STEP_LIMIT:  "it reached its step limit",
 		pb.StopReason_STOP_REASON_TOKEN_LIMIT: "the task reached its token limit",
+		pb.StopReason_STOP_REASON_COST_LIMIT:  "the task reached its cost limit",
 		pb.StopReason_STOP_REASON_TIME_LIMIT:  "the task reached its time limit",
 		pb.StopReason_STOP_REASON_LOOPING:     "it kept repeating the same calls",
 		pb.StopReason_STOP_REASON_TRUNCATED:   "the model's output limit cut its replies short",

@@ -86,3 +86,23 @@ func List(items []string, limit int) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
+
+// Unfenced strips a code fence that is the whole of s.
+func Unfenced(s string) string {
+	if !strings.HasPrefix(s, "```") || !strings.HasSuffix(s, "```") || strings.Count(s, "\n```") != 1 {
+		return s
+	}
+	_, code, _ := strings.Cut(strings.TrimSuffix(s, "```"), "\n")
+	return strings.TrimSpace(code)
+}
+
+// Dollars writes an amount so that a small one never reads as zero.
+func Dollars(usd float64) string {
+	switch {
+	case usd == 0 || usd >= 0.1:
+		return fmt.Sprintf("$%.2f", usd)
+	case usd < 0.0001:
+		return "under $0.0001"
+	}
+	return fmt.Sprintf("$%.4f", usd)
+}

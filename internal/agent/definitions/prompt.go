@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -39,7 +40,7 @@ func Instructions(c *pb.Catalog, a *pb.Agent, allow []string) string {
 		}
 	}
 	if c.GetSituation() != "" && len(a.GetTools()) > 0 {
-		text.WriteString("\n\n## Where you are\n\n" + c.GetSituation())
+		text.WriteString(loop.SituationHeading + c.GetSituation())
 		if CanEdit(c, a.GetTools()) {
 			text.WriteString("\n- Approval: " + approval(slices.Concat(allow, c.GetAllow())))
 		}

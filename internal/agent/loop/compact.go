@@ -28,8 +28,9 @@ const (
 	// maxCompactionsInRow bounds the tries at a window that the server will not state.
 	maxCompactionsInRow = 4
 	// minClip keeps enough of a result for the model to see what it was.
-	minClip    = 400
-	clipMarker = "\n[Cut to fit the context window. Ask for a smaller part.]"
+	minClip     = 400
+	clipMarker  = "\n[Cut to fit the context window. Ask for a smaller part.]"
+	imageMarker = "\n[The image is left out to fit the context window. Look at fewer in one step.]"
 )
 
 //go:embed summary.md
@@ -90,12 +91,13 @@ func (l *Loop) compact(ctx context.Context, window int, paid *pb.Usage) (*pb.Eve
 
 	room := share(window, compactTo) - l.fixedBytes() - turnBytes(state.prompt) - len(compacted.GetSummary())
 	var outputs []string
+	pictured := false
 	for _, turn := range kept {
 		room -= turnBytes(turn) - len(told(turn))
-		outputs = append(outputs, told(turn))
+		outputs, pictured = append(outputs, told(turn)), pictured || len(Images(turn)) > 0
 	}
 	clip := max(minClip, fairShare(outputs, room))
-	if slices.ContainsFunc(outputs, func(output string) bool { return len(output) > clip+len(clipMarker) }) {
+	if (pictured && room < 0) || slices.ContainsFunc(outputs, func(output string) bool { return len(output) > clip+len(clipMarker) }) {
 		compacted.ClipBytes = int32(clip)
 	} else if len(older) == 0 {
 		return nil, nil
@@ -226,15 +228,18 @@ func (s *State) applyCompacted(compacted *pb.Compacted) {
 
 // clipped always returns a new turn, which tells a Model that the history was rewritten.
 func clipped(turn *pb.Turn, limit int) *pb.Turn {
-	if limit <= 0 || len(told(turn)) <= limit+len(clipMarker) {
-		return &pb.Turn{Kind: turn.GetKind()}
-	}
 	cut := text.Clip(told(turn), limit) + clipMarker
+	switch {
+	case limit > 0 && len(Images(turn)) > 0:
+		cut = text.Clip(told(turn), limit) + imageMarker
+	case limit <= 0 || len(told(turn)) <= limit+len(clipMarker):
+		return &pb.Turn{Kind: turn.GetKind(), Images: turn.GetImages()}
+	}
 	if turn.GetResult() == nil {
 		return userTurn(cut)
 	}
 	result := proto.CloneOf(turn.GetResult())
-	result.Output = cut
+	result.Output, result.Images = cut, nil
 	return &pb.Turn{Kind: &pb.Turn_Result{Result: result}}
 }
 

@@ -7,6 +7,8 @@ const (
 	bytesPerToken = 3
 	// turnOverhead stands for the role, the id and the template around a turn.
 	turnOverhead = 40
+	// pixelsPerToken is the side of the square that Claude counts as one. Others count fewer.
+	pixelsPerToken = 28
 	// clearGrowth is a number of bytes that no tokenizer counts as nothing.
 	clearGrowth = 2000
 )
@@ -63,6 +65,9 @@ func (s *State) droppedHistoryWarning() *pb.Event {
 
 func turnBytes(turn *pb.Turn) int {
 	size := turnOverhead + len(told(turn)) + len(turn.GetReply().GetText())
+	for _, image := range Images(turn) {
+		size += int(image.GetWidth()/pixelsPerToken+1) * int(image.GetHeight()/pixelsPerToken+1) * bytesPerToken
+	}
 	for _, call := range turn.GetReply().GetCalls() {
 		size += turnOverhead + len(call.GetArguments())
 	}

@@ -32,7 +32,7 @@ func NewHalt() *Halt {
 // StopsAtOnce reports whether a stop cuts short what is under way. A spent budget
 // only forbids the next model call: the one in flight is paid for either way.
 func StopsAtOnce(reason pb.StopReason) bool {
-	return reason != 0 && reason != pb.StopReason_STOP_REASON_TOKEN_LIMIT
+	return reason != 0 && reason != pb.StopReason_STOP_REASON_TOKEN_LIMIT && reason != pb.StopReason_STOP_REASON_COST_LIMIT
 }
 
 // Request tells the run to end.

@@ -41,6 +41,8 @@ type Team interface {
 	Await(ctx context.Context, state *State) (bool, error)
 	// Restate says what, beside its draft, the lead must not forget in a compaction.
 	Restate() string
+	// Spent sums the usage of the whole task.
+	Spent() Spent
 }
 
 // Loop is one agent's loop and all that it depends on.
@@ -49,7 +51,11 @@ type Loop struct {
 	Recorder Recorder
 	Model    Model
 	// Window is the model's context window, in tokens.
-	Window  int
+	Window int
+	// Price must be set for a run with a budget in dollars.
+	Price func(*pb.Usage) float64
+	// Image returns the file of an image in the history.
+	Image   func(*pb.Image) ([]byte, error)
 	Tools   []Tool
 	Toolbox Toolbox
 	Inbox   Inbox
@@ -115,6 +121,9 @@ func (l *Loop) next() (*pb.Event, error) {
 	if warning := state.droppedHistoryWarning(); warning != nil {
 		return warning, nil
 	}
+	if event := l.unaffordable(); event != nil {
+		return event, nil
+	}
 	if l.nearlyFull() {
 		if event, err := l.compact(l.call, l.window(), nil); event != nil || err != nil {
 			return event, err
@@ -153,6 +162,9 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 		Instructions: l.State.Started.GetInstructions(),
 		Tools:        l.Tools,
 		History:      l.State.History,
+		Image:        l.Image,
+		Schema:       l.State.Started.GetOutputSchema(),
+		Misfit:       l.State.misfit != nil,
 		Streamed:     l.Streamed,
 		Retried:      l.retrier(ctx),
 		Wanted:       l.wanted,

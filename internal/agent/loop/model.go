@@ -24,6 +24,11 @@ type Request struct {
 	// History only grows at its end between compactions and its turns never
 	// change, so a Model may keep what it encoded and know a turn by its address.
 	History []*pb.Turn
+	// Image returns the file of an image in the history.
+	Image func(*pb.Image) ([]byte, error)
+	// Schema, if set, is the JSON Schema that an answer must fit. Misfit means that one has just failed to.
+	Schema string
+	Misfit bool
 	// Streamed, if set, is given each piece of the reply as it arrives.
 	Streamed func(thinking, text string)
 	// Retried is called before each wait for another attempt. An error ends the call.
@@ -31,6 +36,17 @@ type Request struct {
 	// Wanted, if set, ends a wait for a slot or for another attempt, but not an
 	// attempt under way, which is paid for. It must end when the call's context does.
 	Wanted context.Context
+}
+
+// SituationHeading starts the part of the instructions that differs between the runs of one agent.
+const SituationHeading = "\n\n## Where you are\n\n"
+
+// Images returns those that a turn shows to the model.
+func Images(turn *pb.Turn) []*pb.Image {
+	if result := turn.GetResult(); result != nil {
+		return result.GetImages()
+	}
+	return turn.GetImages()
 }
 
 // Tool is a tool as a model sees it.

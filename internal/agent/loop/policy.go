@@ -2,6 +2,7 @@ package loop
 
 import (
 	"errors"
+	"fmt"
 	"hash/fnv"
 	"io"
 	"slices"
@@ -11,6 +12,9 @@ import (
 
 // NoLimit lets a run go on until the model stops calling tools.
 const NoLimit = -1
+
+// maxSentBack is how often an answer that does not fit the schema is asked for again.
+const maxSentBack = 2
 
 var errNoPolicy = errors.New("the run was started without a stop policy: set its step and token limits, to NoLimit if there is none")
 
@@ -25,12 +29,19 @@ func (s *State) judge(halt pb.StopReason) *pb.Event {
 	switch {
 	case tokens > 0 && s.Spent.Tokens() >= tokens:
 		limit = pb.StopReason_STOP_REASON_TOKEN_LIMIT
+	case s.Started.GetMaxCostUsd() > 0 && s.Spent.Dollars() >= s.Started.GetMaxCostUsd():
+		limit = pb.StopReason_STOP_REASON_COST_LIMIT
 	case steps > 0 && s.Steps >= steps:
 		limit = pb.StopReason_STOP_REASON_STEP_LIMIT
 	}
 	switch {
 	case s.Answered && s.lacks() != "" && !s.reminded && limit == 0:
 		return hear(&pb.Heard{Speaker: pb.Speaker_SPEAKER_REMINDER, Text: s.lacks()})
+	case s.Answered && s.misfit != nil && s.sentBack < maxSentBack && limit == 0:
+		return hear(&pb.Heard{Speaker: pb.Speaker_SPEAKER_MISFIT, Text: fmt.Sprintf(
+			"Your answer does not fit the schema: %v. Answer again in full, with the JSON alone.", s.misfit)})
+	case s.Answered && s.misfit != nil:
+		return Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_ANSWERED, Error: "the answer does not fit the schema: " + s.misfit.Error()})
 	case s.Answered:
 		return finish(pb.StopReason_STOP_REASON_ANSWERED)
 	case limit != 0:

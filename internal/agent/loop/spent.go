@@ -36,6 +36,9 @@ func (s *Spent) Add(other Spent) {
 // Tokens returns what counts against a budget.
 func (s Spent) Tokens() int64 { return s.Input + s.Output }
 
+// Dollars returns what counts against a budget: the cost of the calls that had a price.
+func (s Spent) Dollars() float64 { return s.cost }
+
 // Cost returns the estimate in US dollars, or nil unless every call had a price.
 func (s Spent) Cost() *float64 {
 	if s.unpriced || !s.priced {

@@ -21,6 +21,8 @@ type State struct {
 
 	seen     map[string]*pb.FileVersion
 	reminded bool
+	// sentBack counts the answers that were returned for not fitting the schema.
+	sentBack int
 	// guidance is the folders' instructions and the skills that the run has been told, in order.
 	guidance []*pb.Guidance
 	// unreadNews is the bytes of news since the latest reply.
@@ -46,6 +48,7 @@ func (s *State) Apply(event *pb.Event) {
 	switch kind := event.GetKind().(type) {
 	case *pb.Event_RunStarted:
 		s.seen, s.prompt = map[string]*pb.FileVersion{}, userTurn(kind.RunStarted.GetPrompt())
+		s.prompt.Images = kind.RunStarted.GetImages()
 		s.add(kind.RunStarted.GetHistory()...)
 		for _, turn := range s.History {
 			s.guidance = append(s.guidance, turn.GetResult().GetGuidance()...)
@@ -88,6 +91,8 @@ func (s *State) applyHeard(heard *pb.Heard) {
 		s.unreadNews += len(heard.GetText())
 	case pb.Speaker_SPEAKER_REMINDER:
 		s.reminded = true
+	case pb.Speaker_SPEAKER_MISFIT:
+		s.sentBack++
 	case pb.Speaker_SPEAKER_LOOP_WARNING:
 		s.repeats.warned = true
 	case pb.Speaker_SPEAKER_STEER:

@@ -1,9 +1,11 @@
 package loop
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/schema"
 
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -18,6 +20,11 @@ type Tally struct {
 
 	Steps, ToolCalls, Compactions, Retries int32
 	Spent                                  Spent
+	// Latest is the usage of the latest reply.
+	Latest *pb.Usage
+
+	// misfit is why the answer does not fit the task's schema.
+	misfit error
 
 	// usedTool holds once a call of any tool has succeeded, and looked once one of the toolhost's has.
 	usedTool, looked bool
@@ -45,8 +52,8 @@ func (t *Tally) Apply(event *pb.Event) bool {
 	case *pb.Event_Replied:
 		t.Steps++
 		t.Spent.addUsage(kind.Replied.GetUsage())
-		if len(kind.Replied.GetCalls()) == 0 {
-			t.Answer = kind.Replied.GetText()
+		if t.Latest = kind.Replied.GetUsage(); len(kind.Replied.GetCalls()) == 0 {
+			t.answer(kind.Replied.GetText())
 		}
 	case *pb.Event_ToolsRan:
 		for _, result := range kind.ToolsRan.GetResults() {
@@ -73,6 +80,17 @@ func (t *Tally) Apply(event *pb.Event) bool {
 	return true
 }
 
+func (t *Tally) answer(text string) {
+	if t.Answer = text; t.Started.GetOutputSchema() == "" {
+		return
+	}
+	wanted, err := schema.Compile(t.Started.GetOutputSchema())
+	if t.misfit = err; err == nil {
+		fitted, err := wanted.Fit(text)
+		t.Answer, t.misfit = cmp.Or(fitted, text), err
+	}
+}
+
 func (t *Tally) count(result *pb.ToolResult) {
 	switch {
 	case result.GetGaveUp() != "":
@@ -93,12 +111,12 @@ func (t *Tally) Outcome() pb.Outcome {
 	}
 	switch t.Finished.GetReason() {
 	case pb.StopReason_STOP_REASON_ANSWERED:
-		if t.lacks() != "" || t.Answer == "" {
+		if t.lacks() != "" || t.Answer == "" || t.misfit != nil {
 			return pb.Outcome_OUTCOME_EMPTY
 		}
 		return pb.Outcome_OUTCOME_DELIVERED
-	case pb.StopReason_STOP_REASON_STEP_LIMIT, pb.StopReason_STOP_REASON_TOKEN_LIMIT, pb.StopReason_STOP_REASON_TIME_LIMIT,
-		pb.StopReason_STOP_REASON_LOOPING, pb.StopReason_STOP_REASON_TRUNCATED, pb.StopReason_STOP_REASON_GAVE_UP:
+	case pb.StopReason_STOP_REASON_STEP_LIMIT, pb.StopReason_STOP_REASON_TOKEN_LIMIT, pb.StopReason_STOP_REASON_COST_LIMIT,
+		pb.StopReason_STOP_REASON_TIME_LIMIT, pb.StopReason_STOP_REASON_LOOPING, pb.StopReason_STOP_REASON_TRUNCATED, pb.StopReason_STOP_REASON_GAVE_UP:
 		return pb.Outcome_OUTCOME_PARTIAL
 	case pb.StopReason_STOP_REASON_STOPPED:
 		return pb.Outcome_OUTCOME_CANCELLED

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 	advancing := loop.Loop{
 		State: run.State, Recorder: run.Journal, Inbox: run.Inbox, Team: run.Team, Halt: run.Halt, Drain: h.Drain,
 		Tools: toolbox.offered(), Toolbox: toolbox, Streamed: stream.add,
+		Image: func(image *pb.Image) ([]byte, error) { return h.Bus.Blob(ctx, run.Task, image.GetBlob()) },
 	}
 	if run.Halt.Reason() != 0 {
 		return advancing.Advance(ctx) // it ends without a model call, so it needs no model
@@ -42,6 +44,9 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 		return run.Journal.decline(ctx, &loop.ModelError{Message: err.Error()})
 	}
 	chosen := session.Chosen()
+	if advancing.Price = session.Price(); advancing.Price == nil && started.GetMaxCostUsd() > 0 {
+		return run.Journal.decline(ctx, &loop.ModelError{Message: model.NoPrice(cmp.Or(started.GetModel().GetName(), chosen.GetId())).Error()})
+	}
 	if err := run.Journal.Append(ctx, &pb.Event{Kind: &pb.Event_ModelChosen{ModelChosen: chosen}}); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
@@ -41,13 +40,16 @@ func (p Program) Serve(ctx context.Context, role func(context.Context, Host) err
 		return err
 	}
 	slots := cmp.Or(p.Concurrency, DefaultSlots)
-	options := model.FromEnvironment(file, os.Getenv)
+	options := model.FromEnvironment(file)
 	options.Default, options.Concurrency = p.Model, slots
 	models, err := model.NewRegistry(options)
 	if err != nil {
 		return err
 	}
 	defer models.Close()
+	for _, warning := range models.Warnings() {
+		p.Log.Warn().Msg(warning)
+	}
 	b, err := bus.Connect(ctx, bus.Options{URL: p.Server, NATS: p.NATS, Patient: true, Log: p.Log})
 	if err != nil {
 		return err

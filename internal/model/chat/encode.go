@@ -2,6 +2,8 @@
 package chat
 
 import (
+	"slices"
+
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model/wire"
@@ -34,26 +36,64 @@ func (codec) Head(j wire.JSON, s wire.Settings, request loop.Request) wire.JSON 
 	if s.ReasoningEffort != "" {
 		j = j.Raw(`,"reasoning_effort":`).Str(s.ReasoningEffort)
 	}
-	j = j.Raw(`,"messages":[`)
-	if request.Instructions != "" {
+	if s.Schema != "" {
+		j = j.Raw(`,"response_format":{"type":"json_schema","json_schema":{"name":"answer","strict":true,"schema":`).Raw(s.Schema).Raw(`}}`)
+	}
+	j = j.CacheKey(s, request).Raw(`,"messages":[`)
+	if request.Instructions != "" && wire.Marks(s, request) {
+		j = j.Raw(`{"role":"system","content":`).InstructionBlocks(s, request).Raw(`},`)
+	} else if request.Instructions != "" {
 		j = j.Raw(`{"role":"system","content":`).Str(request.Instructions).Raw(`},`)
 	}
 	return j
 }
 
 func (c codec) Told(j wire.JSON, s wire.Settings, told wire.Told) wire.JSON {
-	for i, turn := range told.Turns {
+	entries := imagesAfterResults(told.Entries)
+	for i, entry := range entries {
 		j = j.Separated(i)
-		if result := turn.GetResult(); result != nil {
-			j = j.Raw(`{"role":"tool","tool_call_id":`).Str(result.GetCallId()).Raw(`,"content":`).Str(result.GetOutput()).Raw(`}`)
-			continue
-		}
-		if s.Quirks.Has(wire.AlternateRoles) && (i > 0 || told.AfterTold) {
+		switch {
+		case entry.CallID != "":
+			j = j.Raw(`{"role":"tool","tool_call_id":`).Str(entry.CallID)
+		case s.Quirks.Has(wire.AlternateRoles) && (i > 0 || told.AfterTold):
 			j = c.Reply(j, s, &pb.Reply{Text: wire.Filler}).Raw(",")
+			fallthrough
+		default:
+			j = j.Raw(`{"role":"user"`)
 		}
-		j = j.Raw(`{"role":"user","content":`).Str(turn.GetUser()).Raw(`}`)
+		j = content(j.Raw(`,"content":`), s, entry, told.Marked && i == len(entries)-1).Raw(`}`)
 	}
 	return j
+}
+
+// imagesAfterResults moves the images of results into a user message, since a tool message holds only text.
+func imagesAfterResults(entries []wire.Entry) []wire.Entry {
+	results, shown := 0, wire.Entry{Text: "The images that those calls returned, in order."}
+	for ; results < len(entries) && entries[results].CallID != ""; results++ {
+		shown.Images = append(shown.Images, entries[results].Images...)
+	}
+	if len(shown.Images) == 0 {
+		return entries
+	}
+	entries = slices.Insert(slices.Clone(entries), results, shown)
+	for i := range results {
+		entries[i].Images = nil
+	}
+	return entries
+}
+
+// content is a plain string where it can be, as every server takes that. For Claude it is always
+// a list, so that a message is the same with a mark and without.
+func content(j wire.JSON, s wire.Settings, entry wire.Entry, marked bool) wire.JSON {
+	listed := s.Quirks.Has(wire.Claude) && !s.Quirks.Has(wire.NoCaching)
+	if len(entry.Images) == 0 && !listed {
+		return j.Str(entry.Text)
+	}
+	j = j.Raw(`[`)
+	for _, image := range entry.Images {
+		j = j.Raw(`{"type":"image_url","image_url":{"url":`).DataURL(image).Raw(`}},`)
+	}
+	return j.TextBlock(entry.FilledText(), marked).Raw(`]`)
 }
 
 func (codec) Reply(j wire.JSON, s wire.Settings, reply *pb.Reply) wire.JSON {

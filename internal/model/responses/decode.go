@@ -65,7 +65,8 @@ func (d *decoder) Add(event gjson.Result) bool {
 			d.failure = event.Raw
 		}
 	}
-	return d.finish == "" && d.failure == ""
+	// Azure says why a response failed in the event after it.
+	return d.failure == "" && (d.finish == "" || event.Get("type").Str == "response.failed")
 }
 
 func (d *decoder) think(piece string) {

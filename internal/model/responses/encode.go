@@ -38,22 +38,36 @@ func (codec) Head(j wire.JSON, s wire.Settings, request loop.Request) wire.JSON 
 	if request.Instructions != "" {
 		j = j.Raw(`,"instructions":`).Str(request.Instructions)
 	}
-	return j.Raw(`,"input":[`)
+	if s.Schema != "" {
+		j = j.Raw(`,"text":{"format":{"type":"json_schema","name":"answer","strict":true,"schema":`).Raw(s.Schema).Raw(`}}`)
+	}
+	return j.CacheKey(s, request).Raw(`,"input":[`)
 }
 
 func (c codec) Told(j wire.JSON, s wire.Settings, told wire.Told) wire.JSON {
-	for i, turn := range told.Turns {
+	for i, entry := range told.Entries {
 		j = j.Separated(i)
-		if result := turn.GetResult(); result != nil {
-			j = j.Raw(`{"type":"function_call_output","call_id":`).Str(result.GetCallId()).Raw(`,"output":`).Str(result.GetOutput()).Raw(`}`)
+		if entry.CallID != "" {
+			j = content(j.Raw(`{"type":"function_call_output","call_id":`).Str(entry.CallID).Raw(`,"output":`), entry).Raw(`}`)
 			continue
 		}
 		if s.Quirks.Has(wire.AlternateRoles) && (i > 0 || told.AfterTold) {
 			j = c.Reply(j, s, &pb.Reply{Text: wire.Filler}).Raw(",")
 		}
-		j = j.Raw(`{"role":"user","content":`).Str(turn.GetUser()).Raw(`}`)
+		j = content(j.Raw(`{"role":"user","content":`), entry).Raw(`}`)
 	}
 	return j
+}
+
+func content(j wire.JSON, entry wire.Entry) wire.JSON {
+	if len(entry.Images) == 0 {
+		return j.Str(entry.Text)
+	}
+	j = j.Raw(`[`)
+	for _, image := range entry.Images {
+		j = j.Raw(`{"type":"input_image","detail":"auto","image_url":`).DataURL(image).Raw(`},`)
+	}
+	return j.Raw(`{"type":"input_text","text":`).Str(entry.Text).Raw(`}]`)
 }
 
 func (codec) Reply(j wire.JSON, _ wire.Settings, reply *pb.Reply) wire.JSON {

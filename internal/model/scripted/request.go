@@ -14,6 +14,7 @@ import (
 const (
 	Chat      = "chat"
 	Responses = "responses"
+	Messages  = "anthropic"
 )
 
 // callID numbers a call by its step and its position there.
@@ -100,6 +101,11 @@ func (r *Request) check() error {
 	if !gjson.ValidBytes(r.Body) {
 		return errors.New("the body is not JSON")
 	}
+	if r.API == Messages {
+		if err := checkMessages(gjson.ParseBytes(r.Body)); err != nil {
+			return err
+		}
+	}
 	var open []string
 	for _, message := range r.Messages {
 		if message.Role == "tool" {
@@ -139,6 +145,13 @@ func parse(api, key string, body []byte) *Request {
 		for _, tool := range fields["tools"].Array() {
 			r.Tools = append(r.Tools, cmp.Or(tool.Get("function.name").Str, tool.Get("name").Str))
 		}
+	}
+	if api == Messages {
+		r.Instructions = text(fields["system"])
+		for _, message := range fields["messages"].Array() {
+			r.addBlocks(message)
+		}
+		return r
 	}
 	if api == Chat {
 		for _, message := range fields["messages"].Array() {

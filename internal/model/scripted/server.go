@@ -50,6 +50,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.complete(w, r, Chat, chatEvents)
 	case "POST /v1/responses":
 		s.complete(w, r, Responses, responseEvents)
+	case "POST /v1/messages":
+		s.complete(w, r, Messages, messageEvents)
 	case "GET /v1/models":
 		w.Header().Set("Content-Type", "application/json")
 		io.WriteString(w, encode(object{"object": "list", "data": []object{{"id": Model, "object": "model"}}}))
@@ -63,7 +65,7 @@ func (s *Server) complete(w http.ResponseWriter, r *http.Request, api string, ev
 	if err != nil {
 		return // the caller hung up
 	}
-	request := parse(api, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), body)
+	request := parse(api, cmp.Or(r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")), body)
 	if fault := s.record(request); fault != nil {
 		sendRaw(w, Refuse(http.StatusBadRequest, "invalid_value", fault.Error()))
 		return

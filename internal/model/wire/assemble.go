@@ -31,17 +31,34 @@ type Assembly struct {
 	Err error
 }
 
-// Assemble reads a stream, and calls progress on each event that is no keep-alive.
-func Assemble(body io.Reader, decoder Decoder, progress func(), newID func() string) Assembly {
-	reader, events, failure := newEventReader(body), 0, ""
+// Watcher is told of the signs of life in a stream.
+type Watcher interface {
+	// Progress is an event of the reply.
+	Progress()
+	// Waiting is a comment before the first event, as while a request queues, or a ping, as while a model thinks unseen.
+	Waiting()
+}
+
+// Assemble reads a stream.
+func Assemble(body io.Reader, decoder Decoder, watcher Watcher, newID func() string) Assembly {
+	events, failure := 0, ""
+	reader := newEventReader(body, func() {
+		if events == 0 {
+			watcher.Waiting()
+		}
+	})
 	e, err := reader.next()
 	for ; err == nil; e, err = reader.next() {
 		if e.failed {
 			failure = e.data
 			break
 		}
+		if e.ping {
+			watcher.Waiting()
+			continue
+		}
 		events++
-		progress()
+		watcher.Progress()
 		more := decoder.Add(gjson.Parse(e.data))
 		if err = decoder.Size().check(); err != nil || !more {
 			break
@@ -80,6 +97,7 @@ func ReadUsage(usage gjson.Result) *pb.Usage {
 			u.OutputTokens = max(u.OutputTokens, value.Int())
 		case "prompt_tokens_details", "input_tokens_details":
 			u.CachedTokens = max(u.CachedTokens, value.Get("cached_tokens").Int())
+			u.CacheWriteTokens = max(u.CacheWriteTokens, value.Get("cache_write_tokens").Int())
 		case "prompt_cache_hit_tokens":
 			u.CachedTokens = max(u.CachedTokens, value.Int())
 		case "total_tokens":
@@ -93,5 +111,6 @@ func ReadUsage(usage gjson.Result) *pb.Usage {
 	// Some servers count thinking in the total alone.
 	u.OutputTokens = max(u.OutputTokens, total-u.InputTokens)
 	u.CachedTokens = min(u.CachedTokens, u.InputTokens)
+	u.CacheWriteTokens = min(u.CacheWriteTokens, u.InputTokens-u.CachedTokens)
 	return &u
 }

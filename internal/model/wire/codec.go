@@ -3,6 +3,8 @@
 package wire
 
 import (
+	"strings"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/errand/errand/internal/agent/loop"
@@ -34,13 +36,38 @@ type Settings struct {
 	Quirks          Quirks
 	// Origin is that of the replies which this model gave.
 	Origin string
+	// Schema is one that the server is to hold the answer to.
+	Schema string
 }
 
-// Told is the turns between two replies: the results of the first one's calls, then any user messages.
+// Told is what comes between two replies: the results of the first one's calls, then any user messages.
 type Told struct {
-	Turns []*pb.Turn
-	// AfterTold means that no reply comes between these turns and earlier ones.
+	Entries []Entry
+	// AfterTold means that no reply comes between these entries and earlier ones.
 	AfterTold bool
+	// Marked asks for the request to be cached up to the end of these.
+	Marked bool
+}
+
+// Entry is a call's result or, with no CallID, a user message.
+type Entry struct {
+	CallID, Text string
+	Failed       bool
+	Images       []Image
+}
+
+// FilledText is the text for a block, which Claude refuses if it is blank.
+func (e Entry) FilledText() string {
+	if strings.TrimSpace(e.Text) == "" {
+		return "[Nothing.]"
+	}
+	return e.Text
+}
+
+// Image is the file of one.
+type Image struct {
+	MediaType string
+	Content   []byte
 }
 
 // Decoder folds one API's events into an Assembly.

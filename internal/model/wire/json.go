@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"encoding/base64"
 	"strconv"
 	"strings"
 
@@ -18,6 +19,16 @@ func (j JSON) Raw(syntax string) JSON { return append(j, syntax...) }
 
 // Str adds a quoted string.
 func (j JSON) Str(value string) JSON { return gjson.AppendJSONString(j, value) }
+
+// Base64 adds bytes as a quoted string, after a prefix that needs no escapes.
+func (j JSON) Base64(prefix string, content []byte) JSON {
+	return JSON(base64.StdEncoding.AppendEncode(j.Raw(`"`).Raw(prefix), content)).Raw(`"`)
+}
+
+// DataURL adds an image as a quoted URL.
+func (j JSON) DataURL(image Image) JSON {
+	return j.Base64("data:"+image.MediaType+";base64,", image.Content)
+}
 
 // Int adds a number.
 func (j JSON) Int(value int) JSON { return strconv.AppendInt(j, int64(value), 10) }

@@ -19,6 +19,22 @@ const (
 	UnsignedCalls
 	// NoEcho rebuilds replies from their text and calls.
 	NoEcho
+	UseMessages
+	// Claude caches only up to marks in the request, and binds its thinking to all that came before.
+	Claude
+	// KeyedCache sends prompt_cache_key, by which requests with one opening reach one cache.
+	KeyedCache
+	// NoCaching asks for none, of a gateway that refuses the fields.
+	NoCaching
+	// NineCharacterIDs renames the calls that another model made.
+	NineCharacterIDs
+	// NoImages puts a sentence in the place of each.
+	NoImages
+	// NoSchema leaves the answer's form to the prompt, and to errand's own check.
+	NoSchema
+	NoEffort
+	// ShortReplies lowers the output limit that the Messages API requires.
+	ShortReplies
 )
 
 // Has reports whether any of the other quirks is set.

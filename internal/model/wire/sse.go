@@ -17,25 +17,28 @@ var errGarbled = errors.New("an event is not valid JSON")
 // event is one server-sent event whose data is a JSON object in valid UTF-8.
 type event struct {
 	failed bool // it is labelled as an error
+	ping   bool
 	data   string
 }
 
 // eventReader reads a stream of JSON events. The SDK's decoder will not do: it drops
 // a last event that lacks its blank line, "error:" lines, and a body that is no stream.
 type eventReader struct {
-	body    *io.LimitedReader
-	lines   *bufio.Scanner
-	failed  bool
-	pending []byte // the lines of an event that has several
+	body  *io.LimitedReader
+	lines *bufio.Scanner
+	// commented is called for each comment.
+	commented    func()
+	failed, ping bool
+	pending      []byte // the lines of an event that has several
 	// stray is the start of whatever was no part of an event.
 	stray []byte
 }
 
-func newEventReader(r io.Reader) *eventReader {
+func newEventReader(r io.Reader, commented func()) *eventReader {
 	body := &io.LimitedReader{R: r, N: maxStreamBytes}
 	lines := bufio.NewScanner(body)
 	lines.Buffer(nil, maxEventBytes)
-	return &eventReader{body: body, lines: lines}
+	return &eventReader{body: body, lines: lines, commented: commented}
 }
 
 // next skips keep-alives. It returns io.EOF at [DONE] and at the end of the body.
@@ -47,14 +50,15 @@ func (r *eventReader) next() (event, error) {
 		switch string(field) {
 		case "":
 			if len(line) > 0 {
-				continue // a comment
+				r.commented()
+				continue
 			}
 			if len(r.pending) > 0 {
 				return r.flush()
 			}
-			r.failed = false
+			r.failed, r.ping = false, false
 		case "event":
-			r.failed = string(value) == "error"
+			r.failed, r.ping = string(value) == "error", string(value) == "ping"
 		case "error":
 			r.failed = true
 			fallthrough
@@ -105,8 +109,8 @@ func (r *eventReader) flush() (event, error) {
 }
 
 func (r *eventReader) event(data string) event {
-	e := event{failed: r.failed, data: validUTF8(data)}
-	r.failed = false
+	e := event{failed: r.failed, ping: r.ping, data: validUTF8(data)}
+	r.failed, r.ping = false, false
 	return e
 }
 

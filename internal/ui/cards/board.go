@@ -159,7 +159,7 @@ func census(runs []*pb.Run) string {
 func (m *model) header() string {
 	task, cost := m.report, ""
 	if task != nil && task.CostUsd != nil {
-		cost = draw.Cost(task)
+		cost = draw.Cost(task.CostUsd)
 	}
 	figures := dotted(draw.Amount(task.GetInputTokens()+task.GetOutputTokens())+" tokens", cost, draw.Duration(m.elapsed(task.GetStartedAt(), task.GetEndedAt())))
 	left := " " + draw.Bold.On(draw.Line(cmp.Or(task.GetId(), m.task))) + "  " + census(m.runs()[1:])

@@ -110,7 +110,7 @@ func withWaiting(summary, waiting string) string {
 func usage(current *pb.Report) string {
 	cost := "unknown"
 	if current.CostUsd != nil {
-		cost = fmt.Sprintf("about $%.4f", current.GetCostUsd())
+		cost = text.Dollars(current.GetCostUsd())
 	}
 	return fmt.Sprintf("Tokens: %d in, %d out. Cost: %s.", current.GetInputTokens(), current.GetOutputTokens(), cost)
 }

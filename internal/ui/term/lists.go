@@ -97,10 +97,28 @@ func (p *Printer) Stats(stats *pb.Stats) {
 			lines[0] += gap + draw.Faint.On("errand "+draw.Line(version))
 		}
 		lines = append(lines, draw.Hang(gap, text.Count(row.GetRuns(), "run")+": "+outcomes.String(), width)...)
-		blocks = append(blocks, append(lines, draw.Hang(gap, fmt.Sprintf("steps: median %d, most %d; tokens: %s in, %s out",
-			row.GetMedianSteps(), row.GetMaxSteps(), draw.Amount(row.GetInputTokens()), draw.Amount(row.GetOutputTokens())), width)...))
+		lines = append(lines, draw.Hang(gap, fmt.Sprintf("steps: median %d, most %d; tokens: %s", row.GetMedianSteps(), row.GetMaxSteps(),
+			draw.Tokens(row.GetInputTokens(), row.GetCachedTokens(), row.GetOutputTokens())), width)...)
+		blocks = append(blocks, append(lines, draw.Hang(gap, "cost: "+costOf(row), width)...))
+	}
+	if rows := stats.GetRows(); len(rows) > 1 {
+		blocks = append(blocks, []string{draw.Bold.On("Total cost") + gap + costOf(rows...)})
 	}
 	p.out(sections(append(blocks, warnings("", stats.GetWarnings(), width))...)...)
+}
+
+func costOf(rows ...*pb.StatsRow) string {
+	var sum *float64
+	var unpriced int32
+	for _, row := range rows {
+		if unpriced += row.GetUnpricedRuns(); row.CostUsd != nil {
+			sum = new(*cmp.Or(sum, new(0.0)) + row.GetCostUsd())
+		}
+	}
+	if sum != nil && unpriced > 0 {
+		return draw.Cost(sum) + ", and " + text.Count(unpriced, "run") + " with no price"
+	}
+	return draw.Cost(sum)
 }
 
 // Diagnosis prints what doctor found.

@@ -2,15 +2,19 @@
 package term
 
 import (
+	"fmt"
 	"io"
 	"math"
 	"os"
 	"strings"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/charmbracelet/colorprofile"
 	"github.com/charmbracelet/x/term"
 
 	"github.com/errand/errand/internal/ui/term/draw"
+	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 const (
@@ -94,6 +98,24 @@ func (s screen) answer(raw string, margin int) []string {
 		return draw.Markdown(raw, min(s.width(), proseWidth)-margin)
 	}
 	return strings.Split(strings.TrimSuffix(draw.Prose(raw), "\n"), "\n")
+}
+
+// taskAnswer leaves a typed answer the JSON that it is, with an escape for whatever a terminal would act on.
+func (s screen) taskAnswer(task *pb.Report) []string {
+	if !task.GetTyped() || task.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED {
+		return s.answer(task.GetAnswer(), 0)
+	}
+	var escaped strings.Builder
+	for _, r := range strings.ReplaceAll(task.GetAnswer(), "\r", "") {
+		if unicode.IsPrint(r) || r == '\n' || r == '\t' {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	return strings.Split(escaped.String(), "\n")
 }
 
 func (p *Printer) out(lines ...string) { _ = p.outScreen.write(p.Out, lines) }

@@ -81,7 +81,7 @@ prop_bbbbbbbbbbbb  awaiting approval  +2 -1  a.go
 
 DELIVERED task_aaaaaaaaaaaa
 Beware  1 EMPTY, 1 PARTIAL among 3 runs
-Tokens  7.2k in (1.0k cached), 300 out; cost unknown
+Tokens  7.2k in (13% cached), 300 out; cost unknown
 Wasted  33% of the tokens went to runs that delivered nothing
 Redone  the lead read again 1 file that a sub-agent had read: a.go
 

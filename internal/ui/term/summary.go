@@ -18,8 +18,12 @@ const fewRows = 10
 
 // Result ends a run: the answer on Out, and a short summary on Err.
 func (p *Printer) Result(task *pb.Report) {
-	answer := p.outScreen.answer(task.GetAnswer(), 0)
-	p.out(answer...)
+	answer := p.outScreen.taskAnswer(task)
+	if task.GetTyped() && task.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED {
+		p.err(p.errScreen.answer(task.GetAnswer(), 0)...) // a script parses what is on Out
+	} else {
+		p.out(answer...)
+	}
 	lines := summary{task: task, width: p.errScreen.width(), short: true}.lines()
 	if len(answer) > 0 {
 		lines = append([]string{""}, lines...)
@@ -29,7 +33,7 @@ func (p *Printer) Result(task *pb.Report) {
 
 // Report prints a task's answer and its whole summary on Out.
 func (p *Printer) Report(task *pb.Report) {
-	p.out(sections(p.outScreen.answer(task.GetAnswer(), 0), summary{task: task, width: p.outScreen.width()}.lines())...)
+	p.out(sections(p.outScreen.taskAnswer(task), summary{task: task, width: p.outScreen.width()}.lines())...)
 }
 
 type summary struct {
@@ -142,8 +146,7 @@ func (s summary) spending() []string {
 	if total == 0 {
 		return nil
 	}
-	tokens := fmt.Sprintf("%s in (%s cached), %s out; cost %s",
-		draw.Amount(task.GetInputTokens()), draw.Amount(task.GetCachedTokens()), draw.Amount(task.GetOutputTokens()), draw.Cost(task))
+	tokens := draw.Tokens(task.GetInputTokens(), task.GetCachedTokens(), task.GetOutputTokens()) + "; cost " + draw.Cost(task.CostUsd)
 	if task.GetTokensEstimated() {
 		tokens += "; partly estimated, as the server reported no usage"
 	}

@@ -105,6 +105,8 @@ const (
 	// The one reminder to a run that answered without its work.
 	Speaker_SPEAKER_REMINDER     Speaker = 3
 	Speaker_SPEAKER_LOOP_WARNING Speaker = 4
+	// Why an answer does not fit the task's schema.
+	Speaker_SPEAKER_MISFIT Speaker = 5
 )
 
 // Enum value maps for Speaker.
@@ -115,6 +117,7 @@ var (
 		2: "SPEAKER_NEWS",
 		3: "SPEAKER_REMINDER",
 		4: "SPEAKER_LOOP_WARNING",
+		5: "SPEAKER_MISFIT",
 	}
 	Speaker_value = map[string]int32{
 		"SPEAKER_UNSPECIFIED":  0,
@@ -122,6 +125,7 @@ var (
 		"SPEAKER_NEWS":         2,
 		"SPEAKER_REMINDER":     3,
 		"SPEAKER_LOOP_WARNING": 4,
+		"SPEAKER_MISFIT":       5,
 	}
 )
 
@@ -686,7 +690,13 @@ type RunStarted struct {
 	// What a worker must be able to do, beyond what the first release could.
 	Features []string `protobuf:"bytes,16,rep,name=features,proto3" json:"features,omitempty"`
 	// The prompt has attachments, which count as something read.
-	Attached      bool `protobuf:"varint,17,opt,name=attached,proto3" json:"attached,omitempty"`
+	Attached bool `protobuf:"varint,17,opt,name=attached,proto3" json:"attached,omitempty"`
+	// Those of the prompt.
+	Images []*Image `protobuf:"bytes,18,rep,name=images,proto3" json:"images,omitempty"`
+	// As in Task. Only a task's first run has one.
+	OutputSchema string `protobuf:"bytes,19,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	// Zero means no limit.
+	MaxCostUsd    float64 `protobuf:"fixed64,20,opt,name=max_cost_usd,json=maxCostUsd,proto3" json:"max_cost_usd,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -840,17 +850,39 @@ func (x *RunStarted) GetAttached() bool {
 	return false
 }
 
+func (x *RunStarted) GetImages() []*Image {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+func (x *RunStarted) GetOutputSchema() string {
+	if x != nil {
+		return x.OutputSchema
+	}
+	return ""
+}
+
+func (x *RunStarted) GetMaxCostUsd() float64 {
+	if x != nil {
+		return x.MaxCostUsd
+	}
+	return 0
+}
+
 // ModelRequest names a model. The process that runs the agent holds the endpoint and the key.
 type ModelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An alias, or an id to send as it is. Empty means that process's default.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// From another tool's agent file: used instead of name if it is a configured alias.
-	Hint          string               `protobuf:"bytes,2,opt,name=hint,proto3" json:"hint,omitempty"`
-	ContextWindow int32                `protobuf:"varint,3,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
-	IdleTimeout   *durationpb.Duration `protobuf:"bytes,4,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Hint            string               `protobuf:"bytes,2,opt,name=hint,proto3" json:"hint,omitempty"`
+	ContextWindow   int32                `protobuf:"varint,3,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
+	IdleTimeout     *durationpb.Duration `protobuf:"bytes,4,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
+	ReasoningEffort string               `protobuf:"bytes,5,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ModelRequest) Reset() {
@@ -909,6 +941,13 @@ func (x *ModelRequest) GetIdleTimeout() *durationpb.Duration {
 		return x.IdleTimeout
 	}
 	return nil
+}
+
+func (x *ModelRequest) GetReasoningEffort() string {
+	if x != nil {
+		return x.ReasoningEffort
+	}
+	return ""
 }
 
 // ModelChosen says which model a ModelRequest meant to the holder.
@@ -1638,7 +1677,7 @@ func (x *Grant) GetReadOnly() bool {
 	return false
 }
 
-// Stop ends a run; in the lead's inbox, the task. Only TOKEN_LIMIT lets a model call in flight finish.
+// Stop ends a run; in the lead's inbox, the task. Only TOKEN_LIMIT and COST_LIMIT let a model call in flight finish.
 type Stop struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Reason        StopReason             `protobuf:"varint,1,opt,name=reason,proto3,enum=errand.v1.StopReason" json:"reason,omitempty"`
@@ -1817,7 +1856,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"TaskOpened\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.errand.v1.TaskR\x04task\x12,\n" +
-	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"\xa8\x04\n" +
+	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"\x99\x05\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -1839,12 +1878,17 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"tool_specs\x18\x0f \x03(\v2\x13.errand.v1.ToolSpecR\ttoolSpecs\x12\x1a\n" +
 	"\bfeatures\x18\x10 \x03(\tR\bfeatures\x12\x1a\n" +
-	"\battached\x18\x11 \x01(\bR\battached\"\x9b\x01\n" +
+	"\battached\x18\x11 \x01(\bR\battached\x12(\n" +
+	"\x06images\x18\x12 \x03(\v2\x10.errand.v1.ImageR\x06images\x12#\n" +
+	"\routput_schema\x18\x13 \x01(\tR\foutputSchema\x12 \n" +
+	"\fmax_cost_usd\x18\x14 \x01(\x01R\n" +
+	"maxCostUsd\"\xc6\x01\n" +
 	"\fModelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hint\x18\x02 \x01(\tR\x04hint\x12%\n" +
 	"\x0econtext_window\x18\x03 \x01(\x05R\rcontextWindow\x12<\n" +
-	"\fidle_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\"`\n" +
+	"\fidle_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x12)\n" +
+	"\x10reasoning_effort\x18\x05 \x01(\tR\x0freasoningEffort\"`\n" +
 	"\vModelChosen\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bendpoint\x18\x02 \x01(\tR\bendpoint\x12%\n" +
@@ -1913,13 +1957,14 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\fSOURCE_INDEX\x10\x05\x12\x13\n" +
 	"\x0fSOURCE_PROPOSAL\x10\x06\x12\x10\n" +
 	"\fSOURCE_CHECK\x10\a\x12\x0f\n" +
-	"\vSOURCE_GATE\x10\b*w\n" +
+	"\vSOURCE_GATE\x10\b*\x8b\x01\n" +
 	"\aSpeaker\x12\x17\n" +
 	"\x13SPEAKER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSPEAKER_STEER\x10\x01\x12\x10\n" +
 	"\fSPEAKER_NEWS\x10\x02\x12\x14\n" +
 	"\x10SPEAKER_REMINDER\x10\x03\x12\x18\n" +
-	"\x14SPEAKER_LOOP_WARNING\x10\x04B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\x14SPEAKER_LOOP_WARNING\x10\x04\x12\x12\n" +
+	"\x0eSPEAKER_MISFIT\x10\x05B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_event_proto_rawDescOnce sync.Once
@@ -1968,11 +2013,12 @@ var file_errand_v1_event_proto_goTypes = []any{
 	(Expectation)(0),              // 29: errand.v1.Expectation
 	(*Turn)(nil),                  // 30: errand.v1.Turn
 	(*ToolSpec)(nil),              // 31: errand.v1.ToolSpec
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*ProposalNews)(nil),          // 33: errand.v1.ProposalNews
-	(*ToolResult)(nil),            // 34: errand.v1.ToolResult
-	(*Usage)(nil),                 // 35: errand.v1.Usage
-	(StopReason)(0),               // 36: errand.v1.StopReason
+	(*Image)(nil),                 // 32: errand.v1.Image
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*ProposalNews)(nil),          // 34: errand.v1.ProposalNews
+	(*ToolResult)(nil),            // 35: errand.v1.ToolResult
+	(*Usage)(nil),                 // 36: errand.v1.Usage
+	(StopReason)(0),               // 37: errand.v1.StopReason
 }
 var file_errand_v1_event_proto_depIdxs = []int32{
 	0,  // 0: errand.v1.Event.source:type_name -> errand.v1.Source
@@ -2005,21 +2051,22 @@ var file_errand_v1_event_proto_depIdxs = []int32{
 	5,  // 27: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
 	30, // 28: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
 	31, // 29: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
-	32, // 30: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 31: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	33, // 32: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	34, // 33: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	32, // 34: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	35, // 35: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	35, // 36: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	36, // 37: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	35, // 38: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	36, // 39: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	32, // 30: errand.v1.RunStarted.images:type_name -> errand.v1.Image
+	33, // 31: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 32: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	34, // 33: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	35, // 34: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	33, // 35: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	36, // 36: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	36, // 37: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	37, // 38: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	36, // 39: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	37, // 40: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }

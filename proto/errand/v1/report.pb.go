@@ -35,22 +35,24 @@ const (
 	StopReason_STOP_REASON_STOPPED     StopReason = 7
 	StopReason_STOP_REASON_ERROR       StopReason = 8
 	// The agent said that it cannot do the job. Its reason is its answer.
-	StopReason_STOP_REASON_GAVE_UP StopReason = 9
+	StopReason_STOP_REASON_GAVE_UP    StopReason = 9
+	StopReason_STOP_REASON_COST_LIMIT StopReason = 10
 )
 
 // Enum value maps for StopReason.
 var (
 	StopReason_name = map[int32]string{
-		0: "STOP_REASON_UNSPECIFIED",
-		1: "STOP_REASON_ANSWERED",
-		2: "STOP_REASON_STEP_LIMIT",
-		3: "STOP_REASON_TOKEN_LIMIT",
-		4: "STOP_REASON_TIME_LIMIT",
-		5: "STOP_REASON_LOOPING",
-		6: "STOP_REASON_TRUNCATED",
-		7: "STOP_REASON_STOPPED",
-		8: "STOP_REASON_ERROR",
-		9: "STOP_REASON_GAVE_UP",
+		0:  "STOP_REASON_UNSPECIFIED",
+		1:  "STOP_REASON_ANSWERED",
+		2:  "STOP_REASON_STEP_LIMIT",
+		3:  "STOP_REASON_TOKEN_LIMIT",
+		4:  "STOP_REASON_TIME_LIMIT",
+		5:  "STOP_REASON_LOOPING",
+		6:  "STOP_REASON_TRUNCATED",
+		7:  "STOP_REASON_STOPPED",
+		8:  "STOP_REASON_ERROR",
+		9:  "STOP_REASON_GAVE_UP",
+		10: "STOP_REASON_COST_LIMIT",
 	}
 	StopReason_value = map[string]int32{
 		"STOP_REASON_UNSPECIFIED": 0,
@@ -63,6 +65,7 @@ var (
 		"STOP_REASON_STOPPED":     7,
 		"STOP_REASON_ERROR":       8,
 		"STOP_REASON_GAVE_UP":     9,
+		"STOP_REASON_COST_LIMIT":  10,
 	}
 )
 
@@ -323,7 +326,9 @@ type Report struct {
 	// A server reported no usage, so some tokens are worked out from sizes.
 	TokensEstimated bool `protobuf:"varint,19,opt,name=tokens_estimated,json=tokensEstimated,proto3" json:"tokens_estimated,omitempty"`
 	// Nothing is left to do but for a person to decide on proposals.
-	AwaitsPerson  bool `protobuf:"varint,20,opt,name=awaits_person,json=awaitsPerson,proto3" json:"awaits_person,omitempty"`
+	AwaitsPerson bool `protobuf:"varint,20,opt,name=awaits_person,json=awaitsPerson,proto3" json:"awaits_person,omitempty"`
+	// The task has an output schema. If it is delivered, the answer is JSON that fits it.
+	Typed         bool `protobuf:"varint,21,opt,name=typed,proto3" json:"typed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -494,6 +499,13 @@ func (x *Report) GetTokensEstimated() bool {
 func (x *Report) GetAwaitsPerson() bool {
 	if x != nil {
 		return x.AwaitsPerson
+	}
+	return false
+}
+
+func (x *Report) GetTyped() bool {
+	if x != nil {
+		return x.Typed
 	}
 	return false
 }
@@ -1269,20 +1281,25 @@ func (x *Stats) GetWarnings() []string {
 }
 
 type StatsRow struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Agent         string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
-	Model         string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
-	Version       string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
-	Runs          int32                  `protobuf:"varint,4,opt,name=runs,proto3" json:"runs,omitempty"`
-	Delivered     int32                  `protobuf:"varint,5,opt,name=delivered,proto3" json:"delivered,omitempty"`
-	Empty         int32                  `protobuf:"varint,6,opt,name=empty,proto3" json:"empty,omitempty"`
-	Partial       int32                  `protobuf:"varint,7,opt,name=partial,proto3" json:"partial,omitempty"`
-	Cancelled     int32                  `protobuf:"varint,8,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
-	Failed        int32                  `protobuf:"varint,9,opt,name=failed,proto3" json:"failed,omitempty"`
-	MedianSteps   int32                  `protobuf:"varint,10,opt,name=median_steps,json=medianSteps,proto3" json:"median_steps,omitempty"`
-	MaxSteps      int32                  `protobuf:"varint,11,opt,name=max_steps,json=maxSteps,proto3" json:"max_steps,omitempty"`
-	InputTokens   int64                  `protobuf:"varint,12,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
-	OutputTokens  int64                  `protobuf:"varint,13,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Agent        string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
+	Model        string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	Version      string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	Runs         int32                  `protobuf:"varint,4,opt,name=runs,proto3" json:"runs,omitempty"`
+	Delivered    int32                  `protobuf:"varint,5,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	Empty        int32                  `protobuf:"varint,6,opt,name=empty,proto3" json:"empty,omitempty"`
+	Partial      int32                  `protobuf:"varint,7,opt,name=partial,proto3" json:"partial,omitempty"`
+	Cancelled    int32                  `protobuf:"varint,8,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
+	Failed       int32                  `protobuf:"varint,9,opt,name=failed,proto3" json:"failed,omitempty"`
+	MedianSteps  int32                  `protobuf:"varint,10,opt,name=median_steps,json=medianSteps,proto3" json:"median_steps,omitempty"`
+	MaxSteps     int32                  `protobuf:"varint,11,opt,name=max_steps,json=maxSteps,proto3" json:"max_steps,omitempty"`
+	InputTokens  int64                  `protobuf:"varint,12,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
+	OutputTokens int64                  `protobuf:"varint,13,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	CachedTokens int64                  `protobuf:"varint,14,opt,name=cached_tokens,json=cachedTokens,proto3" json:"cached_tokens,omitempty"`
+	// Of the runs that have a price. Absent if none has.
+	CostUsd *float64 `protobuf:"fixed64,15,opt,name=cost_usd,json=costUsd,proto3,oneof" json:"cost_usd,omitempty"`
+	// Runs that used tokens at an unknown price.
+	UnpricedRuns  int32 `protobuf:"varint,16,opt,name=unpriced_runs,json=unpricedRuns,proto3" json:"unpriced_runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1404,6 +1421,27 @@ func (x *StatsRow) GetInputTokens() int64 {
 func (x *StatsRow) GetOutputTokens() int64 {
 	if x != nil {
 		return x.OutputTokens
+	}
+	return 0
+}
+
+func (x *StatsRow) GetCachedTokens() int64 {
+	if x != nil {
+		return x.CachedTokens
+	}
+	return 0
+}
+
+func (x *StatsRow) GetCostUsd() float64 {
+	if x != nil && x.CostUsd != nil {
+		return *x.CostUsd
+	}
+	return 0
+}
+
+func (x *StatsRow) GetUnpricedRuns() int32 {
+	if x != nil {
+		return x.UnpricedRuns
 	}
 	return 0
 }
@@ -1633,7 +1671,7 @@ var File_errand_v1_report_proto protoreflect.FileDescriptor
 
 const file_errand_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf1\x05\n" +
+	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x87\x06\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x12.errand.v1.OutcomeR\aoutcome\x12\x16\n" +
@@ -1656,7 +1694,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"started_at\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
 	"\bended_at\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12)\n" +
 	"\x10tokens_estimated\x18\x13 \x01(\bR\x0ftokensEstimated\x12#\n" +
-	"\rawaits_person\x18\x14 \x01(\bR\fawaitsPersonB\v\n" +
+	"\rawaits_person\x18\x14 \x01(\bR\fawaitsPerson\x12\x14\n" +
+	"\x05typed\x18\x15 \x01(\bR\x05typedB\v\n" +
 	"\t_cost_usd\"\x98\a\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -1722,7 +1761,7 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x05tasks\x18\x01 \x03(\v2\x11.errand.v1.ReportR\x05tasks\"L\n" +
 	"\x05Stats\x12'\n" +
 	"\x04rows\x18\x01 \x03(\v2\x13.errand.v1.StatsRowR\x04rows\x12\x1a\n" +
-	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\xf0\x02\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\xe7\x03\n" +
 	"\bStatsRow\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x18\n" +
@@ -1737,7 +1776,11 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	" \x01(\x05R\vmedianSteps\x12\x1b\n" +
 	"\tmax_steps\x18\v \x01(\x05R\bmaxSteps\x12!\n" +
 	"\finput_tokens\x18\f \x01(\x03R\vinputTokens\x12#\n" +
-	"\routput_tokens\x18\r \x01(\x03R\foutputTokens\"2\n" +
+	"\routput_tokens\x18\r \x01(\x03R\foutputTokens\x12#\n" +
+	"\rcached_tokens\x18\x0e \x01(\x03R\fcachedTokens\x12\x1e\n" +
+	"\bcost_usd\x18\x0f \x01(\x01H\x00R\acostUsd\x88\x01\x01\x12#\n" +
+	"\runpriced_runs\x18\x10 \x01(\x05R\funpricedRunsB\v\n" +
+	"\t_cost_usd\"2\n" +
 	"\x06Pruned\x12\x14\n" +
 	"\x05tasks\x18\x01 \x03(\tR\x05tasks\x12\x12\n" +
 	"\x04kept\x18\x02 \x03(\tR\x04kept\";\n" +
@@ -1750,7 +1793,7 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\awarning\x18\x04 \x01(\bR\awarning\"D\n" +
 	"\x06Output\x12&\n" +
 	"\x05check\x18\x01 \x01(\v2\x10.errand.v1.CheckR\x05check\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text*\x95\x02\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text*\xb1\x02\n" +
 	"\n" +
 	"StopReason\x12\x1b\n" +
 	"\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
@@ -1762,7 +1805,9 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x15STOP_REASON_TRUNCATED\x10\x06\x12\x17\n" +
 	"\x13STOP_REASON_STOPPED\x10\a\x12\x15\n" +
 	"\x11STOP_REASON_ERROR\x10\b\x12\x17\n" +
-	"\x13STOP_REASON_GAVE_UP\x10\t*\x8c\x01\n" +
+	"\x13STOP_REASON_GAVE_UP\x10\t\x12\x1a\n" +
+	"\x16STOP_REASON_COST_LIMIT\x10\n" +
+	"*\x8c\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_DELIVERED\x10\x01\x12\x11\n" +
@@ -1875,6 +1920,7 @@ func file_errand_v1_report_proto_init() {
 	file_errand_v1_proposal_proto_init()
 	file_errand_v1_report_proto_msgTypes[0].OneofWrappers = []any{}
 	file_errand_v1_report_proto_msgTypes[1].OneofWrappers = []any{}
+	file_errand_v1_report_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

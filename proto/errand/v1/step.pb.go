@@ -31,9 +31,11 @@ type Usage struct {
 	// An estimate. Absent where a price is unknown.
 	CostUsd *float64 `protobuf:"fixed64,4,opt,name=cost_usd,json=costUsd,proto3,oneof" json:"cost_usd,omitempty"`
 	// The server reported no usage, so the counts are worked out from sizes.
-	Estimated     bool `protobuf:"varint,5,opt,name=estimated,proto3" json:"estimated,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Estimated bool `protobuf:"varint,5,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	// The part of input_tokens that the provider wrote to its cache, at a higher price.
+	CacheWriteTokens int64 `protobuf:"varint,6,opt,name=cache_write_tokens,json=cacheWriteTokens,proto3" json:"cache_write_tokens,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
@@ -99,6 +101,13 @@ func (x *Usage) GetEstimated() bool {
 		return x.Estimated
 	}
 	return false
+}
+
+func (x *Usage) GetCacheWriteTokens() int64 {
+	if x != nil {
+		return x.CacheWriteTokens
+	}
+	return 0
 }
 
 // ToolCall is a model's request to use a tool.
@@ -176,7 +185,9 @@ type Reply struct {
 	// reasoning, signatures, phase. It is sent back to its origin only.
 	Echo []byte `protobuf:"bytes,5,opt,name=echo,proto3" json:"echo,omitempty"`
 	// Identifies the endpoint, API and model that sent echo. Holds no key.
-	Origin        string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	// If set, a digest of the request that this answers. Its echo holds only after those very bytes.
+	BoundTo       []byte `protobuf:"bytes,7,opt,name=bound_to,json=boundTo,proto3" json:"bound_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,6 +264,13 @@ func (x *Reply) GetOrigin() string {
 	return ""
 }
 
+func (x *Reply) GetBoundTo() []byte {
+	if x != nil {
+		return x.BoundTo
+	}
+	return nil
+}
+
 // ToolResult answers one ToolCall.
 type ToolResult struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -276,7 +294,8 @@ type ToolResult struct {
 	// The worker adds each to output, unless the run has had it.
 	Guidance []*Guidance `protobuf:"bytes,11,rep,name=guidance,proto3" json:"guidance,omitempty"`
 	// The call proposed an action, or carried one out.
-	Acted         bool `protobuf:"varint,12,opt,name=acted,proto3" json:"acted,omitempty"`
+	Acted         bool     `protobuf:"varint,12,opt,name=acted,proto3" json:"acted,omitempty"`
+	Images        []*Image `protobuf:"bytes,13,rep,name=images,proto3" json:"images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -395,6 +414,90 @@ func (x *ToolResult) GetActed() bool {
 	return false
 }
 
+func (x *ToolResult) GetImages() []*Image {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+// Image is a picture that every provider takes. Its bytes are a blob of the task.
+type Image struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	MediaType     string                 `protobuf:"bytes,2,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
+	Blob          string                 `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
+	Width         int32                  `protobuf:"varint,4,opt,name=width,proto3" json:"width,omitempty"`
+	Height        int32                  `protobuf:"varint,5,opt,name=height,proto3" json:"height,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Image) Reset() {
+	*x = Image{}
+	mi := &file_errand_v1_step_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Image) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Image) ProtoMessage() {}
+
+func (x *Image) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_step_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Image.ProtoReflect.Descriptor instead.
+func (*Image) Descriptor() ([]byte, []int) {
+	return file_errand_v1_step_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Image) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Image) GetMediaType() string {
+	if x != nil {
+		return x.MediaType
+	}
+	return ""
+}
+
+func (x *Image) GetBlob() string {
+	if x != nil {
+		return x.Blob
+	}
+	return ""
+}
+
+func (x *Image) GetWidth() int32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *Image) GetHeight() int32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
 // Guidance is a folder's instructions or a skill. A run is told each once, and keeps it through compactions.
 type Guidance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -407,7 +510,7 @@ type Guidance struct {
 
 func (x *Guidance) Reset() {
 	*x = Guidance{}
-	mi := &file_errand_v1_step_proto_msgTypes[4]
+	mi := &file_errand_v1_step_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -419,7 +522,7 @@ func (x *Guidance) String() string {
 func (*Guidance) ProtoMessage() {}
 
 func (x *Guidance) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_step_proto_msgTypes[4]
+	mi := &file_errand_v1_step_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -432,7 +535,7 @@ func (x *Guidance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Guidance.ProtoReflect.Descriptor instead.
 func (*Guidance) Descriptor() ([]byte, []int) {
-	return file_errand_v1_step_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_step_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Guidance) GetSource() string {
@@ -459,7 +562,7 @@ type FileVersion struct {
 
 func (x *FileVersion) Reset() {
 	*x = FileVersion{}
-	mi := &file_errand_v1_step_proto_msgTypes[5]
+	mi := &file_errand_v1_step_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +574,7 @@ func (x *FileVersion) String() string {
 func (*FileVersion) ProtoMessage() {}
 
 func (x *FileVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_step_proto_msgTypes[5]
+	mi := &file_errand_v1_step_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +587,7 @@ func (x *FileVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileVersion.ProtoReflect.Descriptor instead.
 func (*FileVersion) Descriptor() ([]byte, []int) {
-	return file_errand_v1_step_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_step_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FileVersion) GetPath() string {
@@ -515,7 +618,7 @@ type ProposalNews struct {
 
 func (x *ProposalNews) Reset() {
 	*x = ProposalNews{}
-	mi := &file_errand_v1_step_proto_msgTypes[6]
+	mi := &file_errand_v1_step_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -527,7 +630,7 @@ func (x *ProposalNews) String() string {
 func (*ProposalNews) ProtoMessage() {}
 
 func (x *ProposalNews) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_step_proto_msgTypes[6]
+	mi := &file_errand_v1_step_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -540,7 +643,7 @@ func (x *ProposalNews) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProposalNews.ProtoReflect.Descriptor instead.
 func (*ProposalNews) Descriptor() ([]byte, []int) {
-	return file_errand_v1_step_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_step_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ProposalNews) GetId() string {
@@ -579,14 +682,16 @@ type Turn struct {
 	//	*Turn_User
 	//	*Turn_Reply
 	//	*Turn_Result
-	Kind          isTurn_Kind `protobuf_oneof:"kind"`
+	Kind isTurn_Kind `protobuf_oneof:"kind"`
+	// Those of a user message.
+	Images        []*Image `protobuf:"bytes,4,rep,name=images,proto3" json:"images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_errand_v1_step_proto_msgTypes[7]
+	mi := &file_errand_v1_step_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +703,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_step_proto_msgTypes[7]
+	mi := &file_errand_v1_step_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +716,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_errand_v1_step_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_step_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Turn) GetKind() isTurn_Kind {
@@ -648,6 +753,13 @@ func (x *Turn) GetResult() *ToolResult {
 	return nil
 }
 
+func (x *Turn) GetImages() []*Image {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
 type isTurn_Kind interface {
 	isTurn_Kind()
 }
@@ -674,25 +786,27 @@ var File_errand_v1_step_proto protoreflect.FileDescriptor
 
 const file_errand_v1_step_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/step.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\"\xbf\x01\n" +
+	"\x14errand/v1/step.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\"\xed\x01\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12#\n" +
 	"\routput_tokens\x18\x02 \x01(\x03R\foutputTokens\x12#\n" +
 	"\rcached_tokens\x18\x03 \x01(\x03R\fcachedTokens\x12\x1e\n" +
 	"\bcost_usd\x18\x04 \x01(\x01H\x00R\acostUsd\x88\x01\x01\x12\x1c\n" +
-	"\testimated\x18\x05 \x01(\bR\testimatedB\v\n" +
+	"\testimated\x18\x05 \x01(\bR\testimated\x12,\n" +
+	"\x12cache_write_tokens\x18\x06 \x01(\x03R\x10cacheWriteTokensB\v\n" +
 	"\t_cost_usd\"L\n" +
 	"\bToolCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
-	"\targuments\x18\x03 \x01(\tR\targuments\"\xb6\x01\n" +
+	"\targuments\x18\x03 \x01(\tR\targuments\"\xd1\x01\n" +
 	"\x05Reply\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1a\n" +
 	"\bthinking\x18\x02 \x01(\tR\bthinking\x12)\n" +
 	"\x05calls\x18\x03 \x03(\v2\x13.errand.v1.ToolCallR\x05calls\x12&\n" +
 	"\x05usage\x18\x04 \x01(\v2\x10.errand.v1.UsageR\x05usage\x12\x12\n" +
 	"\x04echo\x18\x05 \x01(\fR\x04echo\x12\x16\n" +
-	"\x06origin\x18\x06 \x01(\tR\x06origin\"\xa6\x03\n" +
+	"\x06origin\x18\x06 \x01(\tR\x06origin\x12\x19\n" +
+	"\bbound_to\x18\a \x01(\fR\aboundTo\"\xd0\x03\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -707,7 +821,15 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\agave_up\x18\n" +
 	" \x01(\tR\x06gaveUp\x12/\n" +
 	"\bguidance\x18\v \x03(\v2\x13.errand.v1.GuidanceR\bguidance\x12\x14\n" +
-	"\x05acted\x18\f \x01(\bR\x05acted\"6\n" +
+	"\x05acted\x18\f \x01(\bR\x05acted\x12(\n" +
+	"\x06images\x18\r \x03(\v2\x10.errand.v1.ImageR\x06images\"|\n" +
+	"\x05Image\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"media_type\x18\x02 \x01(\tR\tmediaType\x12\x12\n" +
+	"\x04blob\x18\x03 \x01(\tR\x04blob\x12\x14\n" +
+	"\x05width\x18\x04 \x01(\x05R\x05width\x12\x16\n" +
+	"\x06height\x18\x05 \x01(\x05R\x06height\"6\n" +
 	"\bGuidance\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\"5\n" +
@@ -720,11 +842,12 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\vshown_lines\x18\x03 \x01(\x05R\n" +
 	"shownLines\x12\x1f\n" +
 	"\vshown_whole\x18\x04 \x01(\bR\n" +
-	"shownWhole\"\x7f\n" +
+	"shownWhole\"\xa9\x01\n" +
 	"\x04Turn\x12\x14\n" +
 	"\x04user\x18\x01 \x01(\tH\x00R\x04user\x12(\n" +
 	"\x05reply\x18\x02 \x01(\v2\x10.errand.v1.ReplyH\x00R\x05reply\x12/\n" +
-	"\x06result\x18\x03 \x01(\v2\x15.errand.v1.ToolResultH\x00R\x06resultB\x06\n" +
+	"\x06result\x18\x03 \x01(\v2\x15.errand.v1.ToolResultH\x00R\x06result\x12(\n" +
+	"\x06images\x18\x04 \x03(\v2\x10.errand.v1.ImageR\x06imagesB\x06\n" +
 	"\x04kindB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
@@ -739,33 +862,36 @@ func file_errand_v1_step_proto_rawDescGZIP() []byte {
 	return file_errand_v1_step_proto_rawDescData
 }
 
-var file_errand_v1_step_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_errand_v1_step_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_errand_v1_step_proto_goTypes = []any{
 	(*Usage)(nil),        // 0: errand.v1.Usage
 	(*ToolCall)(nil),     // 1: errand.v1.ToolCall
 	(*Reply)(nil),        // 2: errand.v1.Reply
 	(*ToolResult)(nil),   // 3: errand.v1.ToolResult
-	(*Guidance)(nil),     // 4: errand.v1.Guidance
-	(*FileVersion)(nil),  // 5: errand.v1.FileVersion
-	(*ProposalNews)(nil), // 6: errand.v1.ProposalNews
-	(*Turn)(nil),         // 7: errand.v1.Turn
-	(*FileChange)(nil),   // 8: errand.v1.FileChange
+	(*Image)(nil),        // 4: errand.v1.Image
+	(*Guidance)(nil),     // 5: errand.v1.Guidance
+	(*FileVersion)(nil),  // 6: errand.v1.FileVersion
+	(*ProposalNews)(nil), // 7: errand.v1.ProposalNews
+	(*Turn)(nil),         // 8: errand.v1.Turn
+	(*FileChange)(nil),   // 9: errand.v1.FileChange
 }
 var file_errand_v1_step_proto_depIdxs = []int32{
-	1, // 0: errand.v1.Reply.calls:type_name -> errand.v1.ToolCall
-	0, // 1: errand.v1.Reply.usage:type_name -> errand.v1.Usage
-	5, // 2: errand.v1.ToolResult.seen:type_name -> errand.v1.FileVersion
-	8, // 3: errand.v1.ToolResult.drafted:type_name -> errand.v1.FileChange
-	6, // 4: errand.v1.ToolResult.proposals:type_name -> errand.v1.ProposalNews
-	8, // 5: errand.v1.ToolResult.changes:type_name -> errand.v1.FileChange
-	4, // 6: errand.v1.ToolResult.guidance:type_name -> errand.v1.Guidance
-	2, // 7: errand.v1.Turn.reply:type_name -> errand.v1.Reply
-	3, // 8: errand.v1.Turn.result:type_name -> errand.v1.ToolResult
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	1,  // 0: errand.v1.Reply.calls:type_name -> errand.v1.ToolCall
+	0,  // 1: errand.v1.Reply.usage:type_name -> errand.v1.Usage
+	6,  // 2: errand.v1.ToolResult.seen:type_name -> errand.v1.FileVersion
+	9,  // 3: errand.v1.ToolResult.drafted:type_name -> errand.v1.FileChange
+	7,  // 4: errand.v1.ToolResult.proposals:type_name -> errand.v1.ProposalNews
+	9,  // 5: errand.v1.ToolResult.changes:type_name -> errand.v1.FileChange
+	5,  // 6: errand.v1.ToolResult.guidance:type_name -> errand.v1.Guidance
+	4,  // 7: errand.v1.ToolResult.images:type_name -> errand.v1.Image
+	2,  // 8: errand.v1.Turn.reply:type_name -> errand.v1.Reply
+	3,  // 9: errand.v1.Turn.result:type_name -> errand.v1.ToolResult
+	4,  // 10: errand.v1.Turn.images:type_name -> errand.v1.Image
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_step_proto_init() }
@@ -775,7 +901,7 @@ func file_errand_v1_step_proto_init() {
 	}
 	file_errand_v1_proposal_proto_init()
 	file_errand_v1_step_proto_msgTypes[0].OneofWrappers = []any{}
-	file_errand_v1_step_proto_msgTypes[7].OneofWrappers = []any{
+	file_errand_v1_step_proto_msgTypes[8].OneofWrappers = []any{
 		(*Turn_User)(nil),
 		(*Turn_Reply)(nil),
 		(*Turn_Result)(nil),
@@ -786,7 +912,7 @@ func file_errand_v1_step_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_step_proto_rawDesc), len(file_errand_v1_step_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -55,10 +55,14 @@ type Task struct {
 	// No agent drafts or acts, whatever its definition grants.
 	ReadOnly bool `protobuf:"varint,16,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	// The workspace's own agents, instructions, skills and MCP servers are ignored.
-	Untrusted     bool          `protobuf:"varint,17,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
-	Attachments   []*Attachment `protobuf:"bytes,18,rep,name=attachments,proto3" json:"attachments,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Untrusted   bool          `protobuf:"varint,17,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
+	Attachments []*Attachment `protobuf:"bytes,18,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// A JSON Schema that the answer must fit.
+	OutputSchema string `protobuf:"bytes,19,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	// For the agents that use the task's model. It overrides the alias's.
+	ReasoningEffort string `protobuf:"bytes,20,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -217,11 +221,28 @@ func (x *Task) GetAttachments() []*Attachment {
 	return nil
 }
 
+func (x *Task) GetOutputSchema() string {
+	if x != nil {
+		return x.OutputSchema
+	}
+	return ""
+}
+
+func (x *Task) GetReasoningEffort() string {
+	if x != nil {
+		return x.ReasoningEffort
+	}
+	return ""
+}
+
 // Attachment is material that comes with a prompt.
 type Attachment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Text  string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// A PNG, JPEG, GIF or WebP file, in place of text. A client stores it, and sends image instead.
+	ImageFile     []byte `protobuf:"bytes,3,opt,name=image_file,json=imageFile,proto3" json:"image_file,omitempty"`
+	Image         *Image `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -270,6 +291,20 @@ func (x *Attachment) GetText() string {
 	return ""
 }
 
+func (x *Attachment) GetImageFile() []byte {
+	if x != nil {
+		return x.ImageFile
+	}
+	return nil
+}
+
+func (x *Attachment) GetImage() *Image {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
 // Limits bound a task. An unset limit takes its default; a negative one is no limit.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -280,7 +315,9 @@ type Limits struct {
 	// Sub-agents per task. Default: 100.
 	Agents int32 `protobuf:"varint,3,opt,name=agents,proto3" json:"agents,omitempty"`
 	// Time per task, less time spent waiting for a person. Default: 1h.
-	Time          *durationpb.Duration `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	Time *durationpb.Duration `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// US dollars for all runs together. Default: none. A model without a price then fails its run.
+	CostUsd       float64 `protobuf:"fixed64,5,opt,name=cost_usd,json=costUsd,proto3" json:"cost_usd,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +378,13 @@ func (x *Limits) GetTime() *durationpb.Duration {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *Limits) GetCostUsd() float64 {
+	if x != nil {
+		return x.CostUsd
+	}
+	return 0
 }
 
 // Job is an entry of a work queue: a task for a coordinator, or a run for a worker.
@@ -427,7 +471,7 @@ var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x04\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x05\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -447,16 +491,22 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\bfeatures\x18\x0f \x03(\tR\bfeatures\x12\x1b\n" +
 	"\tread_only\x18\x10 \x01(\bR\breadOnly\x12\x1c\n" +
 	"\tuntrusted\x18\x11 \x01(\bR\tuntrusted\x127\n" +
-	"\vattachments\x18\x12 \x03(\v2\x15.errand.v1.AttachmentR\vattachments\"4\n" +
+	"\vattachments\x18\x12 \x03(\v2\x15.errand.v1.AttachmentR\vattachments\x12#\n" +
+	"\routput_schema\x18\x13 \x01(\tR\foutputSchema\x12)\n" +
+	"\x10reasoning_effort\x18\x14 \x01(\tR\x0freasoningEffort\"{\n" +
 	"\n" +
 	"Attachment\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"}\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1d\n" +
+	"\n" +
+	"image_file\x18\x03 \x01(\fR\timageFile\x12&\n" +
+	"\x05image\x18\x04 \x01(\v2\x10.errand.v1.ImageR\x05image\"\x98\x01\n" +
 	"\x06Limits\x12\x14\n" +
 	"\x05steps\x18\x01 \x01(\x05R\x05steps\x12\x16\n" +
 	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\x12\x16\n" +
 	"\x06agents\x18\x03 \x01(\x05R\x06agents\x12-\n" +
-	"\x04time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04time\"\x88\x01\n" +
+	"\x04time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04time\x12\x19\n" +
+	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"\x88\x01\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
@@ -484,19 +534,21 @@ var file_errand_v1_task_proto_goTypes = []any{
 	(*Job)(nil),                   // 3: errand.v1.Job
 	(*durationpb.Duration)(nil),   // 4: google.protobuf.Duration
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*Image)(nil),                 // 6: errand.v1.Image
 }
 var file_errand_v1_task_proto_depIdxs = []int32{
 	2, // 0: errand.v1.Task.limits:type_name -> errand.v1.Limits
 	4, // 1: errand.v1.Task.idle_timeout:type_name -> google.protobuf.Duration
 	5, // 2: errand.v1.Task.submitted_at:type_name -> google.protobuf.Timestamp
 	1, // 3: errand.v1.Task.attachments:type_name -> errand.v1.Attachment
-	4, // 4: errand.v1.Limits.time:type_name -> google.protobuf.Duration
-	0, // 5: errand.v1.Job.request:type_name -> errand.v1.Task
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6, // 4: errand.v1.Attachment.image:type_name -> errand.v1.Image
+	4, // 5: errand.v1.Limits.time:type_name -> google.protobuf.Duration
+	0, // 6: errand.v1.Job.request:type_name -> errand.v1.Task
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_task_proto_init() }
@@ -504,6 +556,7 @@ func file_errand_v1_task_proto_init() {
 	if File_errand_v1_task_proto != nil {
 		return
 	}
+	file_errand_v1_step_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

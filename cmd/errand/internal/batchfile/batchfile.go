@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/schema"
 	"github.com/errand/errand/internal/text"
 )
 
@@ -30,6 +31,8 @@ type Line struct {
 	// Number counts from 1, blank lines included, as an editor does.
 	Number        int
 	Prompt, Agent string
+	// Schema is the JSON Schema that the answer must fit, if there is one.
+	Schema string
 }
 
 // Load reads a file, or standard input for "-". It fails on the first bad line, and names it.
@@ -85,14 +88,19 @@ func parse(text string) (line Line, err error) {
 	if err := json.Unmarshal([]byte(text), new(json.RawMessage)); err != nil {
 		return line, fmt.Errorf("it is not JSON (%w): %s", err, form)
 	}
-	unset := map[string]*string{"prompt": &line.Prompt, "agent": &line.Agent}
+	unset := map[string]*string{"prompt": &line.Prompt, "agent": &line.Agent, "output_schema": &line.Schema}
 	object.ForEach(func(key, value gjson.Result) bool {
 		name := strings.ToLower(key.Str)
 		switch field := unset[name]; {
-		case name != "prompt" && name != "agent":
+		case name != "prompt" && name != "agent" && name != "output_schema":
 			err = fmt.Errorf("the key %q is unknown: %s", key.Str, form)
 		case field == nil:
 			err = fmt.Errorf("the key %q is repeated", key.Str)
+		case name == "output_schema" && value.Type != gjson.Null:
+			if line.Schema, err = schema.Checked(value.Raw); err != nil {
+				err = fmt.Errorf("output_schema: %w", err)
+			}
+			delete(unset, name)
 		case value.Type != gjson.String && value.Type != gjson.Null:
 			err = fmt.Errorf("%s must be a string", name)
 		default:

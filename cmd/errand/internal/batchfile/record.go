@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -39,6 +40,7 @@ func Key(server, workspace string, lines []Line) string {
 	fmt.Fprintf(sum, "%q %q", server, workspace)
 	for _, line := range lines {
 		fmt.Fprintf(sum, " %q %q", line.Agent, line.Prompt)
+		io.WriteString(sum, line.Schema)
 	}
 	return ids.Digest(string(sum.Sum(nil)))
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/errand/errand/internal/text"
-	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 func plain(lines []string) string { return ansi.Strip(strings.Join(lines, "\n")) }
@@ -113,7 +112,7 @@ func TestMarkdownEmitsOnlyItsOwnStyles(t *testing.T) {
 func TestFigures(t *testing.T) {
 	got := strings.Join([]string{
 		Amount(999), Amount(1000), Amount(99_960), Amount(999_600), Duration(-time.Second), Duration(185 * time.Second), Duration(50 * time.Hour),
-		Cost(&pb.Report{}), Cost(&pb.Report{CostUsd: new(0.0)}), Cost(&pb.Report{CostUsd: new(0.00002)}), Cost(&pb.Report{CostUsd: new(0.004)}),
+		Cost(nil), Cost(new(0.0)), Cost(new(0.00002)), Cost(new(0.004)),
 	}, "|")
 	if want := "999|1.0k|100k|1.0M|0s|3m05s|2d02h|unknown|$0.00|under $0.0001|$0.0040"; got != want {
 		t.Errorf("got %s, want %s", got, want)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -39,18 +40,17 @@ func Duration(d time.Duration) string {
 	}
 }
 
-// Cost returns what a task has cost. A cost that is unknown, or merely small, never reads as zero.
-func Cost(task *pb.Report) string {
-	switch usd := task.GetCostUsd(); {
-	case task.CostUsd == nil:
+// Cost returns a cost. One that is unknown never reads as zero.
+func Cost(usd *float64) string {
+	if usd == nil {
 		return "unknown"
-	case usd == 0 || usd >= 0.1:
-		return fmt.Sprintf("$%.2f", usd)
-	case usd < 0.0001:
-		return "under $0.0001"
-	default:
-		return fmt.Sprintf("$%.4f", usd)
 	}
+	return text.Dollars(*usd)
+}
+
+// Tokens returns counts such as "120k in (93% cached), 2k out".
+func Tokens(input, cached, output int64) string {
+	return fmt.Sprintf("%s in (%d%% cached), %s out", Amount(input), 100*cached/max(input, 1), Amount(output))
 }
 
 // Undelivered reports whether something has ended without delivering.

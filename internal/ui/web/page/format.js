@@ -17,6 +17,8 @@ export function tokens({ inputTokens, outputTokens }) {
   return Number(inputTokens) + Number(outputTokens);
 }
 
+export const cachedShare = ({ cachedTokens, inputTokens }) => `${Math.floor((100 * Number(cachedTokens)) / Math.max(1, Number(inputTokens)))}%`;
+
 export function cost(usd) {
   return usd === undefined ? "unknown" : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 }

@@ -1,7 +1,7 @@
 // How each agent's finished runs have gone, by model and errand version.
 
 import { h } from "./dom.js";
-import { amount, tone } from "./format.js";
+import { amount, cachedShare, cost, tone } from "./format.js";
 import { state } from "./state.js";
 
 const outcomes = ["delivered", "empty", "partial", "cancelled", "failed"];
@@ -16,7 +16,7 @@ export function statsView() {
     rows?.length > 0 && h("div", { class: "panel scroll", tabindex: 0 }, h("table", { class: "stats" },
       h("thead", null, h("tr", null,
         heading("Agent"), heading("Runs", "figure"), heading("Outcomes"),
-        ["Median steps", "Most steps", "Tokens in", "Tokens out"].map((name) => heading(name, "figure")))),
+        ["Median steps", "Most steps", "Tokens in", "Tokens out", "Cached", "Cost"].map((name) => heading(name, "figure")))),
       h("tbody", null, rows.map(statsRow)))),
   ];
 }
@@ -30,5 +30,7 @@ function statsRow(row) {
     h("td", { class: "outcomes" },
       h("div", { class: "shares" }, seen.map((outcome) => h("i", { class: tone(outcome), style: { flexGrow: row[outcome] } }))),
       h("div", { class: "facts" }, seen.map((outcome) => h("span", { class: `status ${tone(outcome)}` }, `${row[outcome]} ${outcome}`)))),
-    [row.medianSteps, row.maxSteps, row.inputTokens, row.outputTokens].map(figure));
+    [row.medianSteps, row.maxSteps, row.inputTokens, row.outputTokens].map(figure),
+    h("td", { class: "figure" }, cachedShare(row)),
+    h("td", { class: "figure" }, cost(row.costUsd), row.costUsd > 0 && row.unpricedRuns > 0 && " or more"));
 }

@@ -5,7 +5,7 @@ import { cards, narration, revealCard } from "./cards.js";
 import { checkResult } from "./checks.js";
 import { followUpForm } from "./compose.js";
 import { h } from "./dom.js";
-import { amount, badge, cost, count, duration, fellShort, isLive, runTitle, standing, tokens, tone } from "./format.js";
+import { amount, badge, cachedShare, cost, count, duration, fellShort, isLive, runTitle, standing, tokens, tone } from "./format.js";
 import { approvals, changeList, needsPerson } from "./review.js";
 import { state } from "./state.js";
 import { timeline } from "./timeline.js";
@@ -65,7 +65,7 @@ function figures(task) {
   return h("dl", { class: "figures panel" },
     figure("Runs ended", `${runs.filter((run) => run.endedAt).length} of ${runs.length}`),
     figure("Time", report.startedAt && end ? duration(end - Date.parse(report.startedAt)) : "–"),
-    figure("Tokens", (report.tokensEstimated ? "about " : "") + amount(spent), cached > 0 && `${amount(cached)} cached`),
+    figure("Tokens", (report.tokensEstimated ? "about " : "") + amount(spent), cached > 0 && `${cachedShare(report)} of input cached`),
     figure("Cost", cost(report.costUsd), report.costUsd > 0 && "estimate"),
     figure("Wasted tokens", wasted > 0 ? `${Math.max(1, Math.round((100 * wasted) / spent))}%` : "none", wasted > 0 && amount(wasted), wasted > 0),
     figure("Redone by the lead", redone > 0 ? count(redone, "file") : "none", "", redone > 0));

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/picture"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -70,11 +71,23 @@ func openExisting(v workspace.View, name File) (string, workspace.File, error) {
 	return "", file, fmt.Errorf("%s does not exist; find files with glob", path)
 }
 
+// imageError is a file that only read_file can use.
+type imageError struct {
+	path    string
+	content []byte
+}
+
+func (e imageError) Error() string {
+	return e.path + " is an image, which is binary; this tool handles only text"
+}
+
 // checkText refuses the content that tools neither show nor draft.
 func checkText(subject string, content []byte) error {
 	switch {
 	case len(content) > workspace.MaxFileBytes:
 		return fmt.Errorf("%s is larger than %d MiB, the most that tools handle", subject, workspace.MaxFileBytes>>20)
+	case picture.Is(content):
+		return imageError{subject, content}
 	case workspace.IsUTF16(content):
 		return fmt.Errorf("%s is UTF-16, which tools treat as binary; they handle it once it is saved as UTF-8", subject)
 	case bytes.IndexByte(content, 0) >= 0:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/picture"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -33,12 +34,27 @@ type ReadArgs struct {
 func readTool() tools.Tool {
 	return tools.Reading(&pb.ToolSpec{
 		Name: tool.ReadFile, Agents: tool.ForAll,
-		Description: "Read a text file, with your own edits in place. Each line starts with its number and a tab, which are not part of the file. " +
+		Description: "Read a text file, with your own edits in place, or look at an image. Each line starts with its number and a tab, which are not part of the file. " +
 			"Long files come in pages: use `offset` for the rest. Read several files in one step when you know which you need.",
-	}, func(_ context.Context, call *tools.Call, args ReadArgs) (*pb.ToolResult, error) {
+	}, func(ctx context.Context, call *tools.Call, args ReadArgs) (*pb.ToolResult, error) {
 		output, path, content, err := Read(call.View, args)
+		if found, ok := errors.AsType[imageError](err); ok {
+			return show(ctx, call, found)
+		}
 		return &pb.ToolResult{Output: output, Seen: &pb.FileVersion{Path: path, Hash: bus.Hash(content)}}, err
 	})
+}
+
+func show(ctx context.Context, call *tools.Call, found imageError) (*pb.ToolResult, error) {
+	file, err := picture.Fit(found.content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", found.path, err)
+	}
+	image, err := file.Store(ctx, call.Blobs, call.Task, found.path)
+	return &pb.ToolResult{
+		Output: fmt.Sprintf("[%s is an image, here of %d×%d pixels.]", found.path, image.GetWidth(), image.GetHeight()),
+		Images: []*pb.Image{image}, Seen: &pb.FileVersion{Path: found.path, Hash: bus.Hash(found.content)},
+	}, err
 }
 
 // Read returns a page of a file for the model, with the file's resolved path and its whole content.

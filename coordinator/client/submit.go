@@ -1,0 +1,120 @@
+package client
+
+import (
+	"context"
+	"math"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/features"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/picture"
+	"github.com/errand/errand/internal/schema"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// maxImages bounds those that come with one prompt.
+const maxImages = 20
+
+// Submit queues a task and returns its id. It needs a workspace and a prompt.
+// A follow-up takes the earlier task's agent unless it names one, and is untrusted if that was.
+func (c *Client) Submit(ctx context.Context, request *pb.Task) (string, error) {
+	return c.SubmitAs(ctx, ids.NewTask(), request)
+}
+
+// SubmitAs is [Client.Submit] for a caller that must know the id beforehand, to find the task after
+// a crash. The id is "task_" and twelve lower-case letters or digits, and no other task may have it.
+func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (string, error) {
+	if !ids.Whole(id, ids.TaskPrefix) {
+		return "", errorf(ErrInvalid, "the id %q must be %s and twelve lower-case letters or digits", id, ids.TaskPrefix)
+	}
+	if err := validate(request); err != nil {
+		return "", err
+	}
+	task := proto.CloneOf(request)
+	task.Id, task.SubmittedAt = id, timestamppb.Now()
+	if task.GetContinues() != "" {
+		earlier, _, err := c.fold(ctx, task.GetContinues())
+		switch {
+		case err != nil:
+			return "", err
+		case earlier.Closed == nil:
+			return "", errorf(ErrInvalid, "%s has not ended: resume it, or steer it with 'errand send'", earlier.ID)
+		case earlier.Closed.GetWorkspace() != task.GetWorkspace():
+			return "", errorf(ErrInvalid, "%s ran in workspace %s: follow it up there", earlier.ID, earlier.Closed.GetWorkspace())
+		case task.GetAgent() == "":
+			task.Agent = earlier.Opened.GetTask().GetAgent()
+		}
+		// Or the same agent's name could now mean the workspace's own file.
+		task.Continues, task.Untrusted = earlier.ID, task.GetUntrusted() || earlier.Opened.GetTask().GetUntrusted()
+	}
+	if err := c.storeImages(ctx, task); err != nil {
+		return "", err
+	}
+	task.Features = append(task.Features, features.Of(task)...)
+	return task.GetId(), c.bus.Submit(ctx, task, 0)
+}
+
+func validate(task *pb.Task) error {
+	if err := validateText("prompt", task.GetPrompt()); err != nil {
+		return err
+	}
+	size := len(task.GetPrompt())
+	for _, attachment := range task.GetAttachments() {
+		if len(attachment.GetImageFile()) > 0 {
+			continue
+		}
+		if err := validateText("attachment "+attachment.GetName(), attachment.GetText()); err != nil {
+			return err
+		}
+		if size += len(attachment.GetText()); size > MaxPromptBytes {
+			return errorf(ErrInvalid, "the prompt and its attachments are over %d MiB: put the material in the workspace and name the files", MaxPromptBytes>>20)
+		}
+	}
+	if source := task.GetOutputSchema(); source != "" {
+		if _, err := schema.Compile(source); err != nil {
+			return errorf(ErrInvalid, "the output schema: %v", err)
+		}
+	}
+	if math.IsNaN(task.GetLimits().GetCostUsd()) {
+		return errorf(ErrInvalid, "the cost limit is not a number")
+	}
+	if task.GetWorkspace() == "" {
+		return errorf(ErrInvalid, "the task names no workspace")
+	}
+	if pool := task.GetPool(); pool != "" && !bus.ValidName(pool) {
+		return errorf(ErrInvalid, "pool %q must be up to 64 letters, digits, hyphens and underscores", pool)
+	}
+	for _, glob := range task.GetAllow() {
+		if !doublestar.ValidatePattern(glob) || strings.HasPrefix(glob, "/") {
+			return errorf(ErrInvalid, "allow %q must be a glob relative to the workspace, such as 'docs/**'", glob)
+		}
+	}
+	return nil
+}
+
+// storeImages turns each attached image into a blob of the task, once all are known to be good.
+func (c *Client) storeImages(ctx context.Context, task *pb.Task) (err error) {
+	files := map[*pb.Attachment]picture.File{}
+	for _, attachment := range task.GetAttachments() {
+		if content := attachment.GetImageFile(); len(content) > 0 {
+			if len(files) == maxImages {
+				return errorf(ErrInvalid, "a prompt takes at most %d images: put the rest in the workspace and name the files", maxImages)
+			}
+			if files[attachment], err = picture.Fit(content); err != nil {
+				return errorf(ErrInvalid, "attachment %s: %v", attachment.GetName(), err)
+			}
+		}
+	}
+	for attachment, file := range files {
+		attachment.ImageFile = nil
+		if attachment.Image, err = file.Store(ctx, c.bus, task.GetId(), attachment.GetName()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
