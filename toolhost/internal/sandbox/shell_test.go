@@ -91,14 +91,14 @@ func files(t testing.TB, v workspace.View) map[string]string {
 
 func randomCommand(random *rand.Rand) string {
 	name := func() string { return []string{"a", "b", "d", "d/a", "d/e", "d/e/a", "f", "f/a"}[random.IntN(8)] }
-	var line string
+	var line strings.Builder
 	for range 1 + random.IntN(3) {
-		line += strings.NewReplacer("X", name(), "Y", name(), "N", fmt.Sprint(random.IntN(3))).Replace([]string{
+		line.WriteString(strings.NewReplacer("X", name(), "Y", name(), "N", fmt.Sprint(random.IntN(3))).Replace([]string{
 			"echo N > X", "echo N >> X", "rm -rf X", "mv -T X Y", "cp -RT X Y", "mkdir -p X && echo N > X/a", "rm -rf X; mkdir X; echo N > X/b",
 			"[ -f X ] && chmod +x X", "[ -f X ] && touch X", "rm -rf X; echo N > X", "rm -rf X; ln -s no/where X",
-		}[random.IntN(11)]) + "; "
+		}[random.IntN(11)]) + "; ")
 	}
-	return line + "find . -mindepth 1 -type d -empty -delete; find . ! -type d | sort" // a draft holds no empty folder
+	return line.String() + "find . -mindepth 1 -type d -empty -delete; find . ! -type d | sort" // a draft holds no empty folder
 }
 
 func TestADraftEndsAsAPlainFolderWould(t *testing.T) {
