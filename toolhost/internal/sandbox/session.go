@@ -137,6 +137,7 @@ func (s *Session) show(ctx context.Context, v workspace.View, sandboxed bool) (s
 	// A repository above the workspace may be that of the home folder, with all sorts in it.
 	shown.hasGit = repo.Top != "" && repo.Hidden == "" && (repo.Top == v.Dir() || sandboxed && !contains(repo.Top, r.home()))
 	files := map[string]string{}
+	layer.RemoveTree(s.scratch.git())
 	if shown.hasGit {
 		dir, objects := s.scratch.git(), repo.Objects
 		if sandboxed {

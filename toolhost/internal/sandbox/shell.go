@@ -85,6 +85,11 @@ func (s *Session) collect(ctx context.Context, v workspace.View, outcome *Outcom
 	if outcome.CutOff != "" {
 		return nil
 	}
+	if gitview.Stashed(s.scratch.git()) { // the files lack what is in it, the user's uncommitted work too
+		outcome.Notes = append(outcome.Notes, "No change entered your draft: the command left a stash, which ends with it. What it stashed is back in place. "+
+			"Pop a stash in the same command, whatever fails: git stash; ...; git stash pop")
+		return nil
+	}
 	if gitview.Changed(s.scratch.git()) {
 		outcome.Notes = append(outcome.Notes, "Git is for reading: commits, branches and stashes end with the command. Only changes to files are kept.")
 	}

@@ -198,9 +198,8 @@ func (repo *Repository) copyIndex(ctx context.Context, own string, unseen []stri
 	return err
 }
 
-// Write makes a git folder afresh, which finds the repository's objects in these folders.
+// Write makes a new git folder, which finds the repository's objects in these folders.
 func (repo *Repository) Write(dir string, objects []string) error {
-	layer.RemoveTree(dir)
 	var err error
 	for _, folder := range []string{"", "refs", "info", "objects", "objects/info"} {
 		err = errors.Join(err, os.Mkdir(filepath.Join(dir, folder), 0o755))
@@ -217,4 +216,9 @@ func (repo *Repository) Write(dir string, objects []string) error {
 // Changed reports whether a command made a commit, a branch or a stash in a folder of Write's.
 func Changed(dir string) bool {
 	return layer.StampOf(dir+"/logs") != layer.Stamp{}
+}
+
+// Stashed reports whether a command left a stash in a folder of Write's. Its log goes with its last entry, and is never packed.
+func Stashed(dir string) bool {
+	return layer.StampOf(dir+"/logs/refs/stash") != layer.Stamp{}
 }
