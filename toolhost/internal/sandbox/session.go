@@ -139,16 +139,16 @@ func (s *Session) show(ctx context.Context, v workspace.View, sandboxed bool) (s
 	files := map[string]string{}
 	layer.RemoveTree(s.scratch.git())
 	if shown.hasGit {
-		dir, objects := s.scratch.git(), repo.Objects
+		root, dir, objects := s.scratch.layer.Dir, s.scratch.git(), repo.Objects
 		if sandboxed {
-			dir, objects = gitMount, slices.Concat([]string{objectsMount}, objects[1:])
+			root, dir, objects = v.Dir(), gitMount, slices.Concat([]string{objectsMount}, objects[1:])
 		}
 		if pointer := "gitdir: " + dir + "\n"; repo.Top == v.Dir() {
 			files[".git"] = pointer
 		} else {
 			err = os.WriteFile(s.scratch.gitPointer(), []byte(pointer), 0o644)
 		}
-		err = errors.Join(err, repo.Write(s.scratch.git(), objects))
+		err = errors.Join(err, repo.Write(s.scratch.git(), objects), repo.ListDraft(s.scratch.git(), root, v))
 	}
 	if err = errors.Join(err, s.scratch.layer.Show(ctx, v, shown.closed, files)); err != nil {
 		return shown, fmt.Errorf("lay out the workspace: %w", err)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/errand/errand/toolhost/internal/sandbox/gitview"
 	"github.com/errand/errand/toolhost/internal/sandbox/layer"
@@ -43,7 +42,7 @@ func (s *Session) Run(ctx context.Context, v workspace.View, command Command) (O
 		return Outcome{}, err
 	}
 	defer release()
-	outcome, err := s.execute(ctx, v, []string{interpreter(), "-c", tellPipeline + withNewFilesInDiffs(command.Line)}, command)
+	outcome, err := s.execute(ctx, v, []string{interpreter(), "-c", tellPipeline + gitview.WithDraftInDiffs(command.Line)}, command)
 	if err == nil {
 		err = s.collect(ctx, v, &outcome)
 	}
@@ -63,14 +62,6 @@ func interpreter() string {
 		}
 	}
 	return shell
-}
-
-// withNewFilesInDiffs has git diff show the draft's new files too. Only then, since git cannot stash such files.
-func withNewFilesInDiffs(line string) string {
-	if strings.Contains(line, "git") && strings.Contains(line, " diff") && !strings.Contains(line, "stash") {
-		return "git add --intent-to-add --ignore-removal :/ >/dev/null 2>&1; " + line
-	}
-	return line
 }
 
 func (s *Session) collect(ctx context.Context, v workspace.View, outcome *Outcome) error {
