@@ -80,3 +80,13 @@ func TestARunIsToldThatARestartLostItsIgnoredFiles(t *testing.T) {
 	r.Wait(id)
 	contains(t, "the second result", lastAsked(r, "change").Results()[1], "kept\n", "No such file", "The sandbox was restarted")
 }
+
+func TestADiscardedDeletionOfIgnoredFilesIsToldAndNeverWritten(t *testing.T) {
+	need.Bubblewrap(t)
+	r := rig.New(t, steps(call("shell", args{"command": "rm -r data", "discard": true}), shell("echo other > .gitignore"), say("Done.")))
+	r.Put(".gitignore", "data/\n")
+	r.Put("data/m.csv", "mine\n")
+	equal(t, "proposals", states(r.Run(r.Task("build", "change", "**"))), ".gitignore applied")
+	equal(t, "the data", r.Get("data/m.csv"), "mine\n")
+	contains(t, "the first result", lastAsked(r, "change").Results()[0], "ignored files and /tmp is not undone")
+}

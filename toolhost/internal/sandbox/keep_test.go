@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"strings"
 	"testing"
 )
 
@@ -37,4 +38,30 @@ func TestGitDiffShowsTheDraftsNewFilesAndLeavesTheIndexAlone(t *testing.T) {
 		s.expect("git stash -uq; git diff; git stash pop -q; git diff --name-only", "!+fresh", "sub/[new] file", "changed []")
 		s.expect("git init -q /tmp/other; cd /tmp/other; echo x > x; git add x; git diff --cached --name-only", "x\nchanged")
 	})
+}
+
+func TestWhatWasDoneToAnIgnoredPathIsNotProposedOnceItIsNoLongerIgnored(t *testing.T) {
+	for name, unignore := range map[string]func(shell){
+		"by a command": func(s shell) { s.expect("echo other > .gitignore", "changed [.gitignore]", "git ignored it until now") },
+		"by an edit": func(s shell) {
+			s.draft(".gitignore", "other\n")
+			s.expect("true", "changed []", "git ignored it until now")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withAndWithoutOverlays(t, func(r *rig) {
+				r.put("project/.gitignore", "gone/\nswapped/\ndata/\n*.log\n")
+				for _, name := range []string{"gone/f", "swapped/f", "data/f", "data/g", "x.log"} {
+					r.put("project/"+name, "mine\n")
+				}
+				r.git("project", commit)
+				s := r.shell()
+				s.expect("rm -r gone swapped data/g; mkdir swapped; echo junk | tee data/f data/new x.log", "changed [] dropped []")
+				s.expect("ls gone", "No such file")
+				unignore(s)
+				s.expect("cat gone/* swapped/* data/* x.log", strings.Repeat("mine\n", 5)+"changed [] dropped []", "!junk")
+				s.expect("rm gone/f; echo meant > data/f", "changed [data/f gone/f] dropped []")
+			})
+		})
+	}
 }

@@ -17,6 +17,9 @@ const (
 	maxChangeBytes = 256 << 20
 )
 
+// IgnoredStays is told of a command whose changes are dropped.
+const IgnoredStays = "What it did to ignored files and /tmp is not undone: your later commands see it, and it is never proposed."
+
 // Change is what a command did to one path of its view.
 type Change struct {
 	Path          string
@@ -74,11 +77,12 @@ func (s *Session) collect(ctx context.Context, v workspace.View, outcome *Outcom
 	}
 	s.keepOutput(outcome)
 	if outcome.CutOff != "" {
+		outcome.Notes = append(outcome.Notes, IgnoredStays)
 		return nil
 	}
 	if gitview.Stashed(s.scratch.git()) { // the files lack what is in it, the user's uncommitted work too
 		outcome.Notes = append(outcome.Notes, "No change entered your draft: the command left a stash, which ends with it. What it stashed is back in place. "+
-			"Pop a stash in the same command, whatever fails: git stash; ...; git stash pop")
+			"Pop a stash in the same command, whatever fails: git stash; ...; git stash pop", IgnoredStays)
 		return nil
 	}
 	if gitview.Changed(s.scratch.git()) {

@@ -168,7 +168,7 @@ func TestChangesThatCannotBeKeptAreNamedAndPutBack(t *testing.T) {
 func TestACommandThatIsCutOffKeepsNothing(t *testing.T) {
 	withAndWithoutOverlays(t, func(r *rig) {
 		s := r.shell()
-		if got := describe(s.try(sandbox.Command{Line: "echo x > a.txt; touch new; sleep 1000", Timeout: 300 * time.Millisecond})); !strings.HasSuffix(got, "300ms.]\nchanged [] dropped []") {
+		if got := describe(s.try(sandbox.Command{Line: "echo x > a.txt; touch new; sleep 1000", Timeout: 300 * time.Millisecond})); !strings.HasSuffix(got, "300ms.]\n["+sandbox.IgnoredStays+"]\nchanged [] dropped []") {
 			r.Error(got)
 		}
 		s.expect("cat *; echo x > a.txt; exit 3", "alpha\n[Failed: exit status 3.]\nchanged [a.txt]")

@@ -14,8 +14,9 @@ import (
 )
 
 var (
-	errSaved = errors.New("somebody else changed it while the command ran")
-	errKey   = errors.New("it holds a private key")
+	errSaved   = errors.New("somebody else changed it while the command ran")
+	errIgnored = errors.New("git ignored it until now, and what was done to it meanwhile is not proposed; do that again if you mean it")
+	errKey     = errors.New("it holds a private key")
 )
 
 // Change returns a touched path before and after the command, or why the change cannot be kept.
@@ -47,6 +48,8 @@ func (l *Layer) Change(v workspace.View, name string) (before, after workspace.F
 	}
 	switch {
 	case Same(before, after):
+	case !v.Drafts(name) && l.ignoredBefore(name):
+		err = errIgnored
 	case workspace.HoldsPrivateKey(before.Content), workspace.HoldsPrivateKey(after.Content):
 		err = errKey
 	case after.IsLink():
@@ -58,6 +61,16 @@ func (l *Layer) Change(v workspace.View, name string) (before, after workspace.F
 // Same reports whether a change is none.
 func Same(before, after workspace.File) bool {
 	return before.Exists == after.Exists && before.Mode == after.Mode && string(before.Content) == string(after.Content)
+}
+
+// ignoredBefore reports whether a path's state may be the work of an earlier command, even a discarded one.
+func (l *Layer) ignoredBefore(name string) bool {
+	for ; name != "."; name = path.Dir(name) {
+		if l.wasIgnored[name] {
+			return true
+		}
+	}
+	return false
 }
 
 // savedMeanwhile is needed because an overlay is no snapshot, and a copy an old one.

@@ -22,6 +22,7 @@ func (l *Layer) Touched(ctx context.Context, v workspace.View) ([]string, error)
 	c := collector{
 		Layer: l, view: v, rules: own.Overlay, ignorer: own.Ignorer(), filled: draftedFolders(v), met: map[string]bool{}, touched: map[string]bool{},
 	}
+	l.wasIgnored, l.ignored = l.ignored, map[string]bool{}
 	if err := c.folder(ctx, ".", false); err != nil {
 		return nil, err
 	}
@@ -83,6 +84,7 @@ func (c *collector) entry(ctx context.Context, name string, replaced bool) error
 	onDisk := StampOf(c.view.Dir() + "/" + name)
 	folder := now.folder() || now.whiteout() && onDisk.folder()
 	if !c.view.Drafts(name) && !c.filled[name] && (!known || old.ignored) && c.ignores(ctx, name, folder) {
+		c.ignored[name] = true
 		return nil
 	}
 	c.met[name] = true

@@ -36,6 +36,8 @@ type Layer struct {
 	placed map[string]placed
 	// origins has, for each touched path of a copy, what the workspace held when it was copied.
 	origins map[string]Stamp
+	// ignored has the entries that Touched last passed over, and wasIgnored those of the time before.
+	ignored, wasIgnored map[string]bool
 	// shownAt is when the view was last complete.
 	shownAt time.Time
 }
@@ -85,7 +87,7 @@ func (l *Layer) Show(ctx context.Context, v workspace.View, closed []string, fil
 		l.placed = map[string]placed{}
 	}
 	for name, old := range l.placed {
-		if want, ok := wanted[name]; !ok || want.source != old.source {
+		if want, ok := wanted[name]; !ok || want.source != old.source || want.ignored != old.ignored {
 			if l.reaches(name) {
 				l.remove(name, old)
 			}

@@ -28,7 +28,7 @@ type shellArgs struct {
 	Command string `json:"command" jsonschema:"a bash command line"`
 	Workdir string `json:"workdir,omitempty" jsonschema:"folder to start in; defaults to the workspace"`
 	Timeout int    `json:"timeout,omitempty" jsonschema:"seconds; defaults to 120, at most 3600"`
-	Discard bool   `json:"discard,omitempty" jsonschema:"drop its changes to files, for an experiment"`
+	Discard bool   `json:"discard,omitempty" jsonschema:"keep its changes out of your draft, for an experiment; those to ignored files are not undone"`
 	// Other products' shells take one.
 	Description string `json:"description,omitempty"`
 }
@@ -70,11 +70,14 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*
 	}
 	switch {
 	case execution.GetState() == pb.CheckState_CHECK_STATE_STOPPED:
-		return nil, errors.New("the command was stopped, and none of its changes were kept")
+		return nil, errors.New("the command was stopped, and none of its changes were kept. Ignored files and /tmp start afresh")
 	case failure != nil:
 		return nil, failure
 	case lost:
 		outcome.Notes = append(outcome.Notes, "The sandbox was restarted: ignored files and /tmp from your earlier commands are gone. Your draft is whole.")
+	}
+	if args.Discard && outcome.CutOff == "" {
+		outcome.Notes = append(outcome.Notes, sandbox.IgnoredStays)
 	}
 	changes, told := keep(call, outcome, args.Discard)
 	return call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
@@ -101,7 +104,7 @@ func keep(call *tools.Call, outcome sandbox.Outcome, discard bool) (kept []tools
 	told = outcome.Told()
 	switch {
 	case outcome.CutOff != "":
-		return nil, told + "[None of its changes were kept.]"
+		return nil, told + "[None of its changes entered your draft.]"
 	case outcome.Passed():
 		told += "[Exit status 0.]\n"
 	}
