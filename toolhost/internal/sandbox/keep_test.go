@@ -2,7 +2,10 @@ package sandbox_test
 
 import (
 	"strings"
+	"sync"
 	"testing"
+
+	"github.com/errand/errand/toolhost/internal/sandbox"
 )
 
 func TestAStashThatIsLeftRevertsNothing(t *testing.T) {
@@ -64,4 +67,27 @@ func TestWhatWasDoneToAnIgnoredPathIsNotProposedOnceItIsNoLongerIgnored(t *testi
 			})
 		})
 	}
+}
+
+// meanwhile has a person act after a command line has done its work, and before it ends.
+func (r *rig) meanwhile(line string, act func()) string {
+	r.put("go.signal", "")
+	r.options.Shell.Caches = []string{"~/go.signal"}
+	return describe(r.shell().try(sandbox.Command{
+		Line: line + "; echo now; until [ -s ~/go.signal ]; do :; done",
+		Live: saver(sync.OnceFunc(func() {
+			act()
+			r.put("go.signal", "go")
+		})),
+	}))
+}
+
+func TestAPersonsDeletionSurvives(t *testing.T) {
+	withAndWithoutOverlays(t, func(r *rig) {
+		r.put("project/d/b.txt", "beta\n")
+		got := r.meanwhile("echo more >> a.txt; sed -i s/b/B/ d/b.txt; echo new > new", func() { r.git("project", "rm -r a.txt d") })
+		if !strings.Contains(got, "changed [new] dropped [{a.txt somebody else") || !strings.Contains(got, "{d/b.txt somebody else") {
+			r.Error(got)
+		}
+	})
 }

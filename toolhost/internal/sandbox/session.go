@@ -125,7 +125,7 @@ func (s *Session) show(ctx context.Context, v workspace.View, sandboxed bool) (s
 		return shown, err
 	}
 	repo := shown.repository
-	if shown.closed, err = r.closed.Closed(ctx, v.Workspace, repo.Tracked); err != nil {
+	if shown.closed, s.scratch.layer.Listed, err = r.closed.Closed(ctx, v.Workspace, repo.Tracked); err != nil {
 		return shown, err
 	}
 	for _, name := range r.options.Hidden {

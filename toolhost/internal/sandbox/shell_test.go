@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -183,17 +182,11 @@ func (s saver) Write(p []byte) (int, error) { s(); return len(p), nil }
 func TestAPersonsSaveSurvives(t *testing.T) {
 	withAndWithoutOverlays(t, func(r *rig) {
 		r.put("project/src/old.txt", "old\n")
-		r.put("go.signal", "")
-		r.options.Shell.Caches = []string{"~/go.signal"}
-		outcome := r.shell().try(sandbox.Command{
-			Line: "echo mine > a.txt; echo mine > b.txt; rm -r src; mkdir src; echo now; until [ -s ~/go.signal ]; do :; done",
-			Live: saver(sync.OnceFunc(func() {
-				r.put("project/a.txt", "saved\n")
-				r.put("project/src/new.txt", "saved\n")
-				r.put("go.signal", "go")
-			})),
+		got := r.meanwhile("echo mine > a.txt; echo mine > b.txt; rm -r src; mkdir src", func() {
+			r.put("project/a.txt", "saved\n")
+			r.put("project/src/new.txt", "saved\n")
 		})
-		if got := describe(outcome); !strings.Contains(got, "changed [b.txt src/old.txt] dropped [{a.txt somebody else") {
+		if !strings.Contains(got, "changed [b.txt src/old.txt] dropped [{a.txt somebody else") {
 			r.Error(got)
 		}
 	})

@@ -81,6 +81,8 @@ func (l *Layer) savedMeanwhile(v workspace.View, name string) bool {
 		return false
 	case l.Copy && !l.origins[name].folder():
 		return now != l.origins[name]
+	case !now.exists():
+		return l.Listed.has(name)
 	}
 	return now.changed > l.shownAt.UnixNano()
 }

@@ -32,6 +32,8 @@ type Layer struct {
 	// Share, in a copy, leaves out large ignored folders. Show lists them in Shared.
 	Share  bool
 	Shared []string
+	// Listed is what the workspace had before the command, which an overlay does not remember.
+	Listed Listed
 
 	placed map[string]placed
 	// origins has, for each touched path of a copy, what the workspace held when it was copied.

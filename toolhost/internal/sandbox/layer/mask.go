@@ -32,10 +32,22 @@ type listing struct {
 	stamp           Stamp
 	at              time.Time
 	folders, closed []string
+	// files are the names of all but its folders, sorted.
+	files []string
 	// untracked are the files that would be closed if they held a key.
 	untracked map[string]verdict
 	// source is set for a folder with tracked files, where people edit.
 	source bool
+}
+
+// Listed is the files that the disk had at one search.
+type Listed struct{ folders map[string]*listing }
+
+func (l Listed) has(name string) (found bool) {
+	if folder := l.folders[path.Dir(name)]; folder != nil {
+		_, found = slices.BinarySearch(folder.files, path.Base(name))
+	}
+	return found
 }
 
 type verdict struct {
@@ -45,7 +57,7 @@ type verdict struct {
 
 // Closed returns the closed files and folders on disk, and the sockets and pipes, which would lead
 // out of a sandbox. A key among the tracked paths, which are sorted, is a test's fixture and is not closed.
-func (f *Finder) Closed(ctx context.Context, w *workspace.Workspace, tracked []string) (closed []string, err error) {
+func (f *Finder) Closed(ctx context.Context, w *workspace.Workspace, tracked []string) (closed []string, listed Listed, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	sameRules := slices.Equal(f.deny, w.DenyList()) && slices.Equal(f.tracked, tracked)
@@ -69,7 +81,7 @@ func (f *Finder) Closed(ctx context.Context, w *workspace.Workspace, tracked []s
 			}
 		}
 	}
-	return closed, ctx.Err()
+	return closed, Listed{f.folders}, ctx.Err()
 }
 
 func (f *Finder) list(w *workspace.Workspace, dir string, stamp Stamp, earlier *listing) *listing {
@@ -86,6 +98,9 @@ func (f *Finder) list(w *workspace.Workspace, dir string, stamp Stamp, earlier *
 		closed, keyName := w.Withholds(name, entry.IsDir())
 		_, tracked := slices.BinarySearch(f.tracked, name)
 		folder.source = folder.source || tracked
+		if !entry.IsDir() {
+			folder.files = append(folder.files, entry.Name())
+		}
 		switch {
 		case closed, keyName && !tracked, entry.Type()&^(os.ModeDir|os.ModeSymlink) != 0, strings.HasPrefix(entry.Name(), ScratchPrefix):
 			folder.closed = append(folder.closed, name)
