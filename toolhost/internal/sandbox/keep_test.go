@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"errors"
 	"strings"
 	"sync"
 	"testing"
@@ -89,5 +90,31 @@ func TestAPersonsDeletionSurvives(t *testing.T) {
 		if !strings.Contains(got, "changed [new] dropped [{a.txt somebody else") || !strings.Contains(got, "{d/b.txt somebody else") {
 			r.Error(got)
 		}
+	})
+}
+
+func TestAMoveThatCannotBeKeptDeletesNothing(t *testing.T) {
+	withAndWithoutOverlays(t, func(r *rig) {
+		r.put("project/.gitignore", "build/\n*.log\n")
+		r.put("project/d/e/f", "deep\n")
+		r.put("project/build/copy", "alpha\n")
+		r.draft("new/typed", "typed\n")
+		s := r.shell()
+		for _, line := range []string{
+			"mv a.txt .env; echo more >> .env", "mv d .env.d", "mv a.txt build/b.txt", "mv d build/d", "mv new build/new", "mv a.txt a.log",
+			"mv a.txt .env; mkdir a.txt; echo x > a.txt/x", "mv d .env.d; echo x > d",
+		} {
+			s.expect(line, "changed []", "half of a move")
+			s.expect("cat a.txt d/e/f new/typed", "alpha\ndeep\ntyped\nchanged [] dropped []")
+		}
+		got := describe(s.try(sandbox.Command{Line: "mv a.txt out.txt", Refuse: func(path string) error {
+			return map[string]error{"out.txt": errors.New("out of scope")}[path]
+		}}))
+		got += r.meanwhile("mv a.txt saved.txt", func() { r.put("project/saved.txt", "saved\n") })
+		if strings.Count(got, "changed []") != 2 || strings.Count(got, "{a.txt it may be half of a move") != 2 {
+			r.Error(got)
+		}
+		s.expect("mv d/e/f f; echo x > .env", "changed [d/e/f f]")
+		r.shell().expect("rm a.txt; echo built > build/out", "changed [a.txt] dropped []")
 	})
 }

@@ -26,6 +26,8 @@ type Command struct {
 	Timeout time.Duration
 	// Live, if set, is given the output as it comes.
 	Live io.Writer
+	// Refuse, if set, says why a change to a path is not to be kept.
+	Refuse func(path string) error
 }
 
 // Session is where one run's commands are carried out, one at a time. What git ignores, the home

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -47,7 +48,7 @@ func (s *Session) Run(ctx context.Context, v workspace.View, command Command) (O
 	defer release()
 	outcome, err := s.execute(ctx, v, []string{interpreter(), "-c", tellPipeline + gitview.WithDraftInDiffs(command.Line)}, command)
 	if err == nil {
-		err = s.collect(ctx, v, &outcome)
+		err = s.collect(ctx, v, command, &outcome)
 	}
 	if err != nil || outcome.overran {
 		s.reset() // nobody knows what is in it now, or it is too large
@@ -67,7 +68,7 @@ func interpreter() string {
 	return shell
 }
 
-func (s *Session) collect(ctx context.Context, v workspace.View, outcome *Outcome) error {
+func (s *Session) collect(ctx context.Context, v workspace.View, command Command, outcome *Outcome) error {
 	if outcome.overran {
 		return nil
 	}
@@ -88,12 +89,17 @@ func (s *Session) collect(ctx context.Context, v workspace.View, outcome *Outcom
 	if gitview.Changed(s.scratch.git()) {
 		outcome.Notes = append(outcome.Notes, "Git is for reading: commits, branches and stashes end with the command. Only changes to files are kept.")
 	}
-	size := 0
+	size, unkept := 0, destinations{byContent: map[[sha256.Size]byte]string{}}
 	for _, name := range touched {
 		before, after, err := s.scratch.layer.Change(v, name)
+		if err == nil && command.Refuse != nil && !layer.Same(before, after) {
+			err = command.Refuse(name)
+		}
 		switch {
 		case err != nil:
-			outcome.Dropped = append(outcome.Dropped, Dropped{name, err.Error()})
+			if outcome.Dropped = append(outcome.Dropped, Dropped{name, err.Error()}); s.scratch.layer.Wrote(name) {
+				unkept.add(name, before, after)
+			}
 		case !layer.Same(before, after):
 			outcome.Changes, size = append(outcome.Changes, Change{name, before, after}), size+len(before.Content)+len(after.Content)
 		}
@@ -104,6 +110,7 @@ func (s *Session) collect(ctx context.Context, v workspace.View, outcome *Outcom
 			break
 		}
 	}
+	unkept.keepMovesWhole(s.scratch.layer, outcome)
 	return ctx.Err()
 }
 

@@ -25,15 +25,19 @@ func (l *Layer) Change(v workspace.View, name string) (before, after workspace.F
 	if reason := v.Refusal(strings.TrimSuffix(name, "/")); reason != "" {
 		return before, after, errors.New("it " + reason)
 	}
+	saved := false
 	if v.Drafts(name) {
 		before, err = v.Read(name)
 	} else if before, err = v.Own(name); errors.Is(err, workspace.ErrThroughLink) {
 		err = nil
-	} else if err == nil && l.savedMeanwhile(v, name) {
-		err = errSaved
+	} else {
+		saved = l.savedMeanwhile(v, name)
 	}
 	if err == nil {
 		after, err = l.read(name)
+	}
+	if err == nil && saved {
+		err = errSaved
 	}
 	if err != nil {
 		return before, after, err

@@ -22,7 +22,7 @@ func (l *Layer) Touched(ctx context.Context, v workspace.View) ([]string, error)
 	c := collector{
 		Layer: l, view: v, rules: own.Overlay, ignorer: own.Ignorer(), filled: draftedFolders(v), met: map[string]bool{}, touched: map[string]bool{},
 	}
-	l.wasIgnored, l.ignored = l.ignored, map[string]bool{}
+	l.wasIgnored, l.ignored, l.left = l.ignored, map[string]bool{}, map[uint64]bool{}
 	if err := c.folder(ctx, ".", false); err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func (l *Layer) Touched(ctx context.Context, v workspace.View) ([]string, error)
 			continue
 		}
 		if delete(l.placed, name); !old.onDisk.folder() {
-			c.touched[name] = true
+			c.touched[name], l.left[old.stamp.inode] = true, true
 			l.origins[name] = old.onDisk
 		}
 	}

@@ -40,6 +40,8 @@ type Layer struct {
 	origins map[string]Stamp
 	// ignored has the entries that Touched last passed over, and wasIgnored those of the time before.
 	ignored, wasIgnored map[string]bool
+	// left has the inodes of the entries that the last command took from their places.
+	left map[uint64]bool
 	// shownAt is when the view was last complete.
 	shownAt time.Time
 }
@@ -80,6 +82,7 @@ func (l *Layer) Show(ctx context.Context, v workspace.View, closed []string, fil
 	if l.Copy {
 		err = l.wantCopies(ctx, v, closed, wanted)
 	} else {
+		l.uncover(v)
 		l.wantWhiteouts(v, closed, wanted)
 	}
 	if err != nil {

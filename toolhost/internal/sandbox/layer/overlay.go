@@ -51,6 +51,19 @@ func (l *Layer) wantWhiteouts(v workspace.View, closed []string, wanted map[stri
 	}
 }
 
+// uncover removes the folders that a command put in place of files which the view still has.
+func (l *Layer) uncover(v workspace.View) {
+	filled := draftedFolders(v)
+	for name := range l.origins {
+		if v.Drafts(name) || filled[name] || !StampOf(l.path(name)).folder() {
+			continue
+		}
+		if onDisk := StampOf(v.Dir() + "/" + name); onDisk.exists() && !onDisk.folder() && l.reaches(name) {
+			RemoveTree(l.path(name))
+		}
+	}
+}
+
 // covered reports whether the workspace's entry at a path is out of sight already. A whiteout for it would then show up in listings.
 func (l *Layer) covered(v workspace.View, name string) bool {
 	for end := range len(name) {

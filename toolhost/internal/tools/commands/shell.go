@@ -79,7 +79,7 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*
 	if args.Discard && outcome.CutOff == "" {
 		outcome.Notes = append(outcome.Notes, sandbox.IgnoredStays)
 	}
-	changes, told := keep(call, outcome, args.Discard)
+	changes, told := keep(outcome)
 	return call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
 }
 
@@ -93,14 +93,27 @@ func (args shellArgs) check(call *tools.Call) (command sandbox.Command, err erro
 		return command, errors.New("timeout cannot be negative")
 	}
 	command.Line, command.Timeout = args.Command, time.Duration(min(cmp.Or(args.Timeout, defaultSeconds), maxSeconds))*time.Second
+	command.Refuse = func(path string) error { return args.refuse(call.Grant, path) }
 	if command.Dir, err = call.View.Find(args.Workdir); err == nil && !call.View.IsFolder(command.Dir) {
 		err = fmt.Errorf("workdir %s is no folder of the workspace; for one that an earlier command made, use cd", command.Dir)
 	}
 	return command, err
 }
 
+func (args shellArgs) refuse(grant *pb.Grant, path string) error {
+	switch {
+	case args.Discard:
+		return errors.New("you asked to discard changes")
+	case !tool.Edits(grant.GetTools()):
+		return errors.New("you cannot edit files")
+	case tools.InScope(grant, path) != nil:
+		return errors.New("outside your scope (" + strings.Join(grant.GetScope(), ", ") + ")")
+	}
+	return nil
+}
+
 // keep returns the changes that enter the draft, and the result that tells of them and of the rest.
-func keep(call *tools.Call, outcome sandbox.Outcome, discard bool) (kept []tools.Change, told string) {
+func keep(outcome sandbox.Outcome) (kept []tools.Change, told string) {
 	told = outcome.Told()
 	switch {
 	case outcome.CutOff != "":
@@ -108,21 +121,10 @@ func keep(call *tools.Call, outcome sandbox.Outcome, discard bool) (kept []tools
 	case outcome.Passed():
 		told += "[Exit status 0.]\n"
 	}
-	dropped := outcome.Dropped
 	for _, made := range outcome.Changes {
-		change := tools.Change{Path: made.Path, Before: made.Before, After: made.After}
-		switch {
-		case discard:
-			dropped = append(dropped, sandbox.Dropped{Path: made.Path, Reason: "you asked to discard changes"})
-		case !tool.Edits(call.Grant.GetTools()):
-			dropped = append(dropped, sandbox.Dropped{Path: made.Path, Reason: "you cannot edit files"})
-		case tools.InScope(call.Grant, made.Path) != nil:
-			dropped = append(dropped, sandbox.Dropped{Path: made.Path, Reason: "outside your scope (" + strings.Join(call.Grant.GetScope(), ", ") + ")"})
-		default:
-			kept = append(kept, change)
-		}
+		kept = append(kept, tools.Change{Path: made.Path, Before: made.Before, After: made.After})
 	}
-	return kept, strings.TrimSuffix(told+describeKept(kept)+describeDropped(dropped), "\n")
+	return kept, strings.TrimSuffix(told+describeKept(kept)+describeDropped(outcome.Dropped), "\n")
 }
 
 func describeKept(changes []tools.Change) string {
