@@ -155,11 +155,10 @@ var (
 	}}
 )
 
-// decide checks every id before it changes anything, then asks each task's gate once.
+// decide checks every id before it changes anything, then asks the gate of each task.
 func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility, request func(*pb.Decision) *pb.GateRequest) (*pb.ProposalList, error) {
-	var firsts []*pb.Proposal
-	byTask := map[string]*pb.Decision{}
-	chooser, chosen := c.chooser(), map[string]bool{}
+	var picked []*pb.Proposal
+	chooser, chosen, revisions := c.chooser(), map[string]bool{}, map[string]int32{}
 	for _, named := range ids {
 		id, revision, pinned := strings.Cut(named, revisionMark)
 		seen, err := strconv.ParseInt(revision, 10, 32)
@@ -174,34 +173,68 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 			return nil, errorf(ErrRefused, "%s has no %s proposal", id, eligible.word)
 		}
 		for _, proposal := range proposals {
-			task := proposal.GetTask()
-			switch {
-			case !eligible.holds(proposal):
+			if !eligible.holds(proposal) {
 				return nil, errorf(ErrRefused, "%s", report.Standing(proposal))
-			case byTask[task] == nil:
-				firsts, byTask[task] = append(firsts, proposal), &pb.Decision{Revisions: map[string]int32{}}
 			}
-			decision := byTask[task]
 			if !chosen[proposal.GetId()] {
-				decision.Proposals, chosen[proposal.GetId()] = append(decision.Proposals, proposal.GetId()), true
+				picked, chosen[proposal.GetId()] = append(picked, proposal), true
 			}
 			if pinned && strings.HasPrefix(proposal.GetId(), id) {
-				decision.Revisions[proposal.GetId()] = int32(seen)
+				revisions[proposal.GetId()] = int32(seen)
 			}
-			decision.DespiteChecks = decision.GetDespiteChecks() || slices.ContainsFunc(proposal.GetChecks(), taskstate.Failed)
 		}
 	}
-	changed := new(pb.ProposalList)
-	for _, first := range firsts {
-		asking := request(byTask[first.GetTask()])
-		asking.Task = first.GetTask()
-		response, err := c.gate(ctx, first.GetWorkspace(), asking)
+	changed, batches := new(pb.ProposalList), byTask(picked)
+	if len(batches) > 1 && request(new(pb.Decision)).GetApprove() != nil {
+		batches = filesFirst(picked)
+	}
+	for _, batch := range batches {
+		asking := request(decisionOn(batch, revisions))
+		asking.Task = batch[0].GetTask()
+		response, err := c.gate(ctx, batch[0].GetWorkspace(), asking)
 		changed.Proposals, changed.Notice = append(changed.Proposals, response.GetProposals()...), cmp.Or(response.GetNotice(), changed.GetNotice())
 		if err != nil {
 			return changed, err
 		}
 	}
 	return changed, nil
+}
+
+// byTask groups proposals, in the order in which their tasks first appear.
+func byTask(proposals []*pb.Proposal) (batches [][]*pb.Proposal) {
+	for _, proposal := range proposals {
+		at := slices.IndexFunc(batches, func(batch []*pb.Proposal) bool { return batch[0].GetTask() == proposal.GetTask() })
+		if at < 0 {
+			at, batches = len(batches), append(batches, nil)
+		}
+		batches[at] = append(batches[at], proposal)
+	}
+	return batches
+}
+
+// filesFirst puts every task's files before any action, which cannot be taken back. A gate does so only within one task.
+func filesFirst(proposals []*pb.Proposal) [][]*pb.Proposal {
+	var files, actions []*pb.Proposal
+	for _, proposal := range proposals {
+		if proposal.GetAction() == nil {
+			files = append(files, proposal)
+		} else {
+			actions = append(actions, proposal)
+		}
+	}
+	return append(byTask(files), byTask(actions)...)
+}
+
+func decisionOn(proposals []*pb.Proposal, revisions map[string]int32) *pb.Decision {
+	decision := &pb.Decision{Revisions: map[string]int32{}}
+	for _, proposal := range proposals {
+		decision.Proposals = append(decision.Proposals, proposal.GetId())
+		if seen, pinned := revisions[proposal.GetId()]; pinned {
+			decision.Revisions[proposal.GetId()] = seen
+		}
+		decision.DespiteChecks = decision.GetDespiteChecks() || slices.ContainsFunc(proposal.GetChecks(), taskstate.Failed)
+	}
+	return decision
 }
 
 // gate does not wait for an absent toolhost: a person is waiting for the answer.

@@ -81,6 +81,29 @@ func TestAnActionWaitsRunsOnceAfterItsFilesAndIsNotUndone(t *testing.T) {
 	equal(t, "proposals", states(show(r, task.GetId())), "a.txt undone, mcp__tracker__create applied")
 }
 
+func TestAnActionWaitsForFilesThatAFollowUpTookOver(t *testing.T) {
+	k, configured := newTracker(t)
+	first := steps(create("login"), edit("a.txt", "alpha", "A"), say("Done."))
+	r := rig.New(t, func(ctx context.Context, q *request) reply {
+		if strings.Contains(q.Heard(), "Go on") {
+			return say("Nothing more.")
+		}
+		return first(ctx, q)
+	}, configured)
+	earlier, followUp := r.Run(r.Task("build", "change")).GetId(), r.Task("build", "Go on")
+	followUp.Continues = earlier
+	r.Run(followUp)
+
+	r.Put("a.txt", "clashing\n")
+	_, err := r.Client.Approve(r.Ctx, earlier)
+	refused(t, err, "nothing was written")
+	equal(t, "tickets while a file is in the way", k.filed(), "")
+	r.Put("a.txt", "alpha\n")
+	_, err = r.Client.Approve(r.Ctx, earlier)
+	r.Must(err)
+	equal(t, "once it is not", k.filed()+" "+r.Get("a.txt"), "login A\n")
+}
+
 func TestALeadThatWaitsHearsAnActionsResult(t *testing.T) {
 	_, configured := newTracker(t)
 	r := rig.New(t, steps(create("login"), say("Done.")), configured)
