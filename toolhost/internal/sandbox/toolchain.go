@@ -13,6 +13,12 @@ import (
 const managed = `~/sdk ~/.nvm/versions ~/.nvm/alias ~/.volta/tools ~/.volta/bin ~/.local/share/fnm ~/.cache/ms-playwright ~/.local/share/uv/python
 	~/.local/share/uv/tools ~/.local/share/virtualenvs ~/.sdkman/candidates ~/.local/share/mise ~/.tool-versions`
 
+// parts are what programs need of the folder above their own. The rest of it may well be a project.
+const parts = `bin sbin lib lib32 lib64 libexec include share shims node_modules package.json pyvenv.cfg VERSION`
+
+// whole matches what only a toolchain has, and one that needs more than the parts: Go, a JDK, Maven, conda, Homebrew, CUDA and version managers.
+const whole = `pkg/tool/*/compile lib/jvm.cfg jre/lib boot/plexus-classworlds* conda-meta Cellar nvvm versions/*/bin installs/*/*/bin`
+
 // addToolchains shows the programs on the PATH, and a check's own, with what they need to run.
 func (l *layout) addToolchains(env variables, program string) {
 	places := append(strings.Fields(managed), cmp.Or(env["RUSTUP_HOME"], "~/.rustup"), env["GOROOT"], env["JAVA_HOME"], env["VIRTUAL_ENV"], env["MISE_DATA_DIR"])
@@ -71,22 +77,36 @@ func (l *layout) addProgram(name string) {
 	}
 }
 
-// addPrograms shows a folder of programs, and the installation that it is part of.
+// addPrograms shows a folder of programs, and what they need of the installation that it is part of.
 func (l *layout) addPrograms(name string) (shown bool) {
 	dir, err := filepath.EvalSymlinks(name)
-	if err != nil || l.tooWide(dir) || l.private(dir) {
+	if err != nil || l.tooWide(dir) || l.private(dir) || contains(dir, l.scratch.source) {
 		return false
 	}
-	switch prefix := filepath.Dir(dir); {
-	case l.shows(dir):
-	case prefix == filepath.Join(l.home, ".local"): // its other folders hold keyrings and histories
-		l.expose(filepath.Join(prefix, "lib"))
-	case installation(prefix) && !l.tooWide(prefix):
-		l.expose(prefix)
-		l.hideSecrets(prefix)
+	if !l.shows(dir) {
+		l.addFolders(append(l.needed(filepath.Dir(dir)), dir))
 	}
 	l.expose(name)
 	return true
+}
+
+// needed returns what to show of the folder above a folder of programs.
+func (l *layout) needed(prefix string) (places []string) {
+	switch {
+	case prefix == filepath.Join(l.home, ".local"): // its other folders hold keyrings and histories
+		return []string{filepath.Join(prefix, "lib")}
+	case !installation(prefix) || l.tooWide(prefix) || contains(prefix, l.scratch.source):
+		return nil
+	}
+	for glob := range strings.FieldsSeq(whole) {
+		if found, _ := fs.Glob(os.DirFS(prefix), glob); len(found) > 0 {
+			return []string{prefix}
+		}
+	}
+	for part := range strings.FieldsSeq(parts) {
+		places = append(places, filepath.Join(prefix, part))
+	}
+	return places
 }
 
 // hideSecrets is for an installation that is a checkout, as pyenv is, or that has a login beside it, as conda may.
