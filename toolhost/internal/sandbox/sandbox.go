@@ -26,7 +26,7 @@ const checkTimeout = 10 * time.Minute
 type Options struct {
 	// Hidden files and folders are never visible in the sandbox.
 	Hidden []string
-	// Shown, if set, returns more folders that commands can read.
+	// Shown, if set, returns more folders that commands can read, less what would be closed in the workspace.
 	Shown func() []string
 	Shell config.Shell
 	// UnsandboxedChecks is Shell.Unsandboxed for checks alone.

@@ -102,7 +102,7 @@ func (s *Session) attempt(ctx context.Context, v workspace.View, program []strin
 		p.dir, p.env = filepath.Join(s.scratch.layer.Dir, command.Dir), s.environment(r.options.Getenv("HOME"), s.scratch.tmp())
 		err = s.scratch.linkShared()
 	} else {
-		err = s.confine(&p, bwrap, shown, command.Dir)
+		err = s.confine(ctx, v, &p, bwrap, shown, command.Dir)
 	}
 	if err != nil {
 		return Outcome{}, err
@@ -159,11 +159,11 @@ func (s *Session) show(ctx context.Context, v workspace.View, sandboxed bool) (s
 }
 
 // confine puts a process into bubblewrap.
-func (s *Session) confine(p *process, bwrap string, shown shown, dir string) (err error) {
+func (s *Session) confine(ctx context.Context, v workspace.View, p *process, bwrap string, shown shown, dir string) (err error) {
 	r := s.runner
 	env := s.environment(r.home(), "/tmp")
 	if s.layout == nil {
-		if s.layout, err = s.newLayout(env, p.command[0]); err != nil {
+		if s.layout, err = s.newLayout(ctx, v, env, p.command[0]); err != nil {
 			return err
 		}
 	}
@@ -182,7 +182,7 @@ func (s *Session) confine(p *process, bwrap string, shown shown, dir string) (er
 	return nil
 }
 
-func (s *Session) newLayout(env variables, program string) (*layout, error) {
+func (s *Session) newLayout(ctx context.Context, v workspace.View, env variables, program string) (*layout, error) {
 	r := s.runner
 	l, err := newLayout(s.scratch, r.home(), r.options.Hidden)
 	if err != nil {
@@ -190,7 +190,11 @@ func (s *Session) newLayout(env variables, program string) (*layout, error) {
 	}
 	l.addToolchains(env, program)
 	if r.options.Shown != nil && s.check == nil {
-		l.addFolders(r.options.Shown())
+		for _, dir := range r.options.Shown() {
+			if err := l.addLessClosed(ctx, v, dir); err != nil {
+				return nil, err
+			}
+		}
 	}
 	named := r.options.Shell.Caches
 	if s.check != nil {

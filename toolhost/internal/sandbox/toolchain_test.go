@@ -56,3 +56,17 @@ func TestAVirtualEnvironmentOnThePathWorks(t *testing.T) {
 	r.env["PATH"] = r.home + "/env/bin:" + r.env["PATH"]
 	r.shell().expect("python -m answer", "42\n")
 }
+
+func TestASkillsClosedFilesAreHiddenAtAnyDepth(t *testing.T) {
+	withAndWithoutOverlays(t, func(r *rig) {
+		r.put("skills/d/scripts/run.sh", "echo ran\n")
+		for _, name := range []string{".env", "scripts/.env", "deploy.key", "scripts/vault/x", "scripts/.git/config"} {
+			r.put("skills/d/"+name, "hunter2\n")
+		}
+		r.put("skills/d/scripts/account.json", privateKey)
+		must(r, os.Symlink("skills", r.home+"/linked"))
+		r.view.Workspace = r.view.Denying([]string{"vault"})
+		r.options.Shown = func() []string { return []string{r.home + "/linked/d"} }
+		r.shell().expect("sh ~/linked/d/scripts/run.sh; grep -Rs hunter2 ~/linked ~/skills", "ran\n", "!hunter2")
+	})
+}

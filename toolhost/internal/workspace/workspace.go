@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 )
 
@@ -47,6 +48,15 @@ func Open(dir string, closed ...string) (*Workspace, error) {
 		return nil, fmt.Errorf("open workspace: %w", err)
 	}
 	return w, nil
+}
+
+// Beside opens another folder under the same deny list, less the globs that are relative to a folder above.
+func (w *Workspace) Beside(dir string) (*Workspace, error) {
+	other, err := Open(dir)
+	if err == nil {
+		other.deny = slices.DeleteFunc(slices.Clone(w.deny), func(denial Denial) bool { return denial.below != "." })
+	}
+	return other, err
 }
 
 // Dir returns the folder's absolute path, with links resolved.

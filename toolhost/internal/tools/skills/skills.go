@@ -78,12 +78,12 @@ func read(call *tools.Call, skill *definitions.Skill, given args) (string, error
 	view, dir := call.View, path.Dir(skill.GetPath())
 	name := path.Join(dir, strings.TrimPrefix(given.File, dir+"/"))
 	if path.IsAbs(dir) {
-		folder, err := workspace.Open(dir)
+		folder, err := view.Beside(dir)
 		if err != nil {
 			return "", err
 		}
 		defer folder.Close()
-		view = workspace.View{Workspace: folder.Denying(call.Policy.Deny)}
+		view = workspace.View{Workspace: folder}
 	}
 	output, _, _, err := files.Read(view, files.ReadArgs{File: files.File{FilePath: name}, Offset: given.Offset})
 	return output, err
