@@ -51,7 +51,7 @@ func (h *host) catalog(ctx context.Context, p *policy, untrusted bool) *pb.Catal
 		if repository, err := workspace.Open(above[0], h.closed()...); err == nil { // one that cannot be opened instructs nobody
 			defer repository.Close()
 			guarded, _ := h.denyingFromAbove(repository.Denying(h.User.Deny)) // the policy has read the same files
-			sources.Repository = guarded.FS()
+			sources.Repository = repositoryFiles{guarded, p.files}
 			sources.Below, _ = workspace.Within(above[0], h.files.Dir())
 		}
 	}

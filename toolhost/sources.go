@@ -1,6 +1,8 @@
 package toolhost
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -45,6 +47,18 @@ func (h *host) denyingFromAbove(files *workspace.Workspace) (*workspace.Workspac
 		}
 	}
 	return files, nil
+}
+
+// repositoryFiles are read for the instructions above the workspace. A link among them leads to nothing that the workspace's rules deny.
+type repositoryFiles struct{ repository, workspace *workspace.Workspace }
+
+func (r repositoryFiles) Open(name string) (fs.File, error) {
+	if target, err := r.repository.Resolve(name); err == nil && target != name {
+		if seen, _ := filepath.Rel(r.workspace.Dir(), filepath.Join(r.repository.Dir(), target)); r.workspace.Denies(seen) {
+			return nil, &fs.PathError{Op: "open", Path: name, Err: errors.New("it links to a file on the deny list")}
+		}
+	}
+	return r.repository.FS().Open(name)
 }
 
 func (h *host) sources(files *workspace.Workspace, untrusted bool) definitions.Sources {

@@ -47,6 +47,24 @@ func TestInstructionsComeFromThePersonThenTheRootDownThenEachFolderOnce(t *testi
 	equal(t, "rules", rules(last.Instructions+last.Heard()), "own-rule root-rule apps-rule web-rule db-rule deep-rule")
 }
 
+func TestInstructionsAboveTheWorkspaceCannotLinkToADeniedFile(t *testing.T) {
+	for target, want := range map[string]string{"apps/web/own.txt": "", "apps/web/conf/x.txt": "", "apps/vault/x": "", "apps/web/README.md": "open-rule"} {
+		r := rig.New(t, steps(read("README.md"), say("Read.")), func(r *rig.Rig) {
+			r.Config.Deny = []string{"conf/x.txt"}
+			for name, content := range map[string]string{
+				".git/HEAD": "", "apps/.errand/config.toml": `deny = ["vault/x"]`, "apps/web/.errand/config.toml": `deny = ["own.txt"]`,
+				"apps/web/own.txt": "own-rule", "apps/web/conf/x.txt": "users-rule", "apps/vault/x": "between-rule", "apps/web/README.md": "open-rule",
+			} {
+				r.Put(name, content)
+			}
+			r.Must(os.Symlink(target, filepath.Join(r.Workspace, "AGENTS.md")))
+			r.Workspace = filepath.Join(r.Workspace, "apps/web")
+		})
+		r.Run(r.Task("explore", "look"))
+		equal(t, "rules from "+target, rules(lastAsked(r, "look").Instructions), want)
+	}
+}
+
 const skill = "\ufeff---\r\nName: Release\r\ndescription: Use when: cutting one\r\n---\r\nskill-rule\r\n"
 
 func TestASkillAndAFoldersInstructionsSurviveCompaction(t *testing.T) {
