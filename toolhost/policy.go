@@ -3,7 +3,6 @@ package toolhost
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -80,36 +79,20 @@ func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, drafted func(pat
 
 // needsPerson says why a file is not written without asking, or is empty.
 func (p *policy) needsPerson(grant *pb.Grant, file string) string {
+	const instructs = "it instructs agents, which always needs a person"
 	within := func(target string) bool {
 		return target == "." || strings.HasPrefix(strings.ToLower(file)+"/", strings.ToLower(target)+"/")
 	}
 	above := func(target string) bool { return strings.HasPrefix(strings.ToLower(target), strings.ToLower(file)+"/") } // as a link, it would lead elsewhere
 	switch {
-	case definitions.Instructs(file) || slices.ContainsFunc(definitions.Watched(), above) || slices.ContainsFunc(p.linkedInstructions(), within):
-		return "it instructs agents, which always needs a person"
-	case tools.Matches(p.Allow, file), tools.Matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file):
-		return ""
+	case definitions.Instructs(file) || slices.ContainsFunc(definitions.Watched(), above):
+		return instructs
+	case !tools.Matches(p.Allow, file) && !tools.Matches(grant.GetAllow(), file) && !slices.Contains(p.alwaysAllowed(), file):
+		return "it is not on the allow-list"
+	case slices.ContainsFunc(p.linkedInstructions(), within): // last, since it walks the workspace
+		return instructs
 	}
-	return "it is not on the allow-list"
-}
-
-// linkedInstructions returns where the files and folders that instruct agents really are.
-func (h *host) linkedInstructions() []string {
-	var targets []string
-	for queue := definitions.Watched(); len(queue) > 0; queue = queue[1:] {
-		target, err := h.files.Resolve(queue[0])
-		if err != nil || slices.Contains(targets, target) {
-			continue
-		}
-		targets = append(targets, target)
-		_ = fs.WalkDir(h.files.FS(), target, func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.Type()&fs.ModeSymlink != 0 {
-				queue = append(queue, name)
-			}
-			return nil // what cannot be read instructs nobody
-		})
-	}
-	return targets
+	return ""
 }
 
 func (p *policy) requiredChecks() []string {

@@ -94,7 +94,7 @@ func (h *host) guidance(access access, request *pb.ToolRequest, result *pb.ToolR
 	sources, looked := h.sources(access.policy.files, access.grant.GetUntrusted()), map[string]bool{}
 	for _, dir := range touched {
 		parts := strings.Split(dir, "/")
-		for depth := 1; dir != "." && depth <= len(parts) && parts[depth-1] != "node_modules" && parts[depth-1] != "vendor"; depth++ {
+		for depth := 1; dir != "." && depth <= len(parts) && !dependencies(parts[depth-1]); depth++ {
 			folder := path.Join(parts[:depth]...)
 			if looked[folder] || slices.Contains(request.GetGuided(), folder+"/") || len(found) == maxGuidedFolders {
 				continue
@@ -109,6 +109,9 @@ func (h *host) guidance(access access, request *pb.ToolRequest, result *pb.ToolR
 	}
 	return found
 }
+
+// dependencies reports whether a folder's name says that others wrote what is in it.
+func dependencies(name string) bool { return name == "node_modules" || name == "vendor" }
 
 // hasInstructions spares most folders the resolving of two paths.
 func hasInstructions(dir string) bool {

@@ -138,6 +138,25 @@ func TestFilesThatConfigureSkillsAndServersNeedAPerson(t *testing.T) {
 	equal(t, "some were written", strings.Contains(states(r.Run(r.Task("build", "change", "**"))), "applied"), false)
 }
 
+func TestWhatAnInstructionFileLinksToNeedsAPerson(t *testing.T) {
+	need.Bubblewrap(t)
+	for line, want := range map[string]string{
+		"echo x > db/README.md": "db/README.md awaiting approval", "echo x > docs/ui.md": "docs/ui.md awaiting approval",
+		"echo x > root.md": "root.md awaiting approval", "ln -sf other.md docs/hop": "docs/hop awaiting approval", "echo x > docs/other.md": "docs/other.md applied",
+	} {
+		r := rig.New(t, steps(shell(line), say("Done.")), func(r *rig.Rig) {
+			for _, name := range []string{".git/HEAD", "app/db/README.md", "app/docs/ui.md", "app/docs/other.md", "app/root.md", "app/ui/x"} {
+				r.Put(name, "old\n")
+			}
+			for link, target := range map[string]string{"AGENTS.md": "app/root.md", "app/db/AGENTS.md": "README.md", "app/ui/CLAUDE.md": "../docs/hop", "app/docs/hop": "ui.md"} {
+				r.Must(os.Symlink(target, filepath.Join(r.Workspace, link)))
+			}
+			r.Workspace = filepath.Join(r.Workspace, "app")
+		})
+		equal(t, line, states(r.Run(r.Task("build", "change", "**"))), want)
+	}
+}
+
 func TestAnAttachmentCountsAsSomethingRead(t *testing.T) {
 	r := rig.New(t, steps(say("It is sound.")))
 	task := r.Task("explore", "Review this")

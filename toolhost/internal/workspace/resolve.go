@@ -22,6 +22,18 @@ const (
 // before any rule is applied. Errors are worded for the model.
 func (w *Workspace) Resolve(name string) (string, error) { return View{Workspace: w}.Resolve(name) }
 
+// Route is Resolve, and also returns the workspace's links that it followed.
+func (w *Workspace) Route(name string) (links []string, path string, err error) {
+	path, err = w.resolve(name, func(next string) (string, error) {
+		target, err := linkTarget(next)
+		if link, inside := Within(w.dir, next); inside && target != "" {
+			links = append(links, link)
+		}
+		return target, err
+	})
+	return links, path, err
+}
+
 // Locate is Resolve for a link itself: it follows only the folders above the last element.
 func (v View) Locate(name string) (string, error) {
 	dir, base := filepath.Split(name)

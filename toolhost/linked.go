@@ -1,0 +1,51 @@
+package toolhost
+
+import (
+	"context"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+// linkedInstructions returns where the files and folders that instruct agents really are, and the links on the way there.
+func (h *host) linkedInstructions() (found []string) {
+	queue := append(definitions.Watched(), h.instructingLinks()...)
+	for _, dir := range h.above() {
+		for _, name := range definitions.InstructionFiles {
+			queue = append(queue, filepath.Join(dir, name))
+		}
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		links, target, err := h.files.Route(queue[0])
+		known := slices.Contains(found, target)
+		if found = append(found, links...); err != nil || known {
+			continue
+		}
+		found = append(found, target)
+		_ = fs.WalkDir(h.files.FS(), target, func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Type()&fs.ModeSymlink != 0 {
+				queue = append(queue, name)
+			}
+			return nil // what cannot be read instructs nobody
+		})
+	}
+	return found
+}
+
+// instructingLinks returns the links that instruct agents at any depth, outside dependencies and ignored folders.
+func (h *host) instructingLinks() (links []string) {
+	_ = workspace.View{Workspace: h.files}.Walk(context.Background(), ".", func(entry workspace.Entry) error {
+		switch {
+		case entry.Type.IsDir() && (entry.Ignored || dependencies(path.Base(entry.Path))):
+			return fs.SkipDir
+		case entry.Type&fs.ModeSymlink != 0 && definitions.Instructs(entry.Path):
+			links = append(links, entry.Path)
+		}
+		return nil
+	})
+	return links
+}
