@@ -206,10 +206,12 @@ func (s *server) call(ctx context.Context, name, arguments string) (*pb.ToolResu
 			return resultOf(result), nil
 		}
 		lost := errors.Is(err, mcp.ErrSessionMissing)
-		if refusal, answered := errors.AsType[*jsonrpc.Error](err); answered && !lost && c.alive() && refusal.Code != rejectedByTransport {
+		refusal, refused := errors.AsType[*jsonrpc.Error](err)
+		sound := refused && !lost && c.alive() // only this request failed, and other agents may be using the session
+		if sound && refusal.Code != rejectedByTransport {
 			return tool.Failure(errors.New(s.explain(c, err))), nil
 		}
-		if ctx.Err() == nil { // so that the next call starts afresh
+		if !sound && ctx.Err() == nil { // so that the next call starts afresh
 			c.close()
 			<-c.ended
 		}

@@ -185,6 +185,29 @@ func TestARemoteServerGetsItsHeadersAndANewSession(t *testing.T) {
 	p.expect(p.call("mcp__bare__count", "{}"), "give it a token")
 }
 
+func TestOneRequestThatFailsLeavesTheSharedSessionOpen(t *testing.T) {
+	type session struct{ ID string }
+	server := mcp.NewServer(&mcp.Implementation{Name: "s"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "session"}, func(_ context.Context, request *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, session, error) {
+		return nil, session{request.Session.ID()}, nil
+	})
+	var failNext atomic.Bool
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if failNext.Swap(false) {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	defer site.Close()
+	p := open(t, map[string]config.Server{"s": {URL: site.URL}})
+	first := p.call("mcp__s__session", "{}")
+	failNext.Store(true)
+	p.expect(p.call("mcp__s__session", "{}"), "gave no result")
+	p.expect(p.call("mcp__s__session", "{}"), first, `"ID"`)
+}
+
 func TestTheReferenceServer(t *testing.T) {
 	p := open(t, map[string]config.Server{"all": {Command: []string{need.Program(t, "mcp-server-everything"), "stdio"}}})
 	if offer := p.Offer(t.Context(), p.entries); len(offer.Tools) < 10 || len(offer.Warnings) > 0 {
