@@ -1,8 +1,9 @@
-// Command listings makes errand's table of windows and prices from a checkout of
+// Command listings makes errand's table of windows and prices from copies of
 // github.com/charmbracelet/catwalk, whose own package would tie errand to the Go version that it asks for:
 //
-//	go run ./internal/model/listings CHECKOUT VERSION > internal/model/listings.tsv
+//	go run ./internal/model/listings catwalk@NEWEST catwalk@OLDER… > internal/model/listings.tsv
 //
+// An older copy adds only the models that the newer have dropped.
 // A line has a model's id, its provider's host and path, and its window. Where there is a price,
 // four more columns have it, per million tokens: input, cache read, cache write and output.
 package main
@@ -15,7 +16,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -30,28 +30,38 @@ var addresses = map[string]string{
 var dated = regexp.MustCompile(`^(claude-.*)-20\d{6}$`)
 
 func main() {
-	if len(os.Args) != 3 {
-		log.Fatal("give the folder of catwalk's source, and its version")
+	var versions []string
+	for _, folder := range os.Args[1:] {
+		versions = append(versions, filepath.Base(folder))
 	}
-	files, _ := filepath.Glob(filepath.Join(os.Args[1], "internal/providers/configs/*.json"))
-	if len(files) == 0 {
-		log.Fatal("that folder has no providers")
+	fmt.Printf("# Generated from %s. MIT licence, copyright 2025 Charmbracelet, Inc.\n", strings.Join(versions, " and "))
+	listed := map[string]bool{}
+	for _, folder := range os.Args[1:] {
+		files, _ := filepath.Glob(filepath.Join(folder, "internal/providers/configs/*.json"))
+		if len(files) == 0 {
+			log.Fatalf("%s has no providers", folder)
+		}
+		for _, file := range files {
+			content, err := os.ReadFile(file)
+			if err != nil {
+				log.Fatal(err)
+			}
+			list(gjson.ParseBytes(content), listed)
+		}
 	}
-	fmt.Printf("# Generated from github.com/charmbracelet/catwalk %s. MIT licence, copyright 2025 Charmbracelet, Inc.\n", os.Args[2])
-	for _, file := range files {
-		content, err := os.ReadFile(file)
-		if err != nil {
-			log.Fatal(err)
-		}
-		provider := gjson.ParseBytes(content)
-		address, err := url.Parse(cmp.Or(addresses[provider.Get("id").Str], provider.Get("api_endpoint").Str))
-		if err != nil || address.Host == "" {
-			address = new(url.URL) // its windows still count
-		}
-		for _, model := range provider.Get("models").Array() {
-			id := model.Get("id").Str
-			for _, name := range slices.Compact([]string{id, dated.ReplaceAllString(id, "$1")}) {
-				fmt.Println(strings.Join([]string{name, address.Host, address.Path, model.Get("context_window").String()}, "\t") + prices(model))
+}
+
+func list(provider gjson.Result, listed map[string]bool) {
+	address, err := url.Parse(cmp.Or(addresses[provider.Get("id").Str], provider.Get("api_endpoint").Str))
+	if err != nil || address.Host == "" {
+		address = new(url.URL) // its windows still count
+	}
+	for _, model := range provider.Get("models").Array() {
+		id := model.Get("id").Str
+		for _, name := range []string{id, dated.ReplaceAllString(id, "$1")} {
+			if key := name + "\t" + address.Host + "\t" + address.Path; !listed[key] {
+				listed[key] = true
+				fmt.Printf("%s\t%d%s\n", key, model.Get("context_window").Int(), prices(model))
 			}
 		}
 	}
