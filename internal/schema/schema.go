@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -16,6 +17,9 @@ import (
 
 // MaxBytes is the size of the largest schema. It goes into the prompt.
 const MaxBytes = 256 << 10
+
+// outerLevels matches the library's list of every schema on the way to the one that failed.
+var outerLevels = regexp.MustCompile(`^(?:validating (\S+ ))+`)
 
 // Schema is one that can be applied.
 type Schema struct{ resolved *jsonschema.Resolved }
@@ -62,7 +66,7 @@ func (s *Schema) Fit(answer string) (string, error) {
 		return "", fmt.Errorf("it is not JSON alone (%w)", err)
 	}
 	if err := s.resolved.Validate(value); err != nil {
-		return "", errors.New(text.Brief(strings.TrimPrefix(err.Error(), "validating root: "), 600))
+		return "", errors.New(text.Brief(outerLevels.ReplaceAllString(err.Error(), "at $1"), 600))
 	}
 	return answer, nil
 }
