@@ -81,9 +81,6 @@ func (l leadCall) spawn(ctx context.Context, args spawnArgs) (*pb.ToolResult, er
 		return tool.Failure(err), nil
 	}
 	started := l.brief(catalog, agent, cmp.Or(args.Description, args.Prompt), args.Prompt)
-	if err := l.fund(l.ID, started); err != nil {
-		return tool.Failure(err), nil
-	}
 	if len(args.Scope) > 0 {
 		started.Instructions += "\n\nYou may change only files that match: " + strings.Join(args.Scope, ", ")
 	}

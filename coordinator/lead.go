@@ -76,7 +76,7 @@ func (l *lead) run(ctx context.Context, failure error) error {
 		return l.journal.Append(ctx, loop.Fail(failure))
 	}
 	return l.Advance(ctx, runner.Assignment{
-		Task: l.fold.ID, ID: l.fold.Own.ID, State: &l.state, Journal: l.journal, Inbox: l, Halt: l.mailbox.Halt, Team: l, Own: l.ownTools(),
+		Task: l.fold.ID, ID: l.fold.Own.ID, State: &l.state, Journal: l.journal, Inbox: l, Mailbox: l.mailbox, Team: l, Own: l.ownTools(),
 	})
 }
 

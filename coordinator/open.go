@@ -27,7 +27,7 @@ import (
 
 // The limits of a task that sets none. Steps have no default limit.
 const (
-	DefaultMaxTokens = 20_000_000
+	DefaultMaxTokens = loop.DefaultMaxTokens
 	DefaultMaxAgents = 100
 	DefaultTimeout   = time.Hour
 )
@@ -105,7 +105,7 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 func wholePrompt(task *pb.Task) string {
 	var prompt strings.Builder
 	for _, attachment := range task.GetAttachments() {
-		content := cmp.Or(strings.TrimSuffix(attachment.GetText(), "\n"), "[An image, which comes with this message.]")
+		content := cmp.Or(strings.TrimSuffix(attachment.GetText(), "\n"), "[An image, which comes with this message. No other agent gets it.]")
 		fmt.Fprintf(&prompt, "<attachment name=%q>\n%s\n</attachment>\n\n", attachment.GetName(), content)
 	}
 	prompt.WriteString(task.GetPrompt())
@@ -157,6 +157,7 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 		Tools: agent.GetTools(), Checks: catalog.GetChecks(), Expects: agent.GetExpects(),
 		Model:    &pb.ModelRequest{Name: request.GetModel(), ContextWindow: request.GetContextWindow(), IdleTimeout: request.GetIdleTimeout()},
 		MaxSteps: cmp.Or(agent.GetMaxSteps(), loop.NoLimit), MaxTokens: request.GetLimits().GetTokens(), MaxCostUsd: request.GetLimits().GetCostUsd(),
+		Metered: slices.Contains(request.GetFeatures(), features.Metered),
 	}
 	if offered := catalog.GetTools(); len(offered) > 0 { // a toolhost of the first release lists none
 		started.ToolSpecs = slices.DeleteFunc(slices.Concat(offered, tool.Specs(t.tools)), func(spec *pb.ToolSpec) bool {

@@ -16,7 +16,7 @@ import (
 // patience is how long a wait may last before people are told what it is for.
 const patience = 2 * time.Second
 
-// supervisor keeps a task's time, passes its stop on to its runs, and tells of runs that stand still.
+// supervisor keeps a task's time, funds its calls, passes its stop on to its runs, and tells of runs that stand still.
 type supervisor struct {
 	*task
 	// stoppedAt is when each run was first seen to have a stop that allows no delay.
@@ -55,6 +55,9 @@ func (t *task) supervise(ctx context.Context) error {
 			alarm.Reset(left)
 		}
 		began := time.Now()
+		if err := t.fund(ctx); err != nil {
+			return err
+		}
 		for _, run := range runs {
 			err := s.enforce(ctx, run, reason)
 			if err == nil && lookNow {

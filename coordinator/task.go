@@ -34,6 +34,8 @@ type task struct {
 	changed chan struct{}
 	// ending is the reason that runs are given once the lead has finished.
 	ending pb.StopReason
+	// deferred holds while a quote waits for the calls under way to be paid for.
+	deferred bool
 	// awaitsPerson holds while the task waits for an approval. That time does not count against its limit.
 	awaitsPerson bool
 }
@@ -135,9 +137,9 @@ func (t *task) apply(event *pb.Event) {
 	if inbox && event.GetRun() == t.fold.Own.ID {
 		t.mailbox.Deliver(event)
 	}
-	overspent := t.haltIfOverspent(event)
+	overspent, quoting := t.haltIfOverspent(event), event.GetQuote() != nil || t.deferred
 	// Most events are steps, which wake nobody.
-	if inbox || overspent || event.GetRunFinished() != nil || event.GetProposal() != nil || event.GetReleased() != nil {
+	if inbox || overspent || quoting || event.GetRunFinished() != nil || event.GetProposal() != nil || event.GetReleased() != nil {
 		t.wake()
 	}
 }

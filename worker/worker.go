@@ -63,7 +63,7 @@ func (w worker) carry(ctx context.Context, job bus.Delivery, log zerolog.Logger)
 	defer fail(nil)
 	go func() { fail(inbox.Run(running)) }()
 
-	run := runner.Assignment{Task: job.GetTask(), ID: job.GetRun(), State: &state, Journal: journal, Inbox: mailbox, Halt: mailbox.Halt}
+	run := runner.Assignment{Task: job.GetTask(), ID: job.GetRun(), State: &state, Journal: journal, Inbox: mailbox, Mailbox: mailbox}
 	if err = w.Advance(running, run); err != nil && running.Err() != nil {
 		return context.Cause(running)
 	}

@@ -36,7 +36,7 @@ func TestBadSchemasBudgetsAndImagesAreWrongUsage(t *testing.T) {
 	s.put("tasks.jsonl", `{"prompt": "Count.", "output_schema": {"type": "int"}}`)
 	s.put("cut.png", "\x89PNG\r\n\x1a\n\x00")
 	for command, cause := range map[string]string{
-		"run --output-schema bad.json Go": `bad.json: # has the type "int"`,
+		"run --output-schema bad.json Go": "bad.json: it is no JSON Schema: at '/type'",
 		"batch tasks.jsonl":               "line 1: output_schema",
 		"run --max-cost 1 Go":             "set input_price and output_price",
 		"run --max-cost NaN Go":           "such as 2.50",

@@ -76,7 +76,7 @@ func validate(task *pb.Task) error {
 		}
 	}
 	if source := task.GetOutputSchema(); source != "" {
-		if _, err := schema.Compile(source); err != nil {
+		if _, err := schema.Checked(source); err != nil {
 			return errorf(ErrInvalid, "the output schema: %v", err)
 		}
 	}

@@ -127,7 +127,7 @@ func place(event *pb.Event, at Subject, sequence uint64) {
 	case "grant":
 		event.Source, fits = pb.Source_SOURCE_GRANT, event.GetGrant() != nil
 	case "inbox":
-		event.Source, fits = pb.Source_SOURCE_INBOX, event.GetStop() != nil || event.GetSteer() != nil || event.GetLeave() != nil
+		event.Source, fits = pb.Source_SOURCE_INBOX, event.GetStop() != nil || event.GetSteer() != nil || event.GetLeave() != nil || event.GetFunding() != nil
 	case "index":
 		event.Source, fits = pb.Source_SOURCE_INDEX, event.GetTaskClosed() != nil
 	case "proposal":
@@ -144,7 +144,7 @@ func place(event *pb.Event, at Subject, sequence uint64) {
 
 func inJournal(event *pb.Event) bool {
 	switch event.GetKind().(type) {
-	case *pb.Event_RunStarted, *pb.Event_Claimed, *pb.Event_Released, *pb.Event_ModelChosen, *pb.Event_Heard, *pb.Event_Replied,
+	case *pb.Event_RunStarted, *pb.Event_Claimed, *pb.Event_Released, *pb.Event_ModelChosen, *pb.Event_Quote, *pb.Event_Heard, *pb.Event_Replied,
 		*pb.Event_ToolsRan, *pb.Event_Retried, *pb.Event_Compacted, *pb.Event_Notice, *pb.Event_RunFinished, *pb.Event_DraftProposed:
 		return true
 	}

@@ -4,8 +4,13 @@ package features
 import (
 	"slices"
 
+	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/agent/loop"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
+
+// Metered is for a task whose runs share a budget that was set to be kept. It costs two more events a step.
+const Metered = "metered"
 
 type feature struct {
 	name string
@@ -22,6 +27,11 @@ var known = []feature{
 		return slices.ContainsFunc(task.GetAttachments(), func(a *pb.Attachment) bool { return a.GetImage() != nil })
 	}},
 	{"max_cost", true, func(task *pb.Task) bool { return task.GetLimits().GetCostUsd() > 0 }},
+	// A worker that cannot be metered still keeps to the budget as well as it can see it.
+	{Metered, false, func(task *pb.Task) bool {
+		tokens, agent := task.GetLimits().GetTokens(), task.GetAgent()
+		return (agent == "" || agent == definitions.Lead) && (task.GetLimits().GetCostUsd() > 0 || (tokens > 0 && tokens < loop.DefaultMaxTokens))
+	}},
 	{"output_schema", true, func(task *pb.Task) bool { return task.GetOutputSchema() != "" }},
 	{"reasoning_effort", true, func(task *pb.Task) bool { return task.GetReasoningEffort() != "" }},
 }

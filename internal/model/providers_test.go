@@ -131,3 +131,23 @@ func TestImagesOnEveryAPI(t *testing.T) {
 		equal(t, api+": sentences", r.count("shot.png is left out"), 2)
 	}
 }
+
+func TestAPassingFaultCostsNeitherImagesNorSchema(t *testing.T) {
+	r := startScripted(t, setup{api: config.APIResponses}, inTurn(
+		scripted.Refuse(503, "", "The image service is overloaded. Contact support."), scripted.Refuse(500, "", "See the log for more information."), scripted.Say("{}")))
+	r.request.Schema, r.request.Image = `{"type":"object"}`, func(*pb.Image) ([]byte, error) { return []byte("pixels"), nil }
+	r.request.History[0].Images = []*pb.Image{{}}
+	r.step()
+	equal(t, "images and schemas", r.count("cGl4ZWxz")+r.count("json_schema"), 2)
+}
+
+func TestTheOldestImagesMakeRoom(t *testing.T) {
+	r := startScripted(t, setup{api: config.APIAnthropic}, scripted.Steps(grep("a")))
+	r.request.Image = func(*pb.Image) ([]byte, error) { return []byte("pixels"), nil }
+	for range 25 {
+		r.step()
+		r.request.History[len(r.request.History)-1].GetResult().Images = []*pb.Image{{Bytes: 1 << 20}}
+	}
+	equal(t, "images sent", r.count("cGl4ZWxz"), 13)
+	equal(t, "images left out", r.count("to make room"), 11)
+}

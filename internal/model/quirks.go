@@ -82,9 +82,9 @@ func (m *served) remedy(r *refusal, sent wire.Quirks) (quirk wire.Quirks, action
 		{wire.NoEcho, invalid && r.rejectsEcho(), "leaving out earlier reasoning"},
 		{wire.NineCharacterIDs, r.says("call id") && r.says("length of 9", "length 9"), "renaming the calls"},
 		{wire.NoCaching, invalid && sent.Has(wire.Claude|wire.KeyedCache) && r.says("cache_control", "prompt_cache_key"), "asking for no caching"},
-		{wire.NoImages, r.says("image", "multimodal", "multi-modal", "vision model", "must be a string"), "leaving out the images"},
-		{wire.NoSchema, r.says("schema", "response_format", "format", "json mode", "structured output"), "leaving the schema to errand's own check"},
-		{wire.NoEffort, onMessages && invalid && r.says("effort", "adaptive", "thinking.type"), "leaving out the reasoning effort"},
+		{wire.NoImages, r.status <= http.StatusInternalServerError && r.rejectsImages(), "leaving out the images"},
+		{wire.NoSchema, r.status <= http.StatusInternalServerError && r.says("schema", "response_format", "output_config.format", "text.format", "json mode", "structured output"), "leaving the schema to errand's own check"},
+		{wire.NoEffort, onMessages && invalid && r.says("effort", "adaptive", "thinking.type") && r.says("support", "not permitted"), "leaving out the reasoning effort"},
 		{wire.ShortReplies, onMessages && invalid && r.says("max_tokens"), "asking for shorter replies"},
 	} {
 		if known.applies && !sent.Has(known.quirk) {
@@ -96,6 +96,11 @@ func (m *served) remedy(r *refusal, sent wire.Quirks) (quirk wire.Quirks, action
 
 func (r *refusal) wantsResponses() bool {
 	return r.says("v1/responses", "responses api", "chatcompletion operation does not work")
+}
+
+func (r *refusal) rejectsImages() bool {
+	return r.says("must be a string", "not a multimodal", "not a multi-modal") ||
+		(r.says("image", "multimodal", "vision") && r.says("support", "unknown variant", "not allowed", "at most 0"))
 }
 
 func (r *refusal) rejectsEcho() bool {

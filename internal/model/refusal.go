@@ -99,6 +99,8 @@ func (m *served) refused(r *refusal, sent wire.Quirks) *fault {
 		f.kind, f.advice = throttled, "The balance covers fewer calls at once: add to it, or lower max_concurrency."
 	case r.spentQuota():
 		f.advice = "The account's quota or credit is spent: add to it, or use another model."
+	case r.status == http.StatusRequestEntityTooLarge && !sent.Has(wire.NoImages) && !r.says("token"): // a limit in bytes says nothing of the window
+		f.kind, f.quirk, f.cause = adaptable, wire.NoImages, "leaving out the images after "+f.cause
 	case r.status == http.StatusRequestEntityTooLarge || r.says("request too large"):
 		f.is, f.window, f.advice = loop.ErrOverflow, r.window(), "Lower --context-window, or raise the account's limit."
 	case r.status == http.StatusTooManyRequests || r.says("rate_limit", "rate limit", "too_many_requests"):
@@ -174,7 +176,7 @@ func (r *refusal) spentQuota() bool {
 
 func (r *refusal) overflow() bool {
 	return r.says("context_length_exceeded", "exceed_context_size", "prompt is too long", "input is too long",
-		"reduce the length of the messages", "maximum prompt length", "no user query found", "too much media", "too many images") ||
+		"reduce the length of the messages", "maximum prompt length", "no user query found") ||
 		(r.says("context length", "context window", "context limit", "context size", "input token count", "model length", "token limit") &&
 			r.says("exceed", "maximum", "greater than", "too long", "overflow"))
 }

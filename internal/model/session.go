@@ -126,7 +126,7 @@ func (s *Session) settings(request loop.Request) wire.Settings {
 	}
 	settings := wire.Settings{
 		Model: s.alias.ID, MaxOutputTokens: s.alias.MaxOutputTokens, ReasoningEffort: s.alias.ReasoningEffort,
-		Quirks: q, Origin: s.model.origin(q),
+		Quirks: q, Origin: s.model.origin(q), OmittedImages: wire.OmittedImages(request.History),
 	}
 	if q.Has(wire.UseMessages) && settings.MaxOutputTokens == 0 { // it must be sent, and must fit beside a full history
 		settings.MaxOutputTokens = min(longReply, max(shortReply, s.window/5))
@@ -160,7 +160,7 @@ func (s *Session) attempt(ctx context.Context, request loop.Request, hint string
 	}
 	// A refusal cannot be mended by leaving out what was not sent.
 	q := settings.Quirks
-	if !s.body.HasImages {
+	if s.body.Images.Bytes == 0 {
 		q |= wire.NoImages
 	}
 	if settings.Schema == "" {
@@ -189,7 +189,7 @@ func (s *Session) attempt(ctx context.Context, request loop.Request, hint string
 	defer time.AfterFunc(drainTimeout, func() { cancel(nil) }).Stop()
 	_, _ = io.CopyN(io.Discard, response.Body, wire.MaxStrayBytes) // a failure costs the connection only
 
-	s.account(got, payload.Size())
+	s.account(got, payload.Size()-s.body.Images.Bytes+s.body.Images.Tokens*bytesPerToken)
 	switch {
 	case got.Failure != "":
 		return got.Reply, s.model.refused(streamRefusal(got.Failure, response.Header), q)

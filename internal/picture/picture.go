@@ -4,15 +4,16 @@ package picture
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"image"
-	_ "image/gif" // for image.Decode
+	"image/color"
 	"image/jpeg"
 	"image/png"
 	"net/http"
 	"slices"
 
-	"golang.org/x/image/draw"
+	"github.com/disintegration/imaging"
 	_ "golang.org/x/image/webp" // for image.Decode
 
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -45,64 +46,73 @@ type Blobs interface {
 
 // File is an image that fits.
 type File struct {
-	content []byte
-	format  string
-	size    image.Point
+	content        []byte
+	format         string
+	size, original image.Point
 }
 
-// Fit returns the file as it is if it can. A GIF becomes its first frame, as OpenAI takes no animation.
+// Fit returns the file as it is if it can. A GIF becomes its first frame, as OpenAI takes no
+// animation, and a photo is turned upright, as providers ignore its Exif.
 func Fit(content []byte) (File, error) {
-	header, _, err := image.DecodeConfig(bytes.NewReader(content))
+	header, format, err := image.DecodeConfig(bytes.NewReader(content))
 	switch {
+	case !Is(content):
+		return File{}, errors.New("the image is no PNG, JPEG, GIF or WebP")
+	case len(content) > MaxFileBytes:
+		return File{}, fmt.Errorf("the image is larger than the limit of %d MiB", MaxFileBytes>>20)
 	case err != nil:
 		return File{}, fmt.Errorf("the image cannot be decoded: %w", err)
-	case len(content) > MaxFileBytes || header.Width*header.Height > maxPixels || header.Width*header.Height == 0:
-		return File{}, fmt.Errorf("the image is %d×%d and %d bytes; the limits are %d megapixels and %d MiB", header.Width, header.Height, len(content), maxPixels/1_000_000, MaxFileBytes>>20)
+	case header.Width*header.Height > maxPixels || header.Width*header.Height == 0:
+		return File{}, fmt.Errorf("the image is %d×%d; the limit is %d megapixels", header.Width, header.Height, maxPixels/1_000_000)
 	}
 	decoding <- struct{}{}
 	defer func() { <-decoding }()
 	// Even one that fits is decoded: a damaged image in the history would fail every later request.
-	decoded, format, err := image.Decode(bytes.NewReader(content))
+	decoded, err := imaging.Decode(bytes.NewReader(content), imaging.AutoOrientation(true))
 	if err != nil {
 		return File{}, fmt.Errorf("the image cannot be decoded: %w", err)
 	}
-	file := File{content, format, decoded.Bounds().Size()}
-	longest := max(file.size.X, file.size.Y)
-	if longest <= maxSide && len(content) <= maxBytes && format != "gif" {
+	size := decoded.Bounds().Size()
+	file, longest := File{content, format, size, size}, max(size.X, size.Y)
+	photo := format == "jpeg" && bytes.Contains(content, []byte("Exif\x00\x00"))
+	if longest <= maxSide && len(content) <= maxBytes && format != "gif" && !photo {
 		return file, nil
 	}
 	for side := min(longest, maxSide); ; side = side * 3 / 4 {
-		if file, err = encode(scale(decoded, side), format != "jpeg"); err != nil || len(file.content) <= maxBytes {
+		file.size = size.Mul(side).Div(longest)
+		file.size = image.Pt(max(file.size.X, 1), max(file.size.Y, 1))
+		file.content, file.format, err = encode(imaging.Resize(decoded, file.size.X, file.size.Y, imaging.Linear), format != "jpeg")
+		if err != nil || len(file.content) <= maxBytes {
 			return file, err
 		}
 	}
 }
 
-// scale lays the picture on white, since a JPEG has no transparency.
-func scale(source image.Image, longest int) image.Image {
-	size := source.Bounds().Size()
-	size = size.Mul(longest).Div(max(size.X, size.Y))
-	scaled := image.NewRGBA(image.Rect(0, 0, max(size.X, 1), max(size.Y, 1)))
-	draw.Draw(scaled, scaled.Bounds(), image.White, image.Point{}, draw.Src)
-	draw.BiLinear.Scale(scaled, scaled.Bounds(), source, source.Bounds(), draw.Over, nil)
-	return scaled
-}
-
 // encode keeps a sharp picture sharp, such as one of text, unless that makes it too large.
-func encode(picture image.Image, sharp bool) (File, error) {
+func encode(picture *image.NRGBA, sharp bool) (content []byte, format string, err error) {
 	var encoded bytes.Buffer
 	if sharp {
 		if err := png.Encode(&encoded, picture); err != nil || encoded.Len() <= maxBytes {
-			return File{encoded.Bytes(), "png", picture.Bounds().Size()}, err
+			return encoded.Bytes(), "png", err
 		}
 		encoded.Reset()
 	}
-	err := jpeg.Encode(&encoded, picture, &jpeg.Options{Quality: 85})
-	return File{encoded.Bytes(), "jpeg", picture.Bounds().Size()}, err
+	paper := imaging.New(picture.Rect.Dx(), picture.Rect.Dy(), color.White) // a JPEG has no transparency
+	err = jpeg.Encode(&encoded, imaging.Overlay(paper, picture, image.Point{}, 1), &jpeg.Options{Quality: 85})
+	return encoded.Bytes(), "jpeg", err
+}
+
+// String gives its size, such as "4000×3000 pixels, scaled down to 2000×1500".
+func (f File) String() string {
+	size := fmt.Sprintf("%d×%d pixels", f.original.X, f.original.Y)
+	if f.size != f.original {
+		size += fmt.Sprintf(", scaled down to %d×%d", f.size.X, f.size.Y)
+	}
+	return size
 }
 
 // Store makes the file a blob of a task.
 func (f File) Store(ctx context.Context, blobs Blobs, task, name string) (*pb.Image, error) {
 	blob, err := blobs.PutBlob(ctx, task, f.content)
-	return &pb.Image{Name: name, MediaType: "image/" + f.format, Blob: blob, Width: int32(f.size.X), Height: int32(f.size.Y)}, err
+	return &pb.Image{Name: name, MediaType: "image/" + f.format, Blob: blob, Width: int32(f.size.X), Height: int32(f.size.Y), Bytes: int32(len(f.content))}, err
 }

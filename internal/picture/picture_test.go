@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"image"
 	"image/gif"
+	"image/jpeg"
 	"image/png"
 	"math/rand/v2"
 	"testing"
@@ -21,12 +22,17 @@ func TestFit(t *testing.T) {
 	var animation bytes.Buffer
 	_ = gif.Encode(&animation, image.NewGray(image.Rect(0, 0, 30, 20)), nil)
 
+	var photo bytes.Buffer
+	_ = jpeg.Encode(&photo, image.NewGray(image.Rect(0, 0, 30, 20)), nil)
+	const turned = "\xff\xd8\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
+
 	for _, c := range []struct {
 		content []byte
 		format  string
 		size    image.Point
 	}{
 		{small, "png", image.Pt(30, 20)},
+		{append([]byte(turned), photo.Bytes()[2:]...), "jpeg", image.Pt(20, 30)},
 		{animation.Bytes(), "png", image.Pt(30, 20)},
 		{encoded(image.NewGray(image.Rect(0, 0, 4000, 100))), "png", image.Pt(2000, 50)},
 		{encoded(image.NewGray(image.Rect(0, 0, 1, 9000))), "png", image.Pt(1, 2000)},

@@ -2,73 +2,149 @@
 package schema
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"github.com/tidwall/gjson"
 
 	"github.com/errand/errand/internal/text"
 )
 
-// MaxBytes is the size of the largest schema. It goes into the prompt.
-const MaxBytes = 256 << 10
+const (
+	// MaxBytes is the size of the largest schema. It goes into the prompt.
+	MaxBytes = 256 << 10
+	// The most times that parts of a schema are applied to an answer. A recursive union multiplies them at each level.
+	baseSteps, stepsPerByte = 200_000, 5
 
-// outerLevels matches the library's list of every schema on the way to the one that failed.
-var outerLevels = regexp.MustCompile(`^(?:validating (\S+ ))+`)
+	address   = "errand:///schema"
+	fewCauses = 5
+)
 
-// Schema is one that can be applied.
-type Schema struct{ resolved *jsonschema.Resolved }
+var (
+	errTooCostly = errors.New("checking it would take too long: the schema's alternatives multiply as they nest")
+	// constraints are the keywords of which a schema that says anything has one at its root.
+	constraints = []string{
+		"type", "properties", "patternProperties", "additionalProperties", "required", "items", "prefixItems", "enum", "const", "pattern",
+		"$ref", "allOf", "anyOf", "oneOf", "not", "if",
+	}
+)
 
-// Compile says what is wrong with a schema, if anything is. It fetches nothing.
-func Compile(source string) (*Schema, error) {
-	if len(source) > MaxBytes {
-		return nil, fmt.Errorf("it is %w", text.TooLarge(MaxBytes))
-	}
-	if err := json.Unmarshal([]byte(source), new(json.RawMessage)); err != nil {
-		return nil, fmt.Errorf("it is not JSON: %w", err)
-	}
-	root := gjson.Parse(source)
-	if !root.IsObject() {
-		return nil, errors.New(`it must be a JSON object, such as {"type": "object", "required": ["name"]}`)
-	}
-	var parsed jsonschema.Schema
-	if err := json.Unmarshal([]byte(source), &parsed); err != nil {
-		return nil, fmt.Errorf("it is no JSON Schema: %w", err)
-	}
-	switch draft := parsed.Schema; {
-	case strings.Contains(draft, "/draft-07/"):
-		parsed.Schema = "http://json-schema.org/draft-07/schema#"
-	case draft == "" || strings.Contains(draft, "/2020-12/"):
-		parsed.Schema = ""
-	default:
-		return nil, fmt.Errorf("its $schema is %q: only the drafts 2020-12 and 07 are known", draft)
-	}
-	if err := vet(root); err != nil {
-		return nil, err
-	}
-	resolved, err := parsed.Resolve(nil)
+// Misfit says why an answer does not fit a schema, and is empty if it does.
+func Misfit(source, answer string) string {
+	value, err := jsonschema.UnmarshalJSON(strings.NewReader(answer))
 	if err != nil {
-		return nil, fmt.Errorf("it is no JSON Schema: %w", err)
+		return fmt.Sprintf("it is not JSON alone (%v)", err)
 	}
-	return &Schema{resolved}, nil
+	validate, err := compile(source, baseSteps+stepsPerByte*len(answer))
+	if err == nil {
+		err = validate(value)
+	}
+	if err != nil {
+		return describe(err)
+	}
+	return ""
 }
 
-// Fit returns the JSON of an answer, without a Markdown fence, or says why it does not fit.
-func (s *Schema) Fit(answer string) (string, error) {
-	answer = text.Unfenced(strings.TrimSpace(answer))
-	var value any
-	if err := json.Unmarshal([]byte(answer), &value); err != nil {
-		return "", fmt.Errorf("it is not JSON alone (%w)", err)
+// Checked returns a good schema without its spacing, which a model would pay for. It fetches nothing.
+func Checked(source string) (string, error) {
+	if len(source) > MaxBytes {
+		return "", fmt.Errorf("it is %w", text.TooLarge(MaxBytes))
 	}
-	if err := s.resolved.Validate(value); err != nil {
-		return "", errors.New(text.Brief(outerLevels.ReplaceAllString(err.Error(), "at $1"), 600))
+	validate, err := compile(source, baseSteps)
+	if err != nil {
+		return "", err
 	}
-	return answer, nil
+	root := gjson.Parse(source).Map()
+	if len(root) > 0 && !slices.ContainsFunc(constraints, func(keyword string) bool { return root[keyword].Exists() }) {
+		return "", errors.New(`any answer would fit it: give the schema itself, such as {"type": "object", "required": ["name"]}`)
+	}
+	if err = validate(nil); errors.Is(err, errTooCostly) {
+		return "", err
+	}
+	for _, cause := range causes(err) {
+		if _, circular := cause.ErrorKind.(*kind.RefCycle); circular {
+			return "", errors.New("it refers to itself without going into a property or an item")
+		}
+	}
+	return gjson.Get(source, "@ugly").Raw, nil
+}
+
+// compile returns a validator that gives up after so many steps.
+func compile(source string, steps int) (validate func(value any) error, err error) {
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(source))
+	if err != nil {
+		return nil, fmt.Errorf("it is not JSON: %w", err)
+	}
+	compiler, left := jsonschema.NewCompiler(), meter(steps)
+	compiler.DefaultDraft(jsonschema.Draft2020)
+	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // the default reads files
+	compiler.AssertVocabs()
+	compiler.RegisterVocabulary(&jsonschema.Vocabulary{
+		URL:     "errand:///meter",
+		Compile: func(*jsonschema.CompilerContext, map[string]any) (jsonschema.SchemaExt, error) { return &left, nil },
+	})
+	if err := compiler.AddResource(address, document); err != nil {
+		return nil, err
+	}
+	compiled, err := compiler.Compile(address)
+	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
+		return nil, errors.New("it is no JSON Schema: " + describe(invalid.Err))
+	} else if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
+		return nil, fmt.Errorf(`it refers to %s: keep every part in this one file, as "#/$defs/NAME"`, strings.TrimPrefix(outside.URL, "errand:///"))
+	} else if err != nil {
+		return nil, errors.New("it is no JSON Schema: " + strings.ReplaceAll(err.Error(), address, ""))
+	}
+	return func(value any) (err error) {
+		defer func() {
+			if cause := recover(); cause != nil && left >= 0 {
+				panic(cause)
+			} else if cause != nil {
+				err = errTooCostly
+			}
+		}()
+		return compiled.Validate(value)
+	}, nil
+}
+
+// meter is part of every schema, and counts down. A panic is the only way out of the library.
+type meter int
+
+func (m *meter) Validate(*jsonschema.ValidatorContext, any) {
+	if *m--; *m < 0 {
+		panic(errTooCostly)
+	}
+}
+
+// causes returns the innermost failures of a validation.
+func causes(err error) (leaves []*jsonschema.ValidationError) {
+	failure, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return nil
+	} else if len(failure.Causes) == 0 {
+		return []*jsonschema.ValidationError{failure}
+	}
+	for _, cause := range failure.Causes {
+		leaves = append(leaves, causes(cause)...)
+	}
+	return leaves
+}
+
+func describe(err error) string {
+	leaves := causes(err)
+	if len(leaves) == 0 {
+		return err.Error()
+	}
+	var lines []string
+	for _, leaf := range leaves[:min(len(leaves), fewCauses)] {
+		lines = append(lines, text.Brief(strings.TrimPrefix(leaf.Error(), "at '': "), 300))
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "; ")
 }
 
 // Load reads a schema from a file, and checks it. No name gives no schema.
@@ -89,12 +165,4 @@ func Load(name string) (string, error) {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
 	return source, nil
-}
-
-// Checked returns a good schema without its spacing, which a model would pay for.
-func Checked(source string) (string, error) {
-	if _, err := Compile(source); err != nil {
-		return "", err
-	}
-	return gjson.Get(source, "@ugly").Raw, nil
 }

@@ -56,7 +56,18 @@ type RunState struct {
 	HeardAt                      uint64
 	QueuedAt, StartedAt, EndedAt time.Time
 
-	granted bool
+	// Quote is the run's request for its next model call, until that is paid for.
+	Quote *pb.Quote
+
+	// answered has the ids of the quotes that have a funding, and whether that grants them.
+	answered map[uint64]bool
+	granted  bool
+}
+
+// Funded reports whether the run's quote has been answered, and whether its call may be made.
+func (r *RunState) Funded() (answered, granted bool) {
+	granted, answered = r.answered[r.Quote.GetId()]
+	return answered, granted
 }
 
 // NewFold returns the fold of a task with no events.
@@ -68,7 +79,7 @@ func NewFold(task string) *Fold {
 
 func (f *Fold) journal(id string) *RunState {
 	if f.runs[id] == nil {
-		f.runs[id] = &RunState{ID: id, Read: map[string]uint64{}}
+		f.runs[id] = &RunState{ID: id, Read: map[string]uint64{}, answered: map[uint64]bool{}}
 	}
 	return f.runs[id]
 }
@@ -85,6 +96,8 @@ func (f *Fold) Apply(event *pb.Event) bool {
 		}
 	case *pb.Event_Stop:
 		f.journal(event.GetRun()).Stop = kind.Stop.GetReason()
+	case *pb.Event_Funding:
+		f.journal(event.GetRun()).answered[kind.Funding.GetQuote()] = kind.Funding.GetRefusal() == nil
 	case *pb.Event_Leave:
 		f.Unattended = true
 	case *pb.Event_Proposal:
@@ -162,12 +175,17 @@ func (r *RunState) observe(event *pb.Event) {
 			slices.ContainsFunc(event.GetToolsRan().GetResults(), (*pb.ToolResult).GetWaited)
 	}
 	switch kind := event.GetKind().(type) {
+	case *pb.Event_Quote:
+		r.Quote = kind.Quote
+	case *pb.Event_Replied, *pb.Event_Compacted, *pb.Event_Released:
+		r.Quote = nil
 	case *pb.Event_RunStarted:
 		r.QueuedAt = event.GetTime().AsTime()
 	case *pb.Event_Claimed:
 		if r.StartedAt.IsZero() {
 			r.StartedAt = event.GetTime().AsTime()
 		}
+		r.Quote = nil
 	case *pb.Event_ModelChosen:
 		r.Model = kind.ModelChosen.GetId()
 	case *pb.Event_Notice:
@@ -181,7 +199,7 @@ func (r *RunState) observe(event *pb.Event) {
 			}
 		}
 	case *pb.Event_RunFinished:
-		r.EndedAt = event.GetTime().AsTime()
+		r.Quote, r.EndedAt = nil, event.GetTime().AsTime()
 	}
 }
 

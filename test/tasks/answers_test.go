@@ -64,9 +64,8 @@ func TestABudgetInDollarsCoversEverySubAgent(t *testing.T) {
 	equal(t, "runs", len(done.GetRuns()), 6)
 	for _, run := range done.GetRuns() {
 		equal(t, "ending", ending(run), "PARTIAL COST_LIMIT")
-		equal(t, "no run spent it all", run.GetCostUsd() < 2, true)
 	}
-	equal(t, "most was used", done.GetCostUsd() > 1.4, true)
+	equal(t, "most was used, and no more", done.GetCostUsd() > 1.6 && done.GetCostUsd() <= 2, true)
 
 	stats, err := r.Client.Stats(r.Ctx, "")
 	r.Must(err)
@@ -77,21 +76,45 @@ func TestABudgetInDollarsCoversEverySubAgent(t *testing.T) {
 }
 
 func TestNoCallIsMadeThatABudgetCannotCover(t *testing.T) {
-	r := rig.New(t, cast{"lead": acceptingLead(slices.Repeat([]reply{spawn("explore", "part")}, 50)...), "part": reader(1000, 20)}.play, withClaude, withLongFile)
+	r := rig.New(t, steps(say("Hi.")), withClaude)
 	task := r.Task("", "lead")
 	task.Limits = &pb.Limits{CostUsd: 0.001}
-	contains(t, "error", r.Run(task).GetError(), "the next call would take", "$0.0010 is left")
+	contains(t, "error", r.Run(task).GetError(), "the next call would pass", "$0.0010 is left")
 	task.Model = "claude"
 	contains(t, "error", r.Run(task).GetError(), "needs a price for claude")
 	equal(t, "requests", len(r.Model.Requests()), 0)
+}
 
-	task.Model, task.Limits = "", &pb.Limits{Tokens: 20_000}
-	equal(t, "few sub-agents start", len(r.Run(task).GetRuns()) < 15, true)
+func TestAFanOutOfLargeReadsKeepsToItsBudget(t *testing.T) {
+	part := steps(scripted.Together(slices.Repeat([]reply{read("long.txt")}, 4)...), say("Read."))
+	r := rig.New(t, cast{"lead": acceptingLead(slices.Repeat([]reply{spawn("explore", "part")}, 30)...), "part": part}.play, withLongFile)
+	task := r.Task("", "lead")
+	task.Limits = &pb.Limits{Tokens: 300_000}
+	done := r.Run(task)
+	spent := done.GetInputTokens() + done.GetOutputTokens()
+	equal(t, fmt.Sprint(spent, " tokens are within it"), spent > 150_000 && spent <= 300_000, true)
+}
+
+func TestOneCallThatIsTooLargeEndsOnlyItsRun(t *testing.T) {
+	greedy := steps(scripted.Together(slices.Repeat([]reply{read("long.txt")}, 20)...))
+	r := rig.New(t, cast{"lead": acceptingLead(spawn("explore", "greedy"), spawn("explore", "modest")), "greedy": greedy, "modest": reader(3, 5)}.play, withLongFile)
+	task := r.Task("", "lead")
+	task.Limits = &pb.Limits{Tokens: 100_000}
+	runs := r.Run(task).GetRuns()
+	equal(t, "endings", ending(runs[0])+", "+ending(runs[1])+", "+ending(runs[2]), "DELIVERED ANSWERED, PARTIAL TOKEN_LIMIT, DELIVERED ANSWERED")
+}
+
+func TestARetryIsPaidForLikeAnyCall(t *testing.T) {
+	r := rig.New(t, steps(say("")))
+	task := r.Task("explore", strings.Repeat("word ", 80_000))
+	task.Limits = &pb.Limits{Tokens: 150_000}
+	equal(t, "ending", ending(r.Run(task).GetRuns()[0]), "PARTIAL TOKEN_LIMIT")
+	equal(t, "requests", len(r.Model.Requests()), 1)
 }
 
 func TestAnAnswerIsSentBackTwiceForItsSchema(t *testing.T) {
 	r := rig.New(t, func(_ context.Context, q *request) reply {
-		if strings.HasPrefix(q.Prompt(), "learns") && strings.Contains(q.Heard(), `want "integer"`) {
+		if strings.HasPrefix(q.Prompt(), "learns") && strings.Contains(q.Heard(), "want integer") {
 			return say("```json\n{\"n\": 2}\n```")
 		}
 		return say(`{"n": "two"}`)
@@ -105,7 +128,7 @@ func TestAnAnswerIsSentBackTwiceForItsSchema(t *testing.T) {
 	task.Prompt = "never"
 	done = r.Run(task)
 	equal(t, "ending", fmt.Sprint(ending(done.GetRuns()[0]), " ", done.GetRuns()[0].GetSteps()), "EMPTY ANSWERED 3")
-	contains(t, "error", done.GetError(), "does not fit the schema", "/properties/n")
+	contains(t, "error", done.GetError(), "does not fit the schema", "/n")
 }
 
 func TestImagesAreBlobsThatOutliveTheirTask(t *testing.T) {

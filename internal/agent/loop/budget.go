@@ -1,41 +1,76 @@
 package loop
 
 import (
+	"context"
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// unaffordable returns the run's end if what is left of a budget would not cover the next call.
-// That is taken to have the history as it is now, and a reply as long as the latest.
-func (l *Loop) unaffordable() *pb.Event {
-	state := l.State
-	spent, latest := state.Spent, state.Latest
-	if l.Team != nil {
-		spent = l.Team.Spent()
-	}
-	next := &pb.Usage{InputTokens: int64(state.gauge.tokens(l.fixedBytes())), OutputTokens: latest.GetOutputTokens()}
-	// A provider that caches will read the previous request from there, unless a compaction rewrites it.
-	if latest.GetCachedTokens()+latest.GetCacheWriteTokens() > 0 && state.compactedInRow == 0 && !l.nearlyFull() {
-		next.CachedTokens = min(latest.GetInputTokens(), next.GetInputTokens())
-	}
-	if limit, needed := state.Started.GetMaxTokens(), next.GetInputTokens()+next.GetOutputTokens(); limit > 0 && spent.Tokens()+needed > limit {
-		return Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_TOKEN_LIMIT, Error: fmt.Sprintf(
-			"the task reached its token limit: the next call would take about %d, and %d are left", needed, max(0, limit-spent.Tokens()))})
-	}
-	if limit := state.Started.GetMaxCostUsd(); limit > 0 && spent.Dollars()+l.Price(next) > limit {
-		return Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_COST_LIMIT, Error: fmt.Sprintf(
-			"the task reached its cost limit: the next call would take %s, and %s is left", text.Dollars(l.Price(next)), text.Dollars(max(0, limit-spent.Dollars())))})
+// DefaultMaxTokens is the budget of a task that sets none. It only stops a runaway.
+const DefaultMaxTokens = 20_000_000
+
+// Budget bounds a task's tokens and dollars, each where it is above zero.
+type Budget struct {
+	Tokens  int64
+	Dollars float64
+}
+
+// Refuse returns how a run ends whose next call would not fit beside what is spent, or nil.
+func (b Budget) Refuse(spent Spent, next *pb.Usage) *pb.RunFinished {
+	switch needed := next.GetInputTokens() + next.GetOutputTokens(); {
+	case b.Tokens > 0 && spent.Tokens()+needed > b.Tokens:
+		return &pb.RunFinished{Reason: pb.StopReason_STOP_REASON_TOKEN_LIMIT, Error: fmt.Sprintf(
+			"the next call would pass the task's token limit: it would take about %d, and %d are left", needed, max(0, b.Tokens-spent.Tokens()))}
+	case b.Dollars > 0 && spent.Dollars()+next.GetCostUsd() > b.Dollars:
+		return &pb.RunFinished{Reason: pb.StopReason_STOP_REASON_COST_LIMIT, Error: fmt.Sprintf(
+			"the next call would pass the task's cost limit: it would take %s, and %s is left", text.Dollars(next.GetCostUsd()), text.Dollars(max(0, b.Dollars-spent.Dollars())))}
 	}
 	return nil
 }
 
-// Opening estimates the tokens of a run's first call.
-func Opening(started *pb.RunStarted) int64 {
-	size := len(started.GetInstructions()) + len(started.GetPrompt())
-	for _, spec := range started.GetToolSpecs() {
-		size += turnOverhead + len(spec.GetDescription()) + len(spec.GetSchema())
+// unaffordableError ends a run as its budget says.
+type unaffordableError struct{ *pb.RunFinished }
+
+func (e unaffordableError) Error() string { return e.GetError() }
+
+// nextCall expects the history as it is now, and a reply as long as the latest.
+func (l *Loop) nextCall() *pb.Usage {
+	state, latest := l.State, l.State.latest
+	next := &pb.Usage{InputTokens: int64(state.gauge.tokens(l.fixedBytes())), OutputTokens: latest.GetOutputTokens()}
+	// A provider that caches will read the previous request from there, unless a compaction has rewritten it.
+	if latest.GetCachedTokens()+latest.GetCacheWriteTokens() > 0 && state.compactedInRow == 0 {
+		next.CachedTokens = min(latest.GetInputTokens(), next.GetInputTokens())
 	}
-	return int64(size / bytesPerToken)
+	if latest.GetCacheWriteTokens() > 0 {
+		next.CacheWriteTokens = next.GetInputTokens() - next.GetCachedTokens()
+	}
+	return next
+}
+
+// afford returns once a call with this usage may be made. A metered run asks the
+// coordinator, which alone knows what the runs beside it have spent and are spending.
+func (l *Loop) afford(ctx context.Context, next *pb.Usage) error {
+	started := l.State.Started
+	if l.Price != nil {
+		next.CostUsd = new(l.Price(next))
+	}
+	refusal := Budget{started.GetMaxTokens(), started.GetMaxCostUsd()}.Refuse(l.State.Spent, next)
+	if refusal == nil && started.GetMetered() {
+		quote := &pb.Quote{Id: rand.Uint64(), Usage: next}
+		if err := l.record(ctx, &pb.Event{Kind: &pb.Event_Quote{Quote: quote}}); err != nil {
+			return err
+		}
+		funding, err := l.Funding(l.wanted, quote.GetId())
+		if err != nil {
+			return err
+		}
+		refusal = funding.GetRefusal()
+	}
+	if refusal != nil {
+		return unaffordableError{refusal}
+	}
+	return nil
 }

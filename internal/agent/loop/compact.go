@@ -77,7 +77,7 @@ func (l *Loop) compact(ctx context.Context, window int, paid *pb.Usage) (*pb.Eve
 	older, kept := state.splitAtLatestStep()
 	compacted := &pb.Compacted{Summary: state.summary, KeptTurns: int32(len(kept))}
 	var spent Spent
-	spent.addUsage(paid)
+	spent.AddUsage(paid)
 	if len(older) > 0 {
 		summary, err := l.summarise(ctx, older, window, &spent)
 		if failure, failed := errors.AsType[*ModelError](err); failed {
@@ -125,18 +125,22 @@ func (s *State) splitAtLatestStep() (older, kept []*pb.Turn) {
 func (l *Loop) summarise(ctx context.Context, turns []*pb.Turn, window int, spent *Spent) (string, error) {
 	budget := share(window, transcriptShare)
 	for attempt := 1; ; attempt++ {
+		record := transcript(turns, budget)
+		if err := l.afford(ctx, &pb.Usage{InputTokens: int64((len(summaryInstructions) + len(record)) / bytesPerToken)}); err != nil {
+			return "", err
+		}
 		summary, err := l.Model.Complete(ctx, Request{
 			Instructions: summaryInstructions,
-			History:      []*pb.Turn{userTurn(transcript(turns, budget))},
+			History:      []*pb.Turn{userTurn(record)},
 			Retried:      l.retrier(ctx),
 			Wanted:       l.wanted,
 		})
 		failure, failed := errors.AsType[*ModelError](err)
 		if !failed {
-			spent.addUsage(summary.GetUsage())
+			spent.AddUsage(summary.GetUsage())
 			return summary.GetText(), err
 		}
-		spent.addUsage(failure.Usage)
+		spent.AddUsage(failure.Usage)
 		switch {
 		case failure.Kind == nil, errors.Is(err, ErrUnserved):
 			return "", err

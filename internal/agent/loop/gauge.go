@@ -66,12 +66,17 @@ func (s *State) droppedHistoryWarning() *pb.Event {
 func turnBytes(turn *pb.Turn) int {
 	size := turnOverhead + len(told(turn)) + len(turn.GetReply().GetText())
 	for _, image := range Images(turn) {
-		size += int(image.GetWidth()/pixelsPerToken+1) * int(image.GetHeight()/pixelsPerToken+1) * bytesPerToken
+		size += ImageTokens(image) * bytesPerToken
 	}
 	for _, call := range turn.GetReply().GetCalls() {
 		size += turnOverhead + len(call.GetArguments())
 	}
 	return size
+}
+
+// ImageTokens estimates what an image takes of the window.
+func ImageTokens(image *pb.Image) int {
+	return int(image.GetWidth()/pixelsPerToken+1) * int(image.GetHeight()/pixelsPerToken+1)
 }
 
 // told returns what a turn told the model, which is nothing if it is the model's own.

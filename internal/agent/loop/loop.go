@@ -8,6 +8,10 @@ import (
 	"errors"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/errand/errand/internal/schema"
+
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -41,8 +45,6 @@ type Team interface {
 	Await(ctx context.Context, state *State) (bool, error)
 	// Restate says what, beside its draft, the lead must not forget in a compaction.
 	Restate() string
-	// Spent sums the usage of the whole task.
-	Spent() Spent
 }
 
 // Loop is one agent's loop and all that it depends on.
@@ -54,6 +56,8 @@ type Loop struct {
 	Window int
 	// Price must be set for a run with a budget in dollars.
 	Price func(*pb.Usage) float64
+	// Funding waits for the answer to a metered run's quote.
+	Funding func(ctx context.Context, quote uint64) (*pb.Funding, error)
 	// Image returns the file of an image in the history.
 	Image   func(*pb.Image) ([]byte, error)
 	Tools   []Tool
@@ -83,8 +87,10 @@ func (l *Loop) Advance(ctx context.Context) error {
 			return ErrDrained
 		}
 		event, err := l.next()
-		switch {
+		switch refused, unaffordable := errors.AsType[unaffordableError](err); {
 		case err == nil:
+		case unaffordable:
+			event = Finish(refused.RunFinished)
 		case l.Halt.Reason() != 0 && ctx.Err() == nil && (l.call.Err() != nil || errors.Is(err, errHalted)):
 			event = finish(l.Halt.Reason())
 		case l.Drain.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, ErrDrained)):
@@ -121,9 +127,6 @@ func (l *Loop) next() (*pb.Event, error) {
 	if warning := state.droppedHistoryWarning(); warning != nil {
 		return warning, nil
 	}
-	if event := l.unaffordable(); event != nil {
-		return event, nil
-	}
 	if l.nearlyFull() {
 		if event, err := l.compact(l.call, l.window(), nil); event != nil || err != nil {
 			return event, err
@@ -158,13 +161,16 @@ func (l *Loop) listen() (*pb.Event, error) {
 }
 
 func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
+	if err := l.afford(ctx, l.nextCall()); err != nil {
+		return nil, err
+	}
 	reply, err := l.Model.Complete(ctx, Request{
 		Instructions: l.State.Started.GetInstructions(),
 		Tools:        l.Tools,
 		History:      l.State.History,
 		Image:        l.Image,
 		Schema:       l.State.Started.GetOutputSchema(),
-		Misfit:       l.State.misfit != nil,
+		Misfit:       l.State.misfit != "",
 		Streamed:     l.Streamed,
 		Retried:      l.retrier(ctx),
 		Wanted:       l.wanted,
@@ -172,6 +178,10 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 	failure, failed := errors.AsType[*ModelError](err)
 	switch {
 	case !failed:
+		// The verdict is journaled, so that no reader of the log has to validate.
+		if wanted := l.State.Started.GetOutputSchema(); err == nil && wanted != "" && len(reply.GetCalls()) == 0 {
+			reply.Misfit = schema.Misfit(wanted, bare(reply.GetText()))
+		}
 		return &pb.Event{Kind: &pb.Event_Replied{Replied: reply}}, err
 	case errors.Is(err, ErrOverflow):
 		return l.shrink(ctx, failure)
@@ -199,6 +209,8 @@ func (l *Loop) retrier(ctx context.Context) func(*pb.Retried) error {
 			return errHalted
 		case l.Drain.Err() != nil:
 			return ErrDrained
+		case retried.GetUsage() != nil: // the next attempt may cost as much
+			return l.afford(ctx, proto.CloneOf(retried.GetUsage()))
 		}
 		return nil
 	}

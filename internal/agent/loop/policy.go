@@ -37,11 +37,11 @@ func (s *State) judge(halt pb.StopReason) *pb.Event {
 	switch {
 	case s.Answered && s.lacks() != "" && !s.reminded && limit == 0:
 		return hear(&pb.Heard{Speaker: pb.Speaker_SPEAKER_REMINDER, Text: s.lacks()})
-	case s.Answered && s.misfit != nil && s.sentBack < maxSentBack && limit == 0:
+	case s.Answered && s.misfit != "" && s.sentBack < maxSentBack && limit == 0:
 		return hear(&pb.Heard{Speaker: pb.Speaker_SPEAKER_MISFIT, Text: fmt.Sprintf(
-			"Your answer does not fit the schema: %v. Answer again in full, with the JSON alone.", s.misfit)})
-	case s.Answered && s.misfit != nil:
-		return Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_ANSWERED, Error: "the answer does not fit the schema: " + s.misfit.Error()})
+			"Your answer does not fit the schema: %s. Answer again in full, with the JSON alone.", s.misfit)})
+	case s.Answered && s.misfit != "":
+		return Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_ANSWERED, Error: "the answer does not fit the schema: " + s.misfit})
 	case s.Answered:
 		return finish(pb.StopReason_STOP_REASON_ANSWERED)
 	case limit != 0:

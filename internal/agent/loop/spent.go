@@ -11,7 +11,8 @@ type Spent struct {
 	priced, unpriced bool
 }
 
-func (s *Spent) addUsage(usage *pb.Usage) {
+// AddUsage adds one call, or nothing for nil.
+func (s *Spent) AddUsage(usage *pb.Usage) {
 	if usage == nil {
 		return
 	}

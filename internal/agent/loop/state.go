@@ -29,6 +29,8 @@ type State struct {
 	unreadNews int
 	repeats    repeats
 	gauge      gauge
+	// latest is the usage of the latest reply.
+	latest *pb.Usage
 
 	prompt  *pb.Turn
 	summary string
@@ -59,6 +61,7 @@ func (s *State) Apply(event *pb.Event) {
 		s.applyHeard(kind.Heard)
 	case *pb.Event_Replied:
 		s.gauge.replied(kind.Replied)
+		s.latest = kind.Replied.GetUsage()
 		s.add(&pb.Turn{Kind: &pb.Turn_Reply{Reply: kind.Replied}})
 		s.Pending, s.Answered = kind.Replied.GetCalls(), len(kind.Replied.GetCalls()) == 0
 		s.compactedInRow, s.unreadNews, s.Waiting = 0, 0, false

@@ -1,11 +1,12 @@
 package loop
 
 import (
-	"cmp"
 	"slices"
+	"strings"
+
+	"github.com/errand/errand/internal/text"
 
 	"github.com/errand/errand/internal/agent/tool"
-	"github.com/errand/errand/internal/schema"
 
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -20,11 +21,9 @@ type Tally struct {
 
 	Steps, ToolCalls, Compactions, Retries int32
 	Spent                                  Spent
-	// Latest is the usage of the latest reply.
-	Latest *pb.Usage
 
 	// misfit is why the answer does not fit the task's schema.
-	misfit error
+	misfit string
 
 	// usedTool holds once a call of any tool has succeeded, and looked once one of the toolhost's has.
 	usedTool, looked bool
@@ -51,9 +50,12 @@ func (t *Tally) Apply(event *pb.Event) bool {
 		return false
 	case *pb.Event_Replied:
 		t.Steps++
-		t.Spent.addUsage(kind.Replied.GetUsage())
-		if t.Latest = kind.Replied.GetUsage(); len(kind.Replied.GetCalls()) == 0 {
-			t.answer(kind.Replied.GetText())
+		t.Spent.AddUsage(kind.Replied.GetUsage())
+		if len(kind.Replied.GetCalls()) == 0 {
+			t.Answer, t.misfit = kind.Replied.GetText(), kind.Replied.GetMisfit()
+			if t.Started.GetOutputSchema() != "" {
+				t.Answer = bare(t.Answer)
+			}
 		}
 	case *pb.Event_ToolsRan:
 		for _, result := range kind.ToolsRan.GetResults() {
@@ -69,27 +71,19 @@ func (t *Tally) Apply(event *pb.Event) bool {
 		}
 	case *pb.Event_Retried:
 		t.Retries++
-		t.Spent.addUsage(kind.Retried.GetUsage())
+		t.Spent.AddUsage(kind.Retried.GetUsage())
 	case *pb.Event_Compacted:
 		t.Compactions++
-		t.Spent.addUsage(kind.Compacted.GetUsage())
+		t.Spent.AddUsage(kind.Compacted.GetUsage())
 	case *pb.Event_RunFinished:
 		t.Finished = kind.RunFinished
-		t.Spent.addUsage(kind.RunFinished.GetUsage())
+		t.Spent.AddUsage(kind.RunFinished.GetUsage())
 	}
 	return true
 }
 
-func (t *Tally) answer(text string) {
-	if t.Answer = text; t.Started.GetOutputSchema() == "" {
-		return
-	}
-	wanted, err := schema.Compile(t.Started.GetOutputSchema())
-	if t.misfit = err; err == nil {
-		fitted, err := wanted.Fit(text)
-		t.Answer, t.misfit = cmp.Or(fitted, text), err
-	}
-}
+// bare is a typed answer without what a model may put around it.
+func bare(answer string) string { return text.Unfenced(strings.TrimSpace(answer)) }
 
 func (t *Tally) count(result *pb.ToolResult) {
 	switch {
@@ -111,7 +105,7 @@ func (t *Tally) Outcome() pb.Outcome {
 	}
 	switch t.Finished.GetReason() {
 	case pb.StopReason_STOP_REASON_ANSWERED:
-		if t.lacks() != "" || t.Answer == "" || t.misfit != nil {
+		if t.lacks() != "" || t.Answer == "" || t.misfit != "" {
 			return pb.Outcome_OUTCOME_EMPTY
 		}
 		return pb.Outcome_OUTCOME_DELIVERED

@@ -16,11 +16,13 @@ type Mailbox struct {
 	mu     sync.Mutex
 	steers []*pb.Event
 	keys   map[string]bool
+	// fundings holds each answer to a quote, whichever of it and its reader comes first.
+	fundings map[uint64]chan *pb.Funding
 }
 
 // NewMailbox returns an empty mailbox.
 func NewMailbox() *Mailbox {
-	return &Mailbox{Halt: loop.NewHalt(), keys: map[string]bool{}}
+	return &Mailbox{Halt: loop.NewHalt(), keys: map[string]bool{}, fundings: map[uint64]chan *pb.Funding{}}
 }
 
 // Deliver takes in an event of the inbox.
@@ -28,11 +30,36 @@ func (m *Mailbox) Deliver(event *pb.Event) {
 	if stop := event.GetStop(); stop != nil {
 		m.Halt.Request(cmp.Or(stop.GetReason(), pb.StopReason_STOP_REASON_STOPPED))
 	}
+	if funding := event.GetFunding(); funding != nil {
+		select {
+		case m.fundingOf(funding.GetQuote()) <- funding:
+		default: // a repeat
+		}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if steer := event.GetSteer(); steer != nil && (steer.GetKey() == "" || !m.keys[steer.GetKey()]) {
 		m.keys[steer.GetKey()] = true
 		m.steers = append(m.steers, event)
+	}
+}
+
+func (m *Mailbox) fundingOf(quote uint64) chan *pb.Funding {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.fundings[quote] == nil {
+		m.fundings[quote] = make(chan *pb.Funding, 1)
+	}
+	return m.fundings[quote]
+}
+
+// Funding waits for the answer to a quote.
+func (m *Mailbox) Funding(ctx context.Context, quote uint64) (*pb.Funding, error) {
+	select {
+	case funding := <-m.fundingOf(quote):
+		return funding, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
 	}
 }
 

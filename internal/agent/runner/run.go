@@ -18,7 +18,7 @@ type Assignment struct {
 	State    *loop.State
 	Journal  *HeldJournal
 	Inbox    loop.Inbox
-	Halt     *loop.Halt
+	Mailbox  *Mailbox
 	// Team and Own, the tools that direct it, are only a lead's.
 	Team loop.Team
 	Own  []tool.Tool[LeadCall]
@@ -29,11 +29,11 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 	started, stream, toolbox := run.State.Started, &stream{host: h, run: run}, newToolbox(h.Bus, run)
 	defer stream.stop()
 	advancing := loop.Loop{
-		State: run.State, Recorder: run.Journal, Inbox: run.Inbox, Team: run.Team, Halt: run.Halt, Drain: h.Drain,
+		State: run.State, Recorder: run.Journal, Inbox: run.Inbox, Team: run.Team, Halt: run.Mailbox.Halt, Funding: run.Mailbox.Funding, Drain: h.Drain,
 		Tools: toolbox.offered(), Toolbox: toolbox, Streamed: stream.add,
 		Image: func(image *pb.Image) ([]byte, error) { return h.Bus.Blob(ctx, run.Task, image.GetBlob()) },
 	}
-	if run.Halt.Reason() != 0 {
+	if run.Mailbox.Halt.Reason() != 0 {
 		return advancing.Advance(ctx) // it ends without a model call, so it needs no model
 	}
 	session, err := h.Models.Open(ctx, started.GetModel())

@@ -3,7 +3,6 @@ package wire
 import (
 	"bytes"
 	"crypto/sha256"
-	"fmt"
 	"hash"
 	"slices"
 
@@ -33,8 +32,7 @@ type Body struct {
 	// digest is of all the parts, for a model that binds its thinking to them.
 	digest hash.Hash
 	ids    callIDs
-	// HasImages is set once one is in the request.
-	HasImages bool
+	Images Shown
 }
 
 type markedPart struct {
@@ -47,10 +45,11 @@ func (b *Body) Payload(codec Codec, s Settings, request loop.Request, hint strin
 	if b.codec != codec || b.settings != s || !b.continues(request) {
 		*b = Body{codec: codec, settings: s, ids: newCallIDs(s.Quirks)}
 		b.opening = loop.Request{Instructions: request.Instructions, Tools: slices.Clone(request.Tools)}
-		if s.Quirks.Has(Claude) {
-			b.digest = sha256.New()
-		}
 		b.add(nil, codec.Head(nil, s, request))
+		if s.Quirks.Has(Claude) { // the effort, the output limit and the schema may change
+			b.digest = sha256.New()
+			b.digest.Write(codec.Head(nil, Settings{Model: s.Model}, request))
+		}
 	}
 	for rest := request.History[len(b.turns):]; len(rest) > 0; rest = request.History[len(b.turns):] {
 		if reply := rest[0].GetReply(); reply != nil {
@@ -126,15 +125,9 @@ func (b *Body) tell(request loop.Request, turns []*pb.Turn) error {
 			entry.Text = turn.GetUser()
 		}
 		for _, image := range loop.Images(turn) {
-			if b.settings.Quirks.Has(NoImages) {
-				entry.Text += fmt.Sprintf("\n[The image %s is left out, because this model takes no images.]", image.GetName())
-				continue
-			}
-			content, err := request.Image(image)
-			if err != nil {
+			if err := b.Images.show(entry, image, b.settings, request); err != nil {
 				return err
 			}
-			entry.Images, b.HasImages = append(entry.Images, Image{image.GetMediaType(), content}), true
 		}
 	}
 	if Marks(b.settings, request) {

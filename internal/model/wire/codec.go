@@ -36,6 +36,8 @@ type Settings struct {
 	Quirks          Quirks
 	// Origin is that of the replies which this model gave.
 	Origin string
+	// OmittedImages is how many of the oldest are left out.
+	OmittedImages int
 	// Schema is one that the server is to hold the answer to.
 	Schema string
 }

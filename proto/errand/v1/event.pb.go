@@ -184,6 +184,7 @@ type Event struct {
 	//	*Event_RunFinished
 	//	*Event_ModelChosen
 	//	*Event_DraftProposed
+	//	*Event_Quote
 	//	*Event_Grant
 	//	*Event_Stop
 	//	*Event_Steer
@@ -193,6 +194,7 @@ type Event struct {
 	//	*Event_Intent
 	//	*Event_IntentSettled
 	//	*Event_Leave
+	//	*Event_Funding
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -394,6 +396,15 @@ func (x *Event) GetDraftProposed() *DraftProposed {
 	return nil
 }
 
+func (x *Event) GetQuote() *Quote {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Quote); ok {
+			return x.Quote
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetGrant() *Grant {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Grant); ok {
@@ -475,6 +486,15 @@ func (x *Event) GetLeave() *Leave {
 	return nil
 }
 
+func (x *Event) GetFunding() *Funding {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Funding); ok {
+			return x.Funding
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -531,6 +551,10 @@ type Event_DraftProposed struct {
 	DraftProposed *DraftProposed `protobuf:"bytes,22,opt,name=draft_proposed,json=draftProposed,proto3,oneof"`
 }
 
+type Event_Quote struct {
+	Quote *Quote `protobuf:"bytes,23,opt,name=quote,proto3,oneof"`
+}
+
 type Event_Grant struct {
 	Grant *Grant `protobuf:"bytes,30,opt,name=grant,proto3,oneof"`
 }
@@ -568,6 +592,10 @@ type Event_Leave struct {
 	Leave *Leave `protobuf:"bytes,38,opt,name=leave,proto3,oneof"`
 }
 
+type Event_Funding struct {
+	Funding *Funding `protobuf:"bytes,39,opt,name=funding,proto3,oneof"`
+}
+
 func (*Event_TaskOpened) isEvent_Kind() {}
 
 func (*Event_RunStarted) isEvent_Kind() {}
@@ -594,6 +622,8 @@ func (*Event_ModelChosen) isEvent_Kind() {}
 
 func (*Event_DraftProposed) isEvent_Kind() {}
 
+func (*Event_Quote) isEvent_Kind() {}
+
 func (*Event_Grant) isEvent_Kind() {}
 
 func (*Event_Stop) isEvent_Kind() {}
@@ -611,6 +641,8 @@ func (*Event_Intent) isEvent_Kind() {}
 func (*Event_IntentSettled) isEvent_Kind() {}
 
 func (*Event_Leave) isEvent_Kind() {}
+
+func (*Event_Funding) isEvent_Kind() {}
 
 // TaskOpened freezes what the task was asked and the agents that it may use.
 type TaskOpened struct {
@@ -696,7 +728,9 @@ type RunStarted struct {
 	// As in Task. Only a task's first run has one.
 	OutputSchema string `protobuf:"bytes,19,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
 	// Zero means no limit.
-	MaxCostUsd    float64 `protobuf:"fixed64,20,opt,name=max_cost_usd,json=maxCostUsd,proto3" json:"max_cost_usd,omitempty"`
+	MaxCostUsd float64 `protobuf:"fixed64,20,opt,name=max_cost_usd,json=maxCostUsd,proto3" json:"max_cost_usd,omitempty"`
+	// It shares its budget with other runs, so each model call needs a Funding first.
+	Metered       bool `protobuf:"varint,21,opt,name=metered,proto3" json:"metered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -869,6 +903,13 @@ func (x *RunStarted) GetMaxCostUsd() float64 {
 		return x.MaxCostUsd
 	}
 	return 0
+}
+
+func (x *RunStarted) GetMetered() bool {
+	if x != nil {
+		return x.Metered
+	}
+	return false
 }
 
 // ModelRequest names a model. The process that runs the agent holds the endpoint and the key.
@@ -1722,6 +1763,113 @@ func (x *Stop) GetReason() StopReason {
 	return StopReason_STOP_REASON_UNSPECIFIED
 }
 
+// Quote asks the coordinator to set aside what the run's next model call is expected to take.
+type Quote struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quote) Reset() {
+	*x = Quote{}
+	mi := &file_errand_v1_event_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quote) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quote) ProtoMessage() {}
+
+func (x *Quote) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_event_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quote.ProtoReflect.Descriptor instead.
+func (*Quote) Descriptor() ([]byte, []int) {
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Quote) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Quote) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// Funding answers a Quote, in the run's inbox.
+type Funding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Quote uint64                 `protobuf:"fixed64,1,opt,name=quote,proto3" json:"quote,omitempty"`
+	// How the run is to end, if the budget does not cover the call.
+	Refusal       *RunFinished `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Funding) Reset() {
+	*x = Funding{}
+	mi := &file_errand_v1_event_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Funding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Funding) ProtoMessage() {}
+
+func (x *Funding) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_event_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Funding.ProtoReflect.Descriptor instead.
+func (*Funding) Descriptor() ([]byte, []int) {
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Funding) GetQuote() uint64 {
+	if x != nil {
+		return x.Quote
+	}
+	return 0
+}
+
+func (x *Funding) GetRefusal() *RunFinished {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
 // Leave says that nobody attends the task any more, so it ends without waiting for approvals.
 type Leave struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1731,7 +1879,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1891,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1904,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 // Steer is a message for a running agent.
@@ -1771,7 +1919,7 @@ type Steer struct {
 
 func (x *Steer) Reset() {
 	*x = Steer{}
-	mi := &file_errand_v1_event_proto_msgTypes[17]
+	mi := &file_errand_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1931,7 @@ func (x *Steer) String() string {
 func (*Steer) ProtoMessage() {}
 
 func (x *Steer) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[17]
+	mi := &file_errand_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1944,7 @@ func (x *Steer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steer.ProtoReflect.Descriptor instead.
 func (*Steer) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Steer) GetText() string {
@@ -1817,7 +1965,7 @@ var File_errand_v1_event_proto protoreflect.FileDescriptor
 
 const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\n" +
+	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\n" +
 	"\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12)\n" +
@@ -1842,6 +1990,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\frun_finished\x18\x14 \x01(\v2\x16.errand.v1.RunFinishedH\x00R\vrunFinished\x12;\n" +
 	"\fmodel_chosen\x18\x15 \x01(\v2\x16.errand.v1.ModelChosenH\x00R\vmodelChosen\x12A\n" +
 	"\x0edraft_proposed\x18\x16 \x01(\v2\x18.errand.v1.DraftProposedH\x00R\rdraftProposed\x12(\n" +
+	"\x05quote\x18\x17 \x01(\v2\x10.errand.v1.QuoteH\x00R\x05quote\x12(\n" +
 	"\x05grant\x18\x1e \x01(\v2\x10.errand.v1.GrantH\x00R\x05grant\x12%\n" +
 	"\x04stop\x18\x1f \x01(\v2\x0f.errand.v1.StopH\x00R\x04stop\x12(\n" +
 	"\x05steer\x18  \x01(\v2\x10.errand.v1.SteerH\x00R\x05steer\x124\n" +
@@ -1851,12 +2000,13 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x05check\x18# \x01(\v2\x10.errand.v1.CheckH\x00R\x05check\x12+\n" +
 	"\x06intent\x18$ \x01(\v2\x11.errand.v1.IntentH\x00R\x06intent\x12A\n" +
 	"\x0eintent_settled\x18% \x01(\v2\x18.errand.v1.IntentSettledH\x00R\rintentSettled\x12(\n" +
-	"\x05leave\x18& \x01(\v2\x10.errand.v1.LeaveH\x00R\x05leaveB\x06\n" +
+	"\x05leave\x18& \x01(\v2\x10.errand.v1.LeaveH\x00R\x05leave\x12.\n" +
+	"\afunding\x18' \x01(\v2\x12.errand.v1.FundingH\x00R\afundingB\x06\n" +
 	"\x04kind\"_\n" +
 	"\n" +
 	"TaskOpened\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.errand.v1.TaskR\x04task\x12,\n" +
-	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"\x99\x05\n" +
+	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"\xb3\x05\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -1882,7 +2032,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x06images\x18\x12 \x03(\v2\x10.errand.v1.ImageR\x06images\x12#\n" +
 	"\routput_schema\x18\x13 \x01(\tR\foutputSchema\x12 \n" +
 	"\fmax_cost_usd\x18\x14 \x01(\x01R\n" +
-	"maxCostUsd\"\xc6\x01\n" +
+	"maxCostUsd\x12\x18\n" +
+	"\ametered\x18\x15 \x01(\bR\ametered\"\xc6\x01\n" +
 	"\fModelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hint\x18\x02 \x01(\tR\x04hint\x12%\n" +
@@ -1942,7 +2093,13 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\tuntrusted\x18\x05 \x01(\bR\tuntrusted\x12\x1b\n" +
 	"\tread_only\x18\x06 \x01(\bR\breadOnly\"5\n" +
 	"\x04Stop\x12-\n" +
-	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\"\a\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\"?\n" +
+	"\x05Quote\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12&\n" +
+	"\x05usage\x18\x02 \x01(\v2\x10.errand.v1.UsageR\x05usage\"Q\n" +
+	"\aFunding\x12\x14\n" +
+	"\x05quote\x18\x01 \x01(\x06R\x05quote\x120\n" +
+	"\arefusal\x18\x02 \x01(\v2\x16.errand.v1.RunFinishedR\arefusal\"\a\n" +
 	"\x05Leave\"-\n" +
 	"\x05Steer\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x10\n" +
@@ -1979,7 +2136,7 @@ func file_errand_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_errand_v1_event_proto_goTypes = []any{
 	(Source)(0),                   // 0: errand.v1.Source
 	(Speaker)(0),                  // 1: errand.v1.Speaker
@@ -1999,36 +2156,38 @@ var file_errand_v1_event_proto_goTypes = []any{
 	(*RunFinished)(nil),           // 15: errand.v1.RunFinished
 	(*Grant)(nil),                 // 16: errand.v1.Grant
 	(*Stop)(nil),                  // 17: errand.v1.Stop
-	(*Leave)(nil),                 // 18: errand.v1.Leave
-	(*Steer)(nil),                 // 19: errand.v1.Steer
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*Reply)(nil),                 // 21: errand.v1.Reply
-	(*Report)(nil),                // 22: errand.v1.Report
-	(*Proposal)(nil),              // 23: errand.v1.Proposal
-	(*Check)(nil),                 // 24: errand.v1.Check
-	(*Intent)(nil),                // 25: errand.v1.Intent
-	(*IntentSettled)(nil),         // 26: errand.v1.IntentSettled
-	(*Task)(nil),                  // 27: errand.v1.Task
-	(*Catalog)(nil),               // 28: errand.v1.Catalog
-	(Expectation)(0),              // 29: errand.v1.Expectation
-	(*Turn)(nil),                  // 30: errand.v1.Turn
-	(*ToolSpec)(nil),              // 31: errand.v1.ToolSpec
-	(*Image)(nil),                 // 32: errand.v1.Image
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*ProposalNews)(nil),          // 34: errand.v1.ProposalNews
-	(*ToolResult)(nil),            // 35: errand.v1.ToolResult
-	(*Usage)(nil),                 // 36: errand.v1.Usage
-	(StopReason)(0),               // 37: errand.v1.StopReason
+	(*Quote)(nil),                 // 18: errand.v1.Quote
+	(*Funding)(nil),               // 19: errand.v1.Funding
+	(*Leave)(nil),                 // 20: errand.v1.Leave
+	(*Steer)(nil),                 // 21: errand.v1.Steer
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*Reply)(nil),                 // 23: errand.v1.Reply
+	(*Report)(nil),                // 24: errand.v1.Report
+	(*Proposal)(nil),              // 25: errand.v1.Proposal
+	(*Check)(nil),                 // 26: errand.v1.Check
+	(*Intent)(nil),                // 27: errand.v1.Intent
+	(*IntentSettled)(nil),         // 28: errand.v1.IntentSettled
+	(*Task)(nil),                  // 29: errand.v1.Task
+	(*Catalog)(nil),               // 30: errand.v1.Catalog
+	(Expectation)(0),              // 31: errand.v1.Expectation
+	(*Turn)(nil),                  // 32: errand.v1.Turn
+	(*ToolSpec)(nil),              // 33: errand.v1.ToolSpec
+	(*Image)(nil),                 // 34: errand.v1.Image
+	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
+	(*ProposalNews)(nil),          // 36: errand.v1.ProposalNews
+	(*ToolResult)(nil),            // 37: errand.v1.ToolResult
+	(*Usage)(nil),                 // 38: errand.v1.Usage
+	(StopReason)(0),               // 39: errand.v1.StopReason
 }
 var file_errand_v1_event_proto_depIdxs = []int32{
 	0,  // 0: errand.v1.Event.source:type_name -> errand.v1.Source
-	20, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
+	22, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
 	3,  // 2: errand.v1.Event.task_opened:type_name -> errand.v1.TaskOpened
 	4,  // 3: errand.v1.Event.run_started:type_name -> errand.v1.RunStarted
 	7,  // 4: errand.v1.Event.claimed:type_name -> errand.v1.Claimed
 	8,  // 5: errand.v1.Event.released:type_name -> errand.v1.Released
 	10, // 6: errand.v1.Event.heard:type_name -> errand.v1.Heard
-	21, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
+	23, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
 	11, // 8: errand.v1.Event.tools_ran:type_name -> errand.v1.ToolsRan
 	12, // 9: errand.v1.Event.retried:type_name -> errand.v1.Retried
 	13, // 10: errand.v1.Event.compacted:type_name -> errand.v1.Compacted
@@ -2036,37 +2195,41 @@ var file_errand_v1_event_proto_depIdxs = []int32{
 	15, // 12: errand.v1.Event.run_finished:type_name -> errand.v1.RunFinished
 	6,  // 13: errand.v1.Event.model_chosen:type_name -> errand.v1.ModelChosen
 	9,  // 14: errand.v1.Event.draft_proposed:type_name -> errand.v1.DraftProposed
-	16, // 15: errand.v1.Event.grant:type_name -> errand.v1.Grant
-	17, // 16: errand.v1.Event.stop:type_name -> errand.v1.Stop
-	19, // 17: errand.v1.Event.steer:type_name -> errand.v1.Steer
-	22, // 18: errand.v1.Event.task_closed:type_name -> errand.v1.Report
-	23, // 19: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
-	24, // 20: errand.v1.Event.check:type_name -> errand.v1.Check
-	25, // 21: errand.v1.Event.intent:type_name -> errand.v1.Intent
-	26, // 22: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
-	18, // 23: errand.v1.Event.leave:type_name -> errand.v1.Leave
-	27, // 24: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
-	28, // 25: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
-	29, // 26: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
-	5,  // 27: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
-	30, // 28: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
-	31, // 29: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
-	32, // 30: errand.v1.RunStarted.images:type_name -> errand.v1.Image
-	33, // 31: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 32: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	34, // 33: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	35, // 34: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	33, // 35: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	36, // 36: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	36, // 37: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	37, // 38: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	36, // 39: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	37, // 40: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	18, // 15: errand.v1.Event.quote:type_name -> errand.v1.Quote
+	16, // 16: errand.v1.Event.grant:type_name -> errand.v1.Grant
+	17, // 17: errand.v1.Event.stop:type_name -> errand.v1.Stop
+	21, // 18: errand.v1.Event.steer:type_name -> errand.v1.Steer
+	24, // 19: errand.v1.Event.task_closed:type_name -> errand.v1.Report
+	25, // 20: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
+	26, // 21: errand.v1.Event.check:type_name -> errand.v1.Check
+	27, // 22: errand.v1.Event.intent:type_name -> errand.v1.Intent
+	28, // 23: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
+	20, // 24: errand.v1.Event.leave:type_name -> errand.v1.Leave
+	19, // 25: errand.v1.Event.funding:type_name -> errand.v1.Funding
+	29, // 26: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
+	30, // 27: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
+	31, // 28: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
+	5,  // 29: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
+	32, // 30: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
+	33, // 31: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
+	34, // 32: errand.v1.RunStarted.images:type_name -> errand.v1.Image
+	35, // 33: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 34: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	36, // 35: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	37, // 36: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	35, // 37: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	38, // 38: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	38, // 39: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	39, // 40: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	38, // 41: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	39, // 42: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	38, // 43: errand.v1.Quote.usage:type_name -> errand.v1.Usage
+	15, // 44: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }
@@ -2093,6 +2256,7 @@ func file_errand_v1_event_proto_init() {
 		(*Event_RunFinished)(nil),
 		(*Event_ModelChosen)(nil),
 		(*Event_DraftProposed)(nil),
+		(*Event_Quote)(nil),
 		(*Event_Grant)(nil),
 		(*Event_Stop)(nil),
 		(*Event_Steer)(nil),
@@ -2102,6 +2266,7 @@ func file_errand_v1_event_proto_init() {
 		(*Event_Intent)(nil),
 		(*Event_IntentSettled)(nil),
 		(*Event_Leave)(nil),
+		(*Event_Funding)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2109,7 +2274,7 @@ func file_errand_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_event_proto_rawDesc), len(file_errand_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -187,7 +187,9 @@ type Reply struct {
 	// Identifies the endpoint, API and model that sent echo. Holds no key.
 	Origin string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
 	// If set, a digest of the request that this answers. Its echo holds only after those very bytes.
-	BoundTo       []byte `protobuf:"bytes,7,opt,name=bound_to,json=boundTo,proto3" json:"bound_to,omitempty"`
+	BoundTo []byte `protobuf:"bytes,7,opt,name=bound_to,json=boundTo,proto3" json:"bound_to,omitempty"`
+	// Why this answer does not fit the task's schema, if it does not.
+	Misfit        string `protobuf:"bytes,8,opt,name=misfit,proto3" json:"misfit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,6 +271,13 @@ func (x *Reply) GetBoundTo() []byte {
 		return x.BoundTo
 	}
 	return nil
+}
+
+func (x *Reply) GetMisfit() string {
+	if x != nil {
+		return x.Misfit
+	}
+	return ""
 }
 
 // ToolResult answers one ToolCall.
@@ -429,6 +438,7 @@ type Image struct {
 	Blob          string                 `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
 	Width         int32                  `protobuf:"varint,4,opt,name=width,proto3" json:"width,omitempty"`
 	Height        int32                  `protobuf:"varint,5,opt,name=height,proto3" json:"height,omitempty"`
+	Bytes         int32                  `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -494,6 +504,13 @@ func (x *Image) GetWidth() int32 {
 func (x *Image) GetHeight() int32 {
 	if x != nil {
 		return x.Height
+	}
+	return 0
+}
+
+func (x *Image) GetBytes() int32 {
+	if x != nil {
+		return x.Bytes
 	}
 	return 0
 }
@@ -798,7 +815,7 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\bToolCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
-	"\targuments\x18\x03 \x01(\tR\targuments\"\xd1\x01\n" +
+	"\targuments\x18\x03 \x01(\tR\targuments\"\xe9\x01\n" +
 	"\x05Reply\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1a\n" +
 	"\bthinking\x18\x02 \x01(\tR\bthinking\x12)\n" +
@@ -806,7 +823,8 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\x05usage\x18\x04 \x01(\v2\x10.errand.v1.UsageR\x05usage\x12\x12\n" +
 	"\x04echo\x18\x05 \x01(\fR\x04echo\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06origin\x12\x19\n" +
-	"\bbound_to\x18\a \x01(\fR\aboundTo\"\xd0\x03\n" +
+	"\bbound_to\x18\a \x01(\fR\aboundTo\x12\x16\n" +
+	"\x06misfit\x18\b \x01(\tR\x06misfit\"\xd0\x03\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -822,14 +840,15 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	" \x01(\tR\x06gaveUp\x12/\n" +
 	"\bguidance\x18\v \x03(\v2\x13.errand.v1.GuidanceR\bguidance\x12\x14\n" +
 	"\x05acted\x18\f \x01(\bR\x05acted\x12(\n" +
-	"\x06images\x18\r \x03(\v2\x10.errand.v1.ImageR\x06images\"|\n" +
+	"\x06images\x18\r \x03(\v2\x10.errand.v1.ImageR\x06images\"\x92\x01\n" +
 	"\x05Image\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"media_type\x18\x02 \x01(\tR\tmediaType\x12\x12\n" +
 	"\x04blob\x18\x03 \x01(\tR\x04blob\x12\x14\n" +
 	"\x05width\x18\x04 \x01(\x05R\x05width\x12\x16\n" +
-	"\x06height\x18\x05 \x01(\x05R\x06height\"6\n" +
+	"\x06height\x18\x05 \x01(\x05R\x06height\x12\x14\n" +
+	"\x05bytes\x18\x06 \x01(\x05R\x05bytes\"6\n" +
 	"\bGuidance\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\"5\n" +

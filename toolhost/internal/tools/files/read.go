@@ -52,7 +52,7 @@ func show(ctx context.Context, call *tools.Call, found imageError) (*pb.ToolResu
 	}
 	image, err := file.Store(ctx, call.Blobs, call.Task, found.path)
 	return &pb.ToolResult{
-		Output: fmt.Sprintf("[%s is an image, here of %d×%d pixels.]", found.path, image.GetWidth(), image.GetHeight()),
+		Output: fmt.Sprintf("[%s is an image of %s.]", found.path, file),
 		Images: []*pb.Image{image}, Seen: &pb.FileVersion{Path: found.path, Hash: bus.Hash(found.content)},
 	}, err
 }
