@@ -62,7 +62,8 @@ func (w *workload) run() (ended []*pb.Report) {
 	users.SetLimit(w.size.atOnce)
 	for task := range reports {
 		users.Go(func() error {
-			id, err := w.client.Submit(w.ctx, &pb.Task{Workspace: workspaceName, Prompt: folder(task), Allow: []string{"**"}})
+			limits := &pb.Limits{Tokens: int64(task%2) * 10_000_000} // so every second task is metered
+			id, err := w.client.Submit(w.ctx, &pb.Task{Workspace: workspaceName, Prompt: folder(task), Allow: []string{"**"}, Limits: limits})
 			if err == nil {
 				reports[task], err = w.client.Watch(w.ctx, id, nil)
 			}
