@@ -18,9 +18,7 @@ func (a *app) agentsCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: a.withClient(func(ctx context.Context, _ []string) error {
 			catalog, err := a.catalog(ctx)
-			if errors.Is(err, client.ErrRefused) {
-				return usage(err)
-			} else if err != nil {
+			if err != nil {
 				return err
 			}
 			for _, agent := range catalog.GetAgents() {
@@ -43,9 +41,7 @@ func (a *app) contextCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: a.withClient(func(ctx context.Context, _ []string) error {
 			catalog, err := a.catalog(ctx)
-			if errors.Is(err, client.ErrRefused) {
-				return usage(err)
-			} else if err != nil {
+			if err != nil {
 				return err
 			}
 			return present(a, catalog, a.print.Context)
@@ -63,5 +59,9 @@ func (a *app) catalog(ctx context.Context) (*pb.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.client.CatalogFor(ctx, &pb.Task{Workspace: workspace.name, Untrusted: a.untrusted})
+	catalog, err := a.client.CatalogFor(ctx, &pb.Task{Workspace: workspace.name, Untrusted: a.untrusted})
+	if errors.Is(err, client.ErrRefused) {
+		return nil, usage(err)
+	}
+	return catalog, err
 }
