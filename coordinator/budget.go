@@ -26,11 +26,11 @@ func (t *task) haltIfOverspent(event *pb.Event) bool {
 	if ended := event.GetRunFinished().GetReason(); ended != 0 && !loop.StopsAtOnce(ended) {
 		budget = loop.Budget{Tokens: budget.Tokens / 2, Dollars: budget.Dollars / 2}
 	}
-	spent := budget.Refuse(t.fold.Spent(), nil)
-	if spent != nil {
-		t.mailbox.Halt.Request(spent.GetReason())
+	reached := budget.Reached(t.fold.Spent())
+	if reached != 0 {
+		t.mailbox.Halt.Request(reached)
 	}
-	return spent != nil
+	return reached != 0
 }
 
 // fund answers the quotes that can be answered.

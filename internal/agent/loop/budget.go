@@ -18,6 +18,17 @@ type Budget struct {
 	Dollars float64
 }
 
+// Reached returns the limit that is spent, or zero.
+func (b Budget) Reached(spent Spent) pb.StopReason {
+	switch {
+	case b.Tokens > 0 && spent.Tokens() >= b.Tokens:
+		return pb.StopReason_STOP_REASON_TOKEN_LIMIT
+	case b.Dollars > 0 && spent.Dollars() >= b.Dollars:
+		return pb.StopReason_STOP_REASON_COST_LIMIT
+	}
+	return 0
+}
+
 // Refuse returns how a run ends whose next call would not fit beside what is spent, or nil.
 func (b Budget) Refuse(spent Spent, next *pb.Usage) *pb.RunFinished {
 	switch needed := next.GetInputTokens() + next.GetOutputTokens(); {
@@ -30,6 +41,8 @@ func (b Budget) Refuse(spent Spent, next *pb.Usage) *pb.RunFinished {
 	}
 	return nil
 }
+
+func (s *State) budget() Budget { return Budget{s.Started.GetMaxTokens(), s.Started.GetMaxCostUsd()} }
 
 // unaffordableError ends a run as its budget says.
 type unaffordableError struct{ *pb.RunFinished }
@@ -53,12 +66,11 @@ func (l *Loop) nextCall() *pb.Usage {
 // afford returns once a call with this usage may be made. A metered run asks the
 // coordinator, which alone knows what the runs beside it have spent and are spending.
 func (l *Loop) afford(ctx context.Context, next *pb.Usage) error {
-	started := l.State.Started
 	if l.Price != nil {
 		next.CostUsd = new(l.Price(next))
 	}
-	refusal := Budget{started.GetMaxTokens(), started.GetMaxCostUsd()}.Refuse(l.State.Spent, next)
-	if refusal == nil && started.GetMetered() {
+	refusal := l.State.budget().Refuse(l.State.Spent, next)
+	if refusal == nil && l.State.Started.GetMetered() {
 		quote := &pb.Quote{Id: rand.Uint64(), Usage: next}
 		if err := l.record(ctx, &pb.Event{Kind: &pb.Event_Quote{Quote: quote}}); err != nil {
 			return err

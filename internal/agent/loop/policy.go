@@ -26,11 +26,9 @@ func (s *State) judge(halt pb.StopReason) *pb.Event {
 		return Fail(errNoPolicy) // a forgotten field must not choose when runs end
 	}
 	limit := halt
-	switch {
-	case tokens > 0 && s.Spent.Tokens() >= tokens:
-		limit = pb.StopReason_STOP_REASON_TOKEN_LIMIT
-	case s.Started.GetMaxCostUsd() > 0 && s.Spent.Dollars() >= s.Started.GetMaxCostUsd():
-		limit = pb.StopReason_STOP_REASON_COST_LIMIT
+	switch reached := s.budget().Reached(s.Spent); {
+	case reached != 0:
+		limit = reached
 	case steps > 0 && s.Steps >= steps:
 		limit = pb.StopReason_STOP_REASON_STEP_LIMIT
 	}
