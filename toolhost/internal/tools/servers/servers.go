@@ -17,6 +17,7 @@ import (
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/version"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
 )
 
 const (
@@ -64,8 +65,9 @@ type server struct {
 }
 
 type connection struct {
-	session *mcp.ClientSession
-	tools   []*mcp.Tool
+	session  *mcp.ClientSession
+	tools    []tools.Tool
+	warnings []string
 	// stop ends a local server's processes, and said returns its last words.
 	stop  func()
 	said  func() string
@@ -179,6 +181,7 @@ func (s *server) start(ctx context.Context, protocol string) (*connection, error
 		return nil, fmt.Errorf("%w: %s", errHandshake, s.explain(c, err))
 	}
 	go func() { _ = c.session.Wait(); close(c.ended) }()
+	var listed []*mcp.Tool
 	asked := map[string]bool{}
 	for cursor := ""; !asked[cursor] && len(asked) < maxPages; { // some servers send the same cursor for ever
 		asked[cursor] = true
@@ -187,8 +190,9 @@ func (s *server) start(ctx context.Context, protocol string) (*connection, error
 			c.close()
 			return nil, errors.New("it did not list its tools: " + s.explain(c, err))
 		}
-		c.tools, cursor = append(c.tools, page.Tools...), page.NextCursor
+		listed, cursor = append(listed, page.Tools...), page.NextCursor
 	}
+	c.tools, c.warnings = s.convert(listed)
 	return c, nil
 }
 

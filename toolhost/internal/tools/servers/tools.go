@@ -77,13 +77,18 @@ func (p *Pool) Tool(ctx context.Context, entries []Entry, name string) (tools.To
 	return tools.Tool{}, err
 }
 
-func (s *server) tools(ctx context.Context, insist bool) (made []tools.Tool, warnings []string, err error) {
+func (s *server) tools(ctx context.Context, insist bool) ([]tools.Tool, []string, error) {
 	c, err := s.connect(ctx, insist)
 	if err != nil {
 		return nil, nil, err
 	}
+	return c.tools, slices.Clone(c.warnings), nil
+}
+
+// convert makes tools of what a server lists, and says which it leaves out.
+func (s *server) convert(listed []*mcp.Tool) (made []tools.Tool, warnings []string) {
 	named := map[string]bool{}
-	for _, offered := range c.tools {
+	for _, offered := range listed {
 		if offered == nil || named[offered.Name] {
 			continue
 		}
@@ -94,7 +99,7 @@ func (s *server) tools(ctx context.Context, insist bool) (made []tools.Tool, war
 			made = append(made, s.tool(offered, schema))
 		}
 	}
-	return made, warnings, nil
+	return made, warnings
 }
 
 func (s *server) tool(offered *mcp.Tool, schema string) tools.Tool {
