@@ -29,12 +29,8 @@ func (t *task) followUp(ctx context.Context, run string) ([]*pb.Turn, error) {
 	if main == nil {
 		return nil, fmt.Errorf("%w: %s has no history to follow up", errCannotStart, id)
 	}
-	subject := bus.RunJournal(id, main.ID)
-	if main == earlier.Own {
-		subject = bus.LeadJournal(id)
-	}
 	var state loop.State
-	if _, err := t.Bus.Read(ctx, subject, 0, func(event *pb.Event) error { state.Apply(event); return nil }); err != nil {
+	if _, err := t.Bus.Read(ctx, bus.JournalOf(id, main.ID), 0, func(event *pb.Event) error { state.Apply(event); return nil }); err != nil {
 		return nil, err
 	}
 	if err := t.copyImages(ctx, id, state.History); err != nil {

@@ -202,10 +202,12 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 
 // byTask groups proposals, in the order in which their tasks first appear.
 func byTask(proposals []*pb.Proposal) (batches [][]*pb.Proposal) {
+	positions := map[string]int{}
 	for _, proposal := range proposals {
-		at := slices.IndexFunc(batches, func(batch []*pb.Proposal) bool { return batch[0].GetTask() == proposal.GetTask() })
-		if at < 0 {
+		at, known := positions[proposal.GetTask()]
+		if !known {
 			at, batches = len(batches), append(batches, nil)
+			positions[proposal.GetTask()] = at
 		}
 		batches[at] = append(batches[at], proposal)
 	}
@@ -214,14 +216,7 @@ func byTask(proposals []*pb.Proposal) (batches [][]*pb.Proposal) {
 
 // filesFirst puts every task's files before any action, which cannot be taken back. A gate does so only within one task.
 func filesFirst(proposals []*pb.Proposal) [][]*pb.Proposal {
-	var files, actions []*pb.Proposal
-	for _, proposal := range proposals {
-		if proposal.GetAction() == nil {
-			files = append(files, proposal)
-		} else {
-			actions = append(actions, proposal)
-		}
-	}
+	files, actions := taskstate.Apart(proposals)
 	return append(byTask(files), byTask(actions)...)
 }
 

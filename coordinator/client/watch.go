@@ -131,9 +131,7 @@ func (w *watch) abridge(proposal *pb.Proposal, lines []*pb.Line) []*pb.Line {
 func (w *watch) stream(delta *pb.Delta) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	running := func(check *pb.Check) bool {
-		return check.GetRun() == delta.GetRun() && check.GetState() == pb.CheckState_CHECK_STATE_RUNNING
-	}
+	running := func(check *pb.Check) bool { return check.GetRun() == delta.GetRun() && isRunning(check) }
 	if delta.GetStep() != w.steps[delta.GetRun()]+1 && (delta.GetOutput() == "" || !slices.ContainsFunc(w.fold.Checks(), running)) {
 		return // the journal got there first
 	}

@@ -50,3 +50,18 @@ func (f *Fold) Checks() []*pb.Check {
 	}
 	return checks
 }
+
+// IsAction reports whether a proposal is a call of a tool, and changes no file.
+func IsAction(proposal *pb.Proposal) bool { return proposal.GetAction() != nil }
+
+// Apart separates files from actions, each in their order.
+func Apart(proposals []*pb.Proposal) (files, actions []*pb.Proposal) {
+	for _, proposal := range proposals {
+		if IsAction(proposal) {
+			actions = append(actions, proposal)
+		} else {
+			files = append(files, proposal)
+		}
+	}
+	return files, actions
+}

@@ -194,7 +194,7 @@ func files(proposals []*pb.Proposal) string {
 	if len(proposals) == 1 {
 		return draw.Name(proposals[0].GetPath())
 	}
-	if slices.ContainsFunc(proposals, func(proposal *pb.Proposal) bool { return proposal.GetAction() != nil }) {
+	if slices.ContainsFunc(proposals, taskstate.IsAction) {
 		return text.Count(len(proposals), "change")
 	}
 	return text.Count(len(proposals), "file")

@@ -11,7 +11,6 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -33,13 +32,12 @@ func (s *session) requestApproval(ctx context.Context, call *mcp.CallToolRequest
 	if err != nil {
 		return nil, err
 	}
-	var changes []string
 	for _, patch := range patches {
 		if !taskstate.Undecided(patch.GetProposal()) {
 			return nil, errors.New(standing(patch.GetProposal()))
 		}
-		changes = append(changes, client.Seen(patch.GetProposal()))
 	}
+	changes := seen(patches)
 	if len(call.Params.InputResponses) == 0 {
 		return s.ask(call, patches, changes), nil
 	}

@@ -18,7 +18,7 @@ func (t *transaction) accept(ctx context.Context, decision *pb.Decision) error {
 	if err != nil {
 		return err
 	}
-	proposals, _ = apart(proposals) // those wait for a person, whoever has reviewed them
+	proposals, _ = taskstate.Apart(proposals) // those wait for a person, whoever has reviewed them
 	for _, proposal := range proposals {
 		if state := proposal.GetState(); state != proposed && state != awaiting {
 			return refuse("%s", report.Standing(proposal))

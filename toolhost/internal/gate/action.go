@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -114,12 +113,6 @@ func (t *transaction) abandonActions() {
 			_ = errors.Join(os.Remove(lock.Path()), lock.Close())
 		}
 	}
-}
-
-func isAction(proposal *pb.Proposal) bool { return proposal.GetAction() != nil }
-
-func apart(proposals []*pb.Proposal) (files, actions []*pb.Proposal) {
-	return slices.DeleteFunc(slices.Clone(proposals), isAction), slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool { return !isAction(proposal) })
 }
 
 // runApproved carries actions out in order, and stops at the first that fails.

@@ -19,7 +19,7 @@ func (t *transaction) adopt(ctx context.Context, request *pb.Adopt) error {
 		return err
 	}
 	var copies, retired []*pb.Proposal
-	for _, old := range earlier.where(func(old *pb.Proposal) bool { return old.GetWorkspace() == t.name && !isAction(old) }) {
+	for _, old := range earlier.where(func(old *pb.Proposal) bool { return old.GetWorkspace() == t.name && !taskstate.IsAction(old) }) {
 		id := ids.Carried(old.GetId(), task)
 		if t.concerned[id] = true; !taskstate.AwaitsApproval(old) || !old.GetAccepted() && !request.GetUnaccepted() {
 			continue

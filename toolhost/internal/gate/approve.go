@@ -21,7 +21,7 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 	if err != nil {
 		return err
 	}
-	proposals, t.approved = apart(proposals)
+	proposals, t.approved = taskstate.Apart(proposals)
 	group, err := t.writable(ctx, proposals)
 	if err != nil || len(group) == 0 {
 		return err
@@ -111,7 +111,7 @@ func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 	if err != nil {
 		return err
 	}
-	proposals, actions := apart(proposals)
+	proposals, actions := taskstate.Apart(proposals)
 	if len(actions) > 0 {
 		var names []string
 		for _, action := range actions {

@@ -49,7 +49,7 @@ func (t *transaction) releaseChecked(ctx context.Context, partial bool) error {
 	}
 	var shared string
 	for _, other := range t.book.where(func(other *pb.Proposal) bool {
-		return runs[other.GetRun()] && taskstate.Undecided(other) && !taskstate.Waiting(other) && !isAction(other)
+		return runs[other.GetRun()] && taskstate.Undecided(other) && !taskstate.Waiting(other) && !taskstate.IsAction(other)
 	}) {
 		partial, shared = partial || other.GetState() == proposed, "it goes with "+other.GetPath()+", which is undecided"
 	}
