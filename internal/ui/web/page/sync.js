@@ -63,8 +63,8 @@ export async function load() {
   changed();
 }
 
-// catchUp follows an action. A task that has ended is no longer watched, so it is read again.
+// catchUp follows an action. A watch ends with its task, perhaps on a reading from before the action, so it starts afresh.
 export function catchUp() {
-  if (state.route.view === "task" && !isWatching()) load();
+  if (state.route.view === "task") load();
   return refresh();
 }
