@@ -33,46 +33,53 @@ func (t *task) haltIfOverspent(event *pb.Event) bool {
 	return reached != 0
 }
 
-// fund answers the quotes that can be answered.
+// fund answers the quotes that can be answered, unless a campaign does.
 func (t *task) fund(ctx context.Context) error {
-	if !slices.Contains(t.request.GetFeatures(), features.Metered) || t.mailbox.Halt.Reason() != 0 {
+	if !slices.Contains(t.request.GetFeatures(), features.Metered) || features.FundedByCampaign(t.request) || t.mailbox.Halt.Reason() != 0 {
 		return nil
 	}
-	for run, funding := range read(t, t.fundings) {
-		event := &pb.Event{Kind: &pb.Event_Funding{Funding: funding}}
-		if err := t.Bus.Post(ctx, bus.Inbox(t.fold.ID, run), event); err != nil {
+	for _, answer := range read(t, func(fold *taskstate.Fold) (answers []*pb.Event) {
+		answers, t.deferred = fundings(t.budget(), fold)
+		return answers
+	}) {
+		if err := t.Bus.Post(ctx, bus.Inbox(t.fold.ID, answer.GetRun()), &pb.Event{Kind: answer.GetKind()}); err != nil {
 			return err
 		}
-		t.apply(event)
+		t.apply(answer)
 	}
 	return nil
 }
 
-// fundings grants, oldest first, each call that fits beside those under way. One that would
-// fit only if they cost less than they quoted waits for them.
-func (t *task) fundings(fold *taskstate.Fold) map[string]*pb.Funding {
-	spent := fold.Spent()
-	committed, asking := spent, []*taskstate.RunState{}
-	for _, run := range append(fold.Running(), fold.Own) {
-		switch answered, granted := run.Funded(); {
-		case run.Quote == nil:
-		case granted:
-			committed.AddUsage(run.Quote.GetUsage())
-		case !answered:
-			asking = append(asking, run)
+// fundings grants, oldest first, each call that fits the budget of some tasks beside those under way.
+// One that would fit only if they cost less than they quoted is deferred until they have been paid for.
+func fundings(budget loop.Budget, tasks ...*taskstate.Fold) (answers []*pb.Event, deferred bool) {
+	var spent, promised loop.Spent
+	var asking []*taskstate.RunState
+	taskOf := map[*taskstate.RunState]string{}
+	for _, fold := range tasks {
+		spent.Add(fold.Spent())
+		for _, run := range append(fold.Running(), fold.Own) {
+			switch answered, granted := run.Funded(); {
+			case run.Quote == nil:
+			case granted:
+				promised.AddUsage(run.Quote.GetUsage())
+			case !answered:
+				asking, taskOf[run] = append(asking, run), fold.ID
+			}
 		}
 	}
+	promised.Add(spent)
 	slices.SortFunc(asking, func(a, b *taskstate.RunState) int { return cmp.Compare(a.Last, b.Last) })
-	fundings := map[string]*pb.Funding{}
 	for _, run := range asking {
 		next := run.Quote.GetUsage()
-		if refusal := t.budget().Refuse(spent, next); refusal != nil {
-			fundings[run.ID] = &pb.Funding{Quote: run.Quote.GetId(), Refusal: refusal}
-		} else if t.budget().Refuse(committed, next) == nil {
-			fundings[run.ID] = &pb.Funding{Quote: run.Quote.GetId()}
-			committed.AddUsage(next)
+		funding := &pb.Funding{Quote: run.Quote.GetId(), Refusal: budget.Refuse(spent, next)}
+		if funding.GetRefusal() == nil {
+			if budget.Refuse(promised, next) != nil {
+				continue
+			}
+			promised.AddUsage(next)
 		}
+		answers = append(answers, &pb.Event{Task: taskOf[run], Run: run.ID, Kind: &pb.Event_Funding{Funding: funding}})
 	}
-	t.deferred = len(fundings) < len(asking)
-	return fundings
+	return answers, len(answers) < len(asking)
 }

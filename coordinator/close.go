@@ -37,6 +37,11 @@ func (t *task) close(ctx context.Context, failure error) error {
 	} else if err != nil {
 		return err
 	}
+	refusal, err := t.commit(ctx, failure)
+	if err != nil {
+		return err
+	}
+	failure = cmp.Or(failure, refusal)
 	halted := t.mailbox.Halt.Reason()
 	if err := t.conclude(ctx); err != nil {
 		return err
@@ -48,12 +53,15 @@ func (t *task) close(ctx context.Context, failure error) error {
 		outcome, cause = pb.Outcome_OUTCOME_FAILED, failure.Error()
 	case t.mailbox.Halt.Reason() == pb.StopReason_STOP_REASON_TIME_LIMIT:
 		outcome, cause = pb.Outcome_OUTCOME_PARTIAL, ""
+	case halted == 0 && t.scripted() != nil:
+		outcome = pb.Outcome_OUTCOME_DELIVERED // the script was enough
 	}
 	closing := read(t, func(fold *taskstate.Fold) *pb.Report { return report.Closing(fold, outcome, cause) })
-	if closing.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED && loop.StopsAtOnce(halted) && slices.ContainsFunc(closing.GetProposals(), taskstate.Waiting) {
+	if closing.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED && loop.StopsAtOnce(halted) &&
+		(slices.ContainsFunc(closing.GetProposals(), taskstate.Waiting) || t.isRemote() && closing.GetCommit() == "") {
 		closing.Outcome = outcome // the run delivered, but the task was cut short before its change was checked or written
 	}
-	closing.Workspace, closing.Prompt = t.request.GetWorkspace(), t.request.GetPrompt()
+	report.Name(closing, t.request)
 	event := &pb.Event{Kind: &pb.Event_TaskClosed{TaskClosed: closing}}
 	// A command leaves the moment that it sees this event. Waiting for the server's word lets the job be acked.
 	ctx, cancel := contexts.Linger(ctx, time.Second)
@@ -94,7 +102,7 @@ func (t *task) handOverDrafts(ctx context.Context) (lost error) {
 // conclude leaves what is undecided to a person, and waits for one who is watching.
 func (t *task) conclude(ctx context.Context) error {
 	for {
-		if read(t, anyProposed) {
+		if read(t, anyProposed) || t.isRemote() && slices.ContainsFunc(read(t, (*taskstate.Fold).Proposals), taskstate.Undecided) {
 			response, err := t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Conclude{Conclude: &pb.Conclude{}}})
 			if err != nil || response.GetRefusal() != "" {
 				return err

@@ -66,11 +66,17 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 	if err != nil || t.mailbox.Halt.Reason() != 0 {
 		return err
 	}
+	if wanted, err := t.runScript(ctx); !wanted || err != nil {
+		return err
+	}
 	agent, err := definitions.Find(catalog, cmp.Or(t.request.GetAgent(), definitions.Lead))
 	if err != nil {
 		return fmt.Errorf("%w: %w", errCannotStart, err)
 	}
-	started := t.brief(catalog, agent, t.request.GetPrompt(), wholePrompt(t.request))
+	started := t.brief(catalog, agent, t.request.GetPrompt(), wholePrompt(t.request)+t.checkoutBrief())
+	if started.Verified = catalog.GetCheckout() != nil && !t.request.GetReadOnly(); t.isRemote() {
+		started.Expects = pb.Expectation_EXPECTATION_ANSWER // the check says whether a repository needed no change
+	}
 	started.Attached, started.OutputSchema = len(t.request.GetAttachments()) > 0, t.request.GetOutputSchema()
 	for _, attachment := range t.request.GetAttachments() {
 		if image := attachment.GetImage(); image != nil {
@@ -90,7 +96,7 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 		}
 		return t.dispatch(ctx, only, started)
 	}
-	if err := t.grant(ctx, t.fold.Own.ID, started, nil); err != nil {
+	if err := t.grant(ctx, t.fold.Own.ID, started.GetTools(), nil); err != nil {
 		return err
 	}
 	event := &pb.Event{Kind: &pb.Event_RunStarted{RunStarted: started}}
@@ -117,18 +123,26 @@ func wholePrompt(task *pb.Task) string {
 
 func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	if opened := read(t, func(fold *taskstate.Fold) *pb.TaskOpened { return fold.Opened }); opened != nil {
+		if t.request.GetCheckout() != nil && opened.GetCatalog().GetCheckout() == nil && t.mailbox.Halt.Reason() == 0 {
+			return nil, fmt.Errorf("%w: the repository could not be checked out", errCannotStart)
+		}
 		return opened.GetCatalog(), nil
 	}
 	// Nothing has been done yet, so a stop need not wait for an absent toolhost.
 	asking, cancel := contexts.Until(ctx, t.mailbox.Halt.Now())
 	defer cancel()
-	response, err := t.gate(asking, &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: &pb.Describe{Untrusted: t.request.GetUntrusted()}}})
+	describe := &pb.Describe{Untrusted: t.request.GetUntrusted(), Checkout: t.request.GetCheckout(), NoAgents: t.request.GetPrompt() == ""}
+	response, err := t.gate(asking, &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: describe}})
 	if err != nil && (ctx.Err() != nil || asking.Err() == nil) {
 		return nil, err
 	}
 	catalog := cmp.Or(response.GetCatalog(), new(pb.Catalog))
-	if response.GetCatalog() != nil && t.request.GetUntrusted() && !catalog.GetUntrusted() {
+	switch {
+	case response.GetCatalog() == nil:
+	case describe.GetUntrusted() && !catalog.GetUntrusted():
 		catalog, response.Refusal = new(pb.Catalog), "the toolhost is too old to ignore the workspace's own agents: upgrade it"
+	case describe.GetCheckout() != nil && catalog.GetCheckout() == nil:
+		catalog, response.Refusal = new(pb.Catalog), "the toolhost is too old to work on a branch: upgrade it"
 	}
 	if t.request.GetReadOnly() {
 		definitions.MakeReadOnly(catalog)
@@ -178,10 +192,11 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 	return started
 }
 
-func (t *task) grant(ctx context.Context, run string, started *pb.RunStarted, scope []string) error {
+func (t *task) grant(ctx context.Context, run string, tools, scope []string) error {
 	grant := &pb.Grant{
-		Workspace: started.GetWorkspace(), Tools: started.GetTools(), Scope: scope, Allow: t.request.GetAllow(),
+		Workspace: t.request.GetWorkspace(), Tools: tools, Scope: scope, Allow: t.request.GetAllow(),
 		Untrusted: t.request.GetUntrusted(), ReadOnly: t.request.GetReadOnly(),
+		Checkout: read(t, func(fold *taskstate.Fold) *pb.Checkout { return fold.Opened.GetCatalog().GetCheckout() }),
 	}
 	if grant.GetReadOnly() { // not even what an earlier task left waiting
 		grant.Allow = nil
@@ -190,7 +205,7 @@ func (t *task) grant(ctx context.Context, run string, started *pb.RunStarted, sc
 }
 
 func (t *task) createRun(ctx context.Context, run string, started *pb.RunStarted, scope []string) error {
-	if err := t.grant(ctx, run, started, scope); err != nil {
+	if err := t.grant(ctx, run, started.GetTools(), scope); err != nil {
 		return err
 	}
 	return t.create(ctx, bus.RunJournal(t.fold.ID, run), &pb.Event{Kind: &pb.Event_RunStarted{RunStarted: started}})

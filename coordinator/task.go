@@ -112,12 +112,14 @@ func (t *task) advance(ctx context.Context, lead *lead, failure error) error {
 		return err
 	}
 
-	if failure == nil {
-		if err := t.open(waiting, lead); errors.Is(err, errCannotStart) {
-			failure = err
-		} else if err != nil {
-			return drained(err)
-		}
+	err := t.findToolhost(waiting)
+	if err == nil && failure == nil {
+		err = t.open(waiting, lead)
+	}
+	if errors.Is(err, errCannotStart) {
+		failure = err
+	} else if err != nil {
+		return drained(err)
 	}
 	if lead.state.Started != nil && lead.state.Finished == nil {
 		if err := lead.run(ctx, failure); err != nil {

@@ -32,6 +32,13 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 	if access.policy.broken != nil {
 		return nil, access.policy.broken
 	}
+	ctx, cancel := contexts.Watched(serving, func(ctx context.Context) error {
+		return h.untilAbandoned(ctx, request.GetTask(), request.GetRun(), request.GetWriter(), true)
+	})
+	defer cancel()
+	if request.GetVerify() {
+		return h.verify(ctx, request, access)
+	}
 	name := request.GetCall().GetName()
 	if !slices.Contains(access.grant.GetTools(), name) {
 		return nil, fmt.Errorf("the run was not granted %q", name)
@@ -44,10 +51,6 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 	} else if !offered {
 		return tool.Failure(fmt.Errorf("this toolhost has no tool %q", name)), nil
 	}
-	ctx, cancel := contexts.Watched(serving, func(ctx context.Context) error {
-		return h.untilAbandoned(ctx, request.GetTask(), request.GetRun(), request.GetWriter())
-	})
-	defer cancel()
 	if !called.Timed {
 		ctx, cancel = context.WithTimeoutCause(ctx, tools.Deadline, errDeadline)
 		defer cancel()
@@ -102,9 +105,9 @@ func (h *host) viewOf(ctx context.Context, p *policy, task string, proposals []*
 	return tools.Lay(ctx, workspace.View{Workspace: p.files}, h.Bus, task, changes)
 }
 
-// untilAbandoned returns once nobody waits for a call any more: its run has ended, or the claim
-// with that writer has. A caller of the first release sends no writer.
-func (h *host) untilAbandoned(ctx context.Context, task, run string, writer uint64) error {
+// untilAbandoned returns once nobody waits for a call any more: the claim with that writer has ended or,
+// if that counts, its run has. A coordinator goes on after its lead. A caller of the first release sends no writer.
+func (h *host) untilAbandoned(ctx context.Context, task, run string, writer uint64, endsWithRun bool) error {
 	journal := bus.JournalOf(task, run)
 	last, err := h.Bus.Last(ctx, journal)
 	if err != nil {
@@ -112,7 +115,7 @@ func (h *host) untilAbandoned(ctx context.Context, task, run string, writer uint
 	}
 	writer = cmp.Or(writer, last.GetWriter())
 	look := func(event *pb.Event) error {
-		if event.GetWriter() != writer || event.GetReleased() != nil || event.GetRunFinished() != nil {
+		if event.GetWriter() != writer || event.GetReleased() != nil || endsWithRun && event.GetRunFinished() != nil {
 			return errAbandoned
 		}
 		return nil

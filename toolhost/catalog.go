@@ -10,19 +10,13 @@ import (
 	"github.com/errand/errand/internal/agent/tool"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
-	"github.com/errand/errand/toolhost/internal/tools/files"
 	"github.com/errand/errand/toolhost/internal/tools/skills"
-	"github.com/errand/errand/toolhost/internal/tools/web"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
 // standingTools returns the tools that are the same for as long as the toolhost runs.
 func (h *host) standingTools() ([]tools.Tool, error) {
-	pages, err := web.New(h.User.Web, h.Getenv)
-	if err != nil {
-		return nil, err
-	}
-	all := slices.Concat(files.Tools(), pages.Tools(), []tools.Tool{skills.Tool(h.skillsOf)})
+	all := slices.Concat(h.plainTools, []tools.Tool{skills.Tool(h.skillsOf)})
 	if h.noShell() == nil {
 		all = append(all, h.commands.ShellTool(h.User.Shell.AllowHosts))
 	}
@@ -56,8 +50,7 @@ func (h *host) catalog(ctx context.Context, p *policy, untrusted bool) *pb.Catal
 		}
 	}
 	found, skipped := definitions.LoadSkills(sources)
-	entries, warnings := h.serverEntries(untrusted)
-	served := h.servers.Offer(ctx, entries)
+	served, warnings := h.offerServers(ctx, untrusted)
 	for _, offered := range slices.Concat(p.tools(), served.Tools) {
 		if offered.Spec.GetName() != tool.UseSkill || len(found) > 0 {
 			sources.Tools = append(sources.Tools, offered.Spec)
@@ -69,6 +62,7 @@ func (h *host) catalog(ctx context.Context, p *policy, untrusted bool) *pb.Catal
 	}
 	catalog.Tools, catalog.Checks, catalog.Servers = sources.Tools, slices.Sorted(maps.Keys(p.Checks)), served.Servers
 	catalog.Situation, catalog.Allow = h.situation(), slices.Concat(p.Allow, p.alwaysAllowed())
+	catalog.Checkout = h.checkout
 	catalog.Skipped, catalog.Warnings = append(catalog.Skipped, skipped...), slices.Concat(catalog.Warnings, p.warnings, warnings, served.Warnings)
 	if err := h.noShell(); err != nil {
 		catalog.NoShell = err.Error()

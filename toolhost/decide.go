@@ -1,15 +1,12 @@
 package toolhost
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 
-	"github.com/errand/errand/internal/agent/loop"
-	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/contexts"
-	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gate"
 )
@@ -20,8 +17,17 @@ func (h *host) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRes
 	if policy.broken != nil && request.GetPropose() == nil && request.GetConclude() == nil { // those two only keep finished work
 		return &pb.GateResponse{Refusal: policy.broken.Error()}, nil
 	}
-	if request.GetDescribe() != nil {
-		return &pb.GateResponse{Catalog: h.catalog(ctx, policy, request.GetDescribe().GetUntrusted())}, nil
+	switch describe := request.GetDescribe(); {
+	case describe.GetNoAgents():
+		return &pb.GateResponse{Catalog: &pb.Catalog{Checkout: h.checkout, Untrusted: describe.GetUntrusted()}}, nil
+	case describe != nil:
+		return &pb.GateResponse{Catalog: h.catalog(ctx, policy, describe.GetUntrusted())}, nil
+	case request.GetRunScript() != nil:
+		return h.runScript(ctx, request)
+	case request.GetMakeCommit() != nil && h.folder == nil:
+		if failure, err := h.verifyUnchanged(ctx, policy, request); failure != "" || err != nil {
+			return &pb.GateResponse{Refusal: text.Gist(failure)}, err
+		}
 	}
 	task := request.GetTask()
 	rules := gate.Rules{
@@ -33,7 +39,10 @@ func (h *host) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRes
 	}
 	if len(policy.requiredChecks()) > 0 {
 		rules.Check = func(ctx context.Context, proposals []*pb.Proposal) ([]*pb.Check, error) {
-			return h.runRequiredChecks(ctx, policy, request, proposals)
+			asked, cancel := h.whileAsked(ctx, request)
+			defer cancel()
+			checks, err := h.runRequiredChecks(asked, policy, task, proposals[len(proposals)-1].GetRun(), h.viewOf(asked, policy, task, proposals))
+			return checks, cmp.Or(ctx.Err(), err)
 		}
 	}
 	response, err := h.gate.Decide(ctx, request, rules)
@@ -44,51 +53,10 @@ func (h *host) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRes
 		h.Log.Info().Str("task", task).Str("run", proposal.GetRun()).Str("proposal", proposal.GetId()).
 			Str("path", proposal.GetPath()).Stringer("state", proposal.GetState()).Msg("proposal")
 	}
-	if approval := request.GetApprove(); err == nil && approval.GetAlways() && response.GetRefusal() == "" {
+	if approval := request.GetApprove(); err == nil && approval.GetAlways() && h.checkout == nil && response.GetRefusal() == "" {
 		err = h.allowAlways(approval, response.GetProposals())
 	}
 	return response, err
-}
-
-var errTaskStopped = errors.New("the task was stopped")
-
-// runRequiredChecks runs them on the disk as it would be with just these proposals written.
-func (h *host) runRequiredChecks(serving context.Context, p *policy, request *pb.GateRequest, proposals []*pb.Proposal) (checks []*pb.Check, err error) {
-	task, ctx := request.GetTask(), serving
-	if request.GetWriter() != 0 { // a coordinator's checks end with its task, or with its hold on it
-		var cancel context.CancelFunc
-		ctx, cancel = contexts.Watched(serving, func(ctx context.Context) error { return h.untilStopped(ctx, task, request.GetWriter()) })
-		defer cancel()
-	}
-	view := h.viewOf(ctx, p, task, proposals)
-	for _, name := range p.requiredChecks() {
-		check, err := h.commands.Check(ctx, &pb.Check{Task: task, Run: proposals[len(proposals)-1].GetRun(), Name: name}, p.Checks[name], view)
-		if err != nil && (ctx.Err() == nil || serving.Err() != nil) {
-			return nil, err
-		}
-		if check == nil {
-			check = &pb.Check{Task: task, Name: name, State: pb.CheckState_CHECK_STATE_STOPPED}
-		}
-		if checks = append(checks, check); check.GetState() == pb.CheckState_CHECK_STATE_STOPPED {
-			break
-		}
-	}
-	return checks, nil
-}
-
-// untilStopped returns once a task has been told to stop, or the coordinator with that writer no longer holds it.
-func (h *host) untilStopped(ctx context.Context, task string, writer uint64) error {
-	ended := make(chan error, 2)
-	go func() {
-		ended <- h.Bus.Follow(ctx, bus.Inbox(task, ids.Lead(task)), 0, func(event *pb.Event) error {
-			if loop.StopsAtOnce(event.GetStop().GetReason()) {
-				return errTaskStopped
-			}
-			return nil
-		})
-	}()
-	go func() { ended <- h.untilAbandoned(ctx, task, ids.Lead(task), writer) }()
-	return <-ended
 }
 
 func (h *host) allowAlways(approval *pb.Decision, proposals []*pb.Proposal) error {

@@ -37,8 +37,8 @@ func (h *host) access(ctx context.Context, task, run string) (access, error) {
 	if err != nil {
 		return access{}, err
 	}
-	if found.grant = event.GetGrant(); found.grant.GetWorkspace() != h.Name {
-		return access{}, fmt.Errorf("the run has no grant for workspace %s", h.Name)
+	if found.grant = event.GetGrant(); found.grant.GetWorkspace() != h.name {
+		return access{}, fmt.Errorf("the run has no grant for workspace %s", h.name)
 	}
 	if found.policy = h.loadPolicy(); found.policy.broken != nil {
 		return found, nil // look again once it may be mended

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/config"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -33,7 +35,11 @@ type policy struct {
 func (h *host) loadPolicy() *policy {
 	own, err := config.LoadWorkspace(h.files.Dir(), h.StateDir)
 	p := &policy{broken: err}
-	p.Policy, p.warnings = config.Combine(h.User.Policy, own)
+	if h.checkout == nil {
+		p.Policy, p.warnings = config.Combine(h.User.Policy, own)
+	} else {
+		h.inherit(p, own)
+	}
 	p.files, err = h.denyingFromAbove(h.files.Denying(p.Deny))
 	p.broken = cmp.Or(p.broken, err)
 	p.tools = sync.OnceValue(func() []tools.Tool { return h.offer(p) })
@@ -43,6 +49,31 @@ func (h *host) loadPolicy() *policy {
 		return paths
 	})
 	return p
+}
+
+// The check that comes with a checkout.
+const (
+	ownCheck        = "campaign"
+	ownCheckTimeout = 30 * time.Minute
+)
+
+// inherit gives a checkout what the person has trusted in their folder. Of its own file, which is never trusted, it takes the deny list.
+func (h *host) inherit(p *policy, own *config.WorkspaceFile) {
+	p.Policy = h.User.Policy
+	if h.folder != nil {
+		trusted := h.folder.loadPolicy()
+		p.Policy, p.warnings, p.broken = trusted.Policy, trusted.warnings, cmp.Or(p.broken, trusted.broken)
+	}
+	if own != nil {
+		p.Deny = slices.Concat(p.Deny, own.Policy.Deny)
+	}
+	p.Allow = []string{"**"} // a commit on a branch harms nothing
+	if line := h.checkout.GetCheck(); line != "" {
+		checks := map[string]config.Check{}
+		maps.Copy(checks, p.Checks)
+		checks[ownCheck] = config.Check{Command: sandbox.Line(line), Required: true, Timeout: config.Duration{Duration: ownCheckTimeout}}
+		p.Checks = checks
+	}
 }
 
 func (p *policy) tool(name string) (tools.Tool, bool) {

@@ -19,6 +19,8 @@ type Options struct {
 	NATS   []nats.Option
 	// Workspace is what tasks call the workspace, and Dir its folder.
 	Workspace, Dir string
+	// Repositories are globs of the git URLs that it checks out for campaigns. With them, Workspace and Dir may be empty.
+	Repositories []string
 	// StateDir holds the workspace's lock, and what has been trusted and allowed. Tools cannot reach it.
 	StateDir string
 	// ConfigFile is a configuration file, or empty for none.
@@ -34,9 +36,9 @@ type Options struct {
 // Serve runs a toolhost until ctx ends.
 func Serve(ctx context.Context, o Options) error {
 	switch {
-	case o.Server == "" || o.Dir == "" || o.StateDir == "":
+	case o.Server == "" || o.Dir == "" && len(o.Repositories) == 0 || o.StateDir == "":
 		return errors.New("a toolhost needs a Server, a Dir and a StateDir")
-	case !bus.ValidName(o.Workspace):
+	case o.Dir != "" && !bus.ValidName(o.Workspace):
 		return errors.New("the Workspace must be 1 to 64 letters, digits, hyphens and underscores")
 	}
 	file, err := config.Load(o.ConfigFile, o.ConfigFile != "")
@@ -54,5 +56,6 @@ func Serve(ctx context.Context, o Options) error {
 	return Run(ctx, Config{
 		Bus: b, Name: o.Workspace, Dir: o.Dir, StateDir: o.StateDir, User: file, UserFile: o.ConfigFile,
 		Getenv: os.Getenv, Ready: o.Ready, Log: o.Log, Tools: o.Tools, Shared: true,
+		Repositories: Repositories{o.Repositories, DefaultSlots, bus.DefaultLease},
 	})
 }

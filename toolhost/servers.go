@@ -3,6 +3,7 @@ package toolhost
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/forge"
 	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/servers"
@@ -27,7 +29,7 @@ func (c Config) serverPool(dir string) *servers.Pool {
 	for _, endpoint := range c.User.Endpoints {
 		keys = append(keys, endpoint.APIKeyEnv)
 	}
-	return &servers.Pool{Dir: dir, Environ: os.Environ(), Keys: keys}
+	return &servers.Pool{Dir: dir, Environ: os.Environ(), Keys: append(keys, forge.TokenVariables(c.User.Forges)...)}
 }
 
 // serverEntries returns the user's MCP servers, and those of the workspace's files that the user has trusted.
@@ -59,9 +61,21 @@ func (h *host) serverEntries(untrusted bool) (entries []servers.Entry, warnings 
 	return entries, warnings
 }
 
+// offerServers offers none in a remote repository, where nobody would be there to approve an action.
+func (h *host) offerServers(ctx context.Context, untrusted bool) (served servers.Offer, warnings []string) {
+	if h.folder == nil {
+		return served, nil
+	}
+	entries, warnings := h.folder.serverEntries(untrusted)
+	return h.folder.servers.Offer(ctx, entries), warnings
+}
+
 func (h *host) serverTool(ctx context.Context, grant *pb.Grant, name string) (tools.Tool, error) {
-	entries, _ := h.serverEntries(grant.GetUntrusted())
-	return h.servers.Tool(ctx, entries, name)
+	if h.folder == nil {
+		return tools.Tool{}, errors.New("there are no MCP servers here")
+	}
+	entries, _ := h.folder.serverEntries(grant.GetUntrusted())
+	return h.folder.servers.Tool(ctx, entries, name)
 }
 
 func callOf(acting tools.Tool) gate.Call {

@@ -16,6 +16,9 @@ func (h *host) situation() string {
 	if err := h.noShell(); err != nil {
 		told += "\n- You have no shell. If the job needs one, tell the user why: " + err.Error()
 	}
+	if h.checkout != nil {
+		return told + fmt.Sprintf("\n- Git: a fresh checkout of commit %.12s. What git ignores, such as installed dependencies, is not here", h.checkout.GetCommit())
+	}
 	if branch, inRepository := h.files.Branch(); inRepository {
 		return told + "\n- Git: " + branch
 	}

@@ -38,12 +38,17 @@ func (h *host) denyingFromAbove(files *workspace.Workspace) (*workspace.Workspac
 		if _, inside := workspace.Within(dir, files.Dir()); !inside { // files may be the repository's own
 			break
 		}
-		file, err := config.LoadWorkspace(dir, h.StateDir)
-		if err != nil {
-			return files, err
+		sources := []string{dir}
+		if h.checkout != nil && h.folder != nil { // the person's own copy may be newer, or not committed
+			up, _ := filepath.Rel(h.files.Dir(), dir)
+			sources = append(sources, filepath.Join(h.folder.files.Dir(), up))
 		}
-		if file != nil {
-			files = files.DenyingFrom(dir, file.Policy.Deny)
+		for _, source := range sources {
+			if file, err := config.LoadWorkspace(source, h.StateDir); err != nil {
+				return files, err
+			} else if file != nil {
+				files = files.DenyingFrom(dir, file.Policy.Deny)
+			}
 		}
 	}
 	return files, nil

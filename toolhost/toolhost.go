@@ -1,5 +1,5 @@
-// Package toolhost is the role that serves one workspace. It reads the workspace
-// for runs, turns their edits into drafts, and holds the gate through which
+// Package toolhost is the role that serves a folder, and checkouts of repositories. It reads
+// them for runs, turns their edits into drafts, and holds the gate through which
 // reviewed proposals reach the disk. It keeps nothing about a run that it cannot
 // read again from the log, so it can restart at any time.
 //
@@ -12,16 +12,22 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-
-	"github.com/errand/errand/toolhost/internal/tools"
-	"github.com/errand/errand/toolhost/internal/tools/commands"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/forge"
 	"github.com/errand/errand/toolhost/internal/gate"
+	"github.com/errand/errand/toolhost/internal/sandbox"
+	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/tools/commands"
+	"github.com/errand/errand/toolhost/internal/tools/files"
 	"github.com/errand/errand/toolhost/internal/tools/servers"
+	"github.com/errand/errand/toolhost/internal/tools/web"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -30,6 +36,8 @@ type Config struct {
 	Bus *bus.Bus
 	// Name is what tasks call the workspace, and Dir its folder.
 	Name, Dir string
+	// Repositories, unless it has no globs, are the remote ones that it checks out for tasks. Dir may then be empty.
+	Repositories Repositories
 	// StateDir holds the workspace's lock, and what the user has trusted and allowed.
 	StateDir string
 	// User is the user's configuration, read from UserFile. UserDir holds their agents folder. Either path may be empty.
@@ -52,40 +60,102 @@ func (c Config) closed() []string {
 	return slices.DeleteFunc([]string{c.StateDir, c.UserFile, c.UserDir}, func(path string) bool { return path == "" })
 }
 
-type host struct {
+// process is what all of a toolhost's workspaces share.
+type process struct {
 	Config
+	// serving ends with the toolhost.
+	serving context.Context
+	runner  *sandbox.Runner
+	// plainTools need nothing of the workspace but what a call brings.
+	plainTools []tools.Tool
+	checkouts  checkouts
+	forges     *forge.Forges
+}
+
+// host serves one workspace: the folder, or a task's checkout.
+type host struct {
+	*process
+	name     string
 	files    *workspace.Workspace
 	gate     *gate.Gate
 	commands *commands.Runner
-	servers  *servers.Pool
+	// folder is the person's own, whose trusted settings and MCP servers hold in its checkouts too. It is nil for a remote repository.
+	folder  *host
+	servers *servers.Pool
+	// checkout is nil for the folder.
+	checkout *pb.Checkout
 	// tools are those that do not depend on the workspace's settings.
 	tools  []tools.Tool
 	grants grants
 	drafts drafts
 }
 
-// Run serves the workspace until ctx ends.
+// Run serves until ctx ends.
 func Run(ctx context.Context, config Config) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	files, err := workspace.Open(config.Dir, config.closed()...)
+	pages, err := web.New(config.User.Web, config.Getenv)
 	if err != nil {
-		return fmt.Errorf("open the workspace: %w", err)
-	}
-	defer files.Close()
-	h := &host{
-		Config: config, files: files, servers: config.serverPool(files.Dir()),
-		commands: &commands.Runner{Bus: config.Bus, Sandbox: config.sandbox(), Serving: ctx},
-	}
-	defer func() { cancel(); h.servers.Close(); h.commands.Wait() }()
-	if h.tools, err = h.standingTools(); err != nil {
 		return err
 	}
-	if h.gate, err = gate.Open(ctx, config.Bus, config.Name, files, config.StateDir, func(notice string) { config.Log.Warn().Msg(notice) }); err != nil {
+	var services errgroup.Group
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p := &process{
+		Config: config, serving: ctx, runner: config.sandbox(), plainTools: slices.Concat(files.Tools(), pages.Tools()),
+		forges: forge.New(config.User.Forges, config.Getenv),
+	}
+	var starting atomic.Int32
+	ready := func() {
+		if starting.Add(-1) == 0 {
+			config.Ready()
+		}
+	}
+	var chosen []func(context.Context, func()) error
+	if config.Dir != "" {
+		chosen = append(chosen, p.serveFolder)
+	}
+	if len(config.Repositories.Globs) > 0 {
+		chosen = append(chosen, p.servePublishing, p.takeCheckouts)
+	}
+	starting.Store(int32(len(chosen)))
+	for _, serve := range chosen {
+		services.Go(func() error { defer cancel(); return serve(ctx, ready) })
+	}
+	defer p.checkouts.kept.Wait()
+	return services.Wait()
+}
+
+func (p *process) serveFolder(ctx context.Context, ready func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	h, err := p.open(ctx, p.Name, p.Dir, p.runner)
+	if err != nil {
+		cancel()
+		return err
+	}
+	h.folder, h.servers = h, p.serverPool(h.files.Dir())
+	defer func() { cancel(); h.servers.Close(); h.close() }()
+	if h.gate, err = gate.Open(ctx, p.Bus, p.Name, h.files, p.StateDir, func(notice string) { p.Log.Warn().Msg(notice) }); err != nil {
 		return err
 	}
 	machine, _ := os.Hostname() // without it, the folder alone tells toolhosts apart
-	return config.Bus.Serve(ctx, bus.Service{
-		Workspace: config.Name, Folder: machine + ":" + filepath.ToSlash(files.Dir()), Ready: config.Ready, Tool: h.call, Gate: h.decide,
+	router := router{process: p, name: p.Name, folder: h}
+	return p.Bus.Serve(ctx, bus.Service{
+		Workspace: p.Name, Folder: machine + ":" + filepath.ToSlash(h.files.Dir()), Ready: ready, Tool: router.call, Gate: router.decide,
 	})
+}
+
+// open returns a host with no gate yet. Once ctx has ended, it is to be closed.
+func (p *process) open(ctx context.Context, name, dir string, runner *sandbox.Runner) (h *host, err error) {
+	h = &host{process: p, name: name, commands: &commands.Runner{Bus: p.Bus, Sandbox: runner, Serving: ctx}}
+	if h.tools, err = h.standingTools(); err != nil {
+		return nil, err
+	}
+	if h.files, err = workspace.Open(dir, p.closed()...); err != nil {
+		return nil, fmt.Errorf("open the workspace: %w", err)
+	}
+	return h, nil
+}
+
+func (h *host) close() {
+	h.commands.Wait()
+	_ = h.files.Close() // it was only read
 }

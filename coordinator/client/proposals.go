@@ -24,7 +24,7 @@ func (c *Client) Catalog(ctx context.Context, workspace string) (*pb.Catalog, er
 
 // CatalogFor returns what a task's agents would get: instructions, skills, servers and tools too.
 func (c *Client) CatalogFor(ctx context.Context, task *pb.Task) (*pb.Catalog, error) {
-	response, err := c.gate(ctx, task.GetWorkspace(), &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: &pb.Describe{Untrusted: task.GetUntrusted()}}})
+	response, err := c.gate(ctx, task.GetWorkspace(), &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: &pb.Describe{Untrusted: task.GetUntrusted(), Checkout: task.GetCheckout()}}})
 	return response.GetCatalog(), err
 }
 
@@ -173,6 +173,9 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 			return nil, errorf(ErrRefused, "%s has no %s proposal", id, eligible.word)
 		}
 		for _, proposal := range proposals {
+			if bus.IsCheckout(proposal.GetWorkspace()) {
+				return nil, errorf(ErrRefused, "%s is part of a campaign, where publishing is the approval: see 'errand campaign list'", id)
+			}
 			if !eligible.holds(proposal) {
 				return nil, errorf(ErrRefused, "%s", report.Standing(proposal))
 			}

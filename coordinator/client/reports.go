@@ -47,7 +47,7 @@ func (c *Client) standing(ctx context.Context, task string) (*pb.Report, *bus.Op
 // situate adds to an open task's report what only its queue can tell.
 func situate(current *pb.Report, open bus.OpenTask, staffed bool) *pb.Report {
 	request := open.GetRequest()
-	current.Workspace, current.Prompt = request.GetWorkspace(), request.GetPrompt()
+	report.Name(current, request)
 	current.StartedAt = cmp.Or(current.GetStartedAt(), request.GetSubmittedAt())
 	switch {
 	case !staffed && open.Queue.Private():

@@ -4,15 +4,18 @@ import (
 	"context"
 	"math"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/picture"
+	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/schema"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -21,7 +24,7 @@ import (
 const maxImages = 20
 
 // Submit queues a task and returns its id. It needs a workspace and a prompt.
-// A follow-up takes the earlier task's agent unless it names one, and is untrusted if that was.
+// A follow-up takes the earlier task's agent and branch unless it names its own, and is untrusted if that was.
 func (c *Client) Submit(ctx context.Context, request *pb.Task) (string, error) {
 	return c.SubmitAs(ctx, ids.NewTask(), request)
 }
@@ -32,10 +35,19 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 	if !ids.Whole(id, ids.TaskPrefix) {
 		return "", errorf(ErrInvalid, "the id %q must be %s and twelve lower-case letters or digits", id, ids.TaskPrefix)
 	}
-	if err := validate(request); err != nil {
+	task := proto.CloneOf(request)
+	if repository := task.GetCheckout().GetRepository(); repository != "" {
+		if _, err := remote.Parse(repository); err != nil {
+			return "", errorf(ErrInvalid, "the repository: %v", err)
+		}
+		task.Workspace = bus.CheckoutOf(repository, id)
+	}
+	if err := validate(task); err != nil {
 		return "", err
 	}
-	task := proto.CloneOf(request)
+	if task.GetWorkspace() == "" {
+		return "", errorf(ErrInvalid, "the task names no workspace")
+	}
 	task.Id, task.SubmittedAt = id, timestamppb.Now()
 	if task.GetContinues() != "" {
 		earlier, _, err := c.fold(ctx, task.GetContinues())
@@ -44,10 +56,18 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 			return "", err
 		case earlier.Closed == nil:
 			return "", errorf(ErrInvalid, "%s has not ended: resume it, or steer it with 'errand send'", earlier.ID)
+		case earlier.Closed.GetCampaign() != "":
+			return "", errorf(ErrInvalid, "%s is part of a campaign: try it again with 'errand campaign run %s --retry-failed'", earlier.ID, earlier.Closed.GetCampaign())
 		case earlier.Closed.GetWorkspace() != task.GetWorkspace():
 			return "", errorf(ErrInvalid, "%s ran in workspace %s: follow it up there", earlier.ID, earlier.Closed.GetWorkspace())
 		case task.GetAgent() == "":
 			task.Agent = earlier.Opened.GetTask().GetAgent()
+		}
+		if before := earlier.Opened.GetTask().GetCheckout(); before != nil && task.GetCheckout() == nil { // its history is of that branch
+			task.Checkout = &pb.Checkout{Branch: before.GetBranch(), Author: before.GetAuthor(), Check: before.GetCheck()}
+			if earlier.Commit == "" {
+				task.Checkout.Base = before.GetBase()
+			}
 		}
 		// Or the same agent's name could now mean the workspace's own file.
 		task.Continues, task.Untrusted = earlier.ID, task.GetUntrusted() || earlier.Opened.GetTask().GetUntrusted()
@@ -60,7 +80,10 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 }
 
 func validate(task *pb.Task) error {
-	if err := validateText("prompt", task.GetPrompt()); err != nil {
+	if err := validateText("prompt", task.GetPrompt()); err != nil && (task.GetPrompt() != "" || task.GetCheckout().GetScript() == "") {
+		return err
+	}
+	if err := validateCheckout(task.GetCheckout()); err != nil {
 		return err
 	}
 	size := len(task.GetPrompt())
@@ -83,15 +106,27 @@ func validate(task *pb.Task) error {
 	if math.IsNaN(task.GetLimits().GetCostUsd()) {
 		return errorf(ErrInvalid, "the cost limit is not a number")
 	}
-	if task.GetWorkspace() == "" {
-		return errorf(ErrInvalid, "the task names no workspace")
-	}
 	if pool := task.GetPool(); pool != "" && !bus.ValidName(pool) {
 		return errorf(ErrInvalid, "pool %q must be up to 64 letters, digits, hyphens and underscores", pool)
 	}
 	for _, glob := range task.GetAllow() {
 		if !doublestar.ValidatePattern(glob) || strings.HasPrefix(glob, "/") {
 			return errorf(ErrInvalid, "allow %q must be a glob relative to the workspace, such as 'docs/**'", glob)
+		}
+	}
+	return nil
+}
+
+func validateCheckout(checkout *pb.Checkout) error {
+	if checkout == nil {
+		return nil
+	}
+	if err := remote.CheckBranch(checkout.GetBranch()); err != nil {
+		return errorf(ErrInvalid, "%v", err)
+	}
+	for what, given := range map[string]string{"base": checkout.GetBase(), "script": checkout.GetScript(), "check": checkout.GetCheck(), "title": checkout.GetTitle()} {
+		if given != "" && (strings.TrimSpace(given) == "" || len(given) > tool.MaxCommandBytes || !utf8.ValidString(given) || strings.ContainsRune(given, 0)) {
+			return errorf(ErrInvalid, "the %s must be text of up to %d bytes, and not blank", what, tool.MaxCommandBytes)
 		}
 	}
 	return nil

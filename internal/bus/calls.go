@@ -19,7 +19,7 @@ const (
 	noteHeader = "Errand-Note"
 	// noteWorking is sent every second, so that a slow call can be told from a dead toolhost.
 	noteWorking = "working"
-	// noteAgain says that the toolhost is leaving and the call should be repeated.
+	// noteAgain says that the toolhost is leaving, or leaves the call to another, so it should be repeated.
 	noteAgain = "again"
 	// noteFailed has the error as its body.
 	noteFailed = "failed"
@@ -72,7 +72,7 @@ func (t Toolhost) call(ctx context.Context, prefix, task string, request, respon
 			return err
 		}
 		if tell != nil && time.Since(began) > quietFor && t.Bus.Connected() {
-			if err := tell("no toolhost serves workspace " + t.Workspace); err != nil {
+			if err := tell(t.absence()); err != nil {
 				return err
 			}
 			tell = nil
@@ -88,14 +88,23 @@ func (t Toolhost) call(ctx context.Context, prefix, task string, request, respon
 	return t.Bus.unpack(ctx, reply.Header, reply.Data, response)
 }
 
+func (t Toolhost) absence() string {
+	if t.Workspace == Repositories || IsCheckout(t.Workspace) {
+		return "no toolhost with --repos is free for this repository"
+	}
+	return "no toolhost serves workspace " + t.Workspace
+}
+
 // Service is what a toolhost offers. Each call has a goroutine of its own.
 type Service struct {
 	Workspace string
-	// Folder names the machine and the folder. Two toolhosts of one workspace must agree on it.
+	// Folder names the machine and the folder. Two toolhosts of one workspace must agree on it. It is empty where there is none.
 	Folder string
-	Ready  func()
-	Tool   func(context.Context, *pb.ToolRequest) (*pb.ToolResult, error)
-	Gate   func(context.Context, *pb.GateRequest) (*pb.GateResponse, error)
+	// Repositories are the globs that a service of that name answers pings with.
+	Repositories []string
+	Ready        func()
+	Tool         func(context.Context, *pb.ToolRequest) (*pb.ToolResult, error)
+	Gate         func(context.Context, *pb.GateRequest) (*pb.GateResponse, error)
 }
 
 func (s Service) workerTool(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
@@ -182,7 +191,7 @@ func answer[Request taskMessage, Response proto.Message](
 	switch {
 	case err == nil:
 		_ = b.conn.PublishMsg(reply) // the caller asks again
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, ErrDeclined):
 		b.note(msg, noteAgain, "")
 	default:
 		b.note(msg, noteFailed, err.Error())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,8 +14,9 @@ import (
 )
 
 const (
-	taskJobs = "task"
-	runJobs  = "run"
+	taskJobs     = "task"
+	runJobs      = "run"
+	checkoutJobs = "checkout"
 	// sharedQueue is where every coordinator of a cluster takes tasks from.
 	sharedQueue = "shared"
 	// DefaultPool is where sub-agents run unless told otherwise.
@@ -71,6 +73,14 @@ func (b *Bus) Submit(ctx context.Context, task *pb.Task, epoch int32) error {
 		}
 	}
 	return b.enqueue(ctx, b.Tasks().For(task.GetFeatures()), &pb.Job{Task: task.GetId(), Epoch: epoch, Request: task, Features: task.GetFeatures()})
+}
+
+// SubmitRound queues a round of a campaign for a coordinator.
+func (b *Bus) SubmitRound(ctx context.Context, job *pb.Job) error {
+	if err := b.checkRoom(ctx); err != nil {
+		return err
+	}
+	return b.enqueue(ctx, b.Tasks().For(job.GetFeatures()), job)
 }
 
 // Dispatch queues a run for a pool. The lease counts unless the pool's workers have set their own.
@@ -135,10 +145,11 @@ type OpenTask struct {
 	Queue Queue
 }
 
-// OpenTasks returns the latest job of each open task, oldest first, or only that of the given task.
+// OpenTasks returns the latest job of each open task, oldest first, or only that of the given task or campaign.
 func (b *Bus) OpenTasks(ctx context.Context, only string) ([]OpenTask, error) {
 	if only == "" {
-		return b.openTasks(ctx, jobsPrefix+taskJobs+".*.*")
+		open, err := b.openTasks(ctx, jobsPrefix+taskJobs+".*.*")
+		return slices.DeleteFunc(open, func(task OpenTask) bool { return task.GetCampaign() != nil }), err
 	}
 	// Our own queue first: for a wildcard the server walks through every job.
 	if open, err := b.openTasks(ctx, b.Tasks().subjects()+token(only)); len(open) > 0 || err != nil {

@@ -63,7 +63,7 @@ func (b *Bus) Work(ctx context.Context, shift Shift) error {
 	crew.freed, crew.leases, crew.ready = make(chan struct{}), map[Queue]time.Duration{}, sync.OnceFunc(shift.Ready)
 	queues := slices.Compact([]Queue{shift.Queue, shift.Queue.needy()})
 	for _, queue := range queues {
-		withdraw, err := b.announce(queue.pingSubject(), crew.process, "", time.Now())
+		withdraw, err := b.announce(queue.pingSubject(), crew.process, new(pb.Presence))
 		if err != nil {
 			return err
 		}

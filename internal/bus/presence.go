@@ -71,8 +71,9 @@ func (b *Bus) ping(ctx context.Context, subject string, more func(*pb.Presence) 
 }
 
 // announce answers pings until withdrawn.
-func (b *Bus) announce(subject, process, folder string, started time.Time) (withdraw func(), err error) {
-	presence, err := proto.Marshal(&pb.Presence{Holder: b.holder, Version: version.String(), Folder: folder, StartedAt: timestamppb.New(started)})
+func (b *Bus) announce(subject, process string, self *pb.Presence) (withdraw func(), err error) {
+	self.Holder, self.Version, self.StartedAt = b.holder, version.String(), timestamppb.Now()
+	presence, err := proto.Marshal(self)
 	if err != nil {
 		return nil, err
 	}
@@ -90,9 +91,9 @@ func (b *Bus) announce(subject, process, folder string, started time.Time) (with
 // holdName announces a toolhost unless its name is taken. Two that start at
 // once, or on two sides of a partition, meet later: then the younger is evicted.
 func (b *Bus) holdName(ctx context.Context, service Service, evict context.CancelCauseFunc) (withdraw func(), err error) {
-	subject := b.toolhostPing(service.Workspace)
-	if b.private != "" {
-		return b.announce(subject, "", service.Folder, time.Now())
+	subject, self := b.toolhostPing(service.Workspace), &pb.Presence{Folder: service.Folder, Repositories: service.Repositories}
+	if b.private != "" || service.Folder == "" {
+		return b.announce(subject, "", self)
 	}
 	findRival := func(earlier func(*pb.Presence) bool) (taken error) {
 		_, err := b.ping(ctx, subject, func(other *pb.Presence) bool {
@@ -115,5 +116,5 @@ func (b *Bus) holdName(ctx context.Context, service Service, evict context.Cance
 			}
 		}
 	}()
-	return b.announce(subject, "", service.Folder, started)
+	return b.announce(subject, "", self)
 }

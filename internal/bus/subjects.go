@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/errand/errand/internal/ids"
@@ -31,6 +32,7 @@ const (
 	Everything   Subject = logPrefix + ">"
 	AllClosings  Subject = logPrefix + "*.index"
 	AllProposals Subject = logPrefix + "*.proposal.*"
+	AllCampaigns Subject = logPrefix + "*.campaign.*"
 )
 
 // TaskLog is everything about one task.
@@ -52,6 +54,9 @@ func RunJournal(task, run string) Subject { return subject(task, "run", run) }
 
 // Grant holds what a run may do.
 func Grant(task, run string) Subject { return subject(task, "grant", run) }
+
+// Grants is all of a task's grants.
+func Grants(task string) Subject { return Subject(logPrefix + token(task) + ".grant.*") }
 
 // Inbox holds what a run or a check is told.
 func Inbox(task, run string) Subject { return subject(task, "inbox", run) }
@@ -79,6 +84,25 @@ func Intents(workspace string) Subject {
 	return Subject(logPrefix + "ws_" + ids.Digest(workspace) + ".intent")
 }
 
+// Commits holds the intents of a task that has a checkout, and so no folder to share with others.
+func Commits(task string) Subject { return Subject(logPrefix + token(task) + ".intent") }
+
+const journalOfCampaign = "journal"
+
+// CampaignLog is a campaign's journal and publications.
+func CampaignLog(id string) Subject { return Subject(logPrefix + token(id) + ".campaign.*") }
+
+// CampaignJournal holds a campaign's rounds, and the states of its repositories.
+func CampaignJournal(id string) Subject { return subject(id, "campaign", journalOfCampaign) }
+
+// Publications holds what was published of one repository of a campaign.
+func Publications(id, repository string) Subject {
+	return subject(id, "campaign", ids.Digest(repository))
+}
+
+// RoundInbox holds what one round of a campaign is told.
+func RoundInbox(id string, round int32) Subject { return Inbox(id, "round-"+strconv.Itoa(int(round))) }
+
 func subject(task, kind, id string) Subject {
 	return Subject(logPrefix + token(task) + "." + kind + "." + token(id))
 }
@@ -100,10 +124,13 @@ func token(text string) string {
 
 // route returns the token under which a queue or a workspace is served.
 func (b *Bus) route(name string) string {
-	if b.private != "" {
-		return b.private
+	switch {
+	case b.private == "" || IsCheckout(name): // only one toolhost at a time has that
+		return token(name)
+	case name == Repositories:
+		return b.private + "-repositories"
 	}
-	return token(name)
+	return b.private
 }
 
 // split returns a log subject's task, kind and last token.
@@ -123,7 +150,7 @@ func place(event *pb.Event, at Subject, sequence uint64) {
 	case "run":
 		event.Source, fits = pb.Source_SOURCE_RUN, inJournal(event) && id != ids.Lead(task)
 	case "lead":
-		event.Source, fits = pb.Source_SOURCE_LEAD, inJournal(event) || event.GetTaskOpened() != nil
+		event.Source, fits = pb.Source_SOURCE_LEAD, inJournal(event) || event.GetTaskOpened() != nil || event.GetScripted() != nil
 	case "grant":
 		event.Source, fits = pb.Source_SOURCE_GRANT, event.GetGrant() != nil
 	case "inbox":
@@ -134,6 +161,11 @@ func place(event *pb.Event, at Subject, sequence uint64) {
 		event.Source, event.Run, fits = pb.Source_SOURCE_PROPOSAL, event.GetProposal().GetRun(), event.GetProposal() != nil
 	case "check":
 		event.Source, event.Run, fits = pb.Source_SOURCE_CHECK, event.GetCheck().GetRun(), event.GetCheck() != nil
+	case "campaign":
+		event.Source, event.Run, fits = pb.Source_SOURCE_PUBLICATION, "", event.GetPublication() != nil
+		if id == journalOfCampaign {
+			event.Source, fits = pb.Source_SOURCE_CAMPAIGN, inCampaignJournal(event)
+		}
 	case "intent":
 		event.Source, event.Task, fits = pb.Source_SOURCE_GATE, "", event.GetIntent() != nil || event.GetIntentSettled() != nil
 	}
@@ -146,6 +178,14 @@ func inJournal(event *pb.Event) bool {
 	switch event.GetKind().(type) {
 	case *pb.Event_RunStarted, *pb.Event_Claimed, *pb.Event_Released, *pb.Event_ModelChosen, *pb.Event_Quote, *pb.Event_Heard, *pb.Event_Replied,
 		*pb.Event_ToolsRan, *pb.Event_Retried, *pb.Event_Compacted, *pb.Event_Notice, *pb.Event_RunFinished, *pb.Event_DraftProposed:
+		return true
+	}
+	return false
+}
+
+func inCampaignJournal(event *pb.Event) bool {
+	switch event.GetKind().(type) {
+	case *pb.Event_Claimed, *pb.Event_Released, *pb.Event_RoundOpened, *pb.Event_Repo, *pb.Event_RoundEnded:
 		return true
 	}
 	return false

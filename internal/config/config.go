@@ -12,6 +12,7 @@ type File struct {
 	Web       Web                 `toml:"web"`
 	Shell     Shell               `toml:"shell"`
 	MCP       map[string]Server   `toml:"mcp"`
+	Forges    map[string]Forge    `toml:"forges"`
 	// UnsandboxedChecks lets checks run where there is no sandbox.
 	UnsandboxedChecks bool `toml:"unsandboxed_checks"`
 	Policy

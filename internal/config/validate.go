@@ -25,6 +25,9 @@ func (d *document) validateFile(f *File) {
 	for _, name := range sortedKeys(f.MCP) {
 		d.validateServer(key{"mcp", name}, f.MCP[name])
 	}
+	for _, name := range sortedKeys(f.Forges) {
+		d.validateForge(key{"forges", name}, f.Forges[name])
+	}
 	d.validateShell(key{"shell"}, f.Shell)
 	d.validatePolicy(&f.Policy)
 }

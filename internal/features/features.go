@@ -12,6 +12,14 @@ import (
 // Metered is for a task whose runs share a budget that was set to be kept. It costs two more events a step.
 const Metered = "metered"
 
+// Campaigns is what a round of a campaign needs of its coordinator.
+const Campaigns = "campaigns"
+
+// FundedByCampaign reports whether a task's calls are paid from a budget that it shares with other tasks.
+func FundedByCampaign(task *pb.Task) bool {
+	return task.GetCampaign() != "" && task.GetLimits().GetCostUsd() > 0
+}
+
 type feature struct {
 	name string
 	// ofWorkers is false where a coordinator turns the feature into prompts and grants that any worker takes.
@@ -30,8 +38,10 @@ var known = []feature{
 	// A worker that cannot be metered still keeps to the budget as well as it can see it.
 	{Metered, false, func(task *pb.Task) bool {
 		tokens, agent := task.GetLimits().GetTokens(), task.GetAgent()
-		return (agent == "" || agent == definitions.Lead) && (task.GetLimits().GetCostUsd() > 0 || (tokens > 0 && tokens < loop.DefaultMaxTokens))
+		return FundedByCampaign(task) || (agent == "" || agent == definitions.Lead) && (task.GetLimits().GetCostUsd() > 0 || (tokens > 0 && tokens < loop.DefaultMaxTokens))
 	}},
+	{"checkout", true, func(task *pb.Task) bool { return task.GetCheckout() != nil }},
+	{Campaigns, false, func(task *pb.Task) bool { return task.GetCampaign() != "" }},
 	{"output_schema", true, func(task *pb.Task) bool { return task.GetOutputSchema() != "" }},
 	{"reasoning_effort", true, func(task *pb.Task) bool { return task.GetReasoningEffort() != "" }},
 }

@@ -29,6 +29,12 @@ func NewTask() string { return TaskPrefix + Random() }
 // NewCheck returns a fresh id for an execution of a check.
 func NewCheck() string { return RunPrefix + Random() }
 
+// Campaign returns the id under which a campaign is stored.
+func Campaign(name string) string { return "campaign_" + Digest(name) }
+
+// Script returns the id of the run that a task's script stands in for.
+func Script(task string) string { return RunPrefix + Digest(task+"/script") }
+
 // Lead returns the id of a task's own journal, which is its lead's if it has one.
 func Lead(task string) string { return RunPrefix + Digest(task) }
 

@@ -96,6 +96,8 @@ func (s *story) heard(heard *pb.Heard) {
 		s.add(pb.LineKind_LINE_KIND_STEERED, text.Clip(heard.GetText(), proseBytes))
 	case pb.Speaker_SPEAKER_MISFIT:
 		s.add(pb.LineKind_LINE_KIND_NOTICE, "its answer does not fit the schema, and was sent back")
+	case pb.Speaker_SPEAKER_CHECK:
+		s.add(pb.LineKind_LINE_KIND_NOTICE, "a required check fails, so its answer was sent back")
 	case pb.Speaker_SPEAKER_REMINDER:
 		s.add(pb.LineKind_LINE_KIND_NOTICE, "answered without doing the work, and was reminded")
 	case pb.Speaker_SPEAKER_LOOP_WARNING:

@@ -23,6 +23,7 @@ func Of(f *taskstate.Fold) *pb.Report {
 	}
 	// Proposals go on changing after the task has ended.
 	report.Proposals, report.Checks = f.Proposals(), f.Checks()
+	report.Commit = cmp.Or(f.Commit, report.GetCommit())
 	return report
 }
 
@@ -37,15 +38,22 @@ func Closing(f *taskstate.Fold, outcome pb.Outcome, failure string) *pb.Report {
 	return report
 }
 
+// Name fills in what a report takes from the request, which a task has before it has a log.
+func Name(report *pb.Report, request *pb.Task) {
+	report.Workspace, report.Prompt = request.GetWorkspace(), cmp.Or(request.GetPrompt(), request.GetCheckout().GetScript())
+	report.Branch, report.Campaign = request.GetCheckout().GetBranch(), request.GetCampaign()
+}
+
 func ofOpen(f *taskstate.Fold) *pb.Report {
 	task, spent := f.Opened.GetTask(), f.Spent()
 	report := &pb.Report{
-		Id: f.ID, Status: pb.Status_STATUS_RUNNING, Workspace: task.GetWorkspace(), Prompt: task.GetPrompt(),
+		Id: f.ID, Status: pb.Status_STATUS_RUNNING,
 		InputTokens: spent.Input, OutputTokens: spent.Output, CachedTokens: spent.Cached,
 		CostUsd: spent.Cost(), TokensEstimated: spent.Estimated, Typed: task.GetOutputSchema() != "",
 		Waiting: f.Own.Waiting, StartedAt: timestamp(f.Own.StartedAt),
 		AwaitsPerson: f.AwaitsPerson && slices.ContainsFunc(f.Proposals(), taskstate.AwaitsApproval),
 	}
+	Name(report, task)
 	if f.Own.Claims.Count == 0 {
 		report.Status = pb.Status_STATUS_QUEUED
 	}

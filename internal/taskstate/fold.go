@@ -3,6 +3,7 @@
 package taskstate
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,6 +19,9 @@ type Fold struct {
 	ID     string
 	Opened *pb.TaskOpened
 	Closed *pb.Report
+	// Scripted is set once the script of the task's checkout has run, and Commit once the task has made one.
+	Scripted *pb.Scripted
+	Commit   string
 	// Own is the task's own journal, which is the lead's run if there is a lead.
 	Own *RunState
 	// Unattended is set once the person who was watching has left.
@@ -122,6 +126,7 @@ func (f *Fold) Learn(proposal *pb.Proposal) bool {
 		return false
 	}
 	f.proposals.put(proposal.GetId(), proposal)
+	f.Commit = cmp.Or(proposal.GetCommit(), f.Commit)
 	return true
 }
 
@@ -158,9 +163,7 @@ func (f *Fold) applyJournal(event *pb.Event) bool {
 
 func (f *Fold) applyOwn(event *pb.Event) {
 	f.AwaitsPerson = event.GetNotice().GetForPerson()
-	if f.Opened == nil {
-		f.Opened = event.GetTaskOpened()
-	}
+	f.Opened, f.Scripted = cmp.Or(f.Opened, event.GetTaskOpened()), cmp.Or(f.Scripted, event.GetScripted())
 	for _, id := range event.GetHeard().GetRuns() {
 		f.journal(id).HeardAt = event.GetSequence()
 	}

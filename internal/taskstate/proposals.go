@@ -8,6 +8,9 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
+// NotCommitted starts the reason of a proposal that was dropped, since a task on a remote repository leaves nothing for a person.
+const NotCommitted = "not committed: "
+
 // Undecided reports whether a proposal still needs somebody's decision.
 func Undecided(proposal *pb.Proposal) bool {
 	switch proposal.GetState() {

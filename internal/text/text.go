@@ -44,6 +44,16 @@ func Brief(s string, limit int) string {
 	return Clip(strings.Join(strings.Fields(Clip(s, 8*limit)), " "), limit)
 }
 
+// Gist folds a failure onto one line: its first line, which says what failed, and the end of the rest, which says why.
+func Gist(failure string) string {
+	const limit = 300
+	what, output, _ := strings.Cut(failure, "\n")
+	if output = strings.Join(strings.Fields(output), " "); len(output) > limit {
+		output = ellipsis + Tail(output, limit)
+	}
+	return strings.TrimSpace(Brief(what, limit) + " " + output)
+}
+
 // Visible spells out whatever a terminal or a page would obey or hide: control
 // characters, direction overrides, invisible characters and bytes that are not
 // UTF-8. Line feeds and tabs stay.

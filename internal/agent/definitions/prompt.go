@@ -42,7 +42,7 @@ func Instructions(c *pb.Catalog, a *pb.Agent, allow []string) string {
 	if c.GetSituation() != "" && len(a.GetTools()) > 0 {
 		text.WriteString(loop.SituationHeading + c.GetSituation())
 		if CanEdit(c, a.GetTools()) {
-			text.WriteString("\n- Approval: " + approval(slices.Concat(allow, c.GetAllow())))
+			text.WriteString("\n- Approval: " + approval(c.GetCheckout(), slices.Concat(allow, c.GetAllow())))
 		}
 	}
 	return text.String()
@@ -51,7 +51,11 @@ func Instructions(c *pb.Catalog, a *pb.Agent, allow []string) string {
 // maxAllowed bounds the globs that agents are told of.
 const maxAllowed = 20
 
-func approval(allow []string) string {
+func approval(checkout *pb.Checkout, allow []string) string {
+	if checkout != nil {
+		return fmt.Sprintf("when the task ends, its accepted changes become one commit on the branch %.200q, with your answer in its message. "+
+			"Do not commit. You see them in place meanwhile.", checkout.GetBranch())
+	}
 	if len(allow) == 0 {
 		return "every accepted change waits for the user to approve it. You see it in place meanwhile."
 	}

@@ -4,6 +4,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type Toolbox interface {
 	// Call returns a result for each of state's pending calls, in order. A call
 	// that fails is a result; an error means that the run was interrupted.
 	Call(ctx context.Context, state *State) ([]*pb.ToolResult, error)
+	// Verify runs the required checks on the run's files. The result has failed if one has.
+	Verify(ctx context.Context, state *State) (*pb.ToolResult, error)
 }
 
 // Inbox is what reaches a run from outside.
@@ -121,7 +124,11 @@ func (l *Loop) next() (*pb.Event, error) {
 	if event, err := l.listen(); event != nil || err != nil {
 		return event, err
 	}
-	if event := state.judge(l.Halt.Reason()); event != nil {
+	switch event := state.judge(l.Halt.Reason()); {
+	case state.Started.GetVerified() && event.GetRunFinished().GetReason() == pb.StopReason_STOP_REASON_ANSWERED:
+		result, err := l.Toolbox.Verify(l.work, state)
+		return cmp.Or(state.judgeChecks(result), event), err
+	case event != nil:
 		return event, nil
 	}
 	if warning := state.droppedHistoryWarning(); warning != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -15,6 +16,9 @@ const NoLimit = -1
 
 // maxSentBack is how often an answer that does not fit the schema is asked for again.
 const maxSentBack = 2
+
+// maxMendings is how often an answer on which a required check fails is sent back.
+const maxMendings = 3
 
 var errNoPolicy = errors.New("the run was started without a stop policy: set its step and token limits, to NoLimit if there is none")
 
@@ -50,6 +54,18 @@ func (s *State) judge(halt pb.StopReason) *pb.Event {
 		return hear(&pb.Heard{Speaker: pb.Speaker_SPEAKER_LOOP_WARNING, Text: loopWarning})
 	}
 	return nil
+}
+
+// judgeChecks returns what follows an answer on which a required check fails, or nil if none does.
+func (s *State) judgeChecks(result *pb.ToolResult) *pb.Event {
+	switch {
+	case !result.GetFailed():
+		return nil
+	case s.mendings < maxMendings:
+		return hear(&pb.Heard{Speaker: pb.Speaker_SPEAKER_CHECK, Text: "The work is not done. " + result.GetOutput() +
+			"\nYour changes are still in place. Mend the cause and answer again, or give up and say why. Do not weaken the check."})
+	}
+	return Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_CHECK_FAILED, Error: text.Gist(result.GetOutput())})
 }
 
 const loopWarning = "You are repeating the same tool calls. Do something different, or answer with what you have. " +

@@ -21,8 +21,8 @@ type State struct {
 
 	seen     map[string]*pb.FileVersion
 	reminded bool
-	// sentBack counts the answers that were returned for not fitting the schema.
-	sentBack int
+	// sentBack counts the answers that were returned for not fitting the schema, and mendings those returned for a check.
+	sentBack, mendings int
 	// guidance is the folders' instructions and the skills that the run has been told, in order.
 	guidance []*pb.Guidance
 	// unreadNews is the bytes of news since the latest reply.
@@ -96,6 +96,8 @@ func (s *State) applyHeard(heard *pb.Heard) {
 		s.reminded = true
 	case pb.Speaker_SPEAKER_MISFIT:
 		s.sentBack++
+	case pb.Speaker_SPEAKER_CHECK:
+		s.mendings++
 	case pb.Speaker_SPEAKER_LOOP_WARNING:
 		s.repeats.warned = true
 	case pb.Speaker_SPEAKER_STEER:

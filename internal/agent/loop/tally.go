@@ -110,7 +110,8 @@ func (t *Tally) Outcome() pb.Outcome {
 		}
 		return pb.Outcome_OUTCOME_DELIVERED
 	case pb.StopReason_STOP_REASON_STEP_LIMIT, pb.StopReason_STOP_REASON_TOKEN_LIMIT, pb.StopReason_STOP_REASON_COST_LIMIT,
-		pb.StopReason_STOP_REASON_TIME_LIMIT, pb.StopReason_STOP_REASON_LOOPING, pb.StopReason_STOP_REASON_TRUNCATED, pb.StopReason_STOP_REASON_GAVE_UP:
+		pb.StopReason_STOP_REASON_TIME_LIMIT, pb.StopReason_STOP_REASON_LOOPING, pb.StopReason_STOP_REASON_TRUNCATED, pb.StopReason_STOP_REASON_GAVE_UP,
+		pb.StopReason_STOP_REASON_CHECK_FAILED:
 		return pb.Outcome_OUTCOME_PARTIAL
 	case pb.StopReason_STOP_REASON_STOPPED:
 		return pb.Outcome_OUTCOME_CANCELLED

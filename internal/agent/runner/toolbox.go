@@ -161,14 +161,27 @@ func (t *toolbox) call(ctx context.Context, position int, draft packed, earlier 
 		}
 	}
 	request := &pb.ToolRequest{
-		Task: t.Task, Run: t.ID, Id: ids.Call(t.ID, state.Steps, position), Writer: t.Journal.Writer(),
-		Call:  &pb.ToolCall{Id: call.GetId(), Name: spec.GetName(), Arguments: call.GetArguments()},
-		Draft: draft.changes, DraftBlob: draft.blob, Guided: state.Guided(),
+		Id: ids.Call(t.ID, state.Steps, position), Guided: state.Guided(),
+		Call: &pb.ToolCall{Id: call.GetId(), Name: spec.GetName(), Arguments: call.GetArguments()},
 	}
 	if spec.GetEffect() == pb.Effect_EFFECT_DRAFTS {
 		request.Seen = state.Seen(earlier...)
 	}
-	result, err := t.Journal.Toolhost(ctx, state.Started.GetWorkspace()).Tool(ctx, request)
+	return t.send(ctx, request, draft)
+}
+
+// Verify implements loop.Toolbox.
+func (t *toolbox) Verify(ctx context.Context, state *loop.State) (*pb.ToolResult, error) {
+	draft, err := t.draft.pack(ctx, state.Draft)
+	if err != nil {
+		return nil, err
+	}
+	return t.send(ctx, &pb.ToolRequest{Verify: true}, draft)
+}
+
+func (t *toolbox) send(ctx context.Context, request *pb.ToolRequest, draft packed) (*pb.ToolResult, error) {
+	request.Task, request.Run, request.Writer, request.Draft, request.DraftBlob = t.Task, t.ID, t.Journal.Writer(), draft.changes, draft.blob
+	result, err := t.Journal.Toolhost(ctx, t.State.Started.GetWorkspace()).Tool(ctx, request)
 	if errors.Is(err, bus.ErrToolhost) {
 		return tool.Failure(err), nil
 	}

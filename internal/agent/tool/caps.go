@@ -7,3 +7,6 @@ const (
 	MaxBytes     = 50_000
 	MaxHits      = 100
 )
+
+// MaxCommandBytes is within what Linux takes as one argument.
+const MaxCommandBytes = 100_000

@@ -426,7 +426,9 @@ type Catalog struct {
 	// Why agents have no shell, or empty if they have one.
 	NoShell string `protobuf:"bytes,12,opt,name=no_shell,json=noShell,proto3" json:"no_shell,omitempty"`
 	// The workspace's own agents, instructions, skills and servers were left out, as asked.
-	Untrusted     bool `protobuf:"varint,13,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
+	Untrusted bool `protobuf:"varint,13,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
+	// The checkout that was asked for, with its commit.
+	Checkout      *Checkout `protobuf:"bytes,14,opt,name=checkout,proto3" json:"checkout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -550,6 +552,13 @@ func (x *Catalog) GetUntrusted() bool {
 		return x.Untrusted
 	}
 	return false
+}
+
+func (x *Catalog) GetCheckout() *Checkout {
+	if x != nil {
+		return x.Checkout
+	}
+	return nil
 }
 
 // Skill is know-how that an agent loads when it needs it.
@@ -698,7 +707,7 @@ var File_errand_v1_agent_proto protoreflect.FileDescriptor
 
 const file_errand_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15errand/v1/agent.proto\x12\terrand.v1\"\x9b\x01\n" +
+	"\x15errand/v1/agent.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\"\x9b\x01\n" +
 	"\bToolSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
@@ -721,7 +730,7 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\x06manual\x18\f \x01(\bR\x06manual\"9\n" +
 	"\vSkippedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xd9\x03\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x8a\x04\n" +
 	"\aCatalog\x12(\n" +
 	"\x06agents\x18\x01 \x03(\v2\x10.errand.v1.AgentR\x06agents\x120\n" +
 	"\askipped\x18\x02 \x03(\v2\x16.errand.v1.SkippedFileR\askipped\x12\"\n" +
@@ -736,7 +745,8 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	" \x03(\v2\x10.errand.v1.SkillR\x06skills\x12+\n" +
 	"\aservers\x18\v \x03(\v2\x11.errand.v1.ServerR\aservers\x12\x19\n" +
 	"\bno_shell\x18\f \x01(\tR\anoShell\x12\x1c\n" +
-	"\tuntrusted\x18\r \x01(\bR\tuntrusted\"m\n" +
+	"\tuntrusted\x18\r \x01(\bR\tuntrusted\x12/\n" +
+	"\bcheckout\x18\x0e \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\"m\n" +
 	"\x05Skill\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -781,6 +791,7 @@ var file_errand_v1_agent_proto_goTypes = []any{
 	(*Catalog)(nil),     // 5: errand.v1.Catalog
 	(*Skill)(nil),       // 6: errand.v1.Skill
 	(*Server)(nil),      // 7: errand.v1.Server
+	(*Checkout)(nil),    // 8: errand.v1.Checkout
 }
 var file_errand_v1_agent_proto_depIdxs = []int32{
 	1, // 0: errand.v1.ToolSpec.effect:type_name -> errand.v1.Effect
@@ -790,11 +801,12 @@ var file_errand_v1_agent_proto_depIdxs = []int32{
 	2, // 4: errand.v1.Catalog.tools:type_name -> errand.v1.ToolSpec
 	6, // 5: errand.v1.Catalog.skills:type_name -> errand.v1.Skill
 	7, // 6: errand.v1.Catalog.servers:type_name -> errand.v1.Server
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	8, // 7: errand.v1.Catalog.checkout:type_name -> errand.v1.Checkout
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_agent_proto_init() }
@@ -802,6 +814,7 @@ func file_errand_v1_agent_proto_init() {
 	if File_errand_v1_agent_proto != nil {
 		return
 	}
+	file_errand_v1_checkout_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -39,20 +39,26 @@ const (
 	Source_SOURCE_CHECK    Source = 7
 	// A workspace's intents. These belong to no task.
 	Source_SOURCE_GATE Source = 8
+	// A campaign's journal, written by coordinators. In place of a task, its events have the campaign's id.
+	Source_SOURCE_CAMPAIGN Source = 9
+	// What toolhosts have published of a campaign.
+	Source_SOURCE_PUBLICATION Source = 10
 )
 
 // Enum value maps for Source.
 var (
 	Source_name = map[int32]string{
-		0: "SOURCE_UNSPECIFIED",
-		1: "SOURCE_RUN",
-		2: "SOURCE_LEAD",
-		3: "SOURCE_GRANT",
-		4: "SOURCE_INBOX",
-		5: "SOURCE_INDEX",
-		6: "SOURCE_PROPOSAL",
-		7: "SOURCE_CHECK",
-		8: "SOURCE_GATE",
+		0:  "SOURCE_UNSPECIFIED",
+		1:  "SOURCE_RUN",
+		2:  "SOURCE_LEAD",
+		3:  "SOURCE_GRANT",
+		4:  "SOURCE_INBOX",
+		5:  "SOURCE_INDEX",
+		6:  "SOURCE_PROPOSAL",
+		7:  "SOURCE_CHECK",
+		8:  "SOURCE_GATE",
+		9:  "SOURCE_CAMPAIGN",
+		10: "SOURCE_PUBLICATION",
 	}
 	Source_value = map[string]int32{
 		"SOURCE_UNSPECIFIED": 0,
@@ -64,6 +70,8 @@ var (
 		"SOURCE_PROPOSAL":    6,
 		"SOURCE_CHECK":       7,
 		"SOURCE_GATE":        8,
+		"SOURCE_CAMPAIGN":    9,
+		"SOURCE_PUBLICATION": 10,
 	}
 )
 
@@ -107,6 +115,8 @@ const (
 	Speaker_SPEAKER_LOOP_WARNING Speaker = 4
 	// Why an answer does not fit the task's schema.
 	Speaker_SPEAKER_MISFIT Speaker = 5
+	// The output of a required check that failed on the answer.
+	Speaker_SPEAKER_CHECK Speaker = 6
 )
 
 // Enum value maps for Speaker.
@@ -118,6 +128,7 @@ var (
 		3: "SPEAKER_REMINDER",
 		4: "SPEAKER_LOOP_WARNING",
 		5: "SPEAKER_MISFIT",
+		6: "SPEAKER_CHECK",
 	}
 	Speaker_value = map[string]int32{
 		"SPEAKER_UNSPECIFIED":  0,
@@ -126,6 +137,7 @@ var (
 		"SPEAKER_REMINDER":     3,
 		"SPEAKER_LOOP_WARNING": 4,
 		"SPEAKER_MISFIT":       5,
+		"SPEAKER_CHECK":        6,
 	}
 )
 
@@ -185,6 +197,7 @@ type Event struct {
 	//	*Event_ModelChosen
 	//	*Event_DraftProposed
 	//	*Event_Quote
+	//	*Event_Scripted
 	//	*Event_Grant
 	//	*Event_Stop
 	//	*Event_Steer
@@ -195,6 +208,10 @@ type Event struct {
 	//	*Event_IntentSettled
 	//	*Event_Leave
 	//	*Event_Funding
+	//	*Event_RoundOpened
+	//	*Event_Repo
+	//	*Event_RoundEnded
+	//	*Event_Publication
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -405,6 +422,15 @@ func (x *Event) GetQuote() *Quote {
 	return nil
 }
 
+func (x *Event) GetScripted() *Scripted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Scripted); ok {
+			return x.Scripted
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetGrant() *Grant {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_Grant); ok {
@@ -495,6 +521,42 @@ func (x *Event) GetFunding() *Funding {
 	return nil
 }
 
+func (x *Event) GetRoundOpened() *CampaignRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RoundOpened); ok {
+			return x.RoundOpened
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRepo() *Repo {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Repo); ok {
+			return x.Repo
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRoundEnded() *RoundEnded {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RoundEnded); ok {
+			return x.RoundEnded
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetPublication() *Publication {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Publication); ok {
+			return x.Publication
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -555,6 +617,10 @@ type Event_Quote struct {
 	Quote *Quote `protobuf:"bytes,23,opt,name=quote,proto3,oneof"`
 }
 
+type Event_Scripted struct {
+	Scripted *Scripted `protobuf:"bytes,24,opt,name=scripted,proto3,oneof"`
+}
+
 type Event_Grant struct {
 	Grant *Grant `protobuf:"bytes,30,opt,name=grant,proto3,oneof"`
 }
@@ -596,6 +662,22 @@ type Event_Funding struct {
 	Funding *Funding `protobuf:"bytes,39,opt,name=funding,proto3,oneof"`
 }
 
+type Event_RoundOpened struct {
+	RoundOpened *CampaignRequest `protobuf:"bytes,50,opt,name=round_opened,json=roundOpened,proto3,oneof"`
+}
+
+type Event_Repo struct {
+	Repo *Repo `protobuf:"bytes,51,opt,name=repo,proto3,oneof"`
+}
+
+type Event_RoundEnded struct {
+	RoundEnded *RoundEnded `protobuf:"bytes,52,opt,name=round_ended,json=roundEnded,proto3,oneof"`
+}
+
+type Event_Publication struct {
+	Publication *Publication `protobuf:"bytes,53,opt,name=publication,proto3,oneof"`
+}
+
 func (*Event_TaskOpened) isEvent_Kind() {}
 
 func (*Event_RunStarted) isEvent_Kind() {}
@@ -624,6 +706,8 @@ func (*Event_DraftProposed) isEvent_Kind() {}
 
 func (*Event_Quote) isEvent_Kind() {}
 
+func (*Event_Scripted) isEvent_Kind() {}
+
 func (*Event_Grant) isEvent_Kind() {}
 
 func (*Event_Stop) isEvent_Kind() {}
@@ -643,6 +727,14 @@ func (*Event_IntentSettled) isEvent_Kind() {}
 func (*Event_Leave) isEvent_Kind() {}
 
 func (*Event_Funding) isEvent_Kind() {}
+
+func (*Event_RoundOpened) isEvent_Kind() {}
+
+func (*Event_Repo) isEvent_Kind() {}
+
+func (*Event_RoundEnded) isEvent_Kind() {}
+
+func (*Event_Publication) isEvent_Kind() {}
 
 // TaskOpened freezes what the task was asked and the agents that it may use.
 type TaskOpened struct {
@@ -697,6 +789,60 @@ func (x *TaskOpened) GetCatalog() *Catalog {
 	return nil
 }
 
+// Scripted is what a checkout's script did.
+type Scripted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Draft []*FileChange          `protobuf:"bytes,1,rep,name=draft,proto3" json:"draft,omitempty"`
+	// What failed, the script or a required check after it, with its output. Empty if nothing did.
+	Failure       string `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scripted) Reset() {
+	*x = Scripted{}
+	mi := &file_errand_v1_event_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scripted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scripted) ProtoMessage() {}
+
+func (x *Scripted) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_event_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scripted.ProtoReflect.Descriptor instead.
+func (*Scripted) Descriptor() ([]byte, []int) {
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Scripted) GetDraft() []*FileChange {
+	if x != nil {
+		return x.Draft
+	}
+	return nil
+}
+
+func (x *Scripted) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 // RunStarted is all that a worker needs to carry out a run.
 type RunStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -730,14 +876,16 @@ type RunStarted struct {
 	// Zero means no limit.
 	MaxCostUsd float64 `protobuf:"fixed64,20,opt,name=max_cost_usd,json=maxCostUsd,proto3" json:"max_cost_usd,omitempty"`
 	// It shares its budget with other runs, so each model call needs a Funding first.
-	Metered       bool `protobuf:"varint,21,opt,name=metered,proto3" json:"metered,omitempty"`
+	Metered bool `protobuf:"varint,21,opt,name=metered,proto3" json:"metered,omitempty"`
+	// Its answer is sent back while a required check fails.
+	Verified      bool `protobuf:"varint,22,opt,name=verified,proto3" json:"verified,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunStarted) Reset() {
 	*x = RunStarted{}
-	mi := &file_errand_v1_event_proto_msgTypes[2]
+	mi := &file_errand_v1_event_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +897,7 @@ func (x *RunStarted) String() string {
 func (*RunStarted) ProtoMessage() {}
 
 func (x *RunStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[2]
+	mi := &file_errand_v1_event_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +910,7 @@ func (x *RunStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStarted.ProtoReflect.Descriptor instead.
 func (*RunStarted) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RunStarted) GetAgent() string {
@@ -912,6 +1060,13 @@ func (x *RunStarted) GetMetered() bool {
 	return false
 }
 
+func (x *RunStarted) GetVerified() bool {
+	if x != nil {
+		return x.Verified
+	}
+	return false
+}
+
 // ModelRequest names a model. The process that runs the agent holds the endpoint and the key.
 type ModelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -928,7 +1083,7 @@ type ModelRequest struct {
 
 func (x *ModelRequest) Reset() {
 	*x = ModelRequest{}
-	mi := &file_errand_v1_event_proto_msgTypes[3]
+	mi := &file_errand_v1_event_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1095,7 @@ func (x *ModelRequest) String() string {
 func (*ModelRequest) ProtoMessage() {}
 
 func (x *ModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[3]
+	mi := &file_errand_v1_event_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1108,7 @@ func (x *ModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelRequest.ProtoReflect.Descriptor instead.
 func (*ModelRequest) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ModelRequest) GetName() string {
@@ -1003,7 +1158,7 @@ type ModelChosen struct {
 
 func (x *ModelChosen) Reset() {
 	*x = ModelChosen{}
-	mi := &file_errand_v1_event_proto_msgTypes[4]
+	mi := &file_errand_v1_event_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1170,7 @@ func (x *ModelChosen) String() string {
 func (*ModelChosen) ProtoMessage() {}
 
 func (x *ModelChosen) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[4]
+	mi := &file_errand_v1_event_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1183,7 @@ func (x *ModelChosen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelChosen.ProtoReflect.Descriptor instead.
 func (*ModelChosen) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ModelChosen) GetId() string {
@@ -1067,7 +1222,7 @@ type Claimed struct {
 
 func (x *Claimed) Reset() {
 	*x = Claimed{}
-	mi := &file_errand_v1_event_proto_msgTypes[5]
+	mi := &file_errand_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1234,7 @@ func (x *Claimed) String() string {
 func (*Claimed) ProtoMessage() {}
 
 func (x *Claimed) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[5]
+	mi := &file_errand_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1247,7 @@ func (x *Claimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claimed.ProtoReflect.Descriptor instead.
 func (*Claimed) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Claimed) GetHolder() string {
@@ -1136,7 +1291,7 @@ type Released struct {
 
 func (x *Released) Reset() {
 	*x = Released{}
-	mi := &file_errand_v1_event_proto_msgTypes[6]
+	mi := &file_errand_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1303,7 @@ func (x *Released) String() string {
 func (*Released) ProtoMessage() {}
 
 func (x *Released) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[6]
+	mi := &file_errand_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1316,7 @@ func (x *Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Released.ProtoReflect.Descriptor instead.
 func (*Released) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Released) GetUnable() string {
@@ -1187,7 +1342,7 @@ type DraftProposed struct {
 
 func (x *DraftProposed) Reset() {
 	*x = DraftProposed{}
-	mi := &file_errand_v1_event_proto_msgTypes[7]
+	mi := &file_errand_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +1354,7 @@ func (x *DraftProposed) String() string {
 func (*DraftProposed) ProtoMessage() {}
 
 func (x *DraftProposed) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[7]
+	mi := &file_errand_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,7 +1367,7 @@ func (x *DraftProposed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DraftProposed.ProtoReflect.Descriptor instead.
 func (*DraftProposed) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 // Heard is a user message that entered the history.
@@ -1233,7 +1388,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_errand_v1_event_proto_msgTypes[8]
+	mi := &file_errand_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1400,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[8]
+	mi := &file_errand_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1413,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Heard) GetSpeaker() Speaker {
@@ -1313,7 +1468,7 @@ type ToolsRan struct {
 
 func (x *ToolsRan) Reset() {
 	*x = ToolsRan{}
-	mi := &file_errand_v1_event_proto_msgTypes[9]
+	mi := &file_errand_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1480,7 @@ func (x *ToolsRan) String() string {
 func (*ToolsRan) ProtoMessage() {}
 
 func (x *ToolsRan) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[9]
+	mi := &file_errand_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1493,7 @@ func (x *ToolsRan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolsRan.ProtoReflect.Descriptor instead.
 func (*ToolsRan) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ToolsRan) GetResults() []*ToolResult {
@@ -1361,7 +1516,7 @@ type Retried struct {
 
 func (x *Retried) Reset() {
 	*x = Retried{}
-	mi := &file_errand_v1_event_proto_msgTypes[10]
+	mi := &file_errand_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1528,7 @@ func (x *Retried) String() string {
 func (*Retried) ProtoMessage() {}
 
 func (x *Retried) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[10]
+	mi := &file_errand_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1541,7 @@ func (x *Retried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retried.ProtoReflect.Descriptor instead.
 func (*Retried) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Retried) GetCause() string {
@@ -1433,7 +1588,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_errand_v1_event_proto_msgTypes[11]
+	mi := &file_errand_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1600,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[11]
+	mi := &file_errand_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1613,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -1512,7 +1667,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_errand_v1_event_proto_msgTypes[12]
+	mi := &file_errand_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1679,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[12]
+	mi := &file_errand_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1692,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Notice) GetText() string {
@@ -1581,7 +1736,7 @@ type RunFinished struct {
 
 func (x *RunFinished) Reset() {
 	*x = RunFinished{}
-	mi := &file_errand_v1_event_proto_msgTypes[13]
+	mi := &file_errand_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +1748,7 @@ func (x *RunFinished) String() string {
 func (*RunFinished) ProtoMessage() {}
 
 func (x *RunFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[13]
+	mi := &file_errand_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +1761,7 @@ func (x *RunFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunFinished.ProtoReflect.Descriptor instead.
 func (*RunFinished) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RunFinished) GetReason() StopReason {
@@ -1640,15 +1795,17 @@ type Grant struct {
 	// The task's standing approval.
 	Allow []string `protobuf:"bytes,4,rep,name=allow,proto3" json:"allow,omitempty"`
 	// As in Task.
-	Untrusted     bool `protobuf:"varint,5,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
-	ReadOnly      bool `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	Untrusted bool `protobuf:"varint,5,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
+	ReadOnly  bool `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// As in Catalog.
+	Checkout      *Checkout `protobuf:"bytes,7,opt,name=checkout,proto3" json:"checkout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_errand_v1_event_proto_msgTypes[14]
+	mi := &file_errand_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1817,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[14]
+	mi := &file_errand_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1830,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Grant) GetWorkspace() string {
@@ -1718,6 +1875,13 @@ func (x *Grant) GetReadOnly() bool {
 	return false
 }
 
+func (x *Grant) GetCheckout() *Checkout {
+	if x != nil {
+		return x.Checkout
+	}
+	return nil
+}
+
 // Stop ends a run; in the lead's inbox, the task. Only TOKEN_LIMIT and COST_LIMIT let a model call in flight finish.
 type Stop struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1728,7 +1892,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_errand_v1_event_proto_msgTypes[15]
+	mi := &file_errand_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1904,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[15]
+	mi := &file_errand_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1917,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Stop) GetReason() StopReason {
@@ -1774,7 +1938,7 @@ type Quote struct {
 
 func (x *Quote) Reset() {
 	*x = Quote{}
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1786,7 +1950,7 @@ func (x *Quote) String() string {
 func (*Quote) ProtoMessage() {}
 
 func (x *Quote) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1799,7 +1963,7 @@ func (x *Quote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quote.ProtoReflect.Descriptor instead.
 func (*Quote) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Quote) GetId() uint64 {
@@ -1828,7 +1992,7 @@ type Funding struct {
 
 func (x *Funding) Reset() {
 	*x = Funding{}
-	mi := &file_errand_v1_event_proto_msgTypes[17]
+	mi := &file_errand_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +2004,7 @@ func (x *Funding) String() string {
 func (*Funding) ProtoMessage() {}
 
 func (x *Funding) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[17]
+	mi := &file_errand_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +2017,7 @@ func (x *Funding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Funding.ProtoReflect.Descriptor instead.
 func (*Funding) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Funding) GetQuote() uint64 {
@@ -1879,7 +2043,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_errand_v1_event_proto_msgTypes[18]
+	mi := &file_errand_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +2055,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[18]
+	mi := &file_errand_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +2068,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 // Steer is a message for a running agent.
@@ -1919,7 +2083,7 @@ type Steer struct {
 
 func (x *Steer) Reset() {
 	*x = Steer{}
-	mi := &file_errand_v1_event_proto_msgTypes[19]
+	mi := &file_errand_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +2095,7 @@ func (x *Steer) String() string {
 func (*Steer) ProtoMessage() {}
 
 func (x *Steer) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[19]
+	mi := &file_errand_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,7 +2108,7 @@ func (x *Steer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steer.ProtoReflect.Descriptor instead.
 func (*Steer) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Steer) GetText() string {
@@ -1965,8 +2129,7 @@ var File_errand_v1_event_proto protoreflect.FileDescriptor
 
 const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\n" +
-	"\n" +
+	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x18errand/v1/proposal.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\r\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12)\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x11.errand.v1.SourceR\x06source\x12\x12\n" +
@@ -1990,7 +2153,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\frun_finished\x18\x14 \x01(\v2\x16.errand.v1.RunFinishedH\x00R\vrunFinished\x12;\n" +
 	"\fmodel_chosen\x18\x15 \x01(\v2\x16.errand.v1.ModelChosenH\x00R\vmodelChosen\x12A\n" +
 	"\x0edraft_proposed\x18\x16 \x01(\v2\x18.errand.v1.DraftProposedH\x00R\rdraftProposed\x12(\n" +
-	"\x05quote\x18\x17 \x01(\v2\x10.errand.v1.QuoteH\x00R\x05quote\x12(\n" +
+	"\x05quote\x18\x17 \x01(\v2\x10.errand.v1.QuoteH\x00R\x05quote\x121\n" +
+	"\bscripted\x18\x18 \x01(\v2\x13.errand.v1.ScriptedH\x00R\bscripted\x12(\n" +
 	"\x05grant\x18\x1e \x01(\v2\x10.errand.v1.GrantH\x00R\x05grant\x12%\n" +
 	"\x04stop\x18\x1f \x01(\v2\x0f.errand.v1.StopH\x00R\x04stop\x12(\n" +
 	"\x05steer\x18  \x01(\v2\x10.errand.v1.SteerH\x00R\x05steer\x124\n" +
@@ -2001,12 +2165,20 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x06intent\x18$ \x01(\v2\x11.errand.v1.IntentH\x00R\x06intent\x12A\n" +
 	"\x0eintent_settled\x18% \x01(\v2\x18.errand.v1.IntentSettledH\x00R\rintentSettled\x12(\n" +
 	"\x05leave\x18& \x01(\v2\x10.errand.v1.LeaveH\x00R\x05leave\x12.\n" +
-	"\afunding\x18' \x01(\v2\x12.errand.v1.FundingH\x00R\afundingB\x06\n" +
+	"\afunding\x18' \x01(\v2\x12.errand.v1.FundingH\x00R\afunding\x12?\n" +
+	"\fround_opened\x182 \x01(\v2\x1a.errand.v1.CampaignRequestH\x00R\vroundOpened\x12%\n" +
+	"\x04repo\x183 \x01(\v2\x0f.errand.v1.RepoH\x00R\x04repo\x128\n" +
+	"\vround_ended\x184 \x01(\v2\x15.errand.v1.RoundEndedH\x00R\n" +
+	"roundEnded\x12:\n" +
+	"\vpublication\x185 \x01(\v2\x16.errand.v1.PublicationH\x00R\vpublicationB\x06\n" +
 	"\x04kind\"_\n" +
 	"\n" +
 	"TaskOpened\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.errand.v1.TaskR\x04task\x12,\n" +
-	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"\xb3\x05\n" +
+	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"Q\n" +
+	"\bScripted\x12+\n" +
+	"\x05draft\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\x12\x18\n" +
+	"\afailure\x18\x02 \x01(\tR\afailure\"\xcf\x05\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -2033,7 +2205,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\routput_schema\x18\x13 \x01(\tR\foutputSchema\x12 \n" +
 	"\fmax_cost_usd\x18\x14 \x01(\x01R\n" +
 	"maxCostUsd\x12\x18\n" +
-	"\ametered\x18\x15 \x01(\bR\ametered\"\xc6\x01\n" +
+	"\ametered\x18\x15 \x01(\bR\ametered\x12\x1a\n" +
+	"\bverified\x18\x16 \x01(\bR\bverified\"\xc6\x01\n" +
 	"\fModelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hint\x18\x02 \x01(\tR\x04hint\x12%\n" +
@@ -2084,14 +2257,15 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\vRunFinished\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12&\n" +
-	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xa2\x01\n" +
+	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xd3\x01\n" +
 	"\x05Grant\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x14\n" +
 	"\x05tools\x18\x02 \x03(\tR\x05tools\x12\x14\n" +
 	"\x05scope\x18\x03 \x03(\tR\x05scope\x12\x14\n" +
 	"\x05allow\x18\x04 \x03(\tR\x05allow\x12\x1c\n" +
 	"\tuntrusted\x18\x05 \x01(\bR\tuntrusted\x12\x1b\n" +
-	"\tread_only\x18\x06 \x01(\bR\breadOnly\"5\n" +
+	"\tread_only\x18\x06 \x01(\bR\breadOnly\x12/\n" +
+	"\bcheckout\x18\a \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\"5\n" +
 	"\x04Stop\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\"?\n" +
 	"\x05Quote\x12\x0e\n" +
@@ -2103,7 +2277,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x05Leave\"-\n" +
 	"\x05Steer\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key*\xaf\x01\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key*\xdc\x01\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2114,14 +2288,18 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\fSOURCE_INDEX\x10\x05\x12\x13\n" +
 	"\x0fSOURCE_PROPOSAL\x10\x06\x12\x10\n" +
 	"\fSOURCE_CHECK\x10\a\x12\x0f\n" +
-	"\vSOURCE_GATE\x10\b*\x8b\x01\n" +
+	"\vSOURCE_GATE\x10\b\x12\x13\n" +
+	"\x0fSOURCE_CAMPAIGN\x10\t\x12\x16\n" +
+	"\x12SOURCE_PUBLICATION\x10\n" +
+	"*\x9e\x01\n" +
 	"\aSpeaker\x12\x17\n" +
 	"\x13SPEAKER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSPEAKER_STEER\x10\x01\x12\x10\n" +
 	"\fSPEAKER_NEWS\x10\x02\x12\x14\n" +
 	"\x10SPEAKER_REMINDER\x10\x03\x12\x18\n" +
 	"\x14SPEAKER_LOOP_WARNING\x10\x04\x12\x12\n" +
-	"\x0eSPEAKER_MISFIT\x10\x05B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\x0eSPEAKER_MISFIT\x10\x05\x12\x11\n" +
+	"\rSPEAKER_CHECK\x10\x06B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_event_proto_rawDescOnce sync.Once
@@ -2136,100 +2314,114 @@ func file_errand_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_errand_v1_event_proto_goTypes = []any{
 	(Source)(0),                   // 0: errand.v1.Source
 	(Speaker)(0),                  // 1: errand.v1.Speaker
 	(*Event)(nil),                 // 2: errand.v1.Event
 	(*TaskOpened)(nil),            // 3: errand.v1.TaskOpened
-	(*RunStarted)(nil),            // 4: errand.v1.RunStarted
-	(*ModelRequest)(nil),          // 5: errand.v1.ModelRequest
-	(*ModelChosen)(nil),           // 6: errand.v1.ModelChosen
-	(*Claimed)(nil),               // 7: errand.v1.Claimed
-	(*Released)(nil),              // 8: errand.v1.Released
-	(*DraftProposed)(nil),         // 9: errand.v1.DraftProposed
-	(*Heard)(nil),                 // 10: errand.v1.Heard
-	(*ToolsRan)(nil),              // 11: errand.v1.ToolsRan
-	(*Retried)(nil),               // 12: errand.v1.Retried
-	(*Compacted)(nil),             // 13: errand.v1.Compacted
-	(*Notice)(nil),                // 14: errand.v1.Notice
-	(*RunFinished)(nil),           // 15: errand.v1.RunFinished
-	(*Grant)(nil),                 // 16: errand.v1.Grant
-	(*Stop)(nil),                  // 17: errand.v1.Stop
-	(*Quote)(nil),                 // 18: errand.v1.Quote
-	(*Funding)(nil),               // 19: errand.v1.Funding
-	(*Leave)(nil),                 // 20: errand.v1.Leave
-	(*Steer)(nil),                 // 21: errand.v1.Steer
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*Reply)(nil),                 // 23: errand.v1.Reply
-	(*Report)(nil),                // 24: errand.v1.Report
-	(*Proposal)(nil),              // 25: errand.v1.Proposal
-	(*Check)(nil),                 // 26: errand.v1.Check
-	(*Intent)(nil),                // 27: errand.v1.Intent
-	(*IntentSettled)(nil),         // 28: errand.v1.IntentSettled
-	(*Task)(nil),                  // 29: errand.v1.Task
-	(*Catalog)(nil),               // 30: errand.v1.Catalog
-	(Expectation)(0),              // 31: errand.v1.Expectation
-	(*Turn)(nil),                  // 32: errand.v1.Turn
-	(*ToolSpec)(nil),              // 33: errand.v1.ToolSpec
-	(*Image)(nil),                 // 34: errand.v1.Image
-	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
-	(*ProposalNews)(nil),          // 36: errand.v1.ProposalNews
-	(*ToolResult)(nil),            // 37: errand.v1.ToolResult
-	(*Usage)(nil),                 // 38: errand.v1.Usage
-	(StopReason)(0),               // 39: errand.v1.StopReason
+	(*Scripted)(nil),              // 4: errand.v1.Scripted
+	(*RunStarted)(nil),            // 5: errand.v1.RunStarted
+	(*ModelRequest)(nil),          // 6: errand.v1.ModelRequest
+	(*ModelChosen)(nil),           // 7: errand.v1.ModelChosen
+	(*Claimed)(nil),               // 8: errand.v1.Claimed
+	(*Released)(nil),              // 9: errand.v1.Released
+	(*DraftProposed)(nil),         // 10: errand.v1.DraftProposed
+	(*Heard)(nil),                 // 11: errand.v1.Heard
+	(*ToolsRan)(nil),              // 12: errand.v1.ToolsRan
+	(*Retried)(nil),               // 13: errand.v1.Retried
+	(*Compacted)(nil),             // 14: errand.v1.Compacted
+	(*Notice)(nil),                // 15: errand.v1.Notice
+	(*RunFinished)(nil),           // 16: errand.v1.RunFinished
+	(*Grant)(nil),                 // 17: errand.v1.Grant
+	(*Stop)(nil),                  // 18: errand.v1.Stop
+	(*Quote)(nil),                 // 19: errand.v1.Quote
+	(*Funding)(nil),               // 20: errand.v1.Funding
+	(*Leave)(nil),                 // 21: errand.v1.Leave
+	(*Steer)(nil),                 // 22: errand.v1.Steer
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*Reply)(nil),                 // 24: errand.v1.Reply
+	(*Report)(nil),                // 25: errand.v1.Report
+	(*Proposal)(nil),              // 26: errand.v1.Proposal
+	(*Check)(nil),                 // 27: errand.v1.Check
+	(*Intent)(nil),                // 28: errand.v1.Intent
+	(*IntentSettled)(nil),         // 29: errand.v1.IntentSettled
+	(*CampaignRequest)(nil),       // 30: errand.v1.CampaignRequest
+	(*Repo)(nil),                  // 31: errand.v1.Repo
+	(*RoundEnded)(nil),            // 32: errand.v1.RoundEnded
+	(*Publication)(nil),           // 33: errand.v1.Publication
+	(*Task)(nil),                  // 34: errand.v1.Task
+	(*Catalog)(nil),               // 35: errand.v1.Catalog
+	(*FileChange)(nil),            // 36: errand.v1.FileChange
+	(Expectation)(0),              // 37: errand.v1.Expectation
+	(*Turn)(nil),                  // 38: errand.v1.Turn
+	(*ToolSpec)(nil),              // 39: errand.v1.ToolSpec
+	(*Image)(nil),                 // 40: errand.v1.Image
+	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
+	(*ProposalNews)(nil),          // 42: errand.v1.ProposalNews
+	(*ToolResult)(nil),            // 43: errand.v1.ToolResult
+	(*Usage)(nil),                 // 44: errand.v1.Usage
+	(StopReason)(0),               // 45: errand.v1.StopReason
+	(*Checkout)(nil),              // 46: errand.v1.Checkout
 }
 var file_errand_v1_event_proto_depIdxs = []int32{
 	0,  // 0: errand.v1.Event.source:type_name -> errand.v1.Source
-	22, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
+	23, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
 	3,  // 2: errand.v1.Event.task_opened:type_name -> errand.v1.TaskOpened
-	4,  // 3: errand.v1.Event.run_started:type_name -> errand.v1.RunStarted
-	7,  // 4: errand.v1.Event.claimed:type_name -> errand.v1.Claimed
-	8,  // 5: errand.v1.Event.released:type_name -> errand.v1.Released
-	10, // 6: errand.v1.Event.heard:type_name -> errand.v1.Heard
-	23, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
-	11, // 8: errand.v1.Event.tools_ran:type_name -> errand.v1.ToolsRan
-	12, // 9: errand.v1.Event.retried:type_name -> errand.v1.Retried
-	13, // 10: errand.v1.Event.compacted:type_name -> errand.v1.Compacted
-	14, // 11: errand.v1.Event.notice:type_name -> errand.v1.Notice
-	15, // 12: errand.v1.Event.run_finished:type_name -> errand.v1.RunFinished
-	6,  // 13: errand.v1.Event.model_chosen:type_name -> errand.v1.ModelChosen
-	9,  // 14: errand.v1.Event.draft_proposed:type_name -> errand.v1.DraftProposed
-	18, // 15: errand.v1.Event.quote:type_name -> errand.v1.Quote
-	16, // 16: errand.v1.Event.grant:type_name -> errand.v1.Grant
-	17, // 17: errand.v1.Event.stop:type_name -> errand.v1.Stop
-	21, // 18: errand.v1.Event.steer:type_name -> errand.v1.Steer
-	24, // 19: errand.v1.Event.task_closed:type_name -> errand.v1.Report
-	25, // 20: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
-	26, // 21: errand.v1.Event.check:type_name -> errand.v1.Check
-	27, // 22: errand.v1.Event.intent:type_name -> errand.v1.Intent
-	28, // 23: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
-	20, // 24: errand.v1.Event.leave:type_name -> errand.v1.Leave
-	19, // 25: errand.v1.Event.funding:type_name -> errand.v1.Funding
-	29, // 26: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
-	30, // 27: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
-	31, // 28: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
-	5,  // 29: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
-	32, // 30: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
-	33, // 31: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
-	34, // 32: errand.v1.RunStarted.images:type_name -> errand.v1.Image
-	35, // 33: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 34: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	36, // 35: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	37, // 36: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	35, // 37: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	38, // 38: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	38, // 39: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	39, // 40: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	38, // 41: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	39, // 42: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	38, // 43: errand.v1.Quote.usage:type_name -> errand.v1.Usage
-	15, // 44: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	5,  // 3: errand.v1.Event.run_started:type_name -> errand.v1.RunStarted
+	8,  // 4: errand.v1.Event.claimed:type_name -> errand.v1.Claimed
+	9,  // 5: errand.v1.Event.released:type_name -> errand.v1.Released
+	11, // 6: errand.v1.Event.heard:type_name -> errand.v1.Heard
+	24, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
+	12, // 8: errand.v1.Event.tools_ran:type_name -> errand.v1.ToolsRan
+	13, // 9: errand.v1.Event.retried:type_name -> errand.v1.Retried
+	14, // 10: errand.v1.Event.compacted:type_name -> errand.v1.Compacted
+	15, // 11: errand.v1.Event.notice:type_name -> errand.v1.Notice
+	16, // 12: errand.v1.Event.run_finished:type_name -> errand.v1.RunFinished
+	7,  // 13: errand.v1.Event.model_chosen:type_name -> errand.v1.ModelChosen
+	10, // 14: errand.v1.Event.draft_proposed:type_name -> errand.v1.DraftProposed
+	19, // 15: errand.v1.Event.quote:type_name -> errand.v1.Quote
+	4,  // 16: errand.v1.Event.scripted:type_name -> errand.v1.Scripted
+	17, // 17: errand.v1.Event.grant:type_name -> errand.v1.Grant
+	18, // 18: errand.v1.Event.stop:type_name -> errand.v1.Stop
+	22, // 19: errand.v1.Event.steer:type_name -> errand.v1.Steer
+	25, // 20: errand.v1.Event.task_closed:type_name -> errand.v1.Report
+	26, // 21: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
+	27, // 22: errand.v1.Event.check:type_name -> errand.v1.Check
+	28, // 23: errand.v1.Event.intent:type_name -> errand.v1.Intent
+	29, // 24: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
+	21, // 25: errand.v1.Event.leave:type_name -> errand.v1.Leave
+	20, // 26: errand.v1.Event.funding:type_name -> errand.v1.Funding
+	30, // 27: errand.v1.Event.round_opened:type_name -> errand.v1.CampaignRequest
+	31, // 28: errand.v1.Event.repo:type_name -> errand.v1.Repo
+	32, // 29: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
+	33, // 30: errand.v1.Event.publication:type_name -> errand.v1.Publication
+	34, // 31: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
+	35, // 32: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
+	36, // 33: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
+	37, // 34: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
+	6,  // 35: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
+	38, // 36: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
+	39, // 37: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
+	40, // 38: errand.v1.RunStarted.images:type_name -> errand.v1.Image
+	41, // 39: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 40: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	42, // 41: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	43, // 42: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	41, // 43: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	44, // 44: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	44, // 45: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	45, // 46: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	44, // 47: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	46, // 48: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
+	45, // 49: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	44, // 50: errand.v1.Quote.usage:type_name -> errand.v1.Usage
+	16, // 51: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }
@@ -2238,6 +2430,8 @@ func file_errand_v1_event_proto_init() {
 		return
 	}
 	file_errand_v1_agent_proto_init()
+	file_errand_v1_campaign_proto_init()
+	file_errand_v1_checkout_proto_init()
 	file_errand_v1_proposal_proto_init()
 	file_errand_v1_report_proto_init()
 	file_errand_v1_step_proto_init()
@@ -2257,6 +2451,7 @@ func file_errand_v1_event_proto_init() {
 		(*Event_ModelChosen)(nil),
 		(*Event_DraftProposed)(nil),
 		(*Event_Quote)(nil),
+		(*Event_Scripted)(nil),
 		(*Event_Grant)(nil),
 		(*Event_Stop)(nil),
 		(*Event_Steer)(nil),
@@ -2267,6 +2462,10 @@ func file_errand_v1_event_proto_init() {
 		(*Event_IntentSettled)(nil),
 		(*Event_Leave)(nil),
 		(*Event_Funding)(nil),
+		(*Event_RoundOpened)(nil),
+		(*Event_Repo)(nil),
+		(*Event_RoundEnded)(nil),
+		(*Event_Publication)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2274,7 +2473,7 @@ func file_errand_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_event_proto_rawDesc), len(file_errand_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

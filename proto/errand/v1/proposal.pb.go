@@ -404,7 +404,9 @@ type Proposal struct {
 	// Set if it changes no file. Its path is then the name of the tool.
 	Action *Action `protobuf:"bytes,25,opt,name=action,proto3" json:"action,omitempty"`
 	// The follow-up task that took it over unchanged. The successor is that task's.
-	CarriedTo     string `protobuf:"bytes,26,opt,name=carried_to,json=carriedTo,proto3" json:"carried_to,omitempty"`
+	CarriedTo string `protobuf:"bytes,26,opt,name=carried_to,json=carriedTo,proto3" json:"carried_to,omitempty"`
+	// For a task with a checkout: the commit that applied it, or undid it.
+	Commit        string `protobuf:"bytes,27,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -621,6 +623,13 @@ func (x *Proposal) GetCarriedTo() string {
 	return ""
 }
 
+func (x *Proposal) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
 // Check is one execution of a command: one that the user named, or one that an agent gave to the shell.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -760,7 +769,9 @@ type Intent struct {
 	// Each proposal as it will stand afterwards.
 	Proposals []*Proposal `protobuf:"bytes,3,rep,name=proposals,proto3" json:"proposals,omitempty"`
 	// Set once a file was in the way: from then on the writes are only ever taken back.
-	Obstacle      *Obstacle `protobuf:"bytes,4,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	Obstacle *Obstacle `protobuf:"bytes,4,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	// Set if the writes go to a branch, and to no folder.
+	Commit        *Commit `protobuf:"bytes,5,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -819,6 +830,13 @@ func (x *Intent) GetProposals() []*Proposal {
 func (x *Intent) GetObstacle() *Obstacle {
 	if x != nil {
 		return x.Obstacle
+	}
+	return nil
+}
+
+func (x *Intent) GetCommit() *Commit {
+	if x != nil {
+		return x.Commit
 	}
 	return nil
 }
@@ -979,7 +997,7 @@ var File_errand_v1_proposal_proto protoreflect.FileDescriptor
 
 const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/proposal.proto\x12\terrand.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x01\n" +
+	"\x18errand/v1/proposal.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x01\n" +
 	"\n" +
 	"FileChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
@@ -996,7 +1014,7 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x06Action\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\tR\targuments\x12\x16\n" +
-	"\x06result\x18\x03 \x01(\tR\x06result\"\xe8\x05\n" +
+	"\x06result\x18\x03 \x01(\tR\x06result\"\x80\x06\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -1029,7 +1047,8 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\apartner\x18\x18 \x01(\tR\apartner\x12)\n" +
 	"\x06action\x18\x19 \x01(\v2\x11.errand.v1.ActionR\x06action\x12\x1d\n" +
 	"\n" +
-	"carried_to\x18\x1a \x01(\tR\tcarriedTo\"\xe5\x02\n" +
+	"carried_to\x18\x1a \x01(\tR\tcarriedTo\x12\x16\n" +
+	"\x06commit\x18\x1b \x01(\tR\x06commit\"\xe5\x02\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +
@@ -1044,12 +1063,13 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\acommand\x18\n" +
 	" \x01(\tR\acommand\x12\x1f\n" +
 	"\voutput_blob\x18\v \x01(\tR\n" +
-	"outputBlob\"\xae\x01\n" +
+	"outputBlob\"\xd9\x01\n" +
 	"\x06Intent\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12,\n" +
 	"\x06writes\x18\x02 \x03(\v2\x14.errand.v1.FileWriteR\x06writes\x121\n" +
 	"\tproposals\x18\x03 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12/\n" +
-	"\bobstacle\x18\x04 \x01(\v2\x13.errand.v1.ObstacleR\bobstacle\"N\n" +
+	"\bobstacle\x18\x04 \x01(\v2\x13.errand.v1.ObstacleR\bobstacle\x12)\n" +
+	"\x06commit\x18\x05 \x01(\v2\x11.errand.v1.CommitR\x06commit\"N\n" +
 	"\bObstacle\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x18\n" +
@@ -1106,6 +1126,7 @@ var file_errand_v1_proposal_proto_goTypes = []any{
 	(*FileWrite)(nil),             // 9: errand.v1.FileWrite
 	(*IntentSettled)(nil),         // 10: errand.v1.IntentSettled
 	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*Commit)(nil),                // 12: errand.v1.Commit
 }
 var file_errand_v1_proposal_proto_depIdxs = []int32{
 	2,  // 0: errand.v1.Draft.changes:type_name -> errand.v1.FileChange
@@ -1118,12 +1139,13 @@ var file_errand_v1_proposal_proto_depIdxs = []int32{
 	9,  // 7: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
 	5,  // 8: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
 	8,  // 9: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
-	2,  // 10: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	12, // 10: errand.v1.Intent.commit:type_name -> errand.v1.Commit
+	2,  // 11: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_proposal_proto_init() }
@@ -1131,6 +1153,7 @@ func file_errand_v1_proposal_proto_init() {
 	if File_errand_v1_proposal_proto != nil {
 		return
 	}
+	file_errand_v1_checkout_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -37,6 +37,8 @@ const (
 	// The agent said that it cannot do the job. Its reason is its answer.
 	StopReason_STOP_REASON_GAVE_UP    StopReason = 9
 	StopReason_STOP_REASON_COST_LIMIT StopReason = 10
+	// A required check still failed after its answer had been sent back three times.
+	StopReason_STOP_REASON_CHECK_FAILED StopReason = 11
 )
 
 // Enum value maps for StopReason.
@@ -53,19 +55,21 @@ var (
 		8:  "STOP_REASON_ERROR",
 		9:  "STOP_REASON_GAVE_UP",
 		10: "STOP_REASON_COST_LIMIT",
+		11: "STOP_REASON_CHECK_FAILED",
 	}
 	StopReason_value = map[string]int32{
-		"STOP_REASON_UNSPECIFIED": 0,
-		"STOP_REASON_ANSWERED":    1,
-		"STOP_REASON_STEP_LIMIT":  2,
-		"STOP_REASON_TOKEN_LIMIT": 3,
-		"STOP_REASON_TIME_LIMIT":  4,
-		"STOP_REASON_LOOPING":     5,
-		"STOP_REASON_TRUNCATED":   6,
-		"STOP_REASON_STOPPED":     7,
-		"STOP_REASON_ERROR":       8,
-		"STOP_REASON_GAVE_UP":     9,
-		"STOP_REASON_COST_LIMIT":  10,
+		"STOP_REASON_UNSPECIFIED":  0,
+		"STOP_REASON_ANSWERED":     1,
+		"STOP_REASON_STEP_LIMIT":   2,
+		"STOP_REASON_TOKEN_LIMIT":  3,
+		"STOP_REASON_TIME_LIMIT":   4,
+		"STOP_REASON_LOOPING":      5,
+		"STOP_REASON_TRUNCATED":    6,
+		"STOP_REASON_STOPPED":      7,
+		"STOP_REASON_ERROR":        8,
+		"STOP_REASON_GAVE_UP":      9,
+		"STOP_REASON_COST_LIMIT":   10,
+		"STOP_REASON_CHECK_FAILED": 11,
 	}
 )
 
@@ -328,7 +332,12 @@ type Report struct {
 	// Nothing is left to do but for a person to decide on proposals.
 	AwaitsPerson bool `protobuf:"varint,20,opt,name=awaits_person,json=awaitsPerson,proto3" json:"awaits_person,omitempty"`
 	// The task has an output schema. If it is delivered, the answer is JSON that fits it.
-	Typed         bool `protobuf:"varint,21,opt,name=typed,proto3" json:"typed,omitempty"`
+	Typed bool `protobuf:"varint,21,opt,name=typed,proto3" json:"typed,omitempty"`
+	// For a task with a checkout: its branch, and the latest commit that it has made.
+	Branch string `protobuf:"bytes,22,opt,name=branch,proto3" json:"branch,omitempty"`
+	Commit string `protobuf:"bytes,23,opt,name=commit,proto3" json:"commit,omitempty"`
+	// As in Task.
+	Campaign      string `protobuf:"bytes,24,opt,name=campaign,proto3" json:"campaign,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -508,6 +517,27 @@ func (x *Report) GetTyped() bool {
 		return x.Typed
 	}
 	return false
+}
+
+func (x *Report) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *Report) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+func (x *Report) GetCampaign() string {
+	if x != nil {
+		return x.Campaign
+	}
+	return ""
 }
 
 // Run is one agent's loop in a task.
@@ -1671,7 +1701,7 @@ var File_errand_v1_report_proto protoreflect.FileDescriptor
 
 const file_errand_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x87\x06\n" +
+	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\x06\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x12.errand.v1.OutcomeR\aoutcome\x12\x16\n" +
@@ -1695,7 +1725,10 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\bended_at\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12)\n" +
 	"\x10tokens_estimated\x18\x13 \x01(\bR\x0ftokensEstimated\x12#\n" +
 	"\rawaits_person\x18\x14 \x01(\bR\fawaitsPerson\x12\x14\n" +
-	"\x05typed\x18\x15 \x01(\bR\x05typedB\v\n" +
+	"\x05typed\x18\x15 \x01(\bR\x05typed\x12\x16\n" +
+	"\x06branch\x18\x16 \x01(\tR\x06branch\x12\x16\n" +
+	"\x06commit\x18\x17 \x01(\tR\x06commit\x12\x1a\n" +
+	"\bcampaign\x18\x18 \x01(\tR\bcampaignB\v\n" +
 	"\t_cost_usd\"\x98\a\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -1793,7 +1826,7 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\awarning\x18\x04 \x01(\bR\awarning\"D\n" +
 	"\x06Output\x12&\n" +
 	"\x05check\x18\x01 \x01(\v2\x10.errand.v1.CheckR\x05check\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text*\xb1\x02\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text*\xcf\x02\n" +
 	"\n" +
 	"StopReason\x12\x1b\n" +
 	"\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
@@ -1807,7 +1840,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x11STOP_REASON_ERROR\x10\b\x12\x17\n" +
 	"\x13STOP_REASON_GAVE_UP\x10\t\x12\x1a\n" +
 	"\x16STOP_REASON_COST_LIMIT\x10\n" +
-	"*\x8c\x01\n" +
+	"\x12\x1c\n" +
+	"\x18STOP_REASON_CHECK_FAILED\x10\v*\x8c\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_DELIVERED\x10\x01\x12\x11\n" +

@@ -60,9 +60,12 @@ type Task struct {
 	// A JSON Schema that the answer must fit.
 	OutputSchema string `protobuf:"bytes,19,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
 	// For the agents that use the task's model. It overrides the alias's.
-	ReasoningEffort string `protobuf:"bytes,20,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	ReasoningEffort string    `protobuf:"bytes,20,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
+	Checkout        *Checkout `protobuf:"bytes,21,opt,name=checkout,proto3" json:"checkout,omitempty"`
+	// The name of the campaign that opened it.
+	Campaign      string `protobuf:"bytes,22,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -235,6 +238,119 @@ func (x *Task) GetReasoningEffort() string {
 	return ""
 }
 
+func (x *Task) GetCheckout() *Checkout {
+	if x != nil {
+		return x.Checkout
+	}
+	return nil
+}
+
+func (x *Task) GetCampaign() string {
+	if x != nil {
+		return x.Campaign
+	}
+	return ""
+}
+
+// CampaignRequest starts a round of a campaign: its first, or one that carries it on.
+type CampaignRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Git URLs. Empty keeps those of the round before.
+	Repositories []string `protobuf:"bytes,2,rep,name=repositories,proto3" json:"repositories,omitempty"`
+	// What is asked of each repository. Its checkout names none, and its limit in dollars is the whole campaign's.
+	Task *Task `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
+	// Repositories at a time. Default: 8.
+	Concurrency int32 `protobuf:"varint,4,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
+	// After so many failures in a row no more are started. Default: 5. Negative is no limit.
+	MaxFailures int32 `protobuf:"varint,5,opt,name=max_failures,json=maxFailures,proto3" json:"max_failures,omitempty"`
+	// Repositories that have failed are tried again.
+	RetryFailed bool `protobuf:"varint,6,opt,name=retry_failed,json=retryFailed,proto3" json:"retry_failed,omitempty"`
+	// Every repository is done again.
+	Redo          bool `protobuf:"varint,7,opt,name=redo,proto3" json:"redo,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CampaignRequest) Reset() {
+	*x = CampaignRequest{}
+	mi := &file_errand_v1_task_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CampaignRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CampaignRequest) ProtoMessage() {}
+
+func (x *CampaignRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_task_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CampaignRequest.ProtoReflect.Descriptor instead.
+func (*CampaignRequest) Descriptor() ([]byte, []int) {
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CampaignRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CampaignRequest) GetRepositories() []string {
+	if x != nil {
+		return x.Repositories
+	}
+	return nil
+}
+
+func (x *CampaignRequest) GetTask() *Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *CampaignRequest) GetConcurrency() int32 {
+	if x != nil {
+		return x.Concurrency
+	}
+	return 0
+}
+
+func (x *CampaignRequest) GetMaxFailures() int32 {
+	if x != nil {
+		return x.MaxFailures
+	}
+	return 0
+}
+
+func (x *CampaignRequest) GetRetryFailed() bool {
+	if x != nil {
+		return x.RetryFailed
+	}
+	return false
+}
+
+func (x *CampaignRequest) GetRedo() bool {
+	if x != nil {
+		return x.Redo
+	}
+	return false
+}
+
 // Attachment is material that comes with a prompt.
 type Attachment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -249,7 +365,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_errand_v1_task_proto_msgTypes[1]
+	mi := &file_errand_v1_task_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -261,7 +377,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_task_proto_msgTypes[1]
+	mi := &file_errand_v1_task_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -274,7 +390,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_errand_v1_task_proto_rawDescGZIP(), []int{1}
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Attachment) GetName() string {
@@ -324,7 +440,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_errand_v1_task_proto_msgTypes[2]
+	mi := &file_errand_v1_task_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -336,7 +452,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_task_proto_msgTypes[2]
+	mi := &file_errand_v1_task_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -349,7 +465,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_errand_v1_task_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Limits) GetSteps() int32 {
@@ -397,14 +513,16 @@ type Job struct {
 	// Set in a coordinator's job.
 	Request *Task `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
 	// A process that lacks one of these leaves the job for another.
-	Features      []string `protobuf:"bytes,5,rep,name=features,proto3" json:"features,omitempty"`
+	Features []string `protobuf:"bytes,5,rep,name=features,proto3" json:"features,omitempty"`
+	// Set if the job is a round of a campaign. The task is then the campaign's id, and the epoch the round.
+	Campaign      *CampaignRequest `protobuf:"bytes,6,opt,name=campaign,proto3" json:"campaign,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_errand_v1_task_proto_msgTypes[3]
+	mi := &file_errand_v1_task_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -416,7 +534,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_task_proto_msgTypes[3]
+	mi := &file_errand_v1_task_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -429,7 +547,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_errand_v1_task_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Job) GetTask() string {
@@ -467,11 +585,18 @@ func (x *Job) GetFeatures() []string {
 	return nil
 }
 
+func (x *Job) GetCampaign() *CampaignRequest {
+	if x != nil {
+		return x.Campaign
+	}
+	return nil
+}
+
 var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x05\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xff\x05\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -493,7 +618,17 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\tuntrusted\x18\x11 \x01(\bR\tuntrusted\x127\n" +
 	"\vattachments\x18\x12 \x03(\v2\x15.errand.v1.AttachmentR\vattachments\x12#\n" +
 	"\routput_schema\x18\x13 \x01(\tR\foutputSchema\x12)\n" +
-	"\x10reasoning_effort\x18\x14 \x01(\tR\x0freasoningEffort\"{\n" +
+	"\x10reasoning_effort\x18\x14 \x01(\tR\x0freasoningEffort\x12/\n" +
+	"\bcheckout\x18\x15 \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\x12\x1a\n" +
+	"\bcampaign\x18\x16 \x01(\tR\bcampaign\"\xea\x01\n" +
+	"\x0fCampaignRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
+	"\frepositories\x18\x02 \x03(\tR\frepositories\x12#\n" +
+	"\x04task\x18\x03 \x01(\v2\x0f.errand.v1.TaskR\x04task\x12 \n" +
+	"\vconcurrency\x18\x04 \x01(\x05R\vconcurrency\x12!\n" +
+	"\fmax_failures\x18\x05 \x01(\x05R\vmaxFailures\x12!\n" +
+	"\fretry_failed\x18\x06 \x01(\bR\vretryFailed\x12\x12\n" +
+	"\x04redo\x18\a \x01(\bR\x04redo\"{\n" +
 	"\n" +
 	"Attachment\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -506,13 +641,14 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\x12\x16\n" +
 	"\x06agents\x18\x03 \x01(\x05R\x06agents\x12-\n" +
 	"\x04time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04time\x12\x19\n" +
-	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"\x88\x01\n" +
+	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"\xc0\x01\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x05R\x05epoch\x12)\n" +
 	"\arequest\x18\x04 \x01(\v2\x0f.errand.v1.TaskR\arequest\x12\x1a\n" +
-	"\bfeatures\x18\x05 \x03(\tR\bfeaturesB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\bfeatures\x18\x05 \x03(\tR\bfeatures\x126\n" +
+	"\bcampaign\x18\x06 \x01(\v2\x1a.errand.v1.CampaignRequestR\bcampaignB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_task_proto_rawDescOnce sync.Once
@@ -526,29 +662,34 @@ func file_errand_v1_task_proto_rawDescGZIP() []byte {
 	return file_errand_v1_task_proto_rawDescData
 }
 
-var file_errand_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_errand_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_errand_v1_task_proto_goTypes = []any{
 	(*Task)(nil),                  // 0: errand.v1.Task
-	(*Attachment)(nil),            // 1: errand.v1.Attachment
-	(*Limits)(nil),                // 2: errand.v1.Limits
-	(*Job)(nil),                   // 3: errand.v1.Job
-	(*durationpb.Duration)(nil),   // 4: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*Image)(nil),                 // 6: errand.v1.Image
+	(*CampaignRequest)(nil),       // 1: errand.v1.CampaignRequest
+	(*Attachment)(nil),            // 2: errand.v1.Attachment
+	(*Limits)(nil),                // 3: errand.v1.Limits
+	(*Job)(nil),                   // 4: errand.v1.Job
+	(*durationpb.Duration)(nil),   // 5: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Checkout)(nil),              // 7: errand.v1.Checkout
+	(*Image)(nil),                 // 8: errand.v1.Image
 }
 var file_errand_v1_task_proto_depIdxs = []int32{
-	2, // 0: errand.v1.Task.limits:type_name -> errand.v1.Limits
-	4, // 1: errand.v1.Task.idle_timeout:type_name -> google.protobuf.Duration
-	5, // 2: errand.v1.Task.submitted_at:type_name -> google.protobuf.Timestamp
-	1, // 3: errand.v1.Task.attachments:type_name -> errand.v1.Attachment
-	6, // 4: errand.v1.Attachment.image:type_name -> errand.v1.Image
-	4, // 5: errand.v1.Limits.time:type_name -> google.protobuf.Duration
-	0, // 6: errand.v1.Job.request:type_name -> errand.v1.Task
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	3,  // 0: errand.v1.Task.limits:type_name -> errand.v1.Limits
+	5,  // 1: errand.v1.Task.idle_timeout:type_name -> google.protobuf.Duration
+	6,  // 2: errand.v1.Task.submitted_at:type_name -> google.protobuf.Timestamp
+	2,  // 3: errand.v1.Task.attachments:type_name -> errand.v1.Attachment
+	7,  // 4: errand.v1.Task.checkout:type_name -> errand.v1.Checkout
+	0,  // 5: errand.v1.CampaignRequest.task:type_name -> errand.v1.Task
+	8,  // 6: errand.v1.Attachment.image:type_name -> errand.v1.Image
+	5,  // 7: errand.v1.Limits.time:type_name -> google.protobuf.Duration
+	0,  // 8: errand.v1.Job.request:type_name -> errand.v1.Task
+	1,  // 9: errand.v1.Job.campaign:type_name -> errand.v1.CampaignRequest
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_task_proto_init() }
@@ -556,6 +697,7 @@ func file_errand_v1_task_proto_init() {
 	if File_errand_v1_task_proto != nil {
 		return
 	}
+	file_errand_v1_checkout_proto_init()
 	file_errand_v1_step_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -563,7 +705,7 @@ func file_errand_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_task_proto_rawDesc), len(file_errand_v1_task_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -39,7 +39,9 @@ type ToolRequest struct {
 	// The blob that holds a large Draft.
 	DraftBlob string `protobuf:"bytes,8,opt,name=draft_blob,json=draftBlob,proto3" json:"draft_blob,omitempty"`
 	// The sources of the Guidance that the run has.
-	Guided        []string `protobuf:"bytes,9,rep,name=guided,proto3" json:"guided,omitempty"`
+	Guided []string `protobuf:"bytes,9,rep,name=guided,proto3" json:"guided,omitempty"`
+	// In place of a call: run the required checks on the draft. The result has failed if one has.
+	Verify        bool `protobuf:"varint,10,opt,name=verify,proto3" json:"verify,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -137,6 +139,13 @@ func (x *ToolRequest) GetGuided() []string {
 	return nil
 }
 
+func (x *ToolRequest) GetVerify() bool {
+	if x != nil {
+		return x.Verify
+	}
+	return false
+}
+
 // GateRequest is an operation that workers may not ask for.
 type GateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -153,6 +162,9 @@ type GateRequest struct {
 	//	*GateRequest_Undo
 	//	*GateRequest_Conclude
 	//	*GateRequest_Adopt
+	//	*GateRequest_RunScript
+	//	*GateRequest_MakeCommit
+	//	*GateRequest_Publish
 	Operation     isGateRequest_Operation `protobuf_oneof:"operation"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -281,6 +293,33 @@ func (x *GateRequest) GetAdopt() *Adopt {
 	return nil
 }
 
+func (x *GateRequest) GetRunScript() *RunScript {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_RunScript); ok {
+			return x.RunScript
+		}
+	}
+	return nil
+}
+
+func (x *GateRequest) GetMakeCommit() *MakeCommit {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_MakeCommit); ok {
+			return x.MakeCommit
+		}
+	}
+	return nil
+}
+
+func (x *GateRequest) GetPublish() *Publish {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_Publish); ok {
+			return x.Publish
+		}
+	}
+	return nil
+}
+
 type isGateRequest_Operation interface {
 	isGateRequest_Operation()
 }
@@ -317,6 +356,18 @@ type GateRequest_Adopt struct {
 	Adopt *Adopt `protobuf:"bytes,10,opt,name=adopt,proto3,oneof"`
 }
 
+type GateRequest_RunScript struct {
+	RunScript *RunScript `protobuf:"bytes,11,opt,name=run_script,json=runScript,proto3,oneof"`
+}
+
+type GateRequest_MakeCommit struct {
+	MakeCommit *MakeCommit `protobuf:"bytes,12,opt,name=make_commit,json=makeCommit,proto3,oneof"`
+}
+
+type GateRequest_Publish struct {
+	Publish *Publish `protobuf:"bytes,13,opt,name=publish,proto3,oneof"`
+}
+
 func (*GateRequest_Describe) isGateRequest_Operation() {}
 
 func (*GateRequest_Propose) isGateRequest_Operation() {}
@@ -333,11 +384,20 @@ func (*GateRequest_Conclude) isGateRequest_Operation() {}
 
 func (*GateRequest_Adopt) isGateRequest_Operation() {}
 
+func (*GateRequest_RunScript) isGateRequest_Operation() {}
+
+func (*GateRequest_MakeCommit) isGateRequest_Operation() {}
+
+func (*GateRequest_Publish) isGateRequest_Operation() {}
+
 // Describe asks for the workspace's catalog.
 type Describe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in Task.
-	Untrusted     bool `protobuf:"varint,1,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
+	Untrusted bool      `protobuf:"varint,1,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
+	Checkout  *Checkout `protobuf:"bytes,2,opt,name=checkout,proto3" json:"checkout,omitempty"`
+	// No agent will run, so the catalog needs only its checkout.
+	NoAgents      bool `protobuf:"varint,3,opt,name=no_agents,json=noAgents,proto3" json:"no_agents,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +439,174 @@ func (x *Describe) GetUntrusted() bool {
 	return false
 }
 
+func (x *Describe) GetCheckout() *Checkout {
+	if x != nil {
+		return x.Checkout
+	}
+	return nil
+}
+
+func (x *Describe) GetNoAgents() bool {
+	if x != nil {
+		return x.NoAgents
+	}
+	return false
+}
+
+// RunScript runs a checkout's script, and then the required checks on what it changed.
+type RunScript struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run whose grant it has.
+	Run           string `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunScript) Reset() {
+	*x = RunScript{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunScript) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunScript) ProtoMessage() {}
+
+func (x *RunScript) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunScript.ProtoReflect.Descriptor instead.
+func (*RunScript) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RunScript) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+// MakeCommit releases to its branch all that a task with a checkout has accepted.
+type MakeCommit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MakeCommit) Reset() {
+	*x = MakeCommit{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MakeCommit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MakeCommit) ProtoMessage() {}
+
+func (x *MakeCommit) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MakeCommit.ProtoReflect.Descriptor instead.
+func (*MakeCommit) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{4}
+}
+
+// Publish pushes the commit of a campaign's task.
+type Publish struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Campaign   string                 `protobuf:"bytes,1,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	Repository string                 `protobuf:"bytes,2,opt,name=repository,proto3" json:"repository,omitempty"`
+	// The commit that the person saw. Empty pushes nothing, and only asks how the pull request stands.
+	Commit string `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
+	// Also opens its pull request, or updates that.
+	PullRequest   bool `protobuf:"varint,4,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Publish) Reset() {
+	*x = Publish{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Publish) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Publish) ProtoMessage() {}
+
+func (x *Publish) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Publish.ProtoReflect.Descriptor instead.
+func (*Publish) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Publish) GetCampaign() string {
+	if x != nil {
+		return x.Campaign
+	}
+	return ""
+}
+
+func (x *Publish) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *Publish) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+func (x *Publish) GetPullRequest() bool {
+	if x != nil {
+		return x.PullRequest
+	}
+	return false
+}
+
 // Adopt makes a follow-up's own of the files that an earlier task left waiting.
 type Adopt struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -393,7 +621,7 @@ type Adopt struct {
 
 func (x *Adopt) Reset() {
 	*x = Adopt{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -405,7 +633,7 @@ func (x *Adopt) String() string {
 func (*Adopt) ProtoMessage() {}
 
 func (x *Adopt) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -418,7 +646,7 @@ func (x *Adopt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adopt.ProtoReflect.Descriptor instead.
 func (*Adopt) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Adopt) GetEarlier() string {
@@ -455,7 +683,7 @@ type Propose struct {
 
 func (x *Propose) Reset() {
 	*x = Propose{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +695,7 @@ func (x *Propose) String() string {
 func (*Propose) ProtoMessage() {}
 
 func (x *Propose) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +708,7 @@ func (x *Propose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Propose.ProtoReflect.Descriptor instead.
 func (*Propose) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Propose) GetRun() string {
@@ -526,7 +754,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +766,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +779,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Decision) GetProposals() []string {
@@ -619,7 +847,7 @@ type Conclude struct {
 
 func (x *Conclude) Reset() {
 	*x = Conclude{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +859,7 @@ func (x *Conclude) String() string {
 func (*Conclude) ProtoMessage() {}
 
 func (x *Conclude) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +872,7 @@ func (x *Conclude) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conclude.ProtoReflect.Descriptor instead.
 func (*Conclude) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{9}
 }
 
 type GateResponse struct {
@@ -657,14 +885,16 @@ type GateResponse struct {
 	// The asking coordinator no longer holds the task.
 	Fenced bool `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
 	// What became of a write that had been left unfinished, which is settled before any operation.
-	Notice        string `protobuf:"bytes,5,opt,name=notice,proto3" json:"notice,omitempty"`
+	Notice        string       `protobuf:"bytes,5,opt,name=notice,proto3" json:"notice,omitempty"`
+	Scripted      *Scripted    `protobuf:"bytes,6,opt,name=scripted,proto3" json:"scripted,omitempty"`
+	Publication   *Publication `protobuf:"bytes,7,opt,name=publication,proto3" json:"publication,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GateResponse) Reset() {
 	*x = GateResponse{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +906,7 @@ func (x *GateResponse) String() string {
 func (*GateResponse) ProtoMessage() {}
 
 func (x *GateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +919,7 @@ func (x *GateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateResponse.ProtoReflect.Descriptor instead.
 func (*GateResponse) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GateResponse) GetRefusal() string {
@@ -727,6 +957,20 @@ func (x *GateResponse) GetNotice() string {
 	return ""
 }
 
+func (x *GateResponse) GetScripted() *Scripted {
+	if x != nil {
+		return x.Scripted
+	}
+	return nil
+}
+
+func (x *GateResponse) GetPublication() *Publication {
+	if x != nil {
+		return x.Publication
+	}
+	return nil
+}
+
 // Ping asks who is there.
 type Ping struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -738,7 +982,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +994,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +1007,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Ping) GetExcept() []string {
@@ -779,15 +1023,17 @@ type Presence struct {
 	Holder  string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
 	Version string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	// A toolhost's machine and folder.
-	Folder        string                 `protobuf:"bytes,3,opt,name=folder,proto3" json:"folder,omitempty"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	Folder    string                 `protobuf:"bytes,3,opt,name=folder,proto3" json:"folder,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	// Globs of the repositories that a toolhost may check out.
+	Repositories  []string `protobuf:"bytes,5,rep,name=repositories,proto3" json:"repositories,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +1045,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +1058,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{9}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Presence) GetHolder() string {
@@ -843,11 +1089,18 @@ func (x *Presence) GetStartedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Presence) GetRepositories() []string {
+	if x != nil {
+		return x.Repositories
+	}
+	return nil
+}
+
 var File_errand_v1_toolhost_proto protoreflect.FileDescriptor
 
 const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x94\x02\n" +
+	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x15errand/v1/event.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\x02\n" +
 	"\vToolRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -858,7 +1111,9 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x06writer\x18\a \x01(\x06R\x06writer\x12\x1d\n" +
 	"\n" +
 	"draft_blob\x18\b \x01(\tR\tdraftBlob\x12\x16\n" +
-	"\x06guided\x18\t \x03(\tR\x06guided\"\xc0\x03\n" +
+	"\x06guided\x18\t \x03(\tR\x06guided\x12\x16\n" +
+	"\x06verify\x18\n" +
+	" \x01(\bR\x06verify\"\xe1\x04\n" +
 	"\vGateRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\x06R\x06writer\x121\n" +
@@ -870,10 +1125,28 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x04undo\x18\b \x01(\v2\x13.errand.v1.DecisionH\x00R\x04undo\x121\n" +
 	"\bconclude\x18\t \x01(\v2\x13.errand.v1.ConcludeH\x00R\bconclude\x12(\n" +
 	"\x05adopt\x18\n" +
-	" \x01(\v2\x10.errand.v1.AdoptH\x00R\x05adoptB\v\n" +
-	"\toperation\"(\n" +
+	" \x01(\v2\x10.errand.v1.AdoptH\x00R\x05adopt\x125\n" +
+	"\n" +
+	"run_script\x18\v \x01(\v2\x14.errand.v1.RunScriptH\x00R\trunScript\x128\n" +
+	"\vmake_commit\x18\f \x01(\v2\x15.errand.v1.MakeCommitH\x00R\n" +
+	"makeCommit\x12.\n" +
+	"\apublish\x18\r \x01(\v2\x12.errand.v1.PublishH\x00R\apublishB\v\n" +
+	"\toperation\"v\n" +
 	"\bDescribe\x12\x1c\n" +
-	"\tuntrusted\x18\x01 \x01(\bR\tuntrusted\"S\n" +
+	"\tuntrusted\x18\x01 \x01(\bR\tuntrusted\x12/\n" +
+	"\bcheckout\x18\x02 \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\x12\x1b\n" +
+	"\tno_agents\x18\x03 \x01(\bR\bnoAgents\"\x1d\n" +
+	"\tRunScript\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\"\f\n" +
+	"\n" +
+	"MakeCommit\"\x80\x01\n" +
+	"\aPublish\x12\x1a\n" +
+	"\bcampaign\x18\x01 \x01(\tR\bcampaign\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x02 \x01(\tR\n" +
+	"repository\x12\x16\n" +
+	"\x06commit\x18\x03 \x01(\tR\x06commit\x12!\n" +
+	"\fpull_request\x18\x04 \x01(\bR\vpullRequest\"S\n" +
 	"\x05Adopt\x12\x18\n" +
 	"\aearlier\x18\x01 \x01(\tR\aearlier\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x1e\n" +
@@ -897,21 +1170,24 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\n" +
 	"\n" +
-	"\bConclude\"\xb9\x01\n" +
+	"\bConclude\"\xa4\x02\n" +
 	"\fGateResponse\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x121\n" +
 	"\tproposals\x18\x02 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12,\n" +
 	"\acatalog\x18\x03 \x01(\v2\x12.errand.v1.CatalogR\acatalog\x12\x16\n" +
 	"\x06fenced\x18\x04 \x01(\bR\x06fenced\x12\x16\n" +
-	"\x06notice\x18\x05 \x01(\tR\x06notice\"\x1e\n" +
+	"\x06notice\x18\x05 \x01(\tR\x06notice\x12/\n" +
+	"\bscripted\x18\x06 \x01(\v2\x13.errand.v1.ScriptedR\bscripted\x128\n" +
+	"\vpublication\x18\a \x01(\v2\x16.errand.v1.PublicationR\vpublication\"\x1e\n" +
 	"\x04Ping\x12\x16\n" +
-	"\x06except\x18\x01 \x03(\tR\x06except\"\x8f\x01\n" +
+	"\x06except\x18\x01 \x03(\tR\x06except\"\xb3\x01\n" +
 	"\bPresence\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
 	"\x06folder\x18\x03 \x01(\tR\x06folder\x129\n" +
 	"\n" +
-	"started_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAtB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"started_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12\"\n" +
+	"\frepositories\x18\x05 \x03(\tR\frepositoriesB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_toolhost_proto_rawDescOnce sync.Once
@@ -925,48 +1201,60 @@ func file_errand_v1_toolhost_proto_rawDescGZIP() []byte {
 	return file_errand_v1_toolhost_proto_rawDescData
 }
 
-var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*ToolRequest)(nil),           // 0: errand.v1.ToolRequest
 	(*GateRequest)(nil),           // 1: errand.v1.GateRequest
 	(*Describe)(nil),              // 2: errand.v1.Describe
-	(*Adopt)(nil),                 // 3: errand.v1.Adopt
-	(*Propose)(nil),               // 4: errand.v1.Propose
-	(*Decision)(nil),              // 5: errand.v1.Decision
-	(*Conclude)(nil),              // 6: errand.v1.Conclude
-	(*GateResponse)(nil),          // 7: errand.v1.GateResponse
-	(*Ping)(nil),                  // 8: errand.v1.Ping
-	(*Presence)(nil),              // 9: errand.v1.Presence
-	nil,                           // 10: errand.v1.Decision.RevisionsEntry
-	(*ToolCall)(nil),              // 11: errand.v1.ToolCall
-	(*FileChange)(nil),            // 12: errand.v1.FileChange
-	(*FileVersion)(nil),           // 13: errand.v1.FileVersion
-	(*Proposal)(nil),              // 14: errand.v1.Proposal
-	(*Catalog)(nil),               // 15: errand.v1.Catalog
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*RunScript)(nil),             // 3: errand.v1.RunScript
+	(*MakeCommit)(nil),            // 4: errand.v1.MakeCommit
+	(*Publish)(nil),               // 5: errand.v1.Publish
+	(*Adopt)(nil),                 // 6: errand.v1.Adopt
+	(*Propose)(nil),               // 7: errand.v1.Propose
+	(*Decision)(nil),              // 8: errand.v1.Decision
+	(*Conclude)(nil),              // 9: errand.v1.Conclude
+	(*GateResponse)(nil),          // 10: errand.v1.GateResponse
+	(*Ping)(nil),                  // 11: errand.v1.Ping
+	(*Presence)(nil),              // 12: errand.v1.Presence
+	nil,                           // 13: errand.v1.Decision.RevisionsEntry
+	(*ToolCall)(nil),              // 14: errand.v1.ToolCall
+	(*FileChange)(nil),            // 15: errand.v1.FileChange
+	(*FileVersion)(nil),           // 16: errand.v1.FileVersion
+	(*Checkout)(nil),              // 17: errand.v1.Checkout
+	(*Proposal)(nil),              // 18: errand.v1.Proposal
+	(*Catalog)(nil),               // 19: errand.v1.Catalog
+	(*Scripted)(nil),              // 20: errand.v1.Scripted
+	(*Publication)(nil),           // 21: errand.v1.Publication
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_errand_v1_toolhost_proto_depIdxs = []int32{
-	11, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
-	12, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
-	13, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
+	14, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
+	15, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
+	16, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
 	2,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
-	4,  // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
-	5,  // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
-	5,  // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
-	5,  // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
-	5,  // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
-	6,  // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
-	3,  // 10: errand.v1.GateRequest.adopt:type_name -> errand.v1.Adopt
-	12, // 11: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
-	10, // 12: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
-	14, // 13: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
-	15, // 14: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
-	16, // 15: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	7,  // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
+	8,  // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
+	8,  // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
+	8,  // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
+	8,  // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
+	9,  // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
+	6,  // 10: errand.v1.GateRequest.adopt:type_name -> errand.v1.Adopt
+	3,  // 11: errand.v1.GateRequest.run_script:type_name -> errand.v1.RunScript
+	4,  // 12: errand.v1.GateRequest.make_commit:type_name -> errand.v1.MakeCommit
+	5,  // 13: errand.v1.GateRequest.publish:type_name -> errand.v1.Publish
+	17, // 14: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
+	15, // 15: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
+	13, // 16: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
+	18, // 17: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
+	19, // 18: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
+	20, // 19: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
+	21, // 20: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
+	22, // 21: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_toolhost_proto_init() }
@@ -975,6 +1263,9 @@ func file_errand_v1_toolhost_proto_init() {
 		return
 	}
 	file_errand_v1_agent_proto_init()
+	file_errand_v1_campaign_proto_init()
+	file_errand_v1_checkout_proto_init()
+	file_errand_v1_event_proto_init()
 	file_errand_v1_proposal_proto_init()
 	file_errand_v1_step_proto_init()
 	file_errand_v1_toolhost_proto_msgTypes[1].OneofWrappers = []any{
@@ -986,6 +1277,9 @@ func file_errand_v1_toolhost_proto_init() {
 		(*GateRequest_Undo)(nil),
 		(*GateRequest_Conclude)(nil),
 		(*GateRequest_Adopt)(nil),
+		(*GateRequest_RunScript)(nil),
+		(*GateRequest_MakeCommit)(nil),
+		(*GateRequest_Publish)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -993,7 +1287,7 @@ func file_errand_v1_toolhost_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_toolhost_proto_rawDesc), len(file_errand_v1_toolhost_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

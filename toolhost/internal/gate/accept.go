@@ -61,6 +61,9 @@ func (t *transaction) acceptOne(ctx context.Context, proposal *pb.Proposal) erro
 
 // conclude passes to a person whatever the task's end leaves undecided.
 func (t *transaction) conclude() {
+	if t.branch != nil && t.branch.Remote() {
+		t.dropUncommitted()
+	}
 	for _, proposal := range t.book.where(func(proposal *pb.Proposal) bool { return proposal.GetState() == proposed }) {
 		reason := cmp.Or(proposal.GetReason(), "no lead accepted it")
 		if proposal.GetAccepted() {

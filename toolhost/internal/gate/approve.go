@@ -22,6 +22,9 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 		return err
 	}
 	proposals, t.approved = taskstate.Apart(proposals)
+	if err := t.tooEarly(proposals); err != nil {
+		return err
+	}
 	group, err := t.writable(ctx, proposals)
 	if err != nil || len(group) == 0 {
 		return err

@@ -33,6 +33,9 @@ type Gate struct {
 	name    string
 	files   *workspace.Workspace
 	ledgers *ledgers
+	intents bus.Subject
+	// branch is nil unless the files are a checkout.
+	branch Branch
 
 	// Two local commands are two toolhosts, so a mutex alone would not do.
 	turn sync.Mutex
@@ -62,11 +65,11 @@ func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspa
 	if err := os.MkdirAll(locks, 0o700); err != nil {
 		return nil, fmt.Errorf("create the state folder (--state-dir): %w", err)
 	}
-	g := &Gate{bus: b, name: name, files: files, ledgers: &ledgers{bus: b}, lock: flock.New(filepath.Join(locks, ids.Digest(files.Dir())))}
+	g := &Gate{bus: b, name: name, files: files, intents: bus.Intents(name), ledgers: &ledgers{bus: b}, lock: flock.New(filepath.Join(locks, ids.Digest(files.Dir())))}
 	if err := b.OnChange(ctx, bus.AllProposals, g.ledgers.expire); err != nil {
 		return nil, err
 	}
-	last, err := b.Last(ctx, bus.Intents(name))
+	last, err := b.Last(ctx, g.intents)
 	if last.GetIntent() != nil {
 		// If it cannot be settled now, each decision tries again and says why.
 		if err := g.exclusively(ctx, tell, func(*bus.Appender) error { return nil }); err != nil {
@@ -80,6 +83,12 @@ func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspa
 func (g *Gate) Waiting(ctx context.Context, task string) ([]*pb.Proposal, error) {
 	book, err := g.ledgers.recent(ctx, task)
 	return book.where(taskstate.Waiting), err
+}
+
+// Changes reports whether a task has accepted any change that is, or may yet be, written.
+func (g *Gate) Changes(ctx context.Context, task string) (bool, error) {
+	book, err := g.ledgers.current(ctx, task)
+	return len(book.where(func(proposal *pb.Proposal) bool { return taskstate.Waiting(proposal) || wrote(proposal) })) > 0, err
 }
 
 // Decide carries out one operation. What cannot be done is a refusal in the response, not an error.
@@ -122,11 +131,11 @@ func (g *Gate) exclusively(ctx context.Context, tell func(string), work func(int
 	}
 	defer g.lock.Close()
 
-	last, err := g.bus.Last(ctx, bus.Intents(g.name))
+	last, err := g.bus.Last(ctx, g.intents)
 	if err != nil {
 		return err
 	}
-	intents := g.bus.Appender(bus.Intents(g.name), last.GetSequence())
+	intents := g.bus.Appender(g.intents, last.GetSequence())
 	if intent := last.GetIntent(); intent != nil {
 		what := fmt.Sprintf("an earlier write of %s for %s had been interrupted", text.Count(len(intent.GetWrites()), "file"), intent.GetTask())
 		switch err := g.settle(ctx, intents, intent); {

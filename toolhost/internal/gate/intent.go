@@ -35,6 +35,10 @@ func (g *Gate) settle(asked context.Context, intents *bus.Appender, intent *pb.I
 		return wrote(meant) && book.get(meant.GetId()).GetRevision() >= meant.GetRevision()
 	})
 	switch {
+	case done < 0 && g.branch != nil:
+		if err := g.advanceBranch(ctx, intents, intent); err != nil {
+			return err
+		}
 	case done < 0:
 		if err := g.writeAllOrNone(ctx, intents, intent); err != nil {
 			return err
@@ -92,12 +96,14 @@ func statesAfter(intent *pb.Intent) (states []*pb.Proposal) {
 	}
 	for _, proposal := range intent.GetProposals() {
 		proposal = proto.CloneOf(proposal)
-		switch {
+		switch proposal.Commit = ""; {
 		case proposal.GetState() == undone:
 			continue
 		case proposal.GetState() != applied:
 		case proposal.GetPath() == obstacle.GetPath() && obstacle.GetChanged():
 			proposal.State, proposal.Reason = conflict, errChanged.Error()
+		case obstacle.GetPath() == "":
+			proposal.State, proposal.Reason = awaiting, obstacle.GetCause()
 		default:
 			proposal.State, proposal.Reason = awaiting, "not written, because of "+describe(obstacle)
 		}

@@ -22,7 +22,7 @@ import (
 )
 
 // transaction is one operation under the workspace's lock. It changes only its
-// own copies of proposals and files, until commit.
+// own copies of proposals and files, until it is enacted.
 type transaction struct {
 	*Gate
 	Rules
@@ -78,10 +78,10 @@ func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 		return err
 	}
 	// A refusal writes nothing, but may have found a merge or a conflict that is worth recording.
-	return cmp.Or(t.commit(ctx, intents), err)
+	return cmp.Or(t.enact(ctx, intents), err)
 }
 
-// operate changes the transaction's copies. Only an approval, an undo and an acceptance that is not held stage any write.
+// operate changes the transaction's copies. Only an approval, an undo, a commit and an acceptance that is not held stage any write.
 func (t *transaction) operate(ctx context.Context) error {
 	switch operation := t.request.GetOperation().(type) {
 	case *pb.GateRequest_Propose:
@@ -98,10 +98,21 @@ func (t *transaction) operate(ctx context.Context) error {
 	case *pb.GateRequest_Approve:
 		return t.approve(ctx, operation.Approve)
 	case *pb.GateRequest_Accept:
-		if err := t.accept(ctx, operation.Accept); err != nil || operation.Accept.GetHold() {
+		if t.branch != nil && t.request.GetWriter() == 0 {
+			return refuse("on a branch, only the task itself accepts files: approve them instead")
+		}
+		if err := t.accept(ctx, operation.Accept); err != nil || operation.Accept.GetHold() || t.branch != nil {
 			return err
 		}
 		return t.release(ctx, operation.Accept.GetPartial())
+	case *pb.GateRequest_MakeCommit:
+		if t.branch == nil || t.request.GetWriter() == 0 {
+			return refuse("only a task with a checkout commits")
+		}
+		for _, proposal := range t.book.where(wrote) { // the request may be a repeat
+			t.concerned[proposal.GetId()] = true
+		}
+		return t.release(ctx, false)
 	}
 	return errors.New("unknown operation: this toolhost is older than its caller")
 }
@@ -201,8 +212,8 @@ func (t *transaction) apply(proposal *pb.Proposal) *pb.Proposal {
 	return proposal
 }
 
-// commit records what the transaction means to do, and then does it.
-func (t *transaction) commit(ctx context.Context, intents *bus.Appender) error {
+// enact records what the transaction means to do, and then does it.
+func (t *transaction) enact(ctx context.Context, intents *bus.Appender) error {
 	intent := &pb.Intent{Task: t.request.GetTask(), Proposals: t.changed}
 	for _, path := range slices.Sorted(maps.Keys(t.staged)) {
 		if file := t.staged[path]; !file.next.equal(file.disk) {
@@ -214,6 +225,11 @@ func (t *transaction) commit(ctx context.Context, intents *bus.Appender) error {
 	_, repeatable := t.request.GetOperation().(*pb.GateRequest_Propose)
 	if len(intent.GetWrites()) == 0 && (len(t.changed) <= 1 || repeatable) {
 		return t.record(ctx, intent.GetTask(), t.changed)
+	}
+	if t.branch != nil && len(intent.GetWrites()) > 0 {
+		if err := t.compose(ctx, intent); err != nil {
+			return err
+		}
 	}
 	if err := intents.Append(ctx, &pb.Event{Kind: &pb.Event_Intent{Intent: intent}}); err != nil {
 		return err

@@ -20,6 +20,8 @@ type Outcome struct {
 	Notes   []string
 	Changes []Change
 	Dropped []Dropped
+	// Forfeited holds if it ended by itself and still none of its changes are kept. A note says why.
+	Forfeited bool
 
 	output *output
 	// keptAt is where later commands find the whole output.

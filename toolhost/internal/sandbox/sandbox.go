@@ -42,11 +42,16 @@ type Options struct {
 type Runner struct {
 	options                  Options
 	checkSlots, commandSlots chan struct{}
-	bwrap                    func() (string, error)
+	closed                   layer.Finder
+	git                      gitview.Reader
+	*machine
+}
+
+// machine is what is found out, or done, once for all workspaces.
+type machine struct {
+	bwrap func() (string, error)
 	// noOverlays is set once the sandbox has started without them and not with them.
 	noOverlays atomic.Bool
-	closed     layer.Finder
-	git        gitview.Reader
 	sweep      sync.Once
 }
 
@@ -55,11 +60,17 @@ func New(options Options) *Runner {
 	if options.Getenv == nil {
 		options.Getenv = os.Getenv
 	}
+	return newRunner(options, &machine{bwrap: sync.OnceValues(func() (string, error) { return probe(options.Getenv("PATH")) })})
+}
+
+// Beside returns a Runner for another workspace.
+func (r *Runner) Beside() *Runner { return newRunner(r.options, r.machine) }
+
+func newRunner(options Options, known *machine) *Runner {
 	parallel := cmp.Or(options.Parallel, max(runtime.GOMAXPROCS(0)/4, 2))
 	return &Runner{
 		options: options, checkSlots: make(chan struct{}, parallel), commandSlots: make(chan struct{}, 4*parallel),
-		bwrap: sync.OnceValues(func() (string, error) { return probe(options.Getenv("PATH")) }),
-		git:   gitview.Reader{Show: options.Shell.Git},
+		git: gitview.Reader{Show: options.Shell.Git}, machine: known,
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/errand/errand/toolhost/internal/sandbox/gitview"
 	"github.com/errand/errand/toolhost/internal/sandbox/layer"
 	"github.com/errand/errand/toolhost/internal/sandbox/proxy"
+	"github.com/errand/errand/toolhost/internal/tempdir"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -83,7 +84,7 @@ func (s *Session) execute(ctx context.Context, v workspace.View, program []strin
 func (s *Session) attempt(ctx context.Context, v workspace.View, program []string, command Command, overlays bool) (_ Outcome, err error) {
 	r := s.runner
 	if s.scratch == nil {
-		r.sweep.Do(removeAbandoned)
+		r.sweep.Do(func() { tempdir.Sweep(os.TempDir(), layer.ScratchPrefix) })
 		if s.scratch, err = newScratch(v.Dir()); err != nil {
 			return Outcome{}, fmt.Errorf("make a temporary folder: %w", err)
 		}
@@ -139,7 +140,7 @@ func (s *Session) show(ctx context.Context, v workspace.View, sandboxed bool) (s
 	// A repository above the workspace may be that of the home folder, with all sorts in it.
 	shown.hasGit = repo.Top != "" && repo.Hidden == "" && (repo.Top == v.Dir() || sandboxed && !contains(repo.Top, r.home()))
 	files := map[string]string{}
-	layer.RemoveTree(s.scratch.git())
+	tempdir.RemoveTree(s.scratch.git())
 	if shown.hasGit {
 		root, dir, objects := s.scratch.layer.Dir, s.scratch.git(), repo.Objects
 		if sandboxed {

@@ -46,7 +46,7 @@ func (s *Session) Run(ctx context.Context, v workspace.View, command Command) (O
 		return Outcome{}, err
 	}
 	defer release()
-	outcome, err := s.execute(ctx, v, []string{interpreter(), "-c", tellPipeline + gitview.WithDraftInDiffs(command.Line)}, command)
+	outcome, err := s.execute(ctx, v, Line(tellPipeline+gitview.WithDraftInDiffs(command.Line)), command)
 	if err == nil {
 		err = s.collect(ctx, v, command, &outcome)
 	}
@@ -58,6 +58,9 @@ func (s *Session) Run(ctx context.Context, v workspace.View, command Command) (O
 
 // tellPipeline has bash say so when "test | tail" ends well although the test failed. Status 141 is a writer that head cut short.
 const tellPipeline = `[ -z "$BASH" ] || trap 'set -- $? "${PIPESTATUS[@]}"; [[ $1 != 0 || " ${*:2} " =~ ^(\ (0|141))*\ $ ]] || echo "[A part of the last pipeline failed. The statuses: ${*:2}]"' EXIT; `
+
+// Line returns the program and arguments that carry out a command line.
+func Line(line string) []string { return []string{interpreter(), "-c", line} }
 
 func interpreter() string {
 	for _, bash := range []string{"/usr/bin/bash", "/bin/bash"} {
@@ -84,6 +87,7 @@ func (s *Session) collect(ctx context.Context, v workspace.View, command Command
 	if gitview.Stashed(s.scratch.git()) { // the files lack what is in it, the user's uncommitted work too
 		outcome.Notes = append(outcome.Notes, "No change entered your draft: the command left a stash, which ends with it. What it stashed is back in place. "+
 			"Pop a stash in the same command, whatever fails: git stash; ...; git stash pop", IgnoredStays)
+		outcome.Forfeited = true
 		return nil
 	}
 	if gitview.Changed(s.scratch.git()) {
@@ -104,7 +108,7 @@ func (s *Session) collect(ctx context.Context, v workspace.View, command Command
 			outcome.Changes, size = append(outcome.Changes, Change{name, before, after}), size+len(before.Content)+len(after.Content)
 		}
 		if len(outcome.Changes) > maxChanges || size > maxChangeBytes {
-			outcome.Changes, outcome.Dropped = nil, nil
+			outcome.Changes, outcome.Dropped, outcome.Forfeited = nil, nil, true
 			outcome.Notes = append(outcome.Notes, fmt.Sprintf("No change was kept: one command may change %d files, of %d MiB together, and this one touched %d, such as %.200q. "+
 				"Put build output in .gitignore, or work in parts.", maxChanges, maxChangeBytes>>20, len(touched), name))
 			break

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/toolhost/internal/sandbox/layer"
+	"github.com/errand/errand/toolhost/internal/tempdir"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -182,11 +183,12 @@ func (repo *Repository) copyIndex(ctx context.Context, own string, unseen []stri
 	if repo.files["index"], err = os.ReadFile(own + "/index"); err != nil || len(unseen) == 0 {
 		return err
 	}
-	dir, err := os.MkdirTemp("", layer.ScratchPrefix)
+	held, err := tempdir.Make(os.TempDir(), layer.ScratchPrefix)
 	if err != nil {
 		return err
 	}
-	defer layer.RemoveTree(dir)
+	defer held.Remove()
+	dir := held.Path
 	if err := errors.Join(os.WriteFile(dir+"/index", repo.files["index"], 0o600), os.Chtimes(dir+"/index", repo.indexed, repo.indexed)); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/errand/errand/toolhost/internal/tempdir"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -96,7 +97,7 @@ func (c *collector) entry(ctx context.Context, name string, replaced bool) error
 			delete(c.placed, name)
 		}
 		if closed, _ := c.view.Withholds(name, true); closed {
-			RemoveTree(c.path(name))
+			tempdir.RemoveTree(c.path(name))
 			c.touched[name+"/"] = true
 			return nil
 		}

@@ -12,12 +12,12 @@ import (
 	"maps"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/errand/errand/toolhost/internal/tempdir"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -151,7 +151,7 @@ func (l *Layer) reaches(name string) bool {
 
 func (l *Layer) remove(name string, old placed) {
 	if !old.onDisk.folder() {
-		RemoveTree(l.path(name))
+		tempdir.RemoveTree(l.path(name))
 	} else { // it stays if a command has put something in it
 		_ = os.Remove(l.path(name))
 	}
@@ -185,7 +185,7 @@ func (l *Layer) place(v workspace.View, name string, from source) error {
 		return l.makeFolder(v, name, map[string]bool{path.Dir(name): true})
 	}
 	target := l.path(name)
-	RemoveTree(target)
+	tempdir.RemoveTree(target)
 	switch {
 	case from.hides:
 		return unix.Mknod(target, unix.S_IFCHR, 0)
@@ -200,18 +200,4 @@ func (l *Layer) place(v workspace.View, name string, from source) error {
 		return os.Symlink(string(content), target)
 	}
 	return errors.Join(os.WriteFile(target, content, 0o600), os.Chmod(target, from.mode))
-}
-
-// RemoveTree also removes folders that a command made read-only, as Go does in its module cache.
-func RemoveTree(dir string) {
-	if os.RemoveAll(dir) == nil {
-		return
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(dir)
 }

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/errand/errand/toolhost/internal/tempdir"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -59,7 +60,7 @@ func (l *Layer) uncover(v workspace.View) {
 			continue
 		}
 		if onDisk := StampOf(v.Dir() + "/" + name); onDisk.exists() && !onDisk.folder() && l.reaches(name) {
-			RemoveTree(l.path(name))
+			tempdir.RemoveTree(l.path(name))
 		}
 	}
 }

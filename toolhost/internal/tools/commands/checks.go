@@ -48,15 +48,15 @@ func (r *Runner) runCheck(ctx context.Context, call *tools.Call, args checkArgs)
 	if err := r.Sandbox.ChecksAvailable(); err != nil {
 		return "", err
 	}
-	if err := permitted(call); err != nil {
+	if err := Permitted(call); err != nil {
 		return "", err
 	}
 	check, err := r.Check(ctx, &pb.Check{Task: call.Task, Run: call.Run, Name: args.Name}, command, call.View)
 	return fmt.Sprintf("Check %s %s.\n%s", args.Name, report.CheckState(check.GetState()), check.GetOutput()), err
 }
 
-// permitted checks a draft before it is laid on a disk, since it comes from a worker.
-func permitted(call *tools.Call) error {
+// Permitted checks a draft before it is laid on a disk, since it comes from a worker.
+func Permitted(call *tools.Call) error {
 	for _, change := range call.Draft {
 		if err := call.Permit(change, call.Draft); err != nil {
 			return err
@@ -100,5 +100,5 @@ func (r *Runner) fingerprint(ctx context.Context, check *pb.Check, command confi
 	for path, drafted := range view.Overlay {
 		files[path] = fmt.Sprint(drafted.Hash, view.Mode(path)&(0o100|fs.ModeSymlink))
 	}
-	return ids.Digest(fmt.Sprintf("%q %v %q", check.GetName(), command, files)), nil // maps print in order
+	return ids.Digest(fmt.Sprintf("%q %v %q", check.GetName()+r.Commit, command, files)), nil // maps print in order
 }

@@ -31,6 +31,8 @@ type Runner struct {
 	Sandbox *sandbox.Runner
 	// Serving ends with the toolhost.
 	Serving context.Context
+	// Commit is the one that is checked out, if the workspace is a checkout.
+	Commit string
 
 	// sessions maps a run's journal to its sandbox.Session.
 	sessions sync.Map

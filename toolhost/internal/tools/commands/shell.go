@@ -18,8 +18,6 @@ import (
 
 const (
 	defaultSeconds, maxSeconds = 120, 3600
-	// maxLineBytes is within what Linux takes as one argument.
-	maxLineBytes = 100_000
 	// maxListed is how many changed files a result names one by one.
 	maxListed = 40
 )
@@ -51,29 +49,17 @@ func (r *Runner) ShellTool(hosts []string) tools.Tool {
 
 func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*pb.ToolResult, error) {
 	command, err := args.check(call)
-	if err = cmp.Or(err, permitted(call)); err != nil {
+	if err = cmp.Or(err, Permitted(call)); err != nil {
 		return nil, err
 	}
 	session, lost, err := r.session(ctx, call)
 	if err != nil {
 		return nil, err
 	}
-	var outcome sandbox.Outcome
-	var failure error
-	execution := &pb.Check{Task: call.Task, Run: call.Run, Name: tool.Shell, Command: text.Clip(args.Command, 2000)}
-	if err := r.logged(ctx, execution, func(ctx context.Context, live *live) (sandbox.Outcome, error) {
-		command.Live = live
-		outcome, failure = session.Run(ctx, call.View, command)
-		return outcome, failure
-	}); err != nil {
+	outcome, err := r.command(ctx, call, session, command)
+	if err != nil {
 		return nil, err
-	}
-	switch {
-	case execution.GetState() == pb.CheckState_CHECK_STATE_STOPPED:
-		return nil, errors.New("the command was stopped, and none of its changes were kept. Ignored files and /tmp start afresh")
-	case failure != nil:
-		return nil, failure
-	case lost:
+	} else if lost {
 		outcome.Notes = append(outcome.Notes, "The sandbox was restarted: ignored files and /tmp from your earlier commands are gone. Your draft is whole.")
 	}
 	if args.Discard && outcome.CutOff == "" {
@@ -83,12 +69,28 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*
 	return call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
 }
 
+var errCommandStopped = errors.New("the command was stopped, and none of its changes were kept. Ignored files and /tmp start afresh")
+
+// command runs one in a session, on the record.
+func (r *Runner) command(ctx context.Context, call *tools.Call, session *sandbox.Session, command sandbox.Command) (outcome sandbox.Outcome, failure error) {
+	execution := &pb.Check{Task: call.Task, Run: call.Run, Name: tool.Shell, Command: text.Clip(command.Line, 2000)}
+	err := r.logged(ctx, execution, func(ctx context.Context, live *live) (sandbox.Outcome, error) {
+		command.Live = live
+		outcome, failure = session.Run(ctx, call.View, command)
+		return outcome, failure
+	})
+	if err == nil && execution.GetState() == pb.CheckState_CHECK_STATE_STOPPED {
+		err = errCommandStopped
+	}
+	return outcome, cmp.Or(err, failure)
+}
+
 func (args shellArgs) check(call *tools.Call) (command sandbox.Command, err error) {
 	switch {
 	case strings.TrimSpace(args.Command) == "":
 		return command, tool.Missing("command")
-	case len(args.Command) > maxLineBytes || strings.ContainsRune(args.Command, 0):
-		return command, fmt.Errorf("a command may have %d bytes and no NUL; put a longer script in a file", maxLineBytes)
+	case len(args.Command) > tool.MaxCommandBytes || strings.ContainsRune(args.Command, 0):
+		return command, fmt.Errorf("a command may have %d bytes and no NUL; put a longer script in a file", tool.MaxCommandBytes)
 	case args.Timeout < 0:
 		return command, errors.New("timeout cannot be negative")
 	}

@@ -1,0 +1,158 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/remote"
+	"github.com/errand/errand/internal/taskstate"
+	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// isRemote reports whether the task works on a repository that some toolhost has to clone.
+func (t *task) isRemote() bool { return t.request.GetCheckout().GetRepository() != "" }
+
+// findToolhost asks for a remote repository to be checked out. While no toolhost checks any out, the task waits for one.
+func (t *task) findToolhost(ctx context.Context) error {
+	if !t.isRemote() {
+		return nil
+	}
+	if read(t, func(fold *taskstate.Fold) bool { return fold.Opened == nil }) {
+		var others []string
+		err := t.Bus.RepositoryHosts(ctx, func(globs []string) bool {
+			if others = append(others, globs...); remote.Allowed(globs, t.request.GetCheckout().GetRepository()) {
+				others = nil
+			}
+			return others != nil
+		})
+		if err != nil {
+			return err
+		} else if others != nil {
+			slices.Sort(others)
+			return fmt.Errorf("%w: no toolhost may check this repository out. Their --repos allow %s", errCannotStart, text.List(slices.Compact(others), 10))
+		}
+	}
+	return t.Bus.AskForCheckout(ctx, t.request)
+}
+
+// runScript makes accepted proposals of what the checkout's script changes, and reports whether an agent is still wanted.
+func (t *task) runScript(ctx context.Context) (wanted bool, err error) {
+	if t.request.GetCheckout().GetScript() == "" {
+		return true, nil
+	}
+	run := ids.Script(t.fold.ID)
+	if t.scripted() == nil {
+		if err := t.grant(ctx, run, []string{tool.Shell, tool.WriteFile}, nil); err != nil {
+			return false, err
+		}
+		asking, cancel := contexts.Until(ctx, t.mailbox.Halt.Now())
+		defer cancel()
+		response, err := t.gate(asking, &pb.GateRequest{Operation: &pb.GateRequest_RunScript{RunScript: &pb.RunScript{Run: run}}})
+		switch {
+		case t.mailbox.Halt.Reason() != 0:
+			return false, ctx.Err()
+		case err != nil:
+			return false, err
+		case response.GetScripted() == nil:
+			return false, fmt.Errorf("%w: %s", errCannotStart, response.GetRefusal())
+		}
+		// On record first: a script need not do the same twice.
+		if err := t.journal.Append(ctx, &pb.Event{Kind: &pb.Event_Scripted{Scripted: response.GetScripted()}}); err != nil {
+			return false, err
+		}
+	}
+	if draft := t.scripted().GetDraft(); len(draft) > 0 {
+		response, err := t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Propose{Propose: &pb.Propose{Run: run, Draft: draft}}})
+		made := proposedIDs(response.GetProposals())
+		if err != nil {
+			return false, err
+		} else if len(made) < len(draft) {
+			return false, fmt.Errorf("%w: the script's changes were refused: %s", errCannotStart, refusalOf(response))
+		}
+		if err := t.accept(ctx, &pb.Decision{Proposals: made, Hold: true}); err != nil {
+			return false, err
+		}
+	}
+	return t.scripted().GetFailure() != "" && t.request.GetPrompt() != "", nil
+}
+
+func refusalOf(response *pb.GateResponse) string {
+	for _, proposal := range response.GetProposals() {
+		if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED {
+			return proposal.GetPath() + ": " + proposal.GetReason()
+		}
+	}
+	return response.GetRefusal()
+}
+
+func (t *task) scripted() *pb.Scripted {
+	return read(t, func(fold *taskstate.Fold) *pb.Scripted { return fold.Scripted })
+}
+
+// maxScriptedPaths bounds the script's files that an agent is told of.
+const maxScriptedPaths = 40
+
+// checkoutBrief tells the first run what has happened before it, and what it is judged by.
+func (t *task) checkoutBrief() (brief string) {
+	checkout := t.request.GetCheckout()
+	if t.isRemote() {
+		brief += "\n\nThe same is asked of many repositories. This one is " + remote.Name(checkout.GetRepository()) +
+			". If it needs no change, make none, and say so. Nobody can answer a question."
+	}
+	if check := checkout.GetCheck(); check != "" {
+		brief += "\n\nNothing is committed unless this check passes, in a fresh sandbox with your changes in place:\n" + text.Clip(check, 2000)
+	}
+	if scripted := t.scripted(); scripted != nil {
+		var paths []string
+		for _, change := range scripted.GetDraft() {
+			paths = append(paths, change.GetPath())
+		}
+		changed := "It changed nothing."
+		if len(paths) > 0 {
+			changed = "Its changes are in place, in " + text.List(paths, maxScriptedPaths) + "."
+		}
+		brief += fmt.Sprintf("\n\nThis script has already run:\n%s\n%s That was not enough. %s", text.Clip(checkout.GetScript(), 2000), changed, scripted.GetFailure())
+	}
+	return brief
+}
+
+// commit asks for what the task has accepted to be committed. A remote repository takes only
+// finished work, since no person decides on its files. The refusal is why the task has failed.
+func (t *task) commit(ctx context.Context, failure error) (refusal, err error) {
+	if t.request.GetCheckout() == nil || loop.StopsAtOnce(t.mailbox.Halt.Reason()) {
+		return nil, nil
+	}
+	main, scripted := read(t, (*taskstate.Fold).Main), t.scripted()
+	switch {
+	case main == nil && scripted.GetFailure() != "":
+		return errors.New(text.Gist(scripted.GetFailure())), nil
+	case main == nil && scripted == nil,
+		t.isRemote() && (failure != nil || main != nil && read(t, func(fold *taskstate.Fold) pb.Outcome { return fold.Outcome(main) }) != pb.Outcome_OUTCOME_DELIVERED),
+		!t.isRemote() && !slices.ContainsFunc(read(t, (*taskstate.Fold).Proposals), taskstate.Waiting):
+		return nil, nil
+	}
+	response, err := t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_MakeCommit{MakeCommit: &pb.MakeCommit{}}})
+	switch {
+	case err != nil:
+		return nil, err
+	case response.GetRefusal() != "" && t.isRemote():
+		return errors.New(response.GetRefusal()), nil
+	case response.GetRefusal() != "": // its files go to a person
+		return nil, t.journal.Notify(ctx, &pb.Notice{Text: response.GetRefusal()})
+	}
+	for _, proposal := range read(t, (*taskstate.Fold).Proposals) {
+		// An earlier holder may have got as far as dropping it.
+		if reason, dropped := strings.CutPrefix(proposal.GetReason(), taskstate.NotCommitted); t.isRemote() && proposal.GetAccepted() && (dropped || taskstate.Undecided(proposal)) {
+			return fmt.Errorf("%s was not committed: %s", proposal.GetPath(), reason), nil
+		}
+	}
+	return nil, nil
+}

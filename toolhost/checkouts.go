@@ -1,0 +1,130 @@
+package toolhost
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/errand/errand/internal/bus"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/checkout"
+	"github.com/errand/errand/toolhost/internal/gate"
+)
+
+// checkouts are those that the toolhost has on its disk. Each stays until its task has ended and no call uses it.
+type checkouts struct {
+	sweep sync.Once
+	kept  sync.WaitGroup
+
+	mu     sync.Mutex
+	byTask map[string][]*lent
+}
+
+// lent is one checkout with its users.
+type lent struct {
+	// commit is empty until a clone has shown it.
+	commit string
+	users  sync.WaitGroup
+	made   chan struct{}
+	host   *host
+	err    error
+}
+
+func (p *process) checkoutFolder() checkout.Folder {
+	folder := checkout.Folder(filepath.Join(p.StateDir, "checkouts"))
+	p.checkouts.sweep.Do(folder.Sweep)
+	return folder
+}
+
+// use returns the host of a task's checkout, and makes that if it has to.
+func (r router) use(task string, wanted *pb.Checkout) (h *host, release func(), err error) {
+	if wanted == nil || wanted.GetRepository() != r.repository || r.folder == nil && bus.CheckoutOf(r.repository, task) != r.name {
+		return nil, nil, fmt.Errorf("the task has no checkout in workspace %s", r.name)
+	}
+	c := &r.checkouts
+	c.mu.Lock()
+	at := slices.IndexFunc(c.byTask[task], func(l *lent) bool { return l.commit == wanted.GetCommit() || wanted.GetCommit() == "" })
+	if at < 0 {
+		if c.byTask == nil {
+			c.byTask = map[string][]*lent{}
+		}
+		fresh := &lent{commit: wanted.GetCommit(), made: make(chan struct{})}
+		at, c.byTask[task] = len(c.byTask[task]), append(c.byTask[task], fresh)
+		c.kept.Go(func() { r.keep(task, proto.CloneOf(wanted), fresh) })
+	}
+	l := c.byTask[task][at]
+	l.users.Add(1)
+	c.mu.Unlock()
+	if <-l.made; l.err != nil {
+		l.users.Done()
+		return nil, nil, l.err
+	}
+	return l.host, l.users.Done, nil
+}
+
+// keep makes a checkout, and removes it in the end.
+func (r router) keep(task string, wanted *pb.Checkout, l *lent) {
+	ctx, cancel := context.WithCancel(r.serving)
+	defer cancel()
+	files, err := r.checkOut(ctx, wanted)
+	if err == nil {
+		defer files.Remove()
+		wanted.Commit, wanted.Base = files.Commit, cmp.Or(files.Base, wanted.GetBase())
+		l.host, err = r.hostOf(ctx, task, wanted, files)
+	}
+	c := &r.checkouts
+	c.mu.Lock()
+	l.commit, l.err = wanted.GetCommit(), err
+	c.mu.Unlock()
+	if err == nil {
+		close(l.made)
+		defer func() { cancel(); l.host.close() }()
+		_ = r.untilClosed(ctx, task) // whatever ends the wait, it can be made again
+	}
+	c.mu.Lock()
+	if c.byTask[task] = slices.DeleteFunc(c.byTask[task], func(other *lent) bool { return other == l }); len(c.byTask[task]) == 0 {
+		delete(c.byTask, task)
+	}
+	c.mu.Unlock()
+	if err != nil {
+		close(l.made)
+	}
+	l.users.Wait()
+}
+
+func (r router) checkOut(ctx context.Context, wanted *pb.Checkout) (*checkout.Checkout, error) {
+	switch {
+	case r.folder != nil:
+		return r.local(wanted).CheckOut(ctx, r.checkoutFolder(), wanted.GetCommit())
+	case wanted.GetCommit() == "":
+		return r.remote(r.repository).Clone(ctx, r.checkoutFolder(), wanted.GetBase())
+	}
+	return r.remote(r.repository).CheckOut(ctx, r.checkoutFolder(), wanted.GetCommit())
+}
+
+func (r router) hostOf(ctx context.Context, task string, wanted *pb.Checkout, files *checkout.Checkout) (*host, error) {
+	h, err := r.open(ctx, r.name, files.Dir, r.runner.Beside())
+	if err != nil {
+		return nil, err
+	}
+	h.folder, h.checkout, h.commands.Commit = r.folder, wanted, files.Commit
+	if h.gate, err = gate.OpenCheckout(ctx, r.Bus, r.name, task, h.files, branch{r, wanted, files}); err != nil {
+		h.close()
+	}
+	return h, err
+}
+
+var errClosed = errors.New("the task has ended")
+
+func (p *process) untilClosed(ctx context.Context, task string) error {
+	if err := p.Bus.Follow(ctx, bus.Closing(task), 0, func(*pb.Event) error { return errClosed }); !errors.Is(err, errClosed) {
+		return err
+	}
+	return nil
+}

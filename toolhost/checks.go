@@ -1,0 +1,121 @@
+package toolhost
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/tools/commands"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+// runRequiredChecks runs them on a view. If ctx ends, the one under way counts as stopped.
+func (h *host) runRequiredChecks(ctx context.Context, p *policy, task, run string, view workspace.View) (checks []*pb.Check, err error) {
+	for _, name := range p.requiredChecks() {
+		check, err := h.commands.Check(ctx, &pb.Check{Task: task, Run: run, Name: name}, p.Checks[name], view)
+		if err != nil && ctx.Err() == nil {
+			return nil, err
+		}
+		if check == nil {
+			check = &pb.Check{Task: task, Name: name, State: pb.CheckState_CHECK_STATE_STOPPED}
+		}
+		if checks = append(checks, check); check.GetState() == pb.CheckState_CHECK_STATE_STOPPED {
+			break
+		}
+	}
+	return checks, nil
+}
+
+// firstFailure runs the required checks, and tells of the first that does not pass.
+func (h *host) firstFailure(ctx context.Context, p *policy, task, run string, view workspace.View) (string, error) {
+	checks, err := h.runRequiredChecks(ctx, p, task, run, view)
+	at := slices.IndexFunc(checks, taskstate.Failed)
+	if at < 0 {
+		return "", err
+	}
+	name := "check " + checks[at].GetName()
+	if checks[at].GetName() == ownCheck {
+		name = "check"
+	}
+	return fmt.Sprintf("The %s %s:\n%s", name, report.CheckState(checks[at].GetState()), checks[at].GetOutput()), ctx.Err()
+}
+
+// verify runs the required checks for a run that has answered.
+func (h *host) verify(ctx context.Context, request *pb.ToolRequest, access access) (*pb.ToolResult, error) {
+	call, err := h.prepare(ctx, request, access)
+	if err != nil || len(call.View.Overlay) == 0 && h.folder != nil { // only a campaign vouches for what it leaves unchanged
+		return new(pb.ToolResult), err
+	}
+	if err := commands.Permitted(call); err != nil {
+		return nil, err
+	}
+	failure, err := h.firstFailure(ctx, access.policy, call.Task, call.Run, call.View)
+	return &pb.ToolResult{Failed: failure != "", Output: failure}, err
+}
+
+// verifyUnchanged runs the required checks for a task that has nothing to commit. The gate runs them for any other.
+func (h *host) verifyUnchanged(ctx context.Context, p *policy, request *pb.GateRequest) (failure string, err error) {
+	task := request.GetTask()
+	if changes, err := h.gate.Changes(ctx, task); changes || err != nil {
+		return "", err
+	}
+	ctx, cancel := h.whileAsked(ctx, request)
+	defer cancel()
+	return h.firstFailure(ctx, p, task, ids.Lead(task), workspace.View{Workspace: p.files})
+}
+
+// runScript runs a checkout's script and, unless that fails, the required checks on what it changed.
+func (h *host) runScript(serving context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
+	task, run := request.GetTask(), request.GetRunScript().GetRun()
+	if h.checkout.GetScript() == "" || request.GetWriter() == 0 {
+		return &pb.GateResponse{Refusal: "only a task that has a script runs one"}, nil
+	}
+	ctx, cancel := h.whileAsked(serving, request)
+	defer cancel()
+	access, err := h.access(ctx, task, run)
+	if err != nil {
+		return nil, err
+	}
+	call, err := h.prepare(ctx, &pb.ToolRequest{Task: task, Run: run}, access)
+	if err != nil {
+		return nil, err
+	}
+	scripted, err := h.commands.Script(ctx, call, h.checkout.GetScript())
+	if err == nil && scripted.GetFailure() == "" {
+		scripted.Failure, err = h.firstFailure(ctx, access.policy, task, run, tools.Lay(ctx, call.View, h.Bus, task, scripted.GetDraft()))
+	}
+	return &pb.GateResponse{Scripted: scripted}, cmp.Or(err, context.Cause(ctx))
+}
+
+var errTaskStopped = errors.New("the task was stopped")
+
+// whileAsked returns a context that, for a coordinator's request, also ends when its task is told to stop or has another holder.
+func (h *host) whileAsked(ctx context.Context, request *pb.GateRequest) (context.Context, context.CancelFunc) {
+	task, writer := request.GetTask(), request.GetWriter()
+	if writer == 0 {
+		return context.WithCancel(ctx)
+	}
+	return contexts.Watched(ctx, func(ctx context.Context) error {
+		ended := make(chan error, 2)
+		go func() {
+			ended <- h.Bus.Follow(ctx, bus.Inbox(task, ids.Lead(task)), 0, func(event *pb.Event) error {
+				if loop.StopsAtOnce(event.GetStop().GetReason()) {
+					return errTaskStopped
+				}
+				return nil
+			})
+		}()
+		go func() { ended <- h.untilAbandoned(ctx, task, ids.Lead(task), writer, false) }()
+		return <-ended
+	})
+}

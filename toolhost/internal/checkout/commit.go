@@ -1,0 +1,117 @@
+package checkout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/errand/errand/internal/patch"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tempdir"
+)
+
+// Make stores the commit that makes an intent's writes on its parent, and returns its hash. That is empty if git sees no change.
+func (c *Checkout) Make(ctx context.Context, blobs patch.Blobs, intent *pb.Intent, commit *pb.Commit) (string, error) {
+	stage, err := os.MkdirTemp(c.held.Path, "stage")
+	if err != nil {
+		return "", err
+	}
+	defer tempdir.RemoveTree(stage)
+	written, deleted, err := c.stage(ctx, blobs, intent, filepath.Join(stage, "files"))
+	if err != nil {
+		return "", err
+	}
+	// Git itself adds the files, so that line ends and encodings come out as the attributes say.
+	g := sealed(filepath.Join(stage, "files"), append(signature(commit),
+		"GIT_DIR="+filepath.Join(c.top(), ".git"), "GIT_WORK_TREE=.", "GIT_INDEX_FILE="+filepath.Join(stage, "index"))...)
+	if c.objects != "" {
+		g.env = append(g.env, "GIT_OBJECT_DIRECTORY="+c.objects)
+	}
+	g.settings = append(g.settings, "core.safecrlf=false")
+	_, err = g.run(ctx, "read-tree", commit.GetParent())
+	if err == nil && deleted != "" {
+		_, err = g.feed(ctx, deleted, "update-index", "--force-remove", "-z", "--stdin")
+	}
+	if err == nil && written != "" {
+		if err = refuseFiltered(ctx, g, written); err == nil {
+			_, err = g.feed(ctx, written, "update-index", "--add", "-z", "--stdin")
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	tree, err := g.run(ctx, "write-tree")
+	if err != nil || tree == c.tree && commit.GetParent() == c.Commit {
+		return "", err
+	}
+	return g.feed(ctx, commit.GetMessage(), "commit-tree", "-p", commit.GetParent(), tree)
+}
+
+// Remake stores an intent's commit again, from the log alone.
+func (c *Checkout) Remake(ctx context.Context, blobs patch.Blobs, intent *pb.Intent) error {
+	hash, err := c.Make(ctx, blobs, intent, intent.GetCommit())
+	if wanted := intent.GetCommit().GetHash(); err == nil && hash != wanted {
+		return fmt.Errorf("this git makes commit %.12s of the files that were reviewed as %.12s", hash, wanted)
+	}
+	return err
+}
+
+// stage lays the written files out in a new folder, and lists them and the deleted ones as git reads them with -z.
+func (c *Checkout) stage(ctx context.Context, blobs patch.Blobs, intent *pb.Intent, dir string) (written, deleted string, err error) {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return "", "", err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return "", "", err
+	}
+	defer root.Close()
+	var writes, deletions strings.Builder
+	for _, write := range intent.GetWrites() {
+		change := write.GetChange()
+		name := path.Join(c.below, change.GetPath())
+		file, err := patch.Load(ctx, blobs, intent.GetTask(), change.GetHash(), patch.FileMode(change.GetMode(), fs.FileMode(write.GetMode()).Perm()))
+		switch {
+		case err != nil:
+		case !file.Exists:
+			deletions.WriteString(name + "\x00")
+			continue
+		case file.IsLink():
+			err = errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.Symlink(string(file.Content), name))
+		default:
+			err = errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.WriteFile(name, file.Content, 0o600|file.Mode&0o100))
+		}
+		if err != nil {
+			return "", "", err
+		}
+		writes.WriteString(name + "\x00")
+	}
+	return writes.String(), deletions.String(), nil
+}
+
+// refuseFiltered keeps a file from going in past a filter, which might have encrypted it or stored it elsewhere.
+func refuseFiltered(ctx context.Context, g git, paths string) error {
+	printed, err := g.feed(ctx, paths, "check-attr", "-z", "--stdin", "filter")
+	for found := range slices.Chunk(strings.Split(printed, "\x00"), 3) {
+		if len(found) == 3 && found[2] != "unspecified" && found[2] != "unset" {
+			return fmt.Errorf("%s goes through the git filter %q, which errand does not run: commit that file by hand", found[0], found[2])
+		}
+	}
+	return err
+}
+
+func signature(commit *pb.Commit) (env []string) {
+	author := commit.GetAuthor()
+	for _, role := range []string{"GIT_AUTHOR_", "GIT_COMMITTER_"} {
+		env = append(env, role+"NAME="+cmp.Or(author.GetName(), "errand"), role+"EMAIL="+cmp.Or(author.GetEmail(), "errand@localhost"),
+			fmt.Sprintf("%sDATE=@%d +0000", role, commit.GetTime().GetSeconds()))
+	}
+	return env
+}

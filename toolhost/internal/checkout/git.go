@@ -1,0 +1,83 @@
+package checkout
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/errand/errand/internal/text"
+	"github.com/errand/errand/toolhost/internal/workspace"
+)
+
+// gitTimeout ends a clone or a push that hangs.
+const gitTimeout = 30 * time.Minute
+
+// git runs the program in one folder, with hooks off.
+type git struct {
+	dir string
+	env []string
+	// settings are given with -c, so that they win over every file.
+	settings []string
+}
+
+// sealed returns a git that knows no configuration but the checkout's own, which errand wrote. So a
+// repository's attributes run no filter, and the same files make the same commit on every machine.
+func sealed(dir string, env ...string) git {
+	return git{
+		dir: dir, settings: []string{"core.attributesFile=" + os.DevNull},
+		env: append([]string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS="}, env...),
+	}
+}
+
+func (g git) run(ctx context.Context, args ...string) (string, error) {
+	return g.feed(ctx, "", args...)
+}
+
+// feed returns what git prints for an input, less the last line end. Its error has git's own reason.
+func (g git) feed(ctx context.Context, input string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
+	defer cancel()
+	var line []string
+	for _, setting := range g.settings {
+		line = append(line, "-c", setting)
+	}
+	cmd := workspace.Git(ctx, g.dir, append(line, args...)...)
+	cmd.Env = slices.Concat(cmd.Env, g.env)
+	if input != "" {
+		cmd.Stdin = strings.NewReader(input)
+	}
+	// A session of its own has no terminal, on which ssh would ask for a password.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel, cmd.WaitDelay = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }, time.Second
+	printed, err := cmd.Output()
+	if failed, exited := errors.AsType[*exec.ExitError](err); ctx.Err() != nil && err != nil {
+		err = fmt.Errorf("git %s: %w", args[0], ctx.Err())
+	} else if exited {
+		err = fmt.Errorf("git %s: %s", args[0], reason(failed))
+	} else if errors.Is(err, exec.ErrWaitDelay) { // ssh may leave a shared connection open
+		err = nil
+	}
+	return string(bytes.TrimSuffix(printed, []byte("\n"))), err
+}
+
+func reason(failed *exec.ExitError) string {
+	var said []string
+	for line := range strings.Lines(strings.ToValidUTF8(string(failed.Stderr), "\uFFFD")) {
+		if strings.HasPrefix(line, "Please make sure you have the correct access") {
+			break
+		} else if !strings.HasPrefix(line, "hint:") {
+			said = append(said, strings.TrimPrefix(line, "fatal: "))
+		}
+	}
+	if len(said) == 0 {
+		return failed.Error()
+	}
+	return text.Brief(strings.Join(said, " "), 600)
+}

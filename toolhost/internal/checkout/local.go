@@ -1,0 +1,125 @@
+package checkout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/errand/errand/internal/remote"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// Local is a branch of the repository that a workspace is in. Only its objects and that branch are ever written.
+type Local struct {
+	// Dir is the workspace.
+	Dir, Branch string
+}
+
+func (l Local) git() git    { return git{dir: l.Dir} }
+func (l Local) ref() string { return "refs/heads/" + l.Branch }
+
+// resolve returns the commit that a name means, or nothing.
+func (l Local) resolve(ctx context.Context, name string) string {
+	commit, _ := l.git().run(ctx, "rev-parse", "-q", "--verify", "--end-of-options", name+"^{commit}")
+	return commit
+}
+
+func (l Local) leadsTo(ctx context.Context, earlier, later string) bool {
+	if earlier == later {
+		return true
+	}
+	_, err := l.git().run(ctx, "merge-base", "--is-ancestor", earlier, later)
+	return err == nil
+}
+
+// Start returns the commit that a task begins with, or says why it cannot work on the branch.
+func (l Local) Start(ctx context.Context, base string) (string, error) {
+	if err := cmp.Or(remote.CheckBranch(l.Branch), l.free(ctx)); err != nil {
+		return "", err
+	}
+	tip := l.resolve(ctx, l.ref())
+	switch start := l.resolve(ctx, cmp.Or(base, tip, "HEAD")); {
+	case start == "" && base == "":
+		return "", errors.New("the repository has no commit yet to start a branch from")
+	case start == "":
+		return "", fmt.Errorf("the base %q is no commit of this repository", base)
+	case tip != "" && !l.leadsTo(ctx, tip, start) && !l.leadsTo(ctx, start, tip):
+		return "", fmt.Errorf("the branch %s and the base %s have gone separate ways: leave the base out, or name a new branch", l.Branch, base)
+	default:
+		return start, nil
+	}
+}
+
+// free says why the branch may not be moved, or made, if it may not.
+func (l Local) free(ctx context.Context) error {
+	worktrees, err := l.git().run(ctx, "worktree", "list", "--porcelain")
+	if err != nil {
+		return fmt.Errorf("a branch needs a git repository: %w", err)
+	}
+	for worktree := range strings.SplitSeq(worktrees, "\n\n") {
+		if where, _, _ := strings.Cut(worktree, "\n"); strings.Contains(worktree+"\n", "\nbranch "+l.ref()+"\n") {
+			return fmt.Errorf("the branch %s is checked out in %s, and moving it would upset those files: name another", l.Branch, strings.TrimPrefix(where, "worktree "))
+		}
+	}
+	branches, err := l.git().run(ctx, "for-each-ref", "--format=%(refname) %(symref)", "refs/heads")
+	for line := range strings.Lines(branches) {
+		other, target, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		if strings.HasPrefix(other, l.ref()+"/") || strings.HasPrefix(l.ref(), other+"/") || other == l.ref() && target != "" {
+			return fmt.Errorf("git cannot keep a branch %s beside %s: name another", l.Branch, cmp.Or(target, other))
+		}
+	}
+	return err
+}
+
+// Parent returns the commit that the next one goes on top of, for a task that began with start.
+func (l Local) Parent(ctx context.Context, start string) string {
+	if tip := l.resolve(ctx, l.ref()); tip != "" && !l.leadsTo(ctx, tip, start) {
+		return tip
+	}
+	return start
+}
+
+// Has reports whether a commit is on the branch.
+func (l Local) Has(ctx context.Context, commit string) bool { return l.leadsTo(ctx, commit, l.ref()) }
+
+// Advance moves the branch to a stored commit, unless that would lose one.
+func (l Local) Advance(ctx context.Context, commit *pb.Commit) error {
+	if err := l.free(ctx); err != nil {
+		return err
+	}
+	tip := l.resolve(ctx, l.ref())
+	if tip != "" && !l.leadsTo(ctx, tip, commit.GetParent()) {
+		return fmt.Errorf("the branch %s moved while the commit was being made", l.Branch)
+	}
+	title, _, _ := strings.Cut(commit.GetMessage(), "\n")
+	_, err := git{dir: l.Dir, env: signature(commit)}.run(ctx, "update-ref", "--no-deref", "-m", "errand: "+title, l.ref(), commit.GetHash(), tip)
+	return err
+}
+
+// CheckOut lays a commit out. It borrows the repository's objects, and copies its branches and tags for commands to read.
+func (l Local) CheckOut(ctx context.Context, in Folder, commit string) (*Checkout, error) {
+	return in.fill(ctx, true, func(c *Checkout) error {
+		places, err := l.git().run(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-prefix")
+		if err != nil {
+			return err
+		}
+		common, below, _ := strings.Cut(places, "\n")
+		c.below, c.objects = filepath.Clean(below), filepath.Join(common, "objects")
+		refs, err := l.git().run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
+		if err = cmp.Or(err, c.create(ctx, commit)); err == nil && refs != "" {
+			err = c.writeGitFile("packed-refs", refs+"\n")
+		}
+		borrowed, _ := os.ReadFile(filepath.Join(c.objects, "info/alternates")) // most have none
+		err = errors.Join(err, c.writeGitFile("objects/info/alternates", c.objects+"\n"+string(borrowed)))
+		for _, name := range []string{"shallow", "info/exclude", "info/attributes"} {
+			if content, missing := os.ReadFile(filepath.Join(common, name)); missing == nil {
+				err = errors.Join(err, c.writeGitFile(name, string(content)))
+			}
+		}
+		return err
+	})
+}

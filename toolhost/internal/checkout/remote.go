@@ -1,0 +1,109 @@
+package checkout
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/errand/errand/internal/remote"
+)
+
+// Remote is a repository that is cloned, and pushed to.
+type Remote struct {
+	URL string
+	// Token, if set, is the password for an http or https URL. Otherwise git's own credential helpers and ssh keys apply.
+	Token string
+}
+
+// git reaches the remote with the person's own configuration, and never asks them anything.
+func (r Remote) git(dir string) git {
+	g := git{
+		dir: dir, settings: []string{"http.lowSpeedLimit=1", "http.lowSpeedTime=120", "gc.auto=0", "maintenance.auto=false"},
+		env: []string{
+			"GIT_ALLOW_PROTOCOL=" + strings.Join(remote.Protocols, ":"), "LC_ALL=C",
+			"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never",
+		},
+	}
+	for _, variable := range os.Environ() {
+		if strings.HasPrefix(variable, "GIT_SSH") || strings.HasPrefix(variable, "GIT_SSL_") {
+			g.env = append(g.env, variable)
+		}
+	}
+	if address, _ := remote.Parse(r.URL); r.Token != "" && strings.HasPrefix(address.Scheme, "http") {
+		// In a variable, the token is in no process list. It answers for this host alone, and no other helper is there to store it.
+		helper := `!f() { test "$1" != get || printf 'username=x-access-token\npassword=%s\n' "$ERRAND_GIT_TOKEN"; }; f`
+		g.settings = append(g.settings, "credential.helper=", fmt.Sprintf("credential.%s://%s.helper=%s", address.Scheme, address.Host, helper))
+		g.env = append(g.env, "ERRAND_GIT_TOKEN="+r.Token)
+	}
+	return g
+}
+
+// Clone lays out the latest commit of a branch or a tag, or of the default branch. It takes no history.
+func (r Remote) Clone(ctx context.Context, in Folder, base string) (*Checkout, error) {
+	return in.fill(ctx, true, func(c *Checkout) error {
+		args := []string{"clone", "-q", "--depth=1", "--no-local", "--no-checkout", "--no-tags", "--template=", "--origin=origin"}
+		if base != "" {
+			args = append(args, "--branch="+base)
+		}
+		_, err := r.git(c.held.Path).run(ctx, append(args, "--", r.URL, c.top())...)
+		return err
+	})
+}
+
+// CheckOut lays out a commit that was cloned before, here or elsewhere.
+func (r Remote) CheckOut(ctx context.Context, in Folder, commit string) (*Checkout, error) {
+	return r.fetch(ctx, in, commit, true)
+}
+
+func (r Remote) fetch(ctx context.Context, in Folder, commit string, withFiles bool) (*Checkout, error) {
+	return in.fill(ctx, withFiles, func(c *Checkout) error {
+		err := c.create(ctx, commit)
+		if err == nil {
+			_, err = r.git(c.top()).run(ctx, "fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", r.URL, commit)
+		}
+		return err
+	})
+}
+
+// Push is one commit on its way to a branch.
+type Push struct {
+	Branch, Commit, Parent string
+	// Own are the commits that errand pushed there before, and may replace.
+	Own []string
+	// Store makes the commit in a checkout of its parent.
+	Store func(*Checkout) error
+}
+
+// Push makes the branch end in the commit, unless it holds one that is somebody else's.
+func (r Remote) Push(ctx context.Context, in Folder, push Push) error {
+	ref := "refs/heads/" + push.Branch
+	c, err := r.fetch(ctx, in, push.Parent, false)
+	if err != nil {
+		return err
+	}
+	defer c.Remove()
+	listed, err := r.git(c.top()).run(ctx, "ls-remote", "--", r.URL, ref)
+	if err != nil {
+		return err
+	}
+	var tip string
+	for line := range strings.Lines(listed) {
+		if commit, name, _ := strings.Cut(strings.TrimSpace(line), "\t"); name == ref {
+			tip = commit
+		}
+	}
+	switch {
+	case tip == push.Commit:
+		return nil
+	case tip != "" && tip != push.Parent && !slices.Contains(push.Own, tip):
+		return fmt.Errorf("the branch %s is at %.12s, which this campaign did not make, and is left alone: delete it, or run again with --redo and another --branch", push.Branch, tip)
+	}
+	if err := push.Store(c); err != nil {
+		return err
+	}
+	// The lease holds the remote to what was just seen there.
+	_, err = r.git(c.top()).run(ctx, "push", "-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--force-with-lease="+ref+":"+tip, "--", r.URL, push.Commit+":"+ref)
+	return err
+}

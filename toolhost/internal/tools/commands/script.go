@@ -1,0 +1,40 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/sandbox"
+	"github.com/errand/errand/toolhost/internal/tools"
+)
+
+const scriptTimeout = 30 * time.Minute
+
+// Script runs a person's command line as an agent's would be run. Nobody reads its output, so it has failed too if a change was not kept.
+func (r *Runner) Script(ctx context.Context, call *tools.Call, line string) (*pb.Scripted, error) {
+	session := r.Sandbox.Session()
+	defer session.Close()
+	outcome, err := r.command(ctx, call, session, sandbox.Command{Line: line, Dir: ".", Timeout: scriptTimeout})
+	if errors.Is(err, errCommandStopped) {
+		return nil, errors.New("the script was stopped")
+	} else if err != nil {
+		return nil, err
+	}
+	changes, _ := keep(outcome)
+	result, err := call.Propose(ctx, "", changes...)
+	scripted := &pb.Scripted{Draft: loop.Drafted(result)}
+	switch {
+	case !outcome.Passed():
+		scripted.Failure = "The script failed:\n" + text.Clip(outcome.Told(), tool.MaxBytes)
+	case len(outcome.Dropped) > 0:
+		scripted.Failure = "Not all of the script's changes could be kept:\n" + describeDropped(outcome.Dropped)
+	case outcome.Forfeited:
+		scripted.Failure = "None of the script's changes could be kept:\n" + text.Clip(outcome.Told(), tool.MaxBytes)
+	}
+	return scripted, err
+}

@@ -1,0 +1,167 @@
+package toolhost
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/remote"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/checkout"
+	"github.com/errand/errand/toolhost/internal/forge"
+)
+
+// servePublishing answers, beside the other toolhosts that check repositories out, for what campaigns have made.
+func (p *process) servePublishing(ctx context.Context, ready func()) error {
+	return p.Bus.Serve(ctx, bus.Service{
+		Workspace: bus.Repositories, Repositories: p.Repositories.Globs, Ready: ready, Gate: p.publish,
+		Tool: func(context.Context, *pb.ToolRequest) (*pb.ToolResult, error) { return nil, errors.ErrUnsupported },
+	})
+}
+
+// publish can be repeated from any point: it looks at the remote before each thing that it does.
+func (p *process) publish(ctx context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
+	order := request.GetPublish()
+	if order == nil {
+		return nil, errors.ErrUnsupported
+	} else if !remote.Allowed(p.Repositories.Globs, order.GetRepository()) {
+		return nil, bus.ErrDeclined
+	}
+	job := &publishing{process: p, order: order, subject: bus.Publications(ids.Campaign(order.GetCampaign()), order.GetRepository())}
+	if err := job.recall(ctx); err != nil {
+		return nil, err
+	}
+	var failure error
+	if order.GetCommit() == "" {
+		if failure = job.look(ctx); failure != nil { // the record stands
+			return refusal(ctx, failure)
+		}
+	} else {
+		job.now.Error = ""
+		failure = job.carryOut(ctx, request.GetTask())
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if failure != nil {
+		job.now.Error = strings.ToValidUTF8(failure.Error(), "\uFFFD")
+	}
+	return &pb.GateResponse{Publication: job.now}, job.record(ctx)
+}
+
+// publishing is one order for one repository.
+type publishing struct {
+	*process
+	order   *pb.Publish
+	subject bus.Subject
+	// recorded is what the log has, and now what has happened since.
+	recorded, now *pb.Publication
+	// pushed are the commits that the campaign has ever pushed there.
+	pushed []string
+}
+
+func (j *publishing) recall(ctx context.Context) error {
+	j.recorded = &pb.Publication{Repository: j.order.GetRepository()}
+	_, err := j.Bus.Read(ctx, j.subject, 0, func(event *pb.Event) error {
+		if publication := event.GetPublication(); publication != nil {
+			j.recorded, j.pushed = publication, append(j.pushed, publication.GetCommit())
+		}
+		return nil
+	})
+	j.now = proto.CloneOf(j.recorded)
+	return err
+}
+
+func (j *publishing) record(ctx context.Context) error {
+	if proto.Equal(j.now, j.recorded) {
+		return nil
+	}
+	j.recorded = proto.CloneOf(j.now)
+	return j.Bus.Post(ctx, j.subject, &pb.Event{Kind: &pb.Event_Publication{Publication: j.recorded}})
+}
+
+// look learns how a pull request stands.
+func (j *publishing) look(ctx context.Context) error {
+	if j.now.GetPullRequest() == nil {
+		return nil
+	}
+	project, err := j.forges.Project(j.order.GetRepository())
+	if err != nil {
+		return err
+	}
+	current, err := project.Look(ctx, j.now.GetPullRequest().GetNumber())
+	if err == nil {
+		j.now.PullRequest = current
+	}
+	return err
+}
+
+func (j *publishing) carryOut(ctx context.Context, id string) error {
+	task, intent, err := j.committed(ctx, id)
+	if err != nil {
+		return err
+	}
+	made := task.Opened.GetCatalog().GetCheckout()
+	var project *forge.Project
+	if j.order.GetPullRequest() { // before the push, so that a missing token leaves nothing half done
+		if project, err = j.forges.Project(j.order.GetRepository()); err != nil {
+			return err
+		}
+	}
+	// What people did to the branch after the push stands: they may have added to it, or merged and deleted it.
+	if j.now.GetCommit() != j.order.GetCommit() {
+		if err := j.remote(j.order.GetRepository()).Push(ctx, j.checkoutFolder(), checkout.Push{
+			Branch: made.GetBranch(), Commit: j.order.GetCommit(), Parent: intent.GetCommit().GetParent(), Own: j.pushed,
+			Store: func(files *checkout.Checkout) error { return files.Remake(ctx, j.Bus, intent) },
+		}); err != nil {
+			return err
+		}
+		if j.now.Commit = j.order.GetCommit(); j.look(ctx) == nil && j.now.GetPullRequest().GetState() != pb.PullRequestState_PULL_REQUEST_STATE_OPEN {
+			j.now.PullRequest = nil // that was an earlier commit's
+		}
+		if err := j.record(ctx); err != nil {
+			return err
+		}
+	} else if project != nil {
+		if err := j.look(ctx); err != nil {
+			return err
+		}
+	}
+	if earlier := j.now.GetPullRequest(); project == nil || earlier != nil && earlier.GetState() != pb.PullRequestState_PULL_REQUEST_STATE_OPEN {
+		return nil
+	}
+	opened, err := project.Propose(ctx, forge.Proposal{
+		Branch: made.GetBranch(), Base: made.GetBase(), Title: report.Title(task.Opened.GetTask()), Body: report.PullRequestBody(task),
+	})
+	if err != nil {
+		return fmt.Errorf("the branch is pushed, but its pull request failed: %w", err)
+	}
+	j.now.PullRequest = opened
+	return nil
+}
+
+// committed returns a task and the intent of its commit, if the log has them as the order names them.
+func (j *publishing) committed(ctx context.Context, id string) (task *taskstate.Fold, intent *pb.Intent, err error) {
+	task = taskstate.NewFold(id)
+	_, err = j.Bus.Read(ctx, bus.TaskLog(id), 0, func(event *pb.Event) error {
+		if task.Apply(event); event.GetIntent().GetCommit().GetHash() == j.order.GetCommit() {
+			intent = event.GetIntent()
+		}
+		return nil
+	})
+	switch request := task.Opened.GetTask(); {
+	case err != nil:
+	case request == nil:
+		err = errors.New("its task has been pruned: run the campaign again with --redo")
+	case intent == nil || task.Closed.GetCommit() != j.order.GetCommit() ||
+		request.GetCampaign() != j.order.GetCampaign() || request.GetCheckout().GetRepository() != j.order.GetRepository():
+		err = fmt.Errorf("the campaign has made no commit %.12s for it", j.order.GetCommit())
+	}
+	return task, intent, err
+}

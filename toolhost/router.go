@@ -1,0 +1,101 @@
+package toolhost
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/errand/errand/internal/bus"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/checkout"
+	"github.com/errand/errand/toolhost/internal/gate"
+)
+
+// router takes each call of one workspace to the folder or, if its task has one, to a checkout.
+// It goes by the task's grants, so that no caller can have a branch's file written to the folder.
+type router struct {
+	*process
+	name string
+	// One of these is set.
+	folder     *host
+	repository string
+}
+
+func (r router) call(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
+	var wanted *pb.Checkout
+	if r.folder != nil {
+		access, err := r.folder.access(ctx, request.GetTask(), request.GetRun())
+		if err != nil {
+			return nil, err
+		} else if wanted = access.grant.GetCheckout(); wanted == nil {
+			return r.folder.call(ctx, request)
+		}
+	} else if grant, err := r.Bus.Last(ctx, bus.Grant(request.GetTask(), request.GetRun())); err != nil {
+		return nil, err
+	} else {
+		wanted = grant.GetGrant().GetCheckout()
+	}
+	h, release, err := r.use(request.GetTask(), wanted)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return h.call(ctx, request)
+}
+
+func (r router) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
+	wanted, err := r.checkoutFor(ctx, request)
+	switch {
+	case err != nil:
+		return refusal(ctx, err)
+	case r.folder != nil && (wanted == nil || request.GetTask() == ""): // a command asks before it submits
+		return r.folder.decide(ctx, request)
+	}
+	for {
+		at := wanted
+		// What may write is decided against the branch as it is now, as a folder's is against the disk.
+		if r.folder != nil && (request.GetMakeCommit() != nil || request.GetApprove() != nil || request.GetUndo() != nil) {
+			at = proto.CloneOf(wanted)
+			at.Commit = r.local(wanted).Parent(ctx, wanted.GetCommit())
+		}
+		h, release, err := r.use(request.GetTask(), at)
+		if err != nil {
+			return refusal(ctx, err)
+		}
+		response, err := h.decide(ctx, request)
+		if release(); !errors.Is(err, gate.ErrMoved) || ctx.Err() != nil {
+			return response, err
+		}
+	}
+}
+
+// refusal tells of a failure, unless the toolhost is leaving and another is to be asked.
+func refusal(ctx context.Context, cause error) (*pb.GateResponse, error) {
+	return &pb.GateResponse{Refusal: strings.ToValidUTF8(cause.Error(), "\uFFFD")}, ctx.Err()
+}
+
+// checkoutFor returns the checkout of a request's task, or nil. A remote one has no commit until it is cloned.
+func (r router) checkoutFor(ctx context.Context, request *pb.GateRequest) (wanted *pb.Checkout, err error) {
+	if request.GetDescribe() == nil {
+		grant, err := r.Bus.Last(ctx, bus.Grants(request.GetTask()))
+		return grant.GetGrant().GetCheckout(), err
+	}
+	if wanted = proto.CloneOf(request.GetDescribe().GetCheckout()); wanted == nil {
+		return nil, nil
+	}
+	if wanted.Commit = ""; wanted.GetScript()+wanted.GetCheck() != "" {
+		if err := r.noShell(); err != nil {
+			return nil, errors.New("a script and a check are commands, and " + err.Error())
+		}
+	}
+	if r.folder != nil {
+		wanted.Commit, err = r.local(wanted).Start(ctx, wanted.GetBase())
+	}
+	return wanted, err
+}
+
+func (r router) local(wanted *pb.Checkout) checkout.Local {
+	return checkout.Local{Dir: r.folder.files.Dir(), Branch: wanted.GetBranch()}
+}
