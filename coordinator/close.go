@@ -17,6 +17,9 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
+// A command leaves the moment that it sees a last event. Waiting this long for the server's word lets the job be acked.
+const closingGrace = time.Second
+
 var errNotProposed = errors.New("the edits could not be proposed")
 
 // close ends the task once its runs have ended and every draft has become proposals.
@@ -63,8 +66,7 @@ func (t *task) close(ctx context.Context, failure error) error {
 	}
 	report.Name(closing, t.request)
 	event := &pb.Event{Kind: &pb.Event_TaskClosed{TaskClosed: closing}}
-	// A command leaves the moment that it sees this event. Waiting for the server's word lets the job be acked.
-	ctx, cancel := contexts.Linger(ctx, time.Second)
+	ctx, cancel := contexts.Linger(ctx, closingGrace)
 	defer cancel()
 	created, err := t.Bus.Create(ctx, bus.Closing(t.fold.ID), event)
 	if created {

@@ -1,4 +1,4 @@
-// Package coordinator is the role that takes tasks, runs their leads and
+// Package coordinator is the role that takes tasks and campaigns, runs leads and
 // publishes their sub-agents' jobs. A program starts one with [Serve]. To submit
 // tasks, follow them and decide on proposals, it needs only package client.
 package coordinator
@@ -27,6 +27,9 @@ func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
 	host.Metrics.WatchQueues(host.Bus)
 	c := &coordinator{Host: host, tools: slices.Concat(delegationTools(), reviewTools())}
 	return host.Work(ctx, "coordinator", host.Bus.Tasks(), func(ctx context.Context, job bus.Delivery, log zerolog.Logger) error {
+		if job.GetCampaign() != nil {
+			return c.carryRound(ctx, job, log)
+		}
 		return newTask(c, job, log).carry(ctx)
 	})
 }

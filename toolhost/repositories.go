@@ -20,9 +20,6 @@ type Repositories struct {
 	Lease time.Duration
 }
 
-// DefaultSlots is how many repositories a toolhost has checked out at once, unless told otherwise.
-const DefaultSlots = 16
-
 // takeCheckouts takes tasks that need a repository from the queue, and serves each under its own name until it ends.
 func (p *process) takeCheckouts(ctx context.Context, ready func()) error {
 	return p.Bus.Work(ctx, bus.Shift{

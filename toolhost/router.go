@@ -86,8 +86,8 @@ func (r router) checkoutFor(ctx context.Context, request *pb.GateRequest) (wante
 		return nil, nil
 	}
 	if wanted.Commit = ""; wanted.GetScript()+wanted.GetCheck() != "" {
-		if err := r.noShell(); err != nil {
-			return nil, errors.New("a script and a check are commands, and " + err.Error())
+		if err := r.RunsCommands(); err != nil {
+			return nil, err
 		}
 	}
 	if r.folder != nil {

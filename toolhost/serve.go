@@ -12,6 +12,9 @@ import (
 	"github.com/errand/errand/internal/config"
 )
 
+// defaultSlots is how many repositories a program's toolhost has checked out at once.
+const defaultSlots = 64
+
 // Options sets up a toolhost. Server, Workspace, Dir and StateDir are required.
 type Options struct {
 	// Server is the cluster's NATS URLs. NATS adds credentials or TLS.
@@ -56,6 +59,6 @@ func Serve(ctx context.Context, o Options) error {
 	return Run(ctx, Config{
 		Bus: b, Name: o.Workspace, Dir: o.Dir, StateDir: o.StateDir, User: file, UserFile: o.ConfigFile,
 		Getenv: os.Getenv, Ready: o.Ready, Log: o.Log, Tools: o.Tools, Shared: true,
-		Repositories: Repositories{o.Repositories, DefaultSlots, bus.DefaultLease},
+		Repositories: Repositories{o.Repositories, defaultSlots, bus.DefaultLease},
 	})
 }

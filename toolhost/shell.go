@@ -3,6 +3,7 @@ package toolhost
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -21,6 +22,14 @@ func (c Config) noShell() error {
 		return errors.New("the shell is turned off by enabled = false under [shell]")
 	}
 	return c.sandbox().ShellInstalled()
+}
+
+// RunsCommands says why a campaign's script and check could not be run, or is nil.
+func (c Config) RunsCommands() error {
+	if err := c.noShell(); err != nil {
+		return fmt.Errorf("a script and a check are commands, and %w", err)
+	}
+	return nil
 }
 
 // TrySandbox runs a command on the workspace as an agent would, and says what kind of sandbox it got, or how to get one.

@@ -44,7 +44,7 @@ func (a *app) batchCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			check, err := a.agentCheck(ctx, template.GetWorkspace(), false)
+			check, err := a.agentCheck(ctx, template, false)
 			if err != nil {
 				return err
 			}

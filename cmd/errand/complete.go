@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/text"
 )
 
@@ -46,6 +47,18 @@ func (a *app) completeAgents(command *cobra.Command, _ []string, _ string) ([]co
 		catalog, _ := a.catalog(ctx)
 		for _, agent := range catalog.GetAgents() {
 			offer(agent.GetName(), agent.GetDescription())
+		}
+	})
+}
+
+func (a *app) completeCampaigns(command *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return a.complete(command, func(ctx context.Context, _ string, offer func(id, label string)) {
+		if len(args) > 0 {
+			return
+		}
+		campaigns, _ := a.client.Campaigns(ctx)
+		for _, each := range campaigns.GetCampaigns() {
+			offer(each.GetName(), report.Title(each.GetRequest().GetTask()))
 		}
 	})
 }

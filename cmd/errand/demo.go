@@ -17,19 +17,20 @@ import (
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	var page bool
+	var page, many bool
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch three sub-agents work on a sample project; needs no key",
 		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return a.demo(command.Context(), page) },
+		RunE:  func(command *cobra.Command, _ []string) error { return a.demo(command.Context(), page, many) },
 	}
 	command.Flags().BoolVar(&page, "web", false, "show it on the web page instead")
+	command.Flags().BoolVar(&many, "campaign", false, "show one change across a dozen sample repositories")
 	return command
 }
 
 // demo takes none of the user's servers, keys or configuration. It shares only the state folder, so that show and undo work afterwards.
-func (a *app) demo(ctx context.Context, page bool) error {
+func (a *app) demo(ctx context.Context, page, many bool) error {
 	watched := page || a.attended()
 	stage, err := demo.Start(watched)
 	if err != nil {
@@ -43,6 +44,11 @@ func (a *app) demo(ctx context.Context, page bool) error {
 	}
 	if err == nil {
 		err = a.connect(ctx, bus.Options{Private: true})
+	}
+	if err == nil && many {
+		return a.demoCampaign(ctx, stage, workspace, page)
+	} else if err == nil {
+		err = stage.Project()
 	}
 	var leftOut error
 	if err == nil {
@@ -68,6 +74,25 @@ func (a *app) demo(ctx context.Context, page bool) error {
 		return a.servePage(ctx, pageAddress, task)
 	}
 	return a.follow(ctx, id, true)
+}
+
+func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace place, page bool) error {
+	request, err := stage.Campaign(ctx, a.task(place{}))
+	if err == nil {
+		ctx, err = a.hostRound(ctx, request, workspace)
+	}
+	if err == nil {
+		err = a.client.RunCampaign(ctx, request)
+	}
+	if err != nil {
+		return err
+	}
+	a.print.Note("Demo: only the model is scripted. The clones, the sandbox, the check and the commits are real.\nThe sample repositories are in " + stage.Dir)
+	if page {
+		return a.servePage(ctx, pageAddress, a.task(workspace))
+	}
+	_, err = a.watchRound(ctx, request.GetName(), true)
+	return err // one repository is meant to fail
 }
 
 // demoShell says why the demo's commands cannot run, if they cannot.

@@ -51,6 +51,10 @@ func (a *app) toolhostOf(workspace place) *toolhost.Config {
 	}
 }
 
+func (a *app) repositories(globs []string, slots int) toolhost.Repositories {
+	return toolhost.Repositories{Globs: globs, Slots: slots, Lease: a.lease}
+}
+
 func (a *app) allRoles(workspace place) system.Roles {
 	return system.Roles{
 		Coordinator: a.agentHost(max(runner.TasksAtOnce, a.slots)), Retention: bus.DefaultRetention,
@@ -86,7 +90,7 @@ func (a *app) hostAll(ctx context.Context, workspace place) (context.Context, er
 
 // hostToolhost serves a folder for this command alone, unless there is a cluster to do it.
 func (a *app) hostToolhost(ctx context.Context, folder string) (err error) {
-	if !a.local() {
+	if !a.local() || bus.IsCheckout(folder) {
 		return nil
 	}
 	workspace, err := a.place(folder)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand/internal/bus"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -122,7 +123,7 @@ func (a *app) hostGateOf(ctx context.Context, ids []string) error {
 			known[proposal.GetId()] = true
 		}
 	}
-	if here, _ := a.place(""); here.name != workspace {
+	if here, _ := a.place(""); here.name != workspace && !bus.IsCheckout(workspace) {
 		a.print.Note("In the workspace " + workspace)
 	}
 	return a.hostToolhost(ctx, workspace)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand/internal/report"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -39,6 +40,9 @@ func (a *app) resumeCommand() *cobra.Command {
 
 // adopt takes over an interrupted task of this machine.
 func (a *app) adopt(ctx context.Context, task *pb.Report, attended, needsModel bool) (context.Context, error) {
+	if task.GetCampaign() != "" {
+		return nil, usagef("%s is part of a campaign, and goes on with 'errand %s'", task.GetId(), report.Resumption(task))
+	}
 	workspace, err := a.place(task.GetWorkspace())
 	if err == nil {
 		err = a.configure(a.slots + 1)

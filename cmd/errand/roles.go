@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -28,12 +29,17 @@ type operation struct {
 	replicas       int
 	maxStoreBytes  int64
 	retention      time.Duration
+	repos          []string
 }
 
 func (o *operation) flags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.metricsAddress, "metrics-addr", "", "serve /healthz, /readyz and /metrics on this `address` (default: off)")
 	flags.IntVar(&o.replicas, "replicas", 0, "copies of each stream (default: as they are, or 1)")
 	flags.Int64Var(&o.maxStoreBytes, "max-store-bytes", 0, "limit of the log, and of the file contents (default: as it is, or none)")
+}
+
+func (o *operation) reposFlag(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&o.repos, "repos", nil, "check out, for campaigns, the repositories whose URLs match this `glob`, such as 'https://github.com/acme/**'; repeatable")
 }
 
 func (o *operation) retentionFlag(flags *pflag.FlagSet) {
@@ -81,14 +87,16 @@ func (a *app) toolhostCommand() *cobra.Command {
 	var o operation
 	var dir string
 	command := &cobra.Command{
-		Use:   "toolhost --dir DIR",
-		Short: "Serve one workspace: its tools, and the gate that writes to it",
+		Use:   "toolhost --dir DIR | --repos GLOB",
+		Short: "Serve one workspace, or the repositories of campaigns: the tools, and the gate that writes",
 		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			if dir == "" {
-				return usagef("give the folder to serve with --dir")
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			var workspace place
+			if dir != "" {
+				workspace, err = a.place(dir)
+			} else if len(o.repos) == 0 {
+				err = usagef("give the folder to serve with --dir, or the repositories with --repos")
 			}
-			workspace, err := a.place(dir)
 			if err != nil {
 				return err
 			}
@@ -100,7 +108,10 @@ func (a *app) toolhostCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&dir, "dir", "", "the workspace's folder; its name is the default for --workspace")
 	o.flags(command.Flags())
+	o.reposFlag(command.Flags())
 	a.allowFlag(command.Flags())
+	a.leaseFlag(command.Flags())
+	command.Flags().IntVar(&a.slots, "concurrency", runner.DefaultSlots, "with --repos, repositories that it has checked out at once")
 	return command
 }
 
@@ -108,6 +119,9 @@ func (a *app) toolhostCommand() *cobra.Command {
 func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, roles func() system.Roles, alongside func(context.Context) error) error {
 	ctx := command.Context()
 	a.unnarrated = true
+	if at := slices.IndexFunc(o.repos, func(glob string) bool { return !doublestar.ValidatePattern(glob) }); at >= 0 {
+		return usagef("--repos %q must be a glob, such as 'https://github.com/acme/**'", o.repos[at])
+	}
 	if err := a.configure(agentsAtOnce); err != nil {
 		return err
 	}
@@ -126,6 +140,9 @@ func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, rol
 	}
 	if err == nil {
 		chosen := roles()
+		if chosen.Toolhost != nil {
+			chosen.Toolhost.Repositories = a.repositories(o.repos, a.slots)
+		}
 		for _, host := range []*runner.Host{chosen.Coordinator, chosen.Worker} {
 			if host != nil {
 				host.Metrics, host.Health, unusable = counted, health, a.models.Usable()

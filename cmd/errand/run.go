@@ -23,7 +23,7 @@ import (
 )
 
 func (a *app) runCommand() *cobra.Command {
-	var agent, continues string
+	var agent, continues, branch, base string
 	var detach bool
 	var attach []string
 	command := &cobra.Command{
@@ -36,6 +36,9 @@ func (a *app) runCommand() *cobra.Command {
 			return nil
 		},
 		RunE: func(command *cobra.Command, args []string) error {
+			if base != "" && branch == "" {
+				return usagef("--base says where a branch starts: name one with --branch")
+			}
 			prompt, err := a.readPrompt(args[0])
 			if err != nil {
 				return err
@@ -57,7 +60,11 @@ func (a *app) runCommand() *cobra.Command {
 			}
 			task.Prompt, task.Agent, task.Continues, task.Attended = prompt, agent, continues, !detach && a.attended()
 			task.Attachments, task.OutputSchema = attachments, outputSchema
-			check, err := a.agentCheck(ctx, task.GetWorkspace(), detach)
+			if branch != "" {
+				here, _ := a.place("") // prepare has checked it
+				task.Checkout = &pb.Checkout{Branch: branch, Base: base, Author: gitAuthor(here.dir)}
+			}
+			check, err := a.agentCheck(ctx, task, detach)
 			if err == nil {
 				err = check(agent)
 			}
@@ -80,6 +87,8 @@ func (a *app) runCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&agent, "agent", "", "run this sub-agent alone, with no lead")
 	flags.StringVar(&continues, "continue", "", "follow up on this earlier `task`, or on the last, with its history")
+	flags.StringVar(&branch, "branch", "", "commit what is accepted to this branch, and leave your files, index and HEAD alone")
+	flags.StringVar(&base, "base", "", "with --branch, the `commit` to start from (default: the branch if it exists, else HEAD)")
 	flags.StringArrayVar(&attach, "attach", nil, "add this text or image `file` to the prompt; - is standard input; repeatable")
 	flags.BoolVar(&detach, "detach", false, "print the task's id and leave it with a cluster or a running 'errand serve'")
 	a.taskFlags(flags)
@@ -153,11 +162,11 @@ func (a *app) task(workspace place) *pb.Task {
 }
 
 // agentCheck returns a function that says why an agent could not start, as far as that can be known now.
-func (a *app) agentCheck(ctx context.Context, workspace string, detach bool) (func(name string) error, error) {
-	if served, err := a.bus.Served(ctx, workspace); !served {
+func (a *app) agentCheck(ctx context.Context, task *pb.Task, detach bool) (func(name string) error, error) {
+	if served, err := a.bus.Served(ctx, task.GetWorkspace()); !served {
 		return func(string) error { return nil }, err // the task will wait for one, and say so
 	}
-	catalog, err := a.client.CatalogFor(ctx, &pb.Task{Workspace: workspace, Untrusted: a.untrusted})
+	catalog, err := a.client.CatalogFor(ctx, task)
 	if errors.Is(err, client.ErrRefused) {
 		return nil, usage(err)
 	}

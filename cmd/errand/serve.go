@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/system"
 	"github.com/errand/errand/internal/ui/mcp"
 	"github.com/errand/errand/internal/ui/web"
@@ -30,6 +31,9 @@ func (a *app) serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if a.local() && len(o.repos) == 0 { // its only clients are this person's own commands
+				o.repos = []string{remote.Any}
+			}
 			roles := func() system.Roles { return a.allRoles(workspace) }
 			return a.operate(command, o, 2*a.slots, roles, func(ctx context.Context) error { return a.servePage(ctx, address, a.task(workspace)) })
 		},
@@ -38,6 +42,7 @@ func (a *app) serveCommand() *cobra.Command {
 	command.Flags().StringVar(&address, "listen", pageAddress, "the page's loopback `address`")
 	o.flags(command.Flags())
 	o.retentionFlag(command.Flags())
+	o.reposFlag(command.Flags())
 	a.taskFlags(command.Flags())
 	a.slotsFlag(command.Flags())
 	return command

@@ -71,6 +71,10 @@ func (s *settings) hostFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.model, "model", "", "model id, or an alias from the configuration file")
 	flags.IntVar(&s.contextWindow, "context-window", 0, "the model's window in tokens (default: discovered, else 128000)")
 	flags.DurationVar(&s.idleTimeout, "idle-timeout", 0, "how long a model may send nothing (default 5m)")
+	s.leaseFlag(flags)
+}
+
+func (s *settings) leaseFlag(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.lease, "lease", bus.DefaultLease, "how long a silent process keeps a job")
 }
 
@@ -101,6 +105,10 @@ func (s *settings) taskFlags(flags *pflag.FlagSet) {
 	s.allowFlag(flags)
 	s.untrustedFlag(flags)
 	flags.BoolVar(&s.readOnly, "read-only", false, "no agent changes a file or anything else")
+	s.limitFlags(flags)
+}
+
+func (s *settings) limitFlags(flags *pflag.FlagSet) {
 	flags.Int32Var(&s.maxSteps, "max-steps", 0, "steps per sub-agent run (default: no limit)")
 	flags.Int32Var(&s.maxAgents, "max-agents", coordinator.DefaultMaxAgents, "sub-agents per task; 0 is no limit")
 	flags.Int64Var(&s.maxTokens, "max-tokens", coordinator.DefaultMaxTokens, "tokens per task, all runs together; 0 is no limit")

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -187,37 +186,4 @@ func (c *Client) StatsSince(ctx context.Context, workspace string, since time.Ti
 		return nil
 	})
 	return census.Stats(), err
-}
-
-var errRecent = errors.New("the rest are more recent")
-
-// Prune erases the tasks that ended longer ago than age, but none with an undecided proposal.
-func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, error) {
-	pruned, trimmed, cutoff := new(pb.Pruned), map[string]bool{}, time.Now().Add(-age)
-	err := c.finishedTasks(ctx, "", func(closed *pb.Report) error {
-		if closed.GetEndedAt().AsTime().After(cutoff) {
-			return errRecent
-		}
-		proposals, err := c.proposals(ctx, bus.Proposals(closed.GetId()))
-		if err != nil {
-			return err
-		}
-		if slices.ContainsFunc(proposals, taskstate.Undecided) {
-			pruned.Kept = append(pruned.Kept, closed.GetId())
-			return nil
-		}
-		// Intents go first, since a large one cannot be read without its task's blobs.
-		if workspace := closed.GetWorkspace(); !trimmed[workspace] {
-			if err := c.bus.TrimIntents(ctx, workspace); err != nil {
-				return err
-			}
-			trimmed[workspace] = true
-		}
-		pruned.Tasks = append(pruned.Tasks, closed.GetId())
-		return c.bus.Erase(ctx, closed.GetId())
-	})
-	if errors.Is(err, errRecent) {
-		err = nil
-	}
-	return pruned, err
 }

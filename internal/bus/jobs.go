@@ -148,7 +148,7 @@ type OpenTask struct {
 // OpenTasks returns the latest job of each open task, oldest first, or only that of the given task or campaign.
 func (b *Bus) OpenTasks(ctx context.Context, only string) ([]OpenTask, error) {
 	if only == "" {
-		open, err := b.openTasks(ctx, jobsPrefix+taskJobs+".*.*")
+		open, err := b.openTasks(ctx, allTaskJobs)
 		return slices.DeleteFunc(open, func(task OpenTask) bool { return task.GetCampaign() != nil }), err
 	}
 	// Our own queue first: for a wildcard the server walks through every job.
@@ -156,6 +156,19 @@ func (b *Bus) OpenTasks(ctx context.Context, only string) ([]OpenTask, error) {
 		return open, err
 	}
 	return b.openTasks(ctx, jobsPrefix+taskJobs+".*."+token(only))
+}
+
+const allTaskJobs = jobsPrefix + taskJobs + ".*.*"
+
+// QueuedCampaigns names the campaigns that have a job in a queue.
+func (b *Bus) QueuedCampaigns(ctx context.Context) (names []string, err error) {
+	open, err := b.openTasks(ctx, allTaskJobs)
+	for _, job := range open {
+		if job.GetCampaign() != nil {
+			names = append(names, job.GetCampaign().GetName())
+		}
+	}
+	return names, err
 }
 
 func (b *Bus) openTasks(ctx context.Context, filter string) ([]OpenTask, error) {

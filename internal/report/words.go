@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -21,6 +22,14 @@ func Status(status pb.Status) string { return words(status.String(), "STATUS_") 
 
 // CheckState returns a check's state in words, such as "passed".
 func CheckState(state pb.CheckState) string { return words(state.String(), "CHECK_STATE_") }
+
+// RepoState returns a repository's state in words, such as "changed".
+func RepoState(state pb.RepoState) string { return words(state.String(), "REPO_STATE_") }
+
+// PullRequestState returns a pull request's state in words, such as "merged".
+func PullRequestState(state pb.PullRequestState) string {
+	return words(state.String(), "PULL_REQUEST_STATE_")
+}
 
 func words(name, prefix string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(name, prefix)), "_", " ")
@@ -44,6 +53,15 @@ func Why(run *pb.Run) string {
 		pb.StopReason_STOP_REASON_STOPPED:     "it was stopped",
 		pb.StopReason_STOP_REASON_GAVE_UP:     "it gave up",
 	}[run.GetStopReason()]
+}
+
+// WhyTask says why a task did not deliver, or what it waits for.
+func WhyTask(task *pb.Report) string {
+	reason := cmp.Or(task.GetError(), task.GetWaiting())
+	if runs := task.GetRuns(); reason == "" && len(runs) > 0 && task.GetOutcome() > pb.Outcome_OUTCOME_DELIVERED {
+		return Why(runs[0])
+	}
+	return reason
 }
 
 // Ending sums up a finished run, such as "EMPTY after 2 steps: it answered without doing the work".
@@ -105,3 +123,11 @@ func joined(what, why string) string {
 
 // Label shortens a prompt to a few words for people.
 func Label(prompt string) string { return text.Brief(prompt, 80) }
+
+// Resumption returns the arguments with which errand carries an interrupted task on.
+func Resumption(task *pb.Report) string {
+	if name := task.GetCampaign(); name != "" {
+		return "campaign run " + text.Visible(name)
+	}
+	return "resume " + text.Visible(task.GetId())
+}

@@ -4,48 +4,33 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
-
+	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-const (
-	barWidth = 20
-	// barEvery keeps the bar's cost the same however fast tasks end.
-	barEvery  = 200 * time.Millisecond
-	eraseLine = "\r" + ansi.EraseLineRight
-)
-
 // Batch shows the progress of many tasks. It is safe for concurrent use.
 type Batch struct {
-	printer *Printer
+	footer
 	total   int
 	started time.Time
 
-	mu       sync.Mutex
 	outcomes draw.Tally
 	ended    int
 	// undecided counts the tasks that left a proposal waiting.
 	undecided int
-	// redraw is set while there is a bar.
-	redraw *time.Timer
 }
 
 // Batch starts the display of a number of tasks, with a progress bar if Err is a terminal.
 func (p *Printer) Batch(total int) *Batch {
-	b := &Batch{printer: p, total: total, started: time.Now(), outcomes: draw.Tally{}}
-	if p.errScreen.styled() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.redraw = time.AfterFunc(barEvery, b.tick)
-		b.drawBar()
-	}
+	b := &Batch{total: total, started: time.Now(), outcomes: draw.Tally{}}
+	b.start(p, func() []string {
+		return []string{fmt.Sprintf("%s  %s  %s", bar(b.ended, b.total), draw.Duration(time.Since(b.started)), b.outcomes)}
+	})
 	return b
 }
 
@@ -57,7 +42,7 @@ func (b *Batch) Watch(line int) func(*pb.Update) error {
 			return kind == pb.LineKind_LINE_KIND_RETRY || kind == pb.LineKind_LINE_KIND_NOTICE
 		})
 		if len(lines) > 0 {
-			b.aboveBar(true, func() { b.printer.err(lines...) })
+			b.above(true, func() { b.printer.err(lines...) })
 		}
 		return nil
 	}
@@ -78,7 +63,7 @@ func (b *Batch) Finished(line int, task *pb.Report, show bool) {
 		return
 	}
 	lines := []string{fmt.Sprintf("line %d: %s %s", line, draw.Standing(task.GetStatus(), task.GetOutcome()), draw.Line(task.GetId()))}
-	if reason := taskWhy(task); reason != "" {
+	if reason := draw.Line(report.WhyTask(task)); reason != "" {
 		lines[0] += ": " + reason
 	}
 	for _, answer := range b.printer.outScreen.answer(task.GetAnswer(), len(gap)) {
@@ -88,17 +73,13 @@ func (b *Batch) Finished(line int, task *pb.Report, show bool) {
 }
 
 // Pause calls write, which may write whole lines to Out, with the bar and other writers out of the way.
-func (b *Batch) Pause(write func()) { b.aboveBar(b.printer.outScreen.terminal(), write) }
+func (b *Batch) Pause(write func()) { b.above(b.printer.outScreen.terminal(), write) }
 
 // Close removes the bar and prints the totals on Err.
 func (b *Batch) Close() {
+	b.stop()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.redraw != nil {
-		b.redraw.Stop()
-		b.redraw = nil
-		b.send(eraseLine)
-	}
 	totals := []string{b.outcomes.String(), fmt.Sprintf("%d unfinished", b.total-b.ended)}
 	switch b.ended {
 	case b.total:
@@ -112,31 +93,3 @@ func (b *Batch) Close() {
 		b.printer.err(text.Count(b.undecided, "task") + " left proposals to decide on: " + draw.Bold.On("errand proposals"))
 	}
 }
-
-func (b *Batch) aboveBar(sameScreen bool, write func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.redraw != nil && sameScreen {
-		b.send(eraseLine)
-		defer b.drawBar()
-	}
-	write()
-}
-
-func (b *Batch) tick() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.redraw != nil {
-		b.drawBar()
-		b.redraw.Reset(barEvery)
-	}
-}
-
-func (b *Batch) drawBar() {
-	filled := min(barWidth, barWidth*b.ended/max(1, b.total))
-	bar := fmt.Sprintf("%s%s %d/%d  %s  %s", draw.Cyan.On(strings.Repeat("█", filled)), draw.Faint.On(strings.Repeat("░", barWidth-filled)),
-		b.ended, b.total, draw.Duration(time.Since(b.started)), b.outcomes)
-	b.send("\r" + draw.Clip(bar, b.printer.errScreen.width()-1) + ansi.EraseLineRight)
-}
-
-func (b *Batch) send(styled string) { _ = b.printer.errScreen.send(b.printer.Err, styled) }

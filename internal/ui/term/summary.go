@@ -111,10 +111,15 @@ func (s summary) verdict() []string {
 	if task.GetStartedAt() != nil && task.GetEndedAt() != nil {
 		headline += " in " + draw.Duration(task.GetEndedAt().AsTime().Sub(task.GetStartedAt().AsTime()))
 	}
-	if reason := taskWhy(task); reason != "" {
+	if reason := draw.Line(report.WhyTask(task)); reason != "" {
 		headline += ": " + reason
 	}
 	lines := draw.Wrap(headline, s.width)
+	if branch := draw.Name(task.GetBranch()); task.GetCommit() != "" {
+		lines = append(lines, s.fact("Commit", fmt.Sprintf("%.12s on the branch %s", draw.Line(task.GetCommit()), branch))...)
+	} else if branch != "" && task.GetStatus() == pb.Status_STATUS_FINISHED {
+		lines = append(lines, s.fact("Commit", "none was made on the branch "+branch)...)
+	}
 	undelivered := draw.Tally{}
 	for _, run := range task.GetRuns() {
 		if draw.Undelivered(run.GetOutcome()) {
@@ -125,15 +130,6 @@ func (s summary) verdict() []string {
 		lines = append(lines, s.fact("Beware", undelivered.String()+" among "+text.Count(len(task.GetRuns()), "run"))...)
 	}
 	return lines
-}
-
-// taskWhy says why a task did not deliver, or what it waits for.
-func taskWhy(task *pb.Report) string {
-	reason := cmp.Or(task.GetError(), task.GetWaiting())
-	if runs := task.GetRuns(); reason == "" && len(runs) > 0 && draw.Undelivered(task.GetOutcome()) {
-		reason = report.Why(runs[0])
-	}
-	return draw.Line(reason)
 }
 
 func (s summary) fact(label, fact string) []string {
@@ -184,7 +180,7 @@ func (s summary) next() []string {
 	var lines []string
 	switch s.task.GetStatus() {
 	case pb.Status_STATUS_INTERRUPTED:
-		lines = append(lines, command("Carry on", "resume "+id))
+		lines = append(lines, command("Carry on", report.Resumption(s.task)))
 	case pb.Status_STATUS_QUEUED, pb.Status_STATUS_RUNNING:
 		lines = append(lines, command("Follow", "watch "+id))
 	}

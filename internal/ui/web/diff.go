@@ -9,6 +9,7 @@ import (
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 // diff is a proposal as a person reviews it.
@@ -39,8 +40,11 @@ func (s *Server) diff(ctx context.Context, id string) (diff, error) {
 	if len(list.GetPatches()) == 0 {
 		return diff{}, fmt.Errorf("%w: %s was pruned", client.ErrNotFound, id)
 	}
-	own := list.GetPatches()[0]
-	return diff{shown{own.GetProposal()}, diffLines(string(patch.Readable(own.GetDiff())))}, nil
+	return diffOf(list.GetPatches()[0]), nil
+}
+
+func diffOf(file *pb.Patch) diff {
+	return diff{shown{file.GetProposal()}, diffLines(string(patch.Readable(file.GetDiff())))}
 }
 
 // diffLines numbers the lines of one file's patch. It leaves out the headers that repeat the path.

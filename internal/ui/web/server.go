@@ -76,6 +76,12 @@ func (s *Server) routes() http.Handler {
 	api.Handle("POST /api/approve", action(s.approve))
 	api.Handle("POST /api/reject", action(s.reject))
 	api.Handle("POST /api/undo", action(s.undo))
+	api.Handle("GET /api/campaigns", query(s.campaigns))
+	api.Handle("GET /api/campaign/{id}", query(s.campaign))
+	api.Handle("GET /api/campaign/{id}/changes", query(s.changes))
+	api.Handle("POST /api/campaign/publish", action(s.publish))
+	api.Handle("POST /api/campaign/refresh", action(s.refreshCampaign))
+	api.Handle("POST /api/campaign/stop", action(s.stopCampaign))
 
 	all := http.NewServeMux()
 	all.Handle("/api/", requireToken(s.token, api))

@@ -1480,7 +1480,7 @@ func (x *StatsRow) GetUnpricedRuns() int32 {
 type Pruned struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tasks []string               `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
-	// Old enough, but with a proposal waiting.
+	// Old enough, but with a proposal or a commit waiting.
 	Kept          []string `protobuf:"bytes,2,rep,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -36,7 +36,9 @@ func Allow(watched bool) []string {
 	return []string{"**"}
 }
 
-// Stage is the sample project in a temporary folder, which stays, and the model on loopback.
+const dirPrefix = "errand-demo-"
+
+// Stage is a temporary folder for the samples, which stays, and the model on loopback.
 type Stage struct {
 	Dir, ModelURL string
 	server        *httptest.Server
@@ -44,14 +46,7 @@ type Stage struct {
 
 // Start sets the stage. A watched model streams at a human pace.
 func Start(watched bool) (*Stage, error) {
-	dir, err := os.MkdirTemp("", "errand-demo-")
-	if err != nil {
-		return nil, err
-	}
-	files, err := fs.Sub(project, "project")
-	if err == nil {
-		err = os.CopyFS(dir, files)
-	}
+	dir, err := os.MkdirTemp("", dirPrefix)
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +58,15 @@ func Start(watched bool) (*Stage, error) {
 		return reply
 	}))
 	return &Stage{dir, server.URL + "/v1", server}, nil
+}
+
+// Project puts the sample project into the stage's folder.
+func (s *Stage) Project() error {
+	files, err := fs.Sub(project, "project")
+	if err != nil {
+		return err
+	}
+	return os.CopyFS(s.Dir, files)
 }
 
 // Close stops the model.
@@ -121,6 +125,8 @@ I accepted a fix for each of two money bugs:
 func play(ctx context.Context, request *scripted.Request) scripted.Reply {
 	if len(request.Tools) > 0 && request.Prompt() == Prompt {
 		return lead(request)
+	} else if strings.HasPrefix(request.Prompt(), campaignPrompt) {
+		return mend(ctx, request)
 	}
 	for _, part := range parts(slices.Contains(request.Tools, tool.Shell)) {
 		if request.Prompt() == part.prompt {

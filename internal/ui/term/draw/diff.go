@@ -29,7 +29,12 @@ func Patch(shown *pb.Patch, width int) []string {
 	for _, check := range proposal.GetChecks() {
 		lines = append(lines, Verdict(check, width)...)
 	}
-	return append(append(lines, ""), diff(string(patch.Readable(shown.GetDiff())), width)...)
+	return append(append(lines, ""), Diff(shown, width)...)
+}
+
+// Diff colours a proposal's diff.
+func Diff(shown *pb.Patch, width int) []string {
+	return diff(string(patch.Readable(shown.GetDiff())), width)
 }
 
 // Verdict sums up a check and, unless it passed, quotes the end of its output.

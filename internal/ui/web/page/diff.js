@@ -17,17 +17,24 @@ export function diffOf({ id, revision }) {
     const diff = { revision };
     diffs.set(id, diff);
     get(`diff/${id}`).then(
-      ({ proposal, lines }) => Object.assign(diff, { checks: proposal.checks, rows: lines.map(row), hidden: lines.filter((line) => line.hidden).length }),
+      ({ proposal, lines }) => Object.assign(diff, { checks: proposal.checks, ...drawn(lines) }),
       (error) => Object.assign(diff, { error }),
     ).then(changed);
   }
   return diffs.get(id);
 }
 
-// isOnShow is true once every line of a proposal's diff is in the page.
+export function drawn(lines) {
+  return { rows: lines.map(row), hidden: lines.filter((line) => line.hidden).length };
+}
+
+// isWhole is true once every line of a diff is in the page.
+export function isWhole(id, { rows }) {
+  return rows !== undefined && (rows.length <= foldedLines || state.unfolded.has(`rest ${id}`));
+}
+
 export function isOnShow(proposal) {
-  const { rows } = diffOf(proposal);
-  return rows !== undefined && (rows.length <= foldedLines || state.unfolded.has(`rest ${proposal.id}`));
+  return isWhole(proposal.id, diffOf(proposal));
 }
 
 export function diffView(proposal) {
@@ -38,14 +45,18 @@ export function diffView(proposal) {
   };
   if (diff.error) return h("p", { class: "alert bad" }, `The diff cannot be read: ${diff.error.message} `, button("Try again", retry));
   if (!diff.rows) return h("p", { class: "entry muted" }, "Loading the diff…");
-  const whole = isOnShow(proposal);
+  return linesView(proposal.id, diff);
+}
+
+export function linesView(id, diff) {
+  const whole = isWhole(id, diff);
   if (diff.whole !== whole) {
     Object.assign(diff, { whole, table: h("table", { class: "diff" }, h("tbody", null, whole ? diff.rows : diff.rows.slice(0, foldedLines))) });
   }
   return [
     diff.hidden > 0 && h("p", { class: "alert warn" }, `Invisible or control characters are spelled out on ${count(diff.hidden, "marked line")}.`),
     diff.table,
-    !whole && h("p", { class: "entry" }, button(`Show the other ${count(diff.rows.length - foldedLines, "line")}`, () => toggle(`rest ${proposal.id}`))),
+    !whole && h("p", { class: "entry" }, button(`Show the other ${count(diff.rows.length - foldedLines, "line")}`, () => toggle(`rest ${id}`))),
   ];
 }
 

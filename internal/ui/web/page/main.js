@@ -2,6 +2,7 @@
 
 import { button, notify } from "./actions.js";
 import { adoptToken } from "./api.js";
+import { campaignsView, campaignView } from "./campaigns.js";
 import { newTaskView } from "./compose.js";
 import { h, render } from "./dom.js";
 import { isLive } from "./format.js";
@@ -12,7 +13,7 @@ import { statsView } from "./stats.js";
 import { load, refresh } from "./sync.js";
 import { taskView } from "./task.js";
 
-const views = { new: newTaskView, inbox: inboxView, stats: statsView, task: taskView };
+const views = { new: newTaskView, inbox: inboxView, stats: statsView, task: taskView, campaigns: campaignsView, campaign: campaignView };
 const clockTick = 500;
 
 function draw() {
@@ -42,8 +43,8 @@ async function navigate() {
     const live = state.tasks?.find(isLive);
     history.replaceState(null, "", live ? `#/task/${live.id}` : "#/new");
   }
-  const [, view = "new", id] = location.hash.match(/^#\/(inbox|stats|task(?=\/\w))(?:\/(\w+))?$/) ?? [];
-  Object.assign(state, { route: { view, id }, task: null, problem: "" });
+  const [, view = "new", id] = location.hash.match(/^#\/(inbox|stats|campaigns|(?:task|campaign)(?=\/[\w-]))(?:\/([\w-]+))?$/) ?? [];
+  Object.assign(state, { route: { view, id }, task: null, campaign: null, changes: [], problem: "" });
   draw();
   scrollTo(0, 0);
   document.querySelector(view === "new" && state.settings ? "textarea" : "main").focus({ preventScroll: true });

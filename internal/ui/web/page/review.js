@@ -64,7 +64,7 @@ function byFolder(key, files, draw) {
         fileName({ path: `${folder}/`, addedLines: sum("addedLines"), removedLines: sum("removedLines") }),
         h("span", { class: "muted" }, count(inside.length, "file")),
         h("div", { class: "actions" }, button(unfolded ? "Hide files" : "Show files", () => toggle(fold), { class: "link", "aria-expanded": String(unfolded) }))),
-      unfolded && inside.map(draw));
+      unfolded && inside.map((file) => draw(file)));
   });
 }
 
@@ -81,7 +81,7 @@ function pending(proposal, look) {
 
 const linkMode = 0o120000;
 
-function fileName({ path, addedLines, removedLines, movedFrom, binary, baseMode, newMode, action }) {
+export function fileName({ path, addedLines, removedLines, movedFrom, binary, baseMode, newMode, action }) {
   if (action) return [h("code", { class: "path" }, path), h("span", { class: "muted" }, "an action, which cannot be undone")];
   const link = baseMode === linkMode || newMode === linkMode;
   const mode = !link && newMode && newMode !== baseMode && `mode ${(newMode & 0o777).toString(8)}`;
@@ -131,15 +131,16 @@ function rejectButton(proposals, label) {
 }
 
 // changeList lists a task's proposals that ask nothing of a person.
-export function changeList(task, proposals) {
+export function changeList(task, proposals, undoable) {
   const files = oncePerMove(proposals);
+  const draw = (file) => foldedFile(file, undoable);
   const applied = files.filter((proposal) => word(proposal.state) === "applied");
   return h("section", { "aria-label": "Changes" },
-    h("header", null, h("h2", null, "Changes"), applied.length > 1 && undoButton(task, "all of this task's changes", "Undo all")),
-    h("div", { class: "panel" }, files.length > maxListed ? byFolder(task, files, foldedFile) : files.map(foldedFile)));
+    h("header", null, h("h2", null, "Changes"), undoable && applied.length > 1 && undoButton(task, "all of this task's changes", "Undo all")),
+    h("div", { class: "panel" }, files.length > maxListed ? byFolder(task, files, draw) : files.map(draw)));
 }
 
-function foldedFile(proposal) {
+function foldedFile(proposal, undoable) {
   const unfolded = state.unfolded.has(proposal.id);
   return h("div", { key: proposal.id, class: "file" },
     h("div", { class: "entry" },
@@ -147,7 +148,7 @@ function foldedFile(proposal) {
       badge(word(proposal.state)),
       h("div", { class: "actions" },
         button(unfolded ? "Hide diff" : "Show diff", () => toggle(proposal.id), { class: "link", "aria-expanded": String(unfolded) }),
-        word(proposal.state) === "applied" && !proposal.action && undoButton(proposal.id, proposal.path))),
+        undoable && word(proposal.state) === "applied" && !proposal.action && undoButton(proposal.id, proposal.path))),
     proposal.reason && h("p", { class: "reason" }, proposal.reason),
     unfolded && [diffOf(proposal).checks?.map((check) => checkResult(check)), diffView(proposal)]);
 }

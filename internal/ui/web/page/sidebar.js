@@ -1,4 +1,4 @@
-// The way around: the three fixed views, and the list of tasks.
+// The way around: the fixed views, and the list of tasks.
 
 import { h } from "./dom.js";
 import { fellShort, standing, tone, when } from "./format.js";
@@ -15,6 +15,7 @@ export function sidebar() {
     h("nav", { class: "views", "aria-label": "Views" },
       link("#/new", "New task"),
       link("#/inbox", "Inbox", waiting > 0 && h("span", { class: "count" }, waiting)),
+      link("#/campaigns", "Campaigns"),
       link("#/stats", "Stats")),
     h("nav", { class: "tasks", "aria-label": "Tasks" },
       h("h2", null, "Tasks"),

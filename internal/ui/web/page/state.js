@@ -1,13 +1,17 @@
 // What the page knows. Whoever changes it calls changed, and the page is drawn again.
 
 export const state = {
-  // route is { view: "new" | "inbox" | "stats" | "task", id }.
+  // route is { view: "new" | "inbox" | "stats" | "task" | "campaigns" | "campaign", id }.
   route: {},
   settings: null,
   tasks: null,
   undecided: [],
   agents: [],
   stats: null,
+  campaigns: null,
+  // campaign is the one on show, and changes its distinct diffs.
+  campaign: null,
+  changes: [],
   // task is the watched task, as watch.js folds it.
   task: null,
   // offline is the error that the latest refresh ended in.

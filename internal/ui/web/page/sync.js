@@ -1,6 +1,7 @@
 // Keeps the state up to date with the server, and catches up after a lost connection.
 
 import { get } from "./api.js";
+import { loadCampaign } from "./campaigns.js";
 import { changed, state } from "./state.js";
 import { isWatching, unwatch, watch } from "./watch.js";
 
@@ -32,7 +33,7 @@ export async function refresh() {
   } else {
     const wasOffline = state.offline;
     Object.assign(state, { offline: null, settings: overview.settings, tasks: overview.tasks.tasks, undecided: overview.undecided.proposals });
-    if (wasOffline || (state.route.view === "task" && !isWatching() && (!hasSettled() || standing() !== before))) load();
+    if (wasOffline || state.route.view?.startsWith("campaign") || (state.route.view === "task" && !isWatching() && (!hasSettled() || standing() !== before))) load();
     if (!document.hidden) refreshIn(Math.max(shortestPause, pausePerCost * (Date.now() - began)));
   }
   changed();
@@ -56,6 +57,8 @@ export async function load() {
     if (route.view === "task" && !document.hidden) watch(route.id, () => refreshIn(turnDelay));
     if (route.view === "new") state.agents = (await get("agents")).agents;
     if (route.view === "stats") state.stats = await get("stats");
+    if (route.view === "campaigns") state.campaigns = await get("campaigns");
+    if (route.view === "campaign") await loadCampaign(route.id);
     if (route === state.route) state.problem = "";
   } catch (error) {
     if (route === state.route) state.problem = error.message;

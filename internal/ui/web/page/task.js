@@ -30,9 +30,9 @@ export function taskView() {
     task.runs.size > 0 && section("Timeline", timeline(task)),
     task.runs.size > 0 && cards(task),
     task.checks.size > 0 && section("Commands and checks", h("div", { class: "panel" }, [...task.checks.values()].map((check) => checkResult(check, task.runs.get(check.run))))),
-    others.length > 0 && changeList(report.id, others),
+    others.length > 0 && changeList(report.id, others, !report.campaign),
     aside.length > 0 && section("Notes", h("div", { class: "panel notes" }, narration(aside))),
-    report.status === "STATUS_FINISHED" && task.runs.size > 0 && followUpForm(report.id),
+    report.status === "STATUS_FINISHED" && task.runs.size > 0 && !report.campaign && followUpForm(report.id),
   ];
 }
 
@@ -47,7 +47,10 @@ function header({ report, prompt }) {
   return h("header", { class: "task" },
     h("div", null,
       h("h1", null, title.length > titleLength ? `${title.slice(0, titleLength)}…` : title),
-      h("p", { class: "facts" }, badge(standing(report)), h("code", null, report.id), !report.awaitsPerson && report.waiting),
+      h("p", { class: "facts" }, badge(standing(report)), h("code", null, report.id),
+        report.campaign && h("a", { href: `#/campaign/${report.campaign}` }, `campaign ${report.campaign}`),
+        report.branch && h("span", null, report.commit ? `commit ${report.commit.slice(0, 10)} on ${report.branch}` : `for the branch ${report.branch}`),
+        !report.awaitsPerson && report.waiting),
       long && h("details", null, h("summary", null, "The whole prompt"), h("pre", null, prompt))),
     isLive(report) && h("div", { class: "actions" },
       report.awaitsPerson ? button("Decide later", leave, { title: "Let the task end. Its approvals stay in the inbox." }) : steerButton(report.id, "the task"),

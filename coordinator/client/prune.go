@@ -1,0 +1,69 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/campaign"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+var errRecent = errors.New("the rest are more recent")
+
+// Prune erases the tasks and campaigns that ended longer ago than age, but none with an undecided proposal or an unpublished commit.
+func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, error) {
+	pruned, trimmed, cutoff := new(pb.Pruned), map[string]bool{}, time.Now().Add(-age)
+	unpublished, err := c.pruneCampaigns(ctx, cutoff)
+	if err != nil {
+		return pruned, err
+	}
+	err = c.finishedTasks(ctx, "", func(closed *pb.Report) error {
+		if closed.GetEndedAt().AsTime().After(cutoff) {
+			return errRecent
+		}
+		proposals, err := c.proposals(ctx, bus.Proposals(closed.GetId()))
+		if err != nil {
+			return err
+		}
+		if unpublished[closed.GetId()] || slices.ContainsFunc(proposals, taskstate.Undecided) {
+			pruned.Kept = append(pruned.Kept, closed.GetId())
+			return nil
+		}
+		// Intents go first, since a large one cannot be read without its task's blobs.
+		if workspace := closed.GetWorkspace(); !trimmed[workspace] && !bus.IsCheckout(workspace) {
+			if err := c.bus.TrimIntents(ctx, workspace); err != nil {
+				return err
+			}
+			trimmed[workspace] = true
+		}
+		pruned.Tasks = append(pruned.Tasks, closed.GetId())
+		return c.bus.Erase(ctx, closed.GetId())
+	})
+	if errors.Is(err, errRecent) {
+		err = nil
+	}
+	return pruned, err
+}
+
+// pruneCampaigns erases those that have been still since the cutoff and have nothing to publish. It returns the tasks that the others need.
+func (c *Client) pruneCampaigns(ctx context.Context, cutoff time.Time) (needed map[string]bool, err error) {
+	campaigns, err := c.Campaigns(ctx)
+	needed = map[string]bool{}
+	for _, current := range campaigns.GetCampaigns() {
+		over := current.GetStatus() == pb.Status_STATUS_FINISHED && current.GetUpdatedAt().AsTime().Before(cutoff)
+		for _, repo := range current.GetRepos() {
+			if repo.GetState() == campaign.Changed || repo.GetState() == campaign.Running {
+				needed[repo.GetTask()], over = true, false
+			}
+		}
+		if over && err == nil {
+			err = c.bus.Erase(ctx, ids.Campaign(current.GetName()))
+		}
+	}
+	return needed, err
+}

@@ -1,0 +1,190 @@
+// Package campaign folds a campaign's events into how it stands.
+package campaign
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// Short names for the states of a repository.
+const (
+	Pending   = pb.RepoState_REPO_STATE_PENDING
+	Running   = pb.RepoState_REPO_STATE_RUNNING
+	Changed   = pb.RepoState_REPO_STATE_CHANGED
+	Unchanged = pb.RepoState_REPO_STATE_UNCHANGED
+	Failed    = pb.RepoState_REPO_STATE_FAILED
+	Published = pb.RepoState_REPO_STATE_PUBLISHED
+)
+
+// Fold is what a campaign's log says so far. It never changes a Repo that it has handed out.
+type Fold struct {
+	// Request is the latest round's, less its list. It is nil before the first.
+	Request *pb.CampaignRequest
+	Round   int32
+	// Ended is set once that round has.
+	Ended *pb.RoundEnded
+	// Repos are as the coordinator recorded them, which knows nothing of publishing.
+	Repos []*pb.Repo
+	// Redone is the latest round that began every repository again. What an earlier one left running is void.
+	Redone int32
+	// FailedInARow is the longest series of failures in this round.
+	FailedInARow int32
+	// Dollars is what the attempts that have ended cost.
+	Dollars float64
+	Claims  taskstate.Claims
+	// Last is the sequence of the journal's latest event.
+	Last uint64
+
+	positions            map[string]int
+	publications         map[string]*pb.Publication
+	series               int32
+	startedAt, updatedAt *timestamppb.Timestamp
+}
+
+// Read folds the log of the campaign with a name.
+func Read(ctx context.Context, b *bus.Bus, name string) (*Fold, error) {
+	fold := new(Fold)
+	_, err := b.Read(ctx, bus.CampaignLog(ids.Campaign(name)), 0, func(event *pb.Event) error { fold.Apply(event); return nil })
+	return fold, err
+}
+
+// Apply folds one event in.
+func (f *Fold) Apply(event *pb.Event) {
+	if event.GetSource() == pb.Source_SOURCE_CAMPAIGN {
+		f.Last = event.GetSequence()
+		f.Claims.Apply(event)
+	}
+	f.updatedAt = event.GetTime()
+	switch kind := event.GetKind().(type) {
+	case *pb.Event_RoundOpened:
+		f.Open(f.Claims.Latest.GetEpoch(), kind.RoundOpened)
+		f.startedAt = event.GetTime()
+	case *pb.Event_Repo:
+		f.put(kind.Repo)
+	case *pb.Event_RoundEnded:
+		f.Ended = kind.RoundEnded
+	case *pb.Event_Publication:
+		if f.publications == nil {
+			f.publications = map[string]*pb.Publication{}
+		}
+		f.publications[kind.Publication.GetRepository()] = kind.Publication
+	}
+}
+
+// Open begins a round. A repository that its list leaves out stays, at the end, unless nothing has been spent or made there.
+func (f *Fold) Open(round int32, request *pb.CampaignRequest) {
+	f.Request, f.Round, f.Ended, f.FailedInARow, f.series = proto.CloneOf(request), round, nil, 0, 0
+	if f.Request.Repositories = nil; request.GetRedo() {
+		f.Redone = round
+	}
+	earlier, before := f.Repos, f.positions
+	f.Repos, f.positions = nil, map[string]int{}
+	add := func(repo *pb.Repo) {
+		if _, listed := f.positions[repo.GetUrl()]; !listed {
+			f.positions[repo.GetUrl()], f.Repos = len(f.Repos), append(f.Repos, repo)
+		}
+	}
+	again := func(repo *pb.Repo) *pb.Repo {
+		if repo.GetState() == Running || !request.GetRedo() && (repo.GetState() != Failed || !request.GetRetryFailed()) {
+			return repo
+		}
+		return Reset(repo)
+	}
+	for _, url := range request.GetRepositories() {
+		if at, known := before[url]; known {
+			add(again(earlier[at]))
+		} else {
+			add(&pb.Repo{Url: url, State: Pending})
+		}
+	}
+	for _, repo := range earlier {
+		if len(request.GetRepositories()) == 0 {
+			add(again(repo))
+		} else if repo.GetState() == Running || repo.GetCommit() != "" {
+			add(repo)
+		}
+	}
+}
+
+// Reset returns a repository as it is before an attempt, but for what it has cost.
+func Reset(repo *pb.Repo) *pb.Repo {
+	return &pb.Repo{Url: repo.GetUrl(), State: Pending, CostUsd: repo.GetCostUsd(), Unpriced: repo.GetUnpriced()}
+}
+
+func (f *Fold) put(repo *pb.Repo) {
+	at, known := f.positions[repo.GetUrl()]
+	if !known {
+		return
+	}
+	f.Dollars += repo.GetCostUsd() - f.Repos[at].GetCostUsd()
+	switch f.Repos[at] = repo; repo.GetState() {
+	case Failed:
+		f.series++
+		f.FailedInARow = max(f.FailedInARow, f.series)
+	case Changed, Unchanged:
+		f.series = 0
+	}
+}
+
+// Report returns the campaign as far as its log can tell.
+func (f *Fold) Report() *pb.Campaign {
+	report := &pb.Campaign{
+		Name: f.Request.GetName(), Request: f.Request, Round: f.Round, Repos: slices.Clone(f.Repos), CostUsd: new(f.Dollars),
+		Status: pb.Status_STATUS_RUNNING, Reason: f.Ended.GetReason(), StartedAt: f.startedAt, UpdatedAt: f.updatedAt,
+	}
+	if f.Ended != nil {
+		report.Status = pb.Status_STATUS_FINISHED
+	}
+	for i, repo := range f.Repos {
+		if repo.GetUnpriced() {
+			report.CostUsd = nil
+		}
+		if publication := f.publications[repo.GetUrl()]; publication != nil {
+			report.Repos[i] = With(repo, publication)
+		}
+	}
+	return report
+}
+
+// With returns a repository with what was last published of it, which may be an earlier attempt's commit.
+func With(repo *pb.Repo, publication *pb.Publication) *pb.Repo {
+	repo = proto.CloneOf(repo)
+	repo.PullRequestUrl, repo.PullRequestState = publication.GetPullRequest().GetUrl(), publication.GetPullRequest().GetState()
+	if repo.GetCommit() != "" {
+		if repo.Error = publication.GetError(); repo.GetCommit() == publication.GetCommit() {
+			repo.State = Published
+		}
+	}
+	return repo
+}
+
+// Count returns how many repositories are in each state.
+func Count(repos []*pb.Repo) map[pb.RepoState]int {
+	counts := map[pb.RepoState]int{}
+	for _, repo := range repos {
+		counts[repo.GetState()]++
+	}
+	return counts
+}
+
+// The limits of a campaign, and the defaults of one that sets none.
+const (
+	MaxRepositories    = 20_000
+	MaxConcurrency     = 256
+	DefaultConcurrency = 8
+	DefaultMaxFailures = 5
+)
+
+// Branch returns the branch that a campaign's commits are published on.
+func Branch(request *pb.CampaignRequest) string {
+	return cmp.Or(request.GetTask().GetCheckout().GetBranch(), "errand/"+request.GetName())
+}
