@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http/httptest"
@@ -50,6 +51,9 @@ type Rig struct {
 	Slots           int
 	Lease           time.Duration
 	ModelURL        string
+	// Repositories are the globs of those that the toolhost checks out, and Env is added to its environment.
+	Repositories []string
+	Env          map[string]string
 	// Key shows which process made a model request.
 	Key string
 
@@ -128,7 +132,9 @@ func (r *Rig) Roles(b *bus.Bus) system.Roles {
 		Coordinator: host, Worker: new(*host), Pool: bus.DefaultPool,
 		Toolhost: &toolhost.Config{
 			Bus: b, Name: Name, Dir: r.Workspace, StateDir: r.StateDir, User: r.Config,
-			Home: r.Home, UserDir: r.ConfigDir, Getenv: os.Getenv, Log: log,
+			Home: r.Home, UserDir: r.ConfigDir, Log: log,
+			Getenv:       func(name string) string { return cmp.Or(r.Env[name], os.Getenv(name)) },
+			Repositories: toolhost.Repositories{Globs: r.Repositories, Slots: r.Slots, Lease: r.Lease},
 		},
 	}
 }

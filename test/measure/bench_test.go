@@ -130,3 +130,13 @@ func (e *bench) batch(tasks, atOnce int) (string, time.Duration) {
 	e.must(os.WriteFile(file, []byte(strings.Repeat(`{"agent": "explore", "prompt": "Look."}`+"\n", tasks)), 0o644))
 	return e.errand("batch", file, "--json", "--concurrency", strconv.Itoa(atOnce))
 }
+
+// brokerPeak returns the most memory that the running broker has had, in MB.
+func (e *bench) brokerPeak() (peak float64) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", e.broker.Process.Pid))
+	e.must(err)
+	_, high, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(high, &peak)
+	e.must(err)
+	return peak / 1024
+}
