@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -32,7 +33,7 @@ type attempt struct {
 // startMore fills the free slots, in the order of the list.
 func (r *round) startMore(ctx context.Context) error {
 	for slots := int(cmp.Or(r.fold.Request.GetConcurrency(), campaign.DefaultConcurrency)); r.halted == "" && len(r.attempts) < slots && r.next < len(r.fold.Repos); r.next++ {
-		if r.fold.Repos[r.next].GetState() != campaign.Pending {
+		if r.fold.Repos[r.next].GetState() != campaign.Pending || r.fold.Repos[r.next].GetUnlisted() {
 			continue
 		}
 		repo := campaign.Reset(r.fold.Repos[r.next])
@@ -52,6 +53,9 @@ func (r *round) submit(ctx context.Context, repo *pb.Repo) error {
 	task.Checkout = cmp.Or(task.GetCheckout(), new(pb.Checkout))
 	task.Campaign, task.Checkout.Repository, task.Checkout.Branch = r.fold.Request.GetName(), repo.GetUrl(), campaign.Branch(r.fold.Request)
 	task.Attended, task.Continues, task.CallerReviews = false, "", false
+	if r.budget() > 0 { // a later round may raise it, so the task's own only asks for a price
+		task.Limits.CostUsd = math.MaxFloat32
+	}
 	_, err := r.client.SubmitAs(ctx, repo.GetTask(), task)
 	if err == nil {
 		return r.follow(ctx, repo)
@@ -79,7 +83,7 @@ func (r *round) recover(ctx context.Context, repo *pb.Repo) error {
 func (r *round) follow(ctx context.Context, repo *pb.Repo) error {
 	a := &attempt{repo: repo, fold: taskstate.NewFold(repo.GetTask())}
 	subject := bus.Closing(repo.GetTask())
-	if r.budget() > 0 || repo.GetRound() < r.fold.Round { // its calls wait to be funded, or an earlier round may have had a budget
+	if r.fold.Request.GetTask().GetPrompt() != "" || repo.GetRound() < r.fold.Round { // its calls wait to be funded
 		subject = bus.TaskLog(repo.GetTask())
 	}
 	ctx, a.forget = context.WithCancel(ctx)
@@ -144,6 +148,8 @@ func (r *round) verdict(before *pb.Repo, task *pb.Report) *pb.Repo {
 		repo.State, repo.Error, r.halted = campaign.Pending, "the budget ran out before it was done", cmp.Or(r.halted, budgetSpent)
 	case r.halted == wasStopped:
 		repo.State, repo.Error = campaign.Pending, wasStopped
+	case task.GetOutcome() == pb.Outcome_OUTCOME_PARTIAL && len(task.GetRuns()) == 0:
+		repo.State, repo.Error = campaign.Failed, "it reached its time limit (--timeout)"
 	default:
 		repo.State, repo.Error = campaign.Failed, cmp.Or(strings.TrimPrefix(report.WhyTask(task), errCannotStart.Error()+": "), wasStopped)
 		if len(task.GetRuns()) > 0 && task.GetRuns()[0].GetStopReason() == pb.StopReason_STOP_REASON_GAVE_UP {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"math"
 	"slices"
 	"sync"
 
@@ -17,9 +15,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/campaign"
 	"github.com/errand/errand/internal/contexts"
-	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -169,31 +165,6 @@ func (r *round) enforce(ctx context.Context) error {
 			}
 			a.stopping = true
 		}
-	}
-	return nil
-}
-
-// fund answers the quotes of all running tasks from the one budget.
-func (r *round) fund(ctx context.Context) error {
-	var answers []*pb.Event
-	r.locked(func() {
-		var tasks []*taskstate.Fold
-		for a := range maps.Values(r.attempts) {
-			if r.budget() > 0 || features.FundedByCampaign(a.fold.Opened.GetTask()) {
-				tasks = append(tasks, a.fold)
-			}
-		}
-		var left loop.Budget
-		if r.budget() > 0 {
-			left.Dollars = max(r.budget()-r.fold.Dollars, math.SmallestNonzeroFloat64) // zero would be no limit
-		}
-		answers, _ = fundings(left, tasks...)
-	})
-	for _, answer := range answers {
-		if err := r.Bus.Post(ctx, bus.Inbox(answer.GetTask(), answer.GetRun()), &pb.Event{Kind: answer.GetKind()}); err != nil {
-			return err
-		}
-		r.locked(func() { r.attempts[answer.GetTask()].fold.Apply(answer) })
 	}
 	return nil
 }

@@ -2,12 +2,9 @@ package coordinator
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
@@ -122,37 +119,4 @@ func (t *task) checkoutBrief() (brief string) {
 		brief += fmt.Sprintf("\n\nThis script has already run:\n%s\n%s That was not enough. %s", text.Clip(checkout.GetScript(), 2000), changed, scripted.GetFailure())
 	}
 	return brief
-}
-
-// commit asks for what the task has accepted to be committed. A remote repository takes only
-// finished work, since no person decides on its files. The refusal is why the task has failed.
-func (t *task) commit(ctx context.Context, failure error) (refusal, err error) {
-	if t.request.GetCheckout() == nil || loop.StopsAtOnce(t.mailbox.Halt.Reason()) {
-		return nil, nil
-	}
-	main, scripted := read(t, (*taskstate.Fold).Main), t.scripted()
-	switch {
-	case main == nil && scripted.GetFailure() != "":
-		return errors.New(text.Gist(scripted.GetFailure())), nil
-	case main == nil && scripted == nil,
-		t.isRemote() && (failure != nil || main != nil && read(t, func(fold *taskstate.Fold) pb.Outcome { return fold.Outcome(main) }) != pb.Outcome_OUTCOME_DELIVERED),
-		!t.isRemote() && !slices.ContainsFunc(read(t, (*taskstate.Fold).Proposals), taskstate.Waiting):
-		return nil, nil
-	}
-	response, err := t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_MakeCommit{MakeCommit: &pb.MakeCommit{}}})
-	switch {
-	case err != nil:
-		return nil, err
-	case response.GetRefusal() != "" && t.isRemote():
-		return errors.New(response.GetRefusal()), nil
-	case response.GetRefusal() != "": // its files go to a person
-		return nil, t.journal.Notify(ctx, &pb.Notice{Text: response.GetRefusal()})
-	}
-	for _, proposal := range read(t, (*taskstate.Fold).Proposals) {
-		// An earlier holder may have got as far as dropping it.
-		if reason, dropped := strings.CutPrefix(proposal.GetReason(), taskstate.NotCommitted); t.isRemote() && proposal.GetAccepted() && (dropped || taskstate.Undecided(proposal)) {
-			return fmt.Errorf("%s was not committed: %s", proposal.GetPath(), reason), nil
-		}
-	}
-	return nil, nil
 }

@@ -35,7 +35,7 @@ func (b branch) Lock() string {
 }
 
 func (b branch) Compose(ctx context.Context, intent *pb.Intent) (*pb.Commit, error) {
-	if !b.Remote() && b.local(b.wanted).Parent(ctx, b.files.Commit) != b.files.Commit {
+	if !b.Remote() && b.local(b.wanted).Parent(ctx, b.wanted) != b.files.Commit {
 		return nil, gate.ErrMoved
 	}
 	task, err := taskstate.Read(ctx, b.Bus, intent.GetTask(), bus.TaskLog(intent.GetTask()))

@@ -109,6 +109,9 @@ func (r router) checkOut(ctx context.Context, wanted *pb.Checkout) (*checkout.Ch
 }
 
 func (r router) hostOf(ctx context.Context, task string, wanted *pb.Checkout, files *checkout.Checkout) (*host, error) {
+	if r.folder == nil && wanted.GetBase() == wanted.GetBranch() {
+		return nil, fmt.Errorf("%s is the branch that it starts from: publish on another, or name that one with --base", wanted.GetBranch())
+	}
 	h, err := r.open(ctx, r.name, files.Dir, r.runner.Beside())
 	if err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ type publishing struct {
 	subject bus.Subject
 	// recorded is what the log has, and now what has happened since.
 	recorded, now *pb.Publication
-	// pushed are the commits that the campaign has ever pushed there.
+	// pushed are the commits that the campaign has ever begun to push there.
 	pushed []string
 }
 
@@ -70,7 +70,7 @@ func (j *publishing) recall(ctx context.Context) error {
 	j.recorded = &pb.Publication{Repository: j.order.GetRepository()}
 	_, err := j.Bus.Read(ctx, j.subject, 0, func(event *pb.Event) error {
 		if publication := event.GetPublication(); publication != nil {
-			j.recorded, j.pushed = publication, append(j.pushed, publication.GetCommit())
+			j.recorded, j.pushed = publication, append(j.pushed, publication.GetPushing())
 		}
 		return nil
 	})
@@ -116,15 +116,20 @@ func (j *publishing) carryOut(ctx context.Context, id string) error {
 	}
 	// What people did to the branch after the push stands: they may have added to it, or merged and deleted it.
 	if j.now.GetCommit() != j.order.GetCommit() {
+		j.now.Pushing = j.order.GetCommit()
+		if err := j.record(ctx); err != nil {
+			return err
+		}
 		if err := j.remote(j.order.GetRepository()).Push(ctx, j.checkoutFolder(), checkout.Push{
 			Branch: made.GetBranch(), Commit: j.order.GetCommit(), Parent: intent.GetCommit().GetParent(), Own: j.pushed,
 			Store: func(files *checkout.Checkout) error { return files.Remake(ctx, j.Bus, intent) },
 		}); err != nil {
 			return err
 		}
-		if j.now.Commit = j.order.GetCommit(); j.look(ctx) == nil && j.now.GetPullRequest().GetState() != pb.PullRequestState_PULL_REQUEST_STATE_OPEN {
+		if j.now.GetBranch() != made.GetBranch() || j.look(ctx) == nil && j.now.GetPullRequest().GetState() != pb.PullRequestState_PULL_REQUEST_STATE_OPEN {
 			j.now.PullRequest = nil // that was an earlier commit's
 		}
+		j.now.Commit, j.now.Branch, j.now.Pushing = j.order.GetCommit(), made.GetBranch(), ""
 		if err := j.record(ctx); err != nil {
 			return err
 		}

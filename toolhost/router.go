@@ -3,11 +3,13 @@ package toolhost
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/checkout"
 	"github.com/errand/errand/toolhost/internal/gate"
@@ -57,8 +59,9 @@ func (r router) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRe
 		at := wanted
 		// What may write is decided against the branch as it is now, as a folder's is against the disk.
 		if r.folder != nil && (request.GetMakeCommit() != nil || request.GetApprove() != nil || request.GetUndo() != nil) {
-			at = proto.CloneOf(wanted)
-			at.Commit = r.local(wanted).Parent(ctx, wanted.GetCommit())
+			if at, err = r.now(ctx, request.GetTask(), wanted); err != nil {
+				return refusal(ctx, err)
+			}
 		}
 		h, release, err := r.use(request.GetTask(), at)
 		if err != nil {
@@ -69,6 +72,20 @@ func (r router) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRe
 			return response, err
 		}
 	}
+}
+
+// now returns the checkout that a task's next commit goes on top of.
+func (r router) now(ctx context.Context, task string, began *pb.Checkout) (*pb.Checkout, error) {
+	decided, err := taskstate.Read(ctx, r.Bus, task, bus.Proposals(task))
+	if err != nil {
+		return nil, err
+	}
+	at := proto.CloneOf(began)
+	// Only the branch itself, rebased or not, can say what has become of the task's earlier commit.
+	if at.Commit = r.local(began).Parent(ctx, began); decided.Commit != "" && at.GetCommit() == began.GetCommit() {
+		return nil, fmt.Errorf("the branch %s no longer has this task's commit %.12s: put it back there, or use git itself", began.GetBranch(), decided.Commit)
+	}
+	return at, nil
 }
 
 // refusal tells of a failure, unless the toolhost is leaving and another is to be asked.
@@ -91,7 +108,7 @@ func (r router) checkoutFor(ctx context.Context, request *pb.GateRequest) (wante
 		}
 	}
 	if r.folder != nil {
-		wanted.Commit, err = r.local(wanted).Start(ctx, wanted.GetBase())
+		wanted.Commit, wanted.Tip, err = r.local(wanted).Start(ctx, wanted.GetBase())
 	}
 	return wanted, err
 }

@@ -111,15 +111,16 @@ func essence(patches []*pb.Patch) (key [sha256.Size]byte) {
 // Shown names a repository with its commit. [Client.Publish] refuses that if the repository has another by then.
 func Shown(repo *pb.Repo) string { return repo.GetUrl() + revisionMark + repo.GetCommit() }
 
-// chooseRepos returns the named repositories of a campaign or, with no names, all that have a commit.
+// chooseRepos returns the named repositories of a campaign or, with no names, all of its list that have a commit.
 func (c *Client) chooseRepos(ctx context.Context, name string, names []string) ([]*pb.Repo, error) {
 	current, err := c.Campaign(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	committed := slices.DeleteFunc(slices.Clone(current.GetRepos()), func(repo *pb.Repo) bool { return repo.GetCommit() == "" })
+	listed := slices.DeleteFunc(slices.Clone(committed), (*pb.Repo).GetUnlisted)
 	if len(names) == 0 {
-		return committed, nil
+		return listed, nil
 	}
 	known := map[string][]*pb.Repo{}
 	for _, repo := range current.GetRepos() {
@@ -129,7 +130,7 @@ func (c *Client) chooseRepos(ctx context.Context, name string, names []string) (
 		}
 	}
 	if slices.ContainsFunc(names, func(name string) bool { return ids.Whole(name, changePrefix) }) {
-		changes, err := c.changesOf(ctx, committed)
+		changes, err := c.changesOf(ctx, listed)
 		if err != nil {
 			return nil, err
 		}

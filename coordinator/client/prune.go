@@ -18,7 +18,7 @@ var errRecent = errors.New("the rest are more recent")
 // Prune erases the tasks and campaigns that ended longer ago than age, but none with an undecided proposal or an unpublished commit.
 func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, error) {
 	pruned, trimmed, cutoff := new(pb.Pruned), map[string]bool{}, time.Now().Add(-age)
-	unpublished, err := c.pruneCampaigns(ctx, cutoff)
+	unpublished, err := c.pruneCampaigns(ctx, cutoff, pruned)
 	if err != nil {
 		return pruned, err
 	}
@@ -50,19 +50,20 @@ func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, erro
 	return pruned, err
 }
 
-// pruneCampaigns erases those that have been still since the cutoff and have nothing to publish. It returns the tasks that the others need.
-func (c *Client) pruneCampaigns(ctx context.Context, cutoff time.Time) (needed map[string]bool, err error) {
+// pruneCampaigns erases those that have been still since the cutoff and have nothing to do, publish or follow. It returns the tasks that the others need.
+func (c *Client) pruneCampaigns(ctx context.Context, cutoff time.Time, pruned *pb.Pruned) (needed map[string]bool, err error) {
 	campaigns, err := c.Campaigns(ctx)
 	needed = map[string]bool{}
 	for _, current := range campaigns.GetCampaigns() {
 		over := current.GetStatus() == pb.Status_STATUS_FINISHED && current.GetUpdatedAt().AsTime().Before(cutoff)
 		for _, repo := range current.GetRepos() {
 			if repo.GetState() == campaign.Changed || repo.GetState() == campaign.Running {
-				needed[repo.GetTask()], over = true, false
+				needed[repo.GetTask()] = true
 			}
+			over = over && !needed[repo.GetTask()] && repo.GetState() != campaign.Pending && repo.GetPullRequestState() != pb.PullRequestState_PULL_REQUEST_STATE_OPEN
 		}
 		if over && err == nil {
-			err = c.bus.Erase(ctx, ids.Campaign(current.GetName()))
+			pruned.Campaigns, err = append(pruned.Campaigns, current.GetName()), c.bus.Erase(ctx, ids.Campaign(current.GetName()))
 		}
 	}
 	return needed, err

@@ -36,6 +36,11 @@ func (c *Client) Publish(ctx context.Context, what Publishing) ([]*pb.Repo, erro
 	return repos, c.askPublishers(ctx, repos, func(repo *pb.Repo) *pb.Publish {
 		return &pb.Publish{Campaign: what.Campaign, Commit: repo.GetCommit(), PullRequest: what.PullRequests}
 	}, func(repo *pb.Repo, err error) error {
+		if errors.Is(err, ErrNoToolhost) {
+			if served, _ := c.bus.Served(ctx, bus.Repositories); served { // others may reach the rest
+				repo.Error, err = err.Error(), nil
+			}
+		}
 		if telling.Lock(); what.Each != nil && err == nil {
 			what.Each(repo)
 		}

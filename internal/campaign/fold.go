@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -80,7 +81,7 @@ func (f *Fold) Apply(event *pb.Event) {
 	}
 }
 
-// Open begins a round. A repository that its list leaves out stays, at the end, unless nothing has been spent or made there.
+// Open begins a round. A repository that its list leaves out stays, at the end, only if it has a commit or is running.
 func (f *Fold) Open(round int32, request *pb.CampaignRequest) {
 	f.Request, f.Round, f.Ended, f.FailedInARow, f.series = proto.CloneOf(request), round, nil, 0, 0
 	if f.Request.Repositories = nil; request.GetRedo() {
@@ -88,40 +89,39 @@ func (f *Fold) Open(round int32, request *pb.CampaignRequest) {
 	}
 	earlier, before := f.Repos, f.positions
 	f.Repos, f.positions = nil, map[string]int{}
-	add := func(repo *pb.Repo) {
-		if _, listed := f.positions[repo.GetUrl()]; !listed {
-			f.positions[repo.GetUrl()], f.Repos = len(f.Repos), append(f.Repos, repo)
+	add := func(repo *pb.Repo, url string, unlisted bool) {
+		identity := remote.Identity(repo.GetUrl())
+		if _, added := f.positions[identity]; added {
+			return
 		}
-	}
-	again := func(repo *pb.Repo) *pb.Repo {
-		if repo.GetState() == Running || !request.GetRedo() && (repo.GetState() != Failed || !request.GetRetryFailed()) {
-			return repo
+		if state := repo.GetState(); !unlisted && state != Running && (request.GetRedo() || state == Pending || state == Failed && request.GetRetryFailed()) {
+			repo = Reset(repo)
+			repo.Url = url
 		}
-		return Reset(repo)
+		repo = proto.CloneOf(repo)
+		repo.Unlisted, f.positions[identity], f.Repos = unlisted, len(f.Repos), append(f.Repos, repo)
 	}
 	for _, url := range request.GetRepositories() {
-		if at, known := before[url]; known {
-			add(again(earlier[at]))
+		if at, known := before[remote.Identity(url)]; known {
+			add(earlier[at], url, false)
 		} else {
-			add(&pb.Repo{Url: url, State: Pending})
+			add(&pb.Repo{Url: url, State: Pending}, url, false)
 		}
 	}
 	for _, repo := range earlier {
-		if len(request.GetRepositories()) == 0 {
-			add(again(repo))
-		} else if repo.GetState() == Running || repo.GetCommit() != "" {
-			add(repo)
+		if unlisted := len(request.GetRepositories()) > 0 || repo.GetUnlisted(); !unlisted || repo.GetState() == Running || repo.GetCommit() != "" {
+			add(repo, repo.GetUrl(), unlisted)
 		}
 	}
 }
 
 // Reset returns a repository as it is before an attempt, but for what it has cost.
 func Reset(repo *pb.Repo) *pb.Repo {
-	return &pb.Repo{Url: repo.GetUrl(), State: Pending, CostUsd: repo.GetCostUsd(), Unpriced: repo.GetUnpriced()}
+	return &pb.Repo{Url: repo.GetUrl(), State: Pending, CostUsd: repo.GetCostUsd(), Unpriced: repo.GetUnpriced(), Unlisted: repo.GetUnlisted()}
 }
 
 func (f *Fold) put(repo *pb.Repo) {
-	at, known := f.positions[repo.GetUrl()]
+	at, known := f.positions[remote.Identity(repo.GetUrl())]
 	if !known {
 		return
 	}

@@ -15,9 +15,9 @@ const Metered = "metered"
 // Campaigns is what a round of a campaign needs of its coordinator.
 const Campaigns = "campaigns"
 
-// FundedByCampaign reports whether a task's calls are paid from a budget that it shares with other tasks.
+// FundedByCampaign reports whether a task's calls are paid for by its campaign, which may be given a budget at any time.
 func FundedByCampaign(task *pb.Task) bool {
-	return task.GetCampaign() != "" && task.GetLimits().GetCostUsd() > 0
+	return task.GetCampaign() != ""
 }
 
 type feature struct {

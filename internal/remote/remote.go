@@ -72,6 +72,15 @@ func Name(repository string) string {
 	return path.Join(path.Base(owner), name)
 }
 
+// Identity is the same for every way to write one repository. Forges ignore letter case, and disks may not.
+func Identity(repository string) string {
+	address, _ := Parse(repository) // it has been checked
+	if address.Host == "" {
+		return path.Clean(address.Path)
+	}
+	return strings.ToLower(address.Host + "/" + address.Project())
+}
+
 // Allowed reports whether a repository is sound and matches one of the globs.
 func Allowed(globs []string, repository string) bool {
 	_, err := Parse(repository)

@@ -59,7 +59,11 @@ func PullRequestBody(f *taskstate.Fold) string {
 	}
 	task := f.Opened.GetTask()
 	add("What was asked", task.GetPrompt())
-	add("The script that ran", task.GetCheckout().GetScript())
+	script := "The script that ran"
+	if f.Scripted.GetFailure() != "" {
+		script += ", and was not enough"
+	}
+	add(script, task.GetCheckout().GetScript())
 	if main := f.Main(); main != nil {
 		add("What the agent says it did", main.Answer)
 	}

@@ -2,6 +2,7 @@ package tasks
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -121,4 +122,25 @@ func TestAFailingCheckSendsABranchTaskBack(t *testing.T) {
 	equal(t, "ending", ending(stubborn.GetRuns()[0])+", "+states(stubborn), "PARTIAL CHECK_FAILED, a.txt awaiting approval")
 	equal(t, "steps", stubborn.GetRuns()[0].GetSteps(), 5)
 	equal(t, "the branch", r.Git(r.Workspace, "show", "fix:a.txt"), "right")
+}
+
+func TestWhatThePersonDidToTheBranchStands(t *testing.T) {
+	t.Parallel()
+	held := newLatch()
+	r := rig.New(t, held.at(1, steps(edit("a.txt", "alpha", "ALPHA"), say("Done."))))
+	r.Commit(r.Workspace)
+	r.Git(r.Workspace, "checkout", "-qb", "fix")
+	r.Commit(r.Workspace, "oops.txt", "secret\n")
+	r.Git(r.Workspace, "checkout", "-q", "main")
+	id := r.Submit(onBranch(r, "build", "Shout"))
+	held.wait(r)
+	r.Git(r.Workspace, "branch", "-f", "fix", "main")
+	held.open()
+	r.Wait(id)
+	equal(t, "after a rewind", r.Git(r.Workspace, "log", "--format=%s", "main..fix"), "Shout")
+
+	r.Git(r.Workspace, "merge", "-q", "fix")
+	r.Git(r.Workspace, "branch", "-d", "fix")
+	_, err := r.Client.Undo(r.Ctx, id)
+	contains(t, "an undo with the branch gone", fmt.Sprint(err), "no longer has this task's commit")
 }

@@ -110,6 +110,10 @@ func TestPublishingReplacesOnlyTheCampaignsOwnCommits(t *testing.T) {
 	contains(t, "the refusal", repos[1].GetError(), "did not make")
 	equal(t, "replaced", r.Git(own, "show", "errand/bump:dep.txt"), "v3")
 	equal(t, "kept", r.Git(shared, "show", "errand/bump:dep.txt", "errand/bump:mine.txt"), "v2\nmine")
+
+	again.Repositories = []string{"file://" + own}
+	equal(t, "with a shorter list", repoStates(r.RunCampaign(again).GetRepos()), "changed changed")
+	equal(t, "what is published unnamed", len(publish(r)), 1)
 }
 
 func TestFailuresInARowStopACampaignUntilItIsRunAgain(t *testing.T) {
@@ -139,7 +143,8 @@ func TestRepositoriesShareOneBudget(t *testing.T) {
 	if cost := ended.GetCostUsd(); cost < 1 || cost > 2 {
 		t.Errorf("it cost $%.2f of $2", cost)
 	}
-	contains(t, "how it ended", repoStates(ended.GetRepos())+ended.GetReason(), "pending", "budget")
+	contains(t, "how it ended", ended.GetReason(), "budget")
+	equal(t, "repositories that it paid for whole", strings.Count(repoStates(ended.GetRepos()), "changed"), 3)
 	request.Task.Limits.CostUsd = 100
 	equal(t, "with more", repoStates(r.RunCampaign(request).GetRepos()), "changed changed changed changed changed changed")
 }
@@ -191,4 +196,29 @@ func TestOtherProcessesCarryACampaignOnAndOnlyWhereAllowed(t *testing.T) {
 	publish(r)
 	equal(t, "the file", r.Git(allowed, "show", "errand/bump:dep.txt"), "v3")
 	equal(t, "the parent", r.Git(allowed, "rev-parse", "errand/bump^"), r.Git(allowed, "rev-parse", "main^"))
+}
+
+func TestAnAnswerAloneDoesNotFinishARepository(t *testing.T) {
+	need.Bubblewrap(t)
+	t.Parallel()
+	r := rig.New(t, func(ctx context.Context, q *request) reply {
+		switch {
+		case q.Prompt() == "edit":
+			return steps(edit("dep.txt", "v1", "v2"), say("Edited."))(ctx, q)
+		case strings.Contains(q.Prompt(), "script has already run"):
+			return steps(read("dep.txt"), say("I cannot run that."))(ctx, q)
+		}
+		return steps(spawn("build", "edit"), say("All done."))(ctx, q)
+	}, anyRepository)
+	for i, c := range []struct {
+		checkout *pb.Checkout
+		want     string
+	}{
+		{&pb.Checkout{}, "neither accepted nor rejected"},
+		{&pb.Checkout{Script: "echo half > dep.txt; false"}, "the agent changed nothing"},
+		{&pb.Checkout{Branch: "main"}, "the branch that it starts from"},
+	} {
+		ended := r.RunCampaign(&pb.CampaignRequest{Name: fmt.Sprint("c", i), Repositories: []string{r.Remote("a", "dep.txt", "v1\n")}, Task: &pb.Task{Prompt: "Upgrade.", Checkout: c.checkout}})
+		contains(t, "the repository", repoStates(ended.GetRepos())+": "+ended.GetRepos()[0].GetError(), "failed: ", c.want)
+	}
 }

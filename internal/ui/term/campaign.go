@@ -49,6 +49,9 @@ func repoLines(repos []*pb.Repo, width int) []string {
 		if url := repo.GetPullRequestUrl(); url != "" {
 			pull = report.PullRequestState(repo.GetPullRequestState()) + ": " + draw.Line(url)
 		}
+		if repo.GetUnlisted() && repo.GetState() == campaign.Changed {
+			failure += draw.Yellow.On(" It is no longer in the list, so it is published only by name.")
+		}
 		list.add([]string{repoName(repo), repoState(repo.GetState()), by, lines, cost, fmt.Sprintf("%.10s", draw.Line(repo.GetCommit()))}, pull, failure)
 	}
 	return list.lines(width)
@@ -106,6 +109,8 @@ func campaignNext(current *pb.Campaign) (lines []string) {
 	switch status := current.GetStatus(); {
 	case status == pb.Status_STATUS_RUNNING, status == pb.Status_STATUS_QUEUED:
 		lines = append(lines, command("Follow", "campaign run "+name))
+	case strings.Contains(current.GetReason(), "--max-cost"):
+		lines = append(lines, command("Go on", "campaign run "+name+" --max-cost DOLLARS"))
 	case counts[campaign.Pending]+counts[campaign.Running] > 0:
 		lines = append(lines, command("Go on", "campaign run "+name))
 	}

@@ -145,6 +145,9 @@ func (p *Printer) Diagnosis(diagnosis *pb.Diagnosis) {
 // Pruned says what prune erased, and what it had to keep.
 func (p *Printer) Pruned(pruned *pb.Pruned) {
 	lines := []string{"Erased " + text.Count(len(pruned.GetTasks()), "task") + "."}
+	if campaigns := pruned.GetCampaigns(); len(campaigns) > 0 {
+		lines = append(lines, "Erased "+text.Count(len(campaigns), "campaign")+": "+draw.Line(text.List(campaigns, fewRows))+".")
+	}
 	for _, task := range pruned.GetKept() {
 		lines = append(lines, "Kept "+draw.Line(task)+": it has an undecided proposal.")
 	}

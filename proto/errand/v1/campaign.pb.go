@@ -273,7 +273,9 @@ type Repo struct {
 	AddedLines   int32 `protobuf:"varint,12,opt,name=added_lines,json=addedLines,proto3" json:"added_lines,omitempty"`
 	RemovedLines int32 `protobuf:"varint,13,opt,name=removed_lines,json=removedLines,proto3" json:"removed_lines,omitempty"`
 	// The round that began the latest attempt.
-	Round         int32 `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
+	Round int32 `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
+	// The latest list leaves it out. Its commit is shown and published only if it is named.
+	Unlisted      bool `protobuf:"varint,15,opt,name=unlisted,proto3" json:"unlisted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,6 +408,13 @@ func (x *Repo) GetRound() int32 {
 	return 0
 }
 
+func (x *Repo) GetUnlisted() bool {
+	if x != nil {
+		return x.Unlisted
+	}
+	return false
+}
+
 // RoundEnded says that a campaign has nothing running any more.
 type RoundEnded struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -457,9 +466,13 @@ type Publication struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
 	// The commit that was last pushed, if one was.
-	Commit        string       `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
-	PullRequest   *PullRequest `protobuf:"bytes,3,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
-	Error         string       `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Commit      string       `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	PullRequest *PullRequest `protobuf:"bytes,3,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
+	Error       string       `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// Where that commit and the pull request are.
+	Branch string `protobuf:"bytes,5,opt,name=branch,proto3" json:"branch,omitempty"`
+	// A commit whose push has begun. The remote may have it.
+	Pushing       string `protobuf:"bytes,6,opt,name=pushing,proto3" json:"pushing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -518,6 +531,20 @@ func (x *Publication) GetPullRequest() *PullRequest {
 func (x *Publication) GetError() string {
 	if x != nil {
 		return x.Error
+	}
+	return ""
+}
+
+func (x *Publication) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *Publication) GetPushing() string {
+	if x != nil {
+		return x.Pushing
 	}
 	return ""
 }
@@ -750,7 +777,7 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"started_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x129\n" +
 	"\n" +
 	"updated_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAtB\v\n" +
-	"\t_cost_usd\"\xbf\x03\n" +
+	"\t_cost_usd\"\xdb\x03\n" +
 	"\x04Repo\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.errand.v1.RepoStateR\x05state\x12\x12\n" +
@@ -767,17 +794,20 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"\vadded_lines\x18\f \x01(\x05R\n" +
 	"addedLines\x12#\n" +
 	"\rremoved_lines\x18\r \x01(\x05R\fremovedLines\x12\x14\n" +
-	"\x05round\x18\x0e \x01(\x05R\x05round\"$\n" +
+	"\x05round\x18\x0e \x01(\x05R\x05round\x12\x1a\n" +
+	"\bunlisted\x18\x0f \x01(\bR\bunlisted\"$\n" +
 	"\n" +
 	"RoundEnded\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x96\x01\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xc8\x01\n" +
 	"\vPublication\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x129\n" +
 	"\fpull_request\x18\x03 \x01(\v2\x16.errand.v1.PullRequestR\vpullRequest\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"j\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12\x16\n" +
+	"\x06branch\x18\x05 \x01(\tR\x06branch\x12\x18\n" +
+	"\apushing\x18\x06 \x01(\tR\apushing\"j\n" +
 	"\vPullRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x121\n" +

@@ -38,8 +38,9 @@ type Checkout struct {
 	Title string `protobuf:"bytes,6,opt,name=title,proto3" json:"title,omitempty"`
 	// Empty means errand itself.
 	Author *Author `protobuf:"bytes,7,opt,name=author,proto3" json:"author,omitempty"`
-	// What base meant when the task began. The toolhost sets it.
+	// What base meant when the task began, and where the branch then was, if it existed. The toolhost sets them.
 	Commit        string `protobuf:"bytes,8,opt,name=commit,proto3" json:"commit,omitempty"`
+	Tip           string `protobuf:"bytes,9,opt,name=tip,proto3" json:"tip,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -126,6 +127,13 @@ func (x *Checkout) GetAuthor() *Author {
 func (x *Checkout) GetCommit() string {
 	if x != nil {
 		return x.Commit
+	}
+	return ""
+}
+
+func (x *Checkout) GetTip() string {
+	if x != nil {
+		return x.Tip
 	}
 	return ""
 }
@@ -263,7 +271,7 @@ var File_errand_v1_checkout_proto protoreflect.FileDescriptor
 
 const file_errand_v1_checkout_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/checkout.proto\x12\terrand.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdd\x01\n" +
+	"\x18errand/v1/checkout.proto\x12\terrand.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xef\x01\n" +
 	"\bCheckout\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -274,7 +282,8 @@ const file_errand_v1_checkout_proto_rawDesc = "" +
 	"\x05check\x18\x05 \x01(\tR\x05check\x12\x14\n" +
 	"\x05title\x18\x06 \x01(\tR\x05title\x12)\n" +
 	"\x06author\x18\a \x01(\v2\x11.errand.v1.AuthorR\x06author\x12\x16\n" +
-	"\x06commit\x18\b \x01(\tR\x06commit\"2\n" +
+	"\x06commit\x18\b \x01(\tR\x06commit\x12\x10\n" +
+	"\x03tip\x18\t \x01(\tR\x03tip\"2\n" +
 	"\x06Author\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05email\x18\x02 \x01(\tR\x05email\"\xa9\x01\n" +

@@ -1482,6 +1482,7 @@ type Pruned struct {
 	Tasks []string               `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// Old enough, but with a proposal or a commit waiting.
 	Kept          []string `protobuf:"bytes,2,rep,name=kept,proto3" json:"kept,omitempty"`
+	Campaigns     []string `protobuf:"bytes,3,rep,name=campaigns,proto3" json:"campaigns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1526,6 +1527,13 @@ func (x *Pruned) GetTasks() []string {
 func (x *Pruned) GetKept() []string {
 	if x != nil {
 		return x.Kept
+	}
+	return nil
+}
+
+func (x *Pruned) GetCampaigns() []string {
+	if x != nil {
+		return x.Campaigns
 	}
 	return nil
 }
@@ -1813,10 +1821,11 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\rcached_tokens\x18\x0e \x01(\x03R\fcachedTokens\x12\x1e\n" +
 	"\bcost_usd\x18\x0f \x01(\x01H\x00R\acostUsd\x88\x01\x01\x12#\n" +
 	"\runpriced_runs\x18\x10 \x01(\x05R\funpricedRunsB\v\n" +
-	"\t_cost_usd\"2\n" +
+	"\t_cost_usd\"P\n" +
 	"\x06Pruned\x12\x14\n" +
 	"\x05tasks\x18\x01 \x03(\tR\x05tasks\x12\x12\n" +
-	"\x04kept\x18\x02 \x03(\tR\x04kept\";\n" +
+	"\x04kept\x18\x02 \x03(\tR\x04kept\x12\x1c\n" +
+	"\tcampaigns\x18\x03 \x03(\tR\tcampaigns\";\n" +
 	"\tDiagnosis\x12.\n" +
 	"\bfindings\x18\x01 \x03(\v2\x12.errand.v1.FindingR\bfindings\"_\n" +
 	"\aFinding\x12\x12\n" +

@@ -101,7 +101,7 @@ func refuseFiltered(ctx context.Context, g git, paths string) error {
 	printed, err := g.feed(ctx, paths, "check-attr", "-z", "--stdin", "filter")
 	for found := range slices.Chunk(strings.Split(printed, "\x00"), 3) {
 		if len(found) == 3 && found[2] != "unspecified" && found[2] != "unset" {
-			return fmt.Errorf("%s goes through the git filter %q, which errand does not run: commit that file by hand", found[0], found[2])
+			return fmt.Errorf("%s goes through the git filter %q, which errand does not run. Nothing is committed with that file: reject it, and approve the rest", found[0], found[2])
 		}
 	}
 	return err

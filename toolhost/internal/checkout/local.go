@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -36,22 +38,21 @@ func (l Local) leadsTo(ctx context.Context, earlier, later string) bool {
 	return err == nil
 }
 
-// Start returns the commit that a task begins with, or says why it cannot work on the branch.
-func (l Local) Start(ctx context.Context, base string) (string, error) {
+// Start returns the commit that a task begins with and the branch's own, or says why it cannot work on the branch.
+func (l Local) Start(ctx context.Context, base string) (start, tip string, err error) {
 	if err := cmp.Or(remote.CheckBranch(l.Branch), l.free(ctx)); err != nil {
-		return "", err
+		return "", "", err
 	}
-	tip := l.resolve(ctx, l.ref())
-	switch start := l.resolve(ctx, cmp.Or(base, tip, "HEAD")); {
+	tip = l.resolve(ctx, l.ref())
+	switch start = l.resolve(ctx, cmp.Or(base, tip, "HEAD")); {
 	case start == "" && base == "":
-		return "", errors.New("the repository has no commit yet to start a branch from")
+		err = errors.New("the repository has no commit yet to start a branch from")
 	case start == "":
-		return "", fmt.Errorf("the base %q is no commit of this repository", base)
+		err = fmt.Errorf("the base %q is no commit of this repository", base)
 	case tip != "" && !l.leadsTo(ctx, tip, start) && !l.leadsTo(ctx, start, tip):
-		return "", fmt.Errorf("the branch %s and the base %s have gone separate ways: leave the base out, or name a new branch", l.Branch, base)
-	default:
-		return start, nil
+		err = fmt.Errorf("the branch %s and the base %s have gone separate ways: leave the base out, or name a new branch", l.Branch, base)
 	}
+	return start, tip, err
 }
 
 // free says why the branch may not be moved, or made, if it may not.
@@ -65,6 +66,9 @@ func (l Local) free(ctx context.Context) error {
 			return fmt.Errorf("the branch %s is checked out in %s, and moving it would upset those files: name another", l.Branch, strings.TrimPrefix(where, "worktree "))
 		}
 	}
+	if l.underWay(ctx) {
+		return fmt.Errorf("the branch %s is being rebased or bisected: finish that first, or name another", l.Branch)
+	}
 	branches, err := l.git().run(ctx, "for-each-ref", "--format=%(refname) %(symref)", "refs/heads")
 	for line := range strings.Lines(branches) {
 		other, target, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
@@ -75,12 +79,27 @@ func (l Local) free(ctx context.Context) error {
 	return err
 }
 
-// Parent returns the commit that the next one goes on top of, for a task that began with start.
-func (l Local) Parent(ctx context.Context, start string) string {
-	if tip := l.resolve(ctx, l.ref()); tip != "" && !l.leadsTo(ctx, tip, start) {
+// underWay reports whether a worktree is to come back to the branch, which would drop what it has gained meanwhile.
+func (l Local) underWay(ctx context.Context) bool {
+	common, _ := l.git().run(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir") // git has just read the repository
+	files := os.DirFS(common)
+	linked, _ := fs.Glob(files, "worktrees/*")
+	for _, dir := range append(linked, ".") {
+		for _, name := range []string{"rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"} {
+			if branch, _ := fs.ReadFile(files, path.Join(dir, name)); strings.TrimPrefix(strings.TrimSpace(string(branch)), "refs/heads/") == l.Branch {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Parent returns the commit that a task's next one goes on top of: the branch's, unless that has stayed behind the task's base.
+func (l Local) Parent(ctx context.Context, began *pb.Checkout) string {
+	if tip := l.resolve(ctx, l.ref()); tip != "" && (tip != began.GetTip() || !l.leadsTo(ctx, tip, began.GetCommit())) {
 		return tip
 	}
-	return start
+	return began.GetCommit()
 }
 
 // Has reports whether a commit is on the branch.
@@ -102,6 +121,16 @@ func (l Local) Advance(ctx context.Context, commit *pb.Commit) error {
 
 // CheckOut lays a commit out. It borrows the repository's objects, and copies its branches and tags for commands to read.
 func (l Local) CheckOut(ctx context.Context, in Folder, commit string) (*Checkout, error) {
+	c, err := l.checkOut(ctx, in, commit)
+	if err != nil {
+		if promisors, _ := l.git().run(ctx, "config", "--get-regexp", `^remote\..*\.promisor$`); promisors != "" {
+			err = fmt.Errorf("this is a partial clone, and errand fetches nothing into it: first get all the files of %.12s, as with 'git archive %.12[1]s >/dev/null' (%w)", commit, err)
+		}
+	}
+	return c, err
+}
+
+func (l Local) checkOut(ctx context.Context, in Folder, commit string) (*Checkout, error) {
 	return in.fill(ctx, true, func(c *Checkout) error {
 		places, err := l.git().run(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-prefix")
 		if err != nil {

@@ -97,7 +97,7 @@ func (r Remote) Push(ctx context.Context, in Folder, push Push) error {
 	switch {
 	case tip == push.Commit:
 		return nil
-	case tip != "" && tip != push.Parent && !slices.Contains(push.Own, tip):
+	case tip != "" && !slices.Contains(push.Own, tip):
 		return fmt.Errorf("the branch %s is at %.12s, which this campaign did not make, and is left alone: delete it, or run again with --redo and another --branch", push.Branch, tip)
 	}
 	if err := push.Store(c); err != nil {

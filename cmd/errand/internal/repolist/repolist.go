@@ -47,11 +47,11 @@ func parse(content string) (repositories, notes []string, err error) {
 		if err != nil {
 			return nil, nil, fmt.Errorf("line %d: %w", index+1, err)
 		}
-		if earlier, repeated := first[identity(repository)]; repeated {
+		if earlier, repeated := first[remote.Identity(repository)]; repeated {
 			notes = append(notes, fmt.Sprintf("Line %d repeats line %d, and is left out.", index+1, earlier))
 			continue
 		}
-		first[identity(repository)], repositories = index+1, append(repositories, repository)
+		first[remote.Identity(repository)], repositories = index+1, append(repositories, repository)
 	}
 	if len(repositories) == 0 {
 		return nil, nil, errors.New("it lists no repository: give a git URL or a folder on each line")
@@ -72,13 +72,4 @@ func locate(line string) (string, error) {
 	}
 	_, err := remote.Parse(line)
 	return line, err
-}
-
-// identity is the same for every way to write one repository. Forges ignore letter case, and disks may not.
-func identity(repository string) string {
-	address, _ := remote.Parse(repository) // locate has checked it
-	if address.Host == "" {
-		return filepath.Clean(address.Path)
-	}
-	return strings.ToLower(address.Host + "/" + address.Project())
 }

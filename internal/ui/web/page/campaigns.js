@@ -51,7 +51,7 @@ async function loadChanges(name) {
 
 function unreviewed({ repos }) {
   const shown = new Set(state.changes.flatMap(({ commits }) => commits));
-  return repos.filter((repo) => repo.commit && !shown.has(commitOf(repo))).length;
+  return repos.filter((repo) => repo.commit && !repo.unlisted && !shown.has(commitOf(repo))).length;
 }
 
 export function campaignView() {
@@ -116,6 +116,7 @@ function repoRow(repo) {
     h("td", null, h("code", null, repo.commit.slice(0, 10))),
     h("td", { class: "note" },
       repo.pullRequestUrl && (/^https?:/.test(repo.pullRequestUrl) ? h("a", { href: repo.pullRequestUrl, target: "_blank", rel: "noreferrer noopener" }, pull) : pull),
+      repo.unlisted && h("p", { class: "muted" }, "It is no longer in the list."),
       repo.error && h("p", { class: "failure" }, repo.error)));
 }
 
