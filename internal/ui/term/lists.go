@@ -149,7 +149,7 @@ func (p *Printer) Pruned(pruned *pb.Pruned) {
 		lines = append(lines, "Erased "+text.Count(len(campaigns), "campaign")+": "+draw.Line(text.List(campaigns, fewRows))+".")
 	}
 	for _, task := range pruned.GetKept() {
-		lines = append(lines, "Kept "+draw.Line(task)+": it has an undecided proposal.")
+		lines = append(lines, "Kept "+draw.Line(task)+": it has an undecided proposal or an unpublished commit.")
 	}
 	p.out(lines...)
 }

@@ -53,6 +53,7 @@ type machine struct {
 	// noOverlays is set once the sandbox has started without them and not with them.
 	noOverlays atomic.Bool
 	sweep      sync.Once
+	programs   linkedPrograms
 }
 
 // New returns a Runner. It does no I/O.

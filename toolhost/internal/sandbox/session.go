@@ -189,7 +189,7 @@ func (s *Session) newLayout(ctx context.Context, v workspace.View, env variables
 	if err != nil {
 		return nil, err
 	}
-	l.addToolchains(env, program)
+	l.addToolchains(env, program, &r.programs)
 	if r.options.Shown != nil && s.check == nil {
 		for _, dir := range r.options.Shown() {
 			if err := l.addLessClosed(ctx, v, dir); err != nil {

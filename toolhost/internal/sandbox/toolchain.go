@@ -7,6 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
+
+	"github.com/errand/errand/toolhost/internal/sandbox/layer"
 )
 
 // managed is where version managers keep their installs and their choice, beyond what a PATH leads to.
@@ -20,7 +24,8 @@ const parts = `bin sbin lib lib32 lib64 libexec include share shims node_modules
 const whole = `pkg/tool/*/compile lib/jvm.cfg jre/lib boot/plexus-classworlds* conda-meta Cellar nvvm versions/*/bin installs/*/*/bin`
 
 // addToolchains shows the programs on the PATH, and a check's own, with what they need to run.
-func (l *layout) addToolchains(env variables, program string) {
+func (l *layout) addToolchains(env variables, program string, known *linkedPrograms) {
+	system := &layout{home: l.home, mounts: slices.Clip(l.mounts)}
 	places := append(strings.Fields(managed), cmp.Or(env["RUSTUP_HOME"], "~/.rustup"), env["GOROOT"], env["JAVA_HOME"], env["VIRTUAL_ENV"], env["MISE_DATA_DIR"])
 	l.addFolders(places)
 	// A virtual environment's Python is a link to one that need not be on the PATH.
@@ -41,13 +46,49 @@ func (l *layout) addToolchains(env variables, program string) {
 		if !filepath.IsAbs(dir) || !l.addPrograms(filepath.Clean(dir)) {
 			continue
 		}
-		entries, _ := os.ReadDir(dir)
-		for _, entry := range entries {
-			if entry.Type() == fs.ModeSymlink {
-				l.addProgram(filepath.Join(dir, entry.Name()))
+		for _, link := range known.beyond(system, dir) {
+			l.addProgram(link)
+		}
+	}
+}
+
+// linkedPrograms remembers the links in folders of the PATH. Following all of /usr/bin's takes longer than the rest of a sandbox's start.
+type linkedPrograms struct {
+	mu    sync.Mutex
+	byDir map[string]links
+}
+
+type links struct {
+	stamp layer.Stamp
+	at    time.Time
+	names []string
+}
+
+// relinkAfter bounds how long a change further along a chain of links goes unseen.
+const relinkAfter = time.Minute
+
+// beyond returns the links in a folder that lead to something which the system's folders do not show.
+func (p *linkedPrograms) beyond(system *layout, dir string) []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stamp := layer.StampOf(dir + "/.")
+	if known := p.byDir[dir]; known.stamp == stamp && time.Since(known.at) < relinkAfter {
+		return known.names
+	}
+	found := links{stamp: stamp, at: time.Now()}
+	entries, _ := os.ReadDir(dir) // what cannot be read has no programs
+	for _, entry := range entries {
+		if name := filepath.Join(dir, entry.Name()); entry.Type() == fs.ModeSymlink {
+			if target, err := filepath.EvalSymlinks(name); err == nil && !system.shows(target) {
+				found.names = append(found.names, name)
 			}
 		}
 	}
+	if p.byDir == nil {
+		p.byDir = map[string]links{}
+	}
+	p.byDir[dir] = found
+	return found.names
 }
 
 // addFolders shows those that exist, read-only.
