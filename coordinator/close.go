@@ -45,10 +45,10 @@ func (t *task) close(ctx context.Context, failure error) error {
 		return err
 	}
 	failure = cmp.Or(failure, refusal)
-	halted := t.mailbox.Halt.Reason()
 	if err := t.conclude(ctx); err != nil {
 		return err
 	}
+	halted := t.mailbox.Halt.Reason()
 
 	outcome, cause := pb.Outcome_OUTCOME_CANCELLED, "" // of a task that was stopped before its first run
 	switch {
@@ -61,8 +61,8 @@ func (t *task) close(ctx context.Context, failure error) error {
 	}
 	closing := read(t, func(fold *taskstate.Fold) *pb.Report { return report.Closing(fold, outcome, cause) })
 	if closing.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED && loop.StopsAtOnce(halted) &&
-		(slices.ContainsFunc(closing.GetProposals(), taskstate.Waiting) || t.isRemote() && closing.GetCommit() == "") {
-		closing.Outcome = outcome // the run delivered, but the task was cut short before its change was checked or written
+		(slices.ContainsFunc(closing.GetProposals(), taskstate.Undecided) || t.isRemote() && closing.GetCommit() == "") {
+		closing.Outcome = outcome // the run delivered, but the task was cut short before its change was checked, approved or written
 	}
 	report.Name(closing, t.request)
 	event := &pb.Event{Kind: &pb.Event_TaskClosed{TaskClosed: closing}}

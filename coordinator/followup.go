@@ -11,6 +11,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -22,11 +23,15 @@ func (t *task) followUp(ctx context.Context, run string) ([]*pb.Turn, error) {
 		return nil, nil
 	}
 	earlier, err := taskstate.Read(ctx, t.Bus, id, bus.TaskLog(id))
-	if err != nil {
-		return nil, err
+	for err == nil && earlier.Main() == nil && earlier.Closed.GetContinues() != "" { // it ended before any agent began
+		id = earlier.Closed.GetContinues()
+		earlier, err = taskstate.Read(ctx, t.Bus, id, bus.TaskLog(id))
 	}
 	main := earlier.Main()
-	if main == nil {
+	switch {
+	case err != nil, main == nil && earlier.Closed != nil:
+		return nil, err
+	case main == nil:
 		return nil, fmt.Errorf("%w: %s has no history to follow up", errCannotStart, id)
 	}
 	var state loop.State
@@ -78,7 +83,11 @@ func (t *task) adopt(ctx context.Context, earlier *taskstate.Fold, run string) (
 		if len(group) > 1 {
 			what = report.Bulk(group)
 		}
-		lines = append(lines, fmt.Sprintf("- %s: %s", what, report.State(group[0].GetState())))
+		state := report.State(group[0].GetState())
+		if group[0].GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED {
+			state += " " + text.Clip(group[0].GetReason(), 2000)
+		}
+		lines = append(lines, fmt.Sprintf("- %s: %s", what, state))
 	}
 	return strings.Join(lines, "\n"), nil
 }

@@ -74,6 +74,7 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 		return fmt.Errorf("%w: %w", errCannotStart, err)
 	}
 	started := t.brief(catalog, agent, t.request.GetPrompt(), wholePrompt(t.request)+t.checkoutBrief())
+	started.Compact = t.request.GetCompact()
 	if started.Verified = catalog.GetCheckout() != nil && !t.request.GetReadOnly(); t.isRemote() {
 		started.Expects = pb.Expectation_EXPECTATION_ANSWER // the check says whether a repository needed no change
 	}
@@ -107,13 +108,10 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 	return nil
 }
 
-// wholePrompt marks attachments as material, and puts the request last, where a model heeds it most.
+// wholePrompt puts the request after its attachments, where a model heeds it most.
 func wholePrompt(task *pb.Task) string {
 	var prompt strings.Builder
-	for _, attachment := range task.GetAttachments() {
-		content := cmp.Or(strings.TrimSuffix(attachment.GetText(), "\n"), "[An image, which comes with this message. No other agent gets it.]")
-		fmt.Fprintf(&prompt, "<attachment name=%q>\n%s\n</attachment>\n\n", attachment.GetName(), content)
-	}
+	prompt.WriteString(report.Attached(task.GetAttachments()))
 	prompt.WriteString(task.GetPrompt())
 	if schema := task.GetOutputSchema(); schema != "" {
 		fmt.Fprintf(&prompt, "\n\nA program reads your final answer. Do the work first. Then answer with JSON alone, which fits this JSON Schema:\n%s", schema)

@@ -14,6 +14,7 @@ import (
 	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -199,7 +200,7 @@ func (t *task) awaitPerson(ctx context.Context, other func(*taskstate.Fold) bool
 	}
 	t.update(func() { t.awaitsPerson = true })
 	defer t.update(func() { t.awaitsPerson = false })
-	if err := t.journal.Notify(ctx, &pb.Notice{Text: "waiting for approval", Waiting: true, ForPerson: true}); err != nil {
+	if err := t.journal.Notify(ctx, &pb.Notice{Text: report.AwaitingApproval, Waiting: true, ForPerson: true}); err != nil {
 		return err
 	}
 	over := func(fold *taskstate.Fold) bool { return !t.needsPerson(fold) || other(fold) }

@@ -63,6 +63,7 @@ func (h *host) catalog(ctx context.Context, p *policy, untrusted bool) *pb.Catal
 	catalog.Tools, catalog.Checks, catalog.Servers = sources.Tools, slices.Sorted(maps.Keys(p.Checks)), served.Servers
 	catalog.Situation, catalog.Allow = h.situation(), slices.Concat(p.Allow, p.alwaysAllowed())
 	catalog.Checkout = h.checkout
+	catalog.Branch, _ = h.files.Branch()
 	catalog.Skipped, catalog.Warnings = append(catalog.Skipped, skipped...), slices.Concat(catalog.Warnings, p.warnings, warnings, served.Warnings)
 	if err := h.noShell(); err != nil {
 		catalog.NoShell = err.Error()

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gate"
@@ -62,7 +63,7 @@ func (h *host) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRes
 func (h *host) allowAlways(approval *pb.Decision, proposals []*pb.Proposal) error {
 	var paths []string
 	for _, proposal := range proposals {
-		if slices.Contains(approval.GetProposals(), proposal.GetId()) && proposal.GetAction() == nil {
+		if slices.Contains(approval.GetProposals(), proposal.GetId()) && taskstate.Allowable(proposal) {
 			paths = append(paths, proposal.GetPath())
 		}
 	}

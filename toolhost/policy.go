@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
@@ -110,7 +111,7 @@ func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, drafted func(pat
 
 // needsPerson says why a file is not written without asking, or is empty.
 func (p *policy) needsPerson(grant *pb.Grant, file string) string {
-	const instructs = "it instructs agents, which always needs a person"
+	const instructs = "it instructs agents, which " + taskstate.AlwaysAsks
 	within := func(target string) bool {
 		return target == "." || strings.HasPrefix(strings.ToLower(file)+"/", strings.ToLower(target)+"/")
 	}
@@ -119,7 +120,7 @@ func (p *policy) needsPerson(grant *pb.Grant, file string) string {
 	case definitions.Instructs(file) || slices.ContainsFunc(definitions.Watched(), above):
 		return instructs
 	case !tools.Matches(p.Allow, file) && !tools.Matches(grant.GetAllow(), file) && !slices.Contains(p.alwaysAllowed(), file):
-		return "it is not on the allow-list"
+		return taskstate.NotAllowed
 	case slices.ContainsFunc(p.linkedInstructions(), within): // last, since it walks the workspace
 		return instructs
 	}

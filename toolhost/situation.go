@@ -19,8 +19,10 @@ func (h *host) situation() string {
 	if h.checkout != nil {
 		return told + fmt.Sprintf("\n- Git: a fresh checkout of commit %.12s. What git ignores, such as installed dependencies, is not here", h.checkout.GetCommit())
 	}
-	if branch, inRepository := h.files.Branch(); inRepository {
-		return told + "\n- Git: " + branch
+	if branch, inRepository := h.files.Branch(); branch != "" {
+		return told + fmt.Sprintf("\n- Git: on branch %.200q", branch)
+	} else if inRepository {
+		return told + "\n- Git: on no branch"
 	}
 	return told + "\n- Git: this is no repository"
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -36,7 +37,9 @@ type app struct {
 	patient bool
 	abort   context.CancelCauseFunc
 
-	log     zerolog.Logger
+	log zerolog.Logger
+	// logTo takes the log of a command, in place of standard error.
+	logTo   io.Writer
 	bus     *bus.Bus
 	client  *client.Client
 	config  userConfig
@@ -150,7 +153,7 @@ func (a *app) credentials() ([]nats.Option, error) {
 func (a *app) logger(server bool) (zerolog.Logger, error) {
 	log, level := zerolog.New(os.Stderr).With().Timestamp().Logger(), "info"
 	if !server {
-		log, level = zerolog.New(zerolog.ConsoleWriter{Out: os.Stderr, NoColor: true, PartsExclude: []string{zerolog.TimestampFieldName}}), "warn"
+		log, level = zerolog.New(zerolog.ConsoleWriter{Out: cmp.Or(a.logTo, io.Writer(os.Stderr)), NoColor: true, PartsExclude: []string{zerolog.TimestampFieldName}}), "warn"
 	}
 	parsed, err := zerolog.ParseLevel(cmp.Or(a.logLevel, level))
 	if err != nil {

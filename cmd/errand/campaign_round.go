@@ -44,9 +44,8 @@ func (a *app) hostRound(ctx context.Context, request *pb.CampaignRequest, worksp
 		err = a.configure(a.slots + atOnce)
 	}
 	if err == nil && task.GetPrompt() != "" {
-		if err = a.models.Check(task.GetModel()); err == nil && task.GetLimits().GetCostUsd() > 0 {
-			err = a.models.CheckPrice(task.GetModel())
-		}
+		a.maxCost = task.GetLimits().GetCostUsd()
+		err = a.checkModel(task.GetModel())
 	}
 	roles := a.allRoles(workspace)
 	roles.Pool = cmp.Or(task.GetPool(), a.pool)

@@ -16,8 +16,10 @@ import (
 
 // configure reads the configuration file and sets up the model client, for that many agents at once.
 func (a *app) configure(agentsAtOnce int) (err error) {
-	if a.config, err = a.loadConfig(); err != nil {
-		return err
+	if a.config.File == nil {
+		if a.config, err = a.loadConfig(); err != nil {
+			return err
+		}
 	}
 	options := model.FromEnvironment(a.config.File)
 	options.Concurrency = agentsAtOnce

@@ -52,7 +52,8 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "errand",
 		Short: "Coding sub-agents that finish, show what they did, and survive a crash",
-		Example: `  errand demo
+		Example: `  errand
+  errand demo
   errand run "How do auth, billing and notifications interact?"
   errand run --agent build --allow 'docs/**' "Fix the broken links in docs/"`,
 		Version:           version.String(),
@@ -61,13 +62,15 @@ func (a *app) root() *cobra.Command {
 		PersistentPreRunE: a.readSettings,
 	}
 	a.commonFlags(root.PersistentFlags())
+	chat := a.chatCommand()
+	a.chatByDefault(root, chat)
 	root.SetFlagErrorFunc(explainFlag)
 	cobra.EnableCommandSorting = false
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Tasks:", []*cobra.Command{a.runCommand(), a.batchCommand(), a.campaignCommand(), a.psCommand(), a.showCommand(), a.outputCommand(), a.watchCommand(), a.sendCommand(), a.stopCommand(), a.resumeCommand()}},
+		{"Tasks:", []*cobra.Command{chat, a.runCommand(), a.batchCommand(), a.campaignCommand(), a.psCommand(), a.showCommand(), a.outputCommand(), a.watchCommand(), a.sendCommand(), a.stopCommand(), a.resumeCommand()}},
 		{"Proposals:", []*cobra.Command{a.proposalsCommand(), a.diffCommand(), a.approveCommand(), a.rejectCommand(), a.undoCommand()}},
 		{"Set-up and upkeep:", []*cobra.Command{a.demoCommand(), a.doctorCommand(), a.agentsCommand(), a.contextCommand(), a.trustCommand(), a.statsCommand(), a.eventsCommand(), a.pruneCommand(), a.repairCommand()}},
 		{"Servers:", []*cobra.Command{a.serveCommand(), a.webCommand(), a.mcpCommand(), a.coordinatorCommand(), a.workerCommand(), a.toolhostCommand(), a.brokerCommand()}},

@@ -177,7 +177,7 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 				return nil, errorf(ErrRefused, "%s is part of a campaign, where publishing is the approval: see 'errand campaign list'", id)
 			}
 			if !eligible.holds(proposal) {
-				return nil, errorf(ErrRefused, "%s", report.Standing(proposal))
+				return nil, errorf(ErrRefused, "%s", report.TooLate(proposal))
 			}
 			if !chosen[proposal.GetId()] {
 				picked, chosen[proposal.GetId()] = append(picked, proposal), true

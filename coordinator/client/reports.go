@@ -152,22 +152,6 @@ func standIn(current *pb.Report, request *pb.Task) *pb.Run {
 	return row
 }
 
-// Tasks lists a workspace's unfinished tasks and then up to limit finished ones,
-// as they stood when they ended, each newest first. An empty workspace means every one.
-func (c *Client) Tasks(ctx context.Context, workspace string, limit int) (*pb.TaskList, error) {
-	list := new(pb.TaskList)
-	err := c.finishedTasks(ctx, workspace, func(closed *pb.Report) error {
-		list.Tasks = append(list.Tasks, closed)
-		list.Tasks = list.Tasks[max(0, len(list.Tasks)-max(0, limit)):]
-		return nil
-	})
-	if err == nil {
-		err = c.unfinishedTasks(ctx, workspace, func(current *pb.Report, _ *pb.Task) { list.Tasks = append(list.Tasks, current) })
-	}
-	slices.Reverse(list.Tasks)
-	return list, err
-}
-
 // Stats sums the runs of finished tasks. An empty workspace means every one.
 func (c *Client) Stats(ctx context.Context, workspace string) (*pb.Stats, error) {
 	return c.StatsSince(ctx, workspace, time.Time{})

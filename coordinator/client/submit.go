@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"strings"
@@ -17,11 +18,15 @@ import (
 	"github.com/errand/errand/internal/picture"
 	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/schema"
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 // maxImages bounds those that come with one prompt.
 const maxImages = 20
+
+// openingBytes is enough of a prompt to know a conversation by.
+const openingBytes = 200
 
 // Submit queues a task and returns its id. It needs a workspace and a prompt.
 // A follow-up takes the earlier task's agent and branch unless it names its own, and is untrusted if that was.
@@ -71,6 +76,9 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 		}
 		// Or the same agent's name could now mean the workspace's own file.
 		task.Continues, task.Untrusted = earlier.ID, task.GetUntrusted() || earlier.Opened.GetTask().GetUntrusted()
+		task.Opening = cmp.Or(earlier.Closed.GetOpening(), text.Brief(earlier.Closed.GetPrompt(), openingBytes))
+	} else if task.GetCompact() {
+		return "", errorf(ErrInvalid, "there is no history to compact")
 	}
 	if err := c.storeImages(ctx, task); err != nil {
 		return "", err

@@ -47,6 +47,12 @@ func (c *Client) Watch(ctx context.Context, id string, each func(*pb.Update) err
 	if err != nil {
 		return nil, err
 	}
+	if each != nil && w.fold.Own.Last == 0 { // it is queued, or there is no such task
+		if _, _, err := c.standing(ctx, task); err != nil {
+			follower.Close()
+			return nil, err
+		}
+	}
 	if w.fold.Closed == nil {
 		go func() { fail(follower.Run(ctx)) }()
 		if each != nil {
@@ -137,7 +143,9 @@ func (w *watch) stream(delta *pb.Delta) {
 	}
 	earlier := w.streaming[delta.GetRun()]
 	delta.Thinking = text.Tail(earlier.GetThinking()+delta.GetThinking(), streamedBytes)
-	delta.Text = text.Tail(earlier.GetText()+delta.GetText(), streamedBytes)
+	said := earlier.GetText() + delta.GetText()
+	delta.Text = text.Tail(said, streamedBytes)
+	delta.Skipped = earlier.GetSkipped() + int32(len(said)-len(delta.GetText()))
 	delta.Output = text.Tail(earlier.GetOutput()+delta.GetOutput(), streamedBytes)
 	w.streaming[delta.GetRun()] = delta
 	w.touch()
@@ -155,6 +163,11 @@ func (w *watch) update() *pb.Update {
 	defer w.mu.Unlock()
 	update := &pb.Update{Report: report.Of(w.fold), Lines: w.lines}
 	w.lines = nil
+	for _, run := range update.GetReport().GetRuns() {
+		if w.streaming[run.GetId()].GetStep() > 0 { // a reply is coming in, of which the log knows nothing yet
+			run.Waiting = ""
+		}
+	}
 	if w.quiet {
 		logged := update.GetReport().GetWaiting()
 		if waiting := situate(update.GetReport(), *w.open, w.staffed).GetWaiting(); waiting != logged && waiting != w.said && waiting != "" {

@@ -1,9 +1,11 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -42,6 +44,46 @@ func (b *Bus) Read(ctx context.Context, subject Subject, after uint64, each func
 		}
 		return each(event)
 	})
+}
+
+// ErrEnough, returned by the function that takes events, ends a read without an error.
+var ErrEnough = errors.New("enough has been read")
+
+// firstWindow is how far back from its start a backward read looks first, in sequences.
+const firstWindow = 512
+
+// ReadBack passes on the events of a subject before a sequence, latest first. Zero starts at the end.
+// JetStream only reads forwards, so it reads windows that double, and costs as much as it goes back.
+func (b *Bus) ReadBack(ctx context.Context, subject Subject, before uint64, each func(*pb.Event) error) error {
+	info, err := b.streamInfo(ctx, logStream)
+	if err != nil {
+		return err
+	}
+	before = min(cmp.Or(before, math.MaxUint64), info.State.LastSeq+1)
+	for window := uint64(firstWindow); before > max(1, info.State.FirstSeq) && err == nil; window *= 2 {
+		var found []stored
+		after := before - 1 - min(window, before-1)
+		if _, err := b.scan(ctx, logStream, string(subject), after, func(message stored) error {
+			if message.sequence >= before {
+				return ErrEnough
+			}
+			found = append(found, message)
+			return nil
+		}); err != nil && !errors.Is(err, ErrEnough) {
+			return err
+		}
+		for i := len(found) - 1; i >= 0 && err == nil; i-- {
+			var event *pb.Event
+			if event, err = b.decodeEvent(ctx, found[i]); err == nil {
+				err = each(event)
+			}
+		}
+		before = after + 1
+	}
+	if errors.Is(err, ErrEnough) {
+		return nil
+	}
+	return err
 }
 
 // Last returns a subject's latest event, or nil.

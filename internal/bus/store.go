@@ -165,6 +165,15 @@ func (b *Bus) Oldest(ctx context.Context) (time.Time, error) {
 	return info.State.FirstTime, nil
 }
 
+// End returns the sequence of the log's latest event.
+func (b *Bus) End(ctx context.Context) (uint64, error) {
+	info, err := b.streamInfo(ctx, logStream)
+	if err != nil {
+		return 0, err
+	}
+	return info.State.LastSeq, nil
+}
+
 func (b *Bus) createStreams(ctx context.Context, options Options) error {
 	for _, config := range streamConfigs(options) {
 		if err := b.createStream(ctx, config, options); err != nil {

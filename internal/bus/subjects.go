@@ -32,6 +32,8 @@ const (
 	Everything   Subject = logPrefix + ">"
 	AllClosings  Subject = logPrefix + "*.index"
 	AllProposals Subject = logPrefix + "*.proposal.*"
+	AllChecks    Subject = logPrefix + "*.check.*"
+	AllLeads     Subject = logPrefix + "*.lead.*"
 	AllCampaigns Subject = logPrefix + "*.campaign.*"
 )
 

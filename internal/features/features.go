@@ -42,6 +42,7 @@ var known = []feature{
 	}},
 	{"checkout", true, func(task *pb.Task) bool { return task.GetCheckout() != nil }},
 	{Campaigns, false, func(task *pb.Task) bool { return task.GetCampaign() != "" }},
+	{"compact", true, (*pb.Task).GetCompact},
 	{"output_schema", true, func(task *pb.Task) bool { return task.GetOutputSchema() != "" }},
 	{"reasoning_effort", true, func(task *pb.Task) bool { return task.GetReasoningEffort() != "" }},
 }

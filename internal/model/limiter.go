@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"sync"
+	"time"
 )
 
 // successesPerSlot is the most successes that it takes to win one slot back.
@@ -31,7 +32,11 @@ type slot struct {
 
 func newLimiter(ceiling int) *limiter { return &limiter{ceiling: ceiling, bound: ceiling} }
 
-func (l *limiter) acquire(ctx context.Context) (slot, error) {
+// tellAfter is how long a call may wait for a slot before that is worth telling.
+const tellAfter = 2 * time.Second
+
+// acquire waits for a slot, and calls tell, unless that is nil, if it takes a while.
+func (l *limiter) acquire(ctx context.Context, tell func() error) (_ slot, err error) {
 	l.mu.Lock()
 	if l.inFlight < l.bound {
 		defer l.mu.Unlock()
@@ -41,10 +46,17 @@ func (l *limiter) acquire(ctx context.Context) (slot, error) {
 	place := l.waiting.PushBack(granted)
 	l.mu.Unlock()
 
-	select {
-	case s := <-granted:
-		return s, nil
-	case <-ctx.Done():
+	for long := time.After(tellAfter); err == nil; {
+		select {
+		case s := <-granted:
+			return s, nil
+		case <-long:
+			if tell != nil {
+				err = tell()
+			}
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -52,7 +64,7 @@ func (l *limiter) acquire(ctx context.Context) (slot, error) {
 	if len(granted) > 0 {
 		l.vacate()
 	}
-	return slot{}, context.Cause(ctx)
+	return slot{}, err
 }
 
 // release frees a slot, and adjusts the bound to how its call ended.

@@ -11,7 +11,7 @@ func acquireAll(t *testing.T, l *limiter, n int) []slot {
 	slots := make([]slot, n)
 	for i := range slots {
 		var err error
-		if slots[i], err = l.acquire(t.Context()); err != nil {
+		if slots[i], err = l.acquire(t.Context(), nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -39,7 +39,7 @@ func TestWaitersGoInOrderAndMayLeave(t *testing.T) {
 		order := make(chan int, 3)
 		for i, ctx := range []context.Context{t.Context(), leaving, t.Context()} {
 			go func() {
-				if s, err := l.acquire(ctx); err == nil {
+				if s, err := l.acquire(ctx, nil); err == nil {
 					order <- i
 					l.release(s, nil)
 				}

@@ -1,9 +1,12 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,6 +50,29 @@ func (r *Registry) Probe(ctx context.Context, name string) (detail string, err e
 		return detail, fmt.Errorf("%w %q; it has %s. Check --model, or the id in its alias", ErrNotListed, m.id, e.quote(someIDs(list)))
 	}
 	return detail, nil
+}
+
+// Names returns the aliases, and then the models that the endpoint of the one named lists, if it answers.
+func (r *Registry) Names(ctx context.Context, beside string) (names []string, err error) {
+	names = slices.Sorted(maps.Keys(r.options.Config.Models))
+	alias, err := r.resolve(cmp.Or(beside, "any"))
+	if err != nil {
+		return names, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	m := r.model(alias)
+	list, f := m.fetch(ctx, "models", nil)
+	if f != nil {
+		return names, fmt.Errorf("%s/models: %s", m.endpoint.url, f.cause)
+	}
+	for _, entry := range entries(list) {
+		// Any other name would be sent to the default endpoint.
+		if id := entry.Get("id").Str; (alias.Endpoint == "" || alias.Endpoint == claudeEndpoint) && id != "" && !slices.Contains(names, id) {
+			names = append(names, id)
+		}
+	}
+	return names, nil
 }
 
 func someIDs(list gjson.Result) string {

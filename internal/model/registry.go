@@ -23,11 +23,17 @@ const (
 	defaultConcurrency = 64
 )
 
+// The models that somebody with a key and no choice yet is offered.
+const (
+	SuggestedOfOpenAI    = "gpt-5.6-terra"
+	SuggestedOfAnthropic = "claude-sonnet-5-5"
+)
+
 // ErrNoModel means that neither the request nor the settings name a model.
 var ErrNoModel = errors.New(`no model is set. Pass --model, or set it once:
 
-  OpenAI     export OPENAI_API_KEY=sk-... ERRAND_MODEL=gpt-5.6-terra
-  Anthropic  export ANTHROPIC_API_KEY=sk-ant-... ERRAND_MODEL=claude-sonnet-5-5
+  OpenAI     export OPENAI_API_KEY=sk-... ERRAND_MODEL=` + SuggestedOfOpenAI + `
+  Anthropic  export ANTHROPIC_API_KEY=sk-ant-... ERRAND_MODEL=` + SuggestedOfAnthropic + `
   Ollama     export OPENAI_BASE_URL=http://localhost:11434/v1 ERRAND_MODEL=qwen3-coder
   llama.cpp  export OPENAI_BASE_URL=http://localhost:8080/v1 ERRAND_MODEL=local`)
 

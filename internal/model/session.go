@@ -56,7 +56,7 @@ func (s *Session) Complete(ctx context.Context, request loop.Request) (*pb.Reply
 	limiter, budget, hint := s.model.endpoint.limiter, budget{Retry: s.retry}, ""
 	wanted := cmp.Or(request.Wanted, ctx)
 	for attempt := 1; ; attempt++ {
-		slot, err := limiter.acquire(wanted)
+		slot, err := limiter.acquire(wanted, request.Queued)
 		if err != nil {
 			return nil, err
 		}

@@ -13,7 +13,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// The log has the whole of everything. A narration needs only enough to follow along.
+// A line's text has only enough to follow along.
 const (
 	proseBytes = 4000
 	briefBytes = 200
@@ -38,7 +38,7 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 			story.add(pb.LineKind_LINE_KIND_NOTICE, warning)
 		}
 	case *pb.Event_RunStarted:
-		story.add(pb.LineKind_LINE_KIND_STARTED, text.Clip(kind.RunStarted.GetPrompt(), proseBytes))
+		story.add(pb.LineKind_LINE_KIND_STARTED, kind.RunStarted.GetPrompt())
 	case *pb.Event_Claimed:
 		if run.Claims.Count > 1 {
 			story.add(pb.LineKind_LINE_KIND_TAKEOVER, "taken over by "+kind.Claimed.GetHolder())
@@ -53,9 +53,7 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 		story.replied(kind.Replied)
 	case *pb.Event_ToolsRan:
 		for _, result := range kind.ToolsRan.GetResults() {
-			if result.GetFailed() {
-				story.add(pb.LineKind_LINE_KIND_CALL_FAILED, result.GetName()+": "+text.Brief(result.GetOutput(), briefBytes))
-			}
+			story.result(result)
 		}
 	case *pb.Event_Retried:
 		delay := kind.Retried.GetDelay().AsDuration().Round(100 * time.Millisecond)
@@ -64,7 +62,9 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 		story.add(pb.LineKind_LINE_KIND_NOTICE, "compacted its history to fit the context window")
 	case *pb.Event_Notice:
 		story.run = cmp.Or(kind.Notice.GetAbout(), story.run)
-		story.add(pb.LineKind_LINE_KIND_NOTICE, kind.Notice.GetText())
+		if !kind.Notice.GetQuiet() {
+			story.add(pb.LineKind_LINE_KIND_NOTICE, kind.Notice.GetText())
+		}
 	case *pb.Event_RunFinished:
 		story.add(pb.LineKind_LINE_KIND_FINISHED, Ending(Describe(f, run)))
 	case *pb.Event_Proposal:
@@ -85,15 +85,34 @@ type story struct {
 }
 
 func (s *story) add(kind pb.LineKind, line string) {
-	if line = strings.TrimSpace(line); line != "" {
-		s.lines = append(s.lines, &pb.Line{Run: s.run, Kind: kind, Text: line, Time: s.event.GetTime()})
+	line = strings.TrimSpace(line)
+	s.abridge(kind, text.Clip(line, proseBytes), line)
+}
+
+func (s *story) abridge(kind pb.LineKind, brief, whole string) {
+	if whole == brief {
+		whole = ""
+	}
+	if brief != "" {
+		s.lines = append(s.lines, &pb.Line{Run: s.run, Kind: kind, Text: brief, Whole: whole, Time: s.event.GetTime()})
 	}
 }
+
+func (s *story) result(result *pb.ToolResult) {
+	kind, output := pb.LineKind_LINE_KIND_RESULT, cmp.Or(strings.TrimRight(result.GetOutput(), "\n"), "nothing")
+	if result.GetFailed() {
+		kind = pb.LineKind_LINE_KIND_CALL_FAILED
+	}
+	s.abridge(kind, result.GetName()+": "+text.Brief(output, briefBytes), result.GetName()+": "+output)
+}
+
+// Whole returns all of a line's text.
+func Whole(line *pb.Line) string { return cmp.Or(line.GetWhole(), line.GetText()) }
 
 func (s *story) heard(heard *pb.Heard) {
 	switch heard.GetSpeaker() {
 	case pb.Speaker_SPEAKER_STEER:
-		s.add(pb.LineKind_LINE_KIND_STEERED, text.Clip(heard.GetText(), proseBytes))
+		s.add(pb.LineKind_LINE_KIND_STEERED, heard.GetText())
 	case pb.Speaker_SPEAKER_MISFIT:
 		s.add(pb.LineKind_LINE_KIND_NOTICE, "its answer does not fit the schema, and was sent back")
 	case pb.Speaker_SPEAKER_CHECK:
@@ -106,8 +125,8 @@ func (s *story) heard(heard *pb.Heard) {
 }
 
 func (s *story) replied(reply *pb.Reply) {
-	s.add(pb.LineKind_LINE_KIND_THINKING, text.Clip(reply.GetThinking(), proseBytes))
-	s.add(pb.LineKind_LINE_KIND_TEXT, text.Clip(reply.GetText(), proseBytes))
+	s.add(pb.LineKind_LINE_KIND_THINKING, reply.GetThinking())
+	s.add(pb.LineKind_LINE_KIND_TEXT, reply.GetText())
 	for _, call := range reply.GetCalls() {
 		parts := []string{call.GetName()}
 		gjson.Parse(call.GetArguments()).ForEach(func(key, value gjson.Result) bool {

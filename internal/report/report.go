@@ -42,6 +42,7 @@ func Closing(f *taskstate.Fold, outcome pb.Outcome, failure string) *pb.Report {
 func Name(report *pb.Report, request *pb.Task) {
 	report.Workspace, report.Prompt = request.GetWorkspace(), cmp.Or(request.GetPrompt(), request.GetCheckout().GetScript())
 	report.Branch, report.Campaign = request.GetCheckout().GetBranch(), request.GetCampaign()
+	report.Continues, report.Opening, report.Model, report.ReadOnly = request.GetContinues(), request.GetOpening(), request.GetModel(), request.GetReadOnly()
 }
 
 func ofOpen(f *taskstate.Fold) *pb.Report {
@@ -82,7 +83,7 @@ func Describe(f *taskstate.Fold, run *taskstate.RunState) *pb.Run {
 		Model:  cmp.Or(run.Model, run.Started.GetModel().GetName()),
 		Holder: run.Claims.Latest.GetHolder(), Version: run.Claims.Latest.GetVersion(), Takeovers: max(0, run.Claims.Count-1),
 		QueuedAt: timestamp(run.QueuedAt), StartedAt: timestamp(run.StartedAt), EndedAt: timestamp(run.EndedAt),
-		ReadPaths: slices.Sorted(maps.Keys(run.Read)),
+		ReadPaths: slices.Sorted(maps.Keys(run.Read)), Unheard: run.Unheard(), ContextTokens: run.ContextTokens, ContextWindow: run.ContextWindow,
 	}
 	switch {
 	case run.Finished != nil:

@@ -11,6 +11,9 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
+// AwaitingApproval is the notice of a task that has nothing left to do but wait for a person.
+const AwaitingApproval = "waiting for approval"
+
 // Outcome returns an outcome's name, such as "DELIVERED".
 func Outcome(outcome pb.Outcome) string { return strings.TrimPrefix(outcome.String(), "OUTCOME_") }
 
@@ -74,6 +77,11 @@ func Standing(proposal *pb.Proposal) string {
 	return joined(fmt.Sprintf("%s %s (%s) %s", proposal.GetId(), proposal.GetPath(), Extent(proposal), State(proposal.GetState())), proposal.GetReason())
 }
 
+// TooLate says why a proposal can no longer be decided on as somebody meant to.
+func TooLate(proposal *pb.Proposal) string {
+	return joined(fmt.Sprintf("nothing was done, since %s (%s) is %s by now", proposal.GetPath(), proposal.GetId(), State(proposal.GetState())), proposal.GetReason())
+}
+
 // Extent says what a proposal does to its file, such as "+1 -1" or "moved from a.txt, +2 -0".
 func Extent(proposal *pb.Proposal) string {
 	parts := Kinds(proposal)
@@ -130,4 +138,14 @@ func Resumption(task *pb.Report) string {
 		return "campaign run " + text.Visible(name)
 	}
 	return "resume " + text.Visible(task.GetId())
+}
+
+// Attached marks attachments as material, to go before a request.
+func Attached(attachments []*pb.Attachment) string {
+	var material strings.Builder
+	for _, attachment := range attachments {
+		content := cmp.Or(strings.TrimSuffix(attachment.GetText(), "\n"), "[An image, which comes with this message. No other agent gets it.]")
+		fmt.Fprintf(&material, "<attachment name=%q>\n%s\n</attachment>\n\n", attachment.GetName(), content)
+	}
+	return material.String()
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/agent/loop"
-	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/ids"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -39,41 +38,6 @@ type Fold struct {
 	latest time.Time
 }
 
-// RunState is what the log says of one journal.
-type RunState struct {
-	ID string
-	loop.Tally
-	Claims Claims
-	// Last is the sequence of the journal's latest event.
-	Last uint64
-	// Stop is the latest stop in its inbox.
-	Stop pb.StopReason
-	// Waiting says why it stands still.
-	Waiting string
-
-	// Idle holds while its latest step answered, or asked to wait.
-	Idle  bool
-	Model string
-	// Read has the sequence of the latest read of each file.
-	Read map[string]uint64
-	// HeardAt is the sequence at which the lead heard its result.
-	HeardAt                      uint64
-	QueuedAt, StartedAt, EndedAt time.Time
-
-	// Quote is the run's request for its next model call, until that is paid for.
-	Quote *pb.Quote
-
-	// answered has the ids of the quotes that have a funding, and whether that grants them.
-	answered map[uint64]bool
-	granted  bool
-}
-
-// Funded reports whether the run's quote has been answered, and whether its call may be made.
-func (r *RunState) Funded() (answered, granted bool) {
-	granted, answered = r.answered[r.Quote.GetId()]
-	return answered, granted
-}
-
 // NewFold returns the fold of a task with no events.
 func NewFold(task string) *Fold {
 	f := &Fold{ID: task, runs: map[string]*RunState{}}
@@ -100,6 +64,11 @@ func (f *Fold) Apply(event *pb.Event) bool {
 		}
 	case *pb.Event_Stop:
 		f.journal(event.GetRun()).Stop = kind.Stop.GetReason()
+	case *pb.Event_Steer:
+		run := f.journal(event.GetRun())
+		if key := kind.Steer.GetKey(); key == "" || !slices.ContainsFunc(run.steers, func(earlier *pb.Event) bool { return earlier.GetSteer().GetKey() == key }) {
+			run.steers = append(run.steers, event)
+		}
 	case *pb.Event_Funding:
 		f.journal(event.GetRun()).answered[kind.Funding.GetQuote()] = kind.Funding.GetRefusal() == nil
 	case *pb.Event_Leave:
@@ -166,43 +135,6 @@ func (f *Fold) applyOwn(event *pb.Event) {
 	f.Opened, f.Scripted = cmp.Or(f.Opened, event.GetTaskOpened()), cmp.Or(f.Scripted, event.GetScripted())
 	for _, id := range event.GetHeard().GetRuns() {
 		f.journal(id).HeardAt = event.GetSequence()
-	}
-}
-
-// Heard reports whether the lead has been told how the run ended.
-func (r *RunState) Heard() bool { return r.HeardAt > 0 }
-
-func (r *RunState) observe(event *pb.Event) {
-	if event.GetDraftProposed() == nil {
-		r.Idle = (event.GetReplied() != nil && len(event.GetReplied().GetCalls()) == 0) ||
-			slices.ContainsFunc(event.GetToolsRan().GetResults(), (*pb.ToolResult).GetWaited)
-	}
-	switch kind := event.GetKind().(type) {
-	case *pb.Event_Quote:
-		r.Quote = kind.Quote
-	case *pb.Event_Replied, *pb.Event_Compacted, *pb.Event_Released:
-		r.Quote = nil
-	case *pb.Event_RunStarted:
-		r.QueuedAt = event.GetTime().AsTime()
-	case *pb.Event_Claimed:
-		if r.StartedAt.IsZero() {
-			r.StartedAt = event.GetTime().AsTime()
-		}
-		r.Quote = nil
-	case *pb.Event_ModelChosen:
-		r.Model = kind.ModelChosen.GetId()
-	case *pb.Event_Notice:
-		if kind.Notice.GetWaiting() {
-			r.Waiting = kind.Notice.GetText()
-		}
-	case *pb.Event_ToolsRan:
-		for _, result := range kind.ToolsRan.GetResults() {
-			if result.GetName() == tool.ReadFile && result.GetSeen() != nil {
-				r.Read[result.GetSeen().GetPath()] = event.GetSequence()
-			}
-		}
-	case *pb.Event_RunFinished:
-		r.Quote, r.EndedAt = nil, event.GetTime().AsTime()
 	}
 }
 

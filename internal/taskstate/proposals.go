@@ -2,14 +2,28 @@ package taskstate
 
 import (
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/internal/agent/definitions"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// NotCommitted starts the reason of a proposal that was dropped, since a task on a remote repository leaves nothing for a person.
-const NotCommitted = "not committed: "
+// Parts of proposals' reasons that readers go by.
+const (
+	// NotAllowed is the ordinary reason to wait for a person.
+	NotAllowed = "it is not on the allow-list"
+	// AlwaysAsks ends a reason that no allow-list takes away.
+	AlwaysAsks = "always needs a person"
+	// NotCommitted starts that of a proposal which was dropped, since a task on a remote repository leaves nothing for a person.
+	NotCommitted = "not committed: "
+)
+
+// Allowable reports whether allowing a proposal's path would spare the person the next question.
+func Allowable(proposal *pb.Proposal) bool {
+	return !IsAction(proposal) && !definitions.Instructs(proposal.GetPath()) && !strings.HasSuffix(proposal.GetReason(), AlwaysAsks)
+}
 
 // Undecided reports whether a proposal still needs somebody's decision.
 func Undecided(proposal *pb.Proposal) bool {

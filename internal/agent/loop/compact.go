@@ -52,6 +52,16 @@ func (l *Loop) nearlyFull() bool {
 	return l.State.compactedInRow == 0 && l.State.gauge.tokens(l.fixedBytes()) > l.window()*compactAt/100
 }
 
+// onlyCompact is all that a run does which was started to make room.
+func (l *Loop) onlyCompact() (*pb.Event, error) {
+	if l.State.Compactions == 0 {
+		if event, err := l.compact(l.call, l.window(), nil); event != nil || err != nil {
+			return event, err
+		}
+	}
+	return finish(pb.StopReason_STOP_REASON_ANSWERED), nil
+}
+
 // shrink answers an overflow error, which shows that the window is smaller than was thought.
 func (l *Loop) shrink(ctx context.Context, overflow *ModelError) (*pb.Event, error) {
 	// Whatever window the server states, it has just refused a request of this estimated size.

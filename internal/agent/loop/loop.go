@@ -121,6 +121,9 @@ func (l *Loop) next() (*pb.Event, error) {
 	if state.gaveUp {
 		return finish(pb.StopReason_STOP_REASON_GAVE_UP), nil
 	}
+	if state.Started.GetCompact() {
+		return l.onlyCompact()
+	}
 	if event, err := l.listen(); event != nil || err != nil {
 		return event, err
 	}
@@ -181,6 +184,10 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 		Streamed:     l.Streamed,
 		Retried:      l.retrier(ctx),
 		Wanted:       l.wanted,
+		Queued: func() error {
+			notice := &pb.Notice{Text: "waiting for its turn: the endpoint takes no more calls at once", Waiting: true, Quiet: true}
+			return l.record(ctx, &pb.Event{Kind: &pb.Event_Notice{Notice: notice}})
+		},
 	})
 	failure, failed := errors.AsType[*ModelError](err)
 	switch {

@@ -148,3 +148,7 @@ func TestACrashAtAnyEventCostsAtMostOneModelCall(t *testing.T) {
 		}
 	}
 }
+
+func (*world) Verify(context.Context, *loop.State) (*pb.ToolResult, error) {
+	return new(pb.ToolResult), nil
+}

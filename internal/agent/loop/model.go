@@ -33,6 +33,8 @@ type Request struct {
 	Streamed func(thinking, text string)
 	// Retried is called before each wait for another attempt. An error ends the call.
 	Retried func(*pb.Retried) error
+	// Queued, if set, is called once the call has waited a while for its turn. An error ends the call.
+	Queued func() error
 	// Wanted, if set, ends a wait for a slot or for another attempt, but not an
 	// attempt under way, which is paid for. It must end when the call's context does.
 	Wanted context.Context

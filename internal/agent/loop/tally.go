@@ -73,7 +73,9 @@ func (t *Tally) Apply(event *pb.Event) bool {
 		t.Retries++
 		t.Spent.AddUsage(kind.Retried.GetUsage())
 	case *pb.Event_Compacted:
-		t.Compactions++
+		if t.Compactions++; t.Started.GetCompact() {
+			t.Answer = "The conversation so far is now a summary."
+		}
 		t.Spent.AddUsage(kind.Compacted.GetUsage())
 	case *pb.Event_RunFinished:
 		t.Finished = kind.RunFinished
@@ -123,7 +125,7 @@ func (t *Tally) Outcome() pb.Outcome {
 // lacks returns a reminder of what the run is expected to bring and has not, if anything.
 func (t *Tally) lacks() string {
 	switch {
-	case t.Started.GetLead():
+	case t.Started.GetLead(), t.Started.GetCompact():
 		return ""
 	case t.Started.GetExpects() == pb.Expectation_EXPECTATION_PROPOSALS && len(t.Draft) == 0 && !t.acted:
 		return "You have not changed any file: describing a change does not make it. " +

@@ -73,7 +73,9 @@ func (j *HeldJournal) Append(ctx context.Context, event *pb.Event) error {
 	case *pb.Event_Retried:
 		j.log.Warn().Str("cause", kind.Retried.GetCause()).Stringer("delay", kind.Retried.GetDelay().AsDuration()).Msg("retrying a model call")
 	case *pb.Event_Notice:
-		j.log.Warn().Str("text", kind.Notice.GetText()).Msg("notice")
+		if !kind.Notice.GetQuiet() {
+			j.log.Warn().Str("text", kind.Notice.GetText()).Msg("notice")
+		}
 	case *pb.Event_RunFinished:
 		j.log.Info().Stringer("stop_reason", kind.RunFinished.GetReason()).Str("cause", kind.RunFinished.GetError()).Msg("run finished")
 	}

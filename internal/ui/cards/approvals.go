@@ -155,7 +155,7 @@ func (m *model) decided(msg decidedMsg) {
 		results = append(results, draw.Line(settled))
 	}
 	for _, group := range report.Groups(msg.changed.GetProposals()) {
-		results = append(results, files(group)+" "+draw.State(group[0].GetState()))
+		results = append(results, draw.Files(group)+" "+draw.State(group[0].GetState()))
 	}
 	m.notice = notice{text: strings.Join(results, ", ")}
 }
@@ -177,5 +177,5 @@ func (m *model) approvalsLine() []string {
 	default:
 		return nil
 	}
-	return []string{spread(line, keys("a", "review")+" ", m.width, blanks)}
+	return []string{spread(line, draw.Keys("a", "review")+" ", m.width, blanks)}
 }

@@ -3,6 +3,7 @@ package cards
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -20,20 +21,78 @@ const (
 	longRun = 2 * time.Minute
 )
 
+// Board is a task's runs as cards.
+type Board struct {
+	task, host    string
+	width, height int
+	now           time.Time
+	report        *pb.Report
+	stories       map[string]*story
+	// selected is the id of a run or a running check. Empty means the first run.
+	selected string
+}
+
+// NewBoard returns that of a task of which nothing is known yet.
+func NewBoard(task string) *Board {
+	host, _ := os.Hostname() // without it, workers are named in full
+	return &Board{task: task, host: host, width: assumedWidth, height: assumedHeight, now: time.Now(), stories: map[string]*story{}}
+}
+
+// Working draws the sub-agents that have not finished in at most height lines: as cards if those fit, and otherwise as a line each.
+func (b *Board) Working(width, height int, now time.Time) (lines []string) {
+	b.width, b.now = width, now
+	runs := slices.DeleteFunc(byUrgency(b.runs()[1:]), func(run *pb.Run) bool { return run.GetStatus() == pb.Status_STATUS_FINISHED })
+	for i, run := range runs {
+		switch each := height / len(runs); {
+		case each >= leastCard:
+			lines = append(lines, b.card(run, min(each, leastCard+2))...)
+		case len(runs) > height && i >= height-1:
+			return append(lines, fmt.Sprintf("  %d more: %s", len(runs)-i, census(runs[i:])))
+		default:
+			lines = append(lines, b.row(run))
+		}
+	}
+	return lines
+}
+
+// selection returns the selected run or, for a running check, the check and the run that it is for.
+func (b *Board) selection() (*pb.Run, *pb.Check) {
+	id := b.selected
+	var check *pb.Check
+	for _, candidate := range b.report.GetChecks() {
+		if candidate.GetId() == id {
+			id = candidate.GetRun()
+			if candidate.GetState() == pb.CheckState_CHECK_STATE_RUNNING {
+				check = candidate
+			}
+		}
+	}
+	runs := b.runs()
+	return runs[max(0, slices.IndexFunc(runs, func(run *pb.Run) bool { return run.GetId() == id }))], check
+}
+
+func (b *Board) isSelected(id string) bool {
+	run, check := b.selection()
+	if check != nil {
+		return id == check.GetId()
+	}
+	return id == run.GetId()
+}
+
 // runs returns the task's runs. Until there is one, the task stands in for it.
-func (m *model) runs() []*pb.Run {
-	if runs := m.report.GetRuns(); len(runs) > 0 {
+func (b *Board) runs() []*pb.Run {
+	if runs := b.report.GetRuns(); len(runs) > 0 {
 		return runs
 	}
-	return []*pb.Run{{Id: cmp.Or(m.report.GetId(), m.task), Agent: "task", Status: pb.Status_STATUS_QUEUED, Waiting: m.report.GetWaiting()}}
+	return []*pb.Run{{Id: cmp.Or(b.report.GetId(), b.task), Agent: "task", Status: pb.Status_STATUS_QUEUED, Waiting: b.report.GetWaiting()}}
 }
 
 // subAgents returns the runs after the first, in the order shown: as started
 // if all fit, and otherwise those that most need watching first.
-func (m *model) subAgents() []*pb.Run {
-	runs := m.runs()[1:]
+func (b *Board) subAgents() []*pb.Run {
+	runs := b.runs()[1:]
 	const chrome = 5 // the header, the running line, the approvals, a notice and the keys
-	if len(runs)-1+2*leastCard <= m.height-chrome {
+	if len(runs)-1+2*leastCard <= b.height-chrome {
 		return runs
 	}
 	return byUrgency(runs)
@@ -48,16 +107,16 @@ func byUrgency(runs []*pb.Run) []*pb.Run {
 	return slices.SortedStableFunc(slices.Values(runs), func(a, b *pb.Run) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
-func (m *model) runningChecks() []*pb.Check {
-	return slices.DeleteFunc(slices.Clone(m.report.GetChecks()), func(check *pb.Check) bool {
+func (b *Board) runningChecks() []*pb.Check {
+	return slices.DeleteFunc(slices.Clone(b.report.GetChecks()), func(check *pb.Check) bool {
 		return check.GetState() != pb.CheckState_CHECK_STATE_RUNNING
 	})
 }
 
 // board draws the first run's card, then the sub-agents as cards or lines, then the running line.
-func (m *model) board(height int) []string {
-	first, subAgents, checks := m.runs()[0], m.subAgents(), m.runningChecks()
-	selected := slices.IndexFunc(subAgents, func(run *pb.Run) bool { return m.isSelected(run.GetId()) })
+func (b *Board) board(height int) []string {
+	first, subAgents, checks := b.runs()[0], b.subAgents(), b.runningChecks()
+	selected := slices.IndexFunc(subAgents, func(run *pb.Run) bool { return b.isSelected(run.GetId()) })
 	room := height - leastCard
 	if selected >= 0 {
 		room -= leastCard - 1
@@ -66,38 +125,38 @@ func (m *model) board(height int) []string {
 		height, room = height-1, room-1
 	}
 	if room < 1 && selected >= 0 { // too low for two cards
-		return append(m.card(subAgents[selected], max(2, height)), m.runningLine(checks, slices.Delete(slices.Clone(subAgents), selected, selected+1)))
+		return append(b.card(subAgents[selected], max(2, height)), b.runningLine(checks, slices.Delete(slices.Clone(subAgents), selected, selected+1)))
 	}
 	count := min(len(subAgents), max(0, room))
 	from := min(max(0, selected-count/2), len(subAgents)-count)
 	shown := append([]*pb.Run{first}, subAgents[from:from+count]...)
 
-	heights := m.share(shown, height)
+	heights := b.share(shown, height)
 	var lines []string
 	for _, run := range shown {
 		if heights[run] == 1 {
-			lines = append(lines, m.row(run))
+			lines = append(lines, b.row(run))
 		} else {
-			lines = append(lines, m.card(run, heights[run])...)
+			lines = append(lines, b.card(run, heights[run])...)
 		}
 	}
-	return append(lines, m.runningLine(checks, slices.Concat(subAgents[:from], subAgents[from+count:])))
+	return append(lines, b.runningLine(checks, slices.Concat(subAgents[:from], subAgents[from+count:])))
 }
 
 // share deals out lines: a card to the first run and the selected one, a line to
 // each of the rest, then cards while they last, and what is left to those cards.
-func (m *model) share(runs []*pb.Run, height int) map[*pb.Run]int {
+func (b *Board) share(runs []*pb.Run, height int) map[*pb.Run]int {
 	heights := map[*pb.Run]int{}
 	for i, run := range runs {
 		heights[run] = 1
-		if i == 0 || m.isSelected(run.GetId()) {
+		if i == 0 || b.isSelected(run.GetId()) {
 			heights[run] = leastCard
 		}
 		height -= heights[run]
 	}
 	urgent := byUrgency(runs)
 	for _, run := range urgent {
-		long := run.GetStatus() == pb.Status_STATUS_RUNNING && m.elapsed(run.GetStartedAt(), nil) >= longRun
+		long := run.GetStatus() == pb.Status_STATUS_RUNNING && b.elapsed(run.GetStartedAt(), nil) >= longRun
 		if heights[run] == 1 && !long && height >= leastCard-1 {
 			heights[run], height = leastCard, height-(leastCard-1)
 		}
@@ -113,14 +172,14 @@ func (m *model) share(runs []*pb.Run, height int) map[*pb.Run]int {
 }
 
 // runningLine counts the runs that did not fit, beside the running checks.
-func (m *model) runningLine(checks []*pb.Check, hidden []*pb.Run) string {
+func (b *Board) runningLine(checks []*pb.Check, hidden []*pb.Run) string {
 	var parts []string
 	for _, check := range checks {
-		name := draw.Line(text.Clip(report.Execution(check), 40)) + " " + draw.Duration(m.elapsed(check.GetStartedAt(), nil))
-		if m.isSelected(check.GetId()) { // first, where it cannot be cut off
-			parts = slices.Insert(parts, 0, m.spinner()+" "+draw.Cyan.With(draw.Reverse).On(name))
+		name := draw.Line(text.Clip(report.Execution(check), 40)) + " " + draw.Duration(b.elapsed(check.GetStartedAt(), nil))
+		if b.isSelected(check.GetId()) { // first, where it cannot be cut off
+			parts = slices.Insert(parts, 0, b.spinner()+" "+draw.Cyan.With(draw.Reverse).On(name))
 		} else {
-			parts = append(parts, m.spinner()+" "+name)
+			parts = append(parts, b.spinner()+" "+name)
 		}
 	}
 	if len(parts) > 1 && len(hidden) > 0 || len(parts) > 3 {
@@ -133,7 +192,7 @@ func (m *model) runningLine(checks []*pb.Check, hidden []*pb.Run) string {
 	if len(parts) == 0 {
 		return "  " + more
 	}
-	return spread("  "+dotted(parts...), draw.Clip(more, m.width*2/3), m.width, blanks)
+	return spread("  "+draw.Dotted(parts...), draw.Clip(more, b.width*2/3), b.width, blanks)
 }
 
 // census counts runs by how they stand.
@@ -156,15 +215,15 @@ func census(runs []*pb.Run) string {
 	return list
 }
 
-func (m *model) header() string {
-	task, cost := m.report, ""
+func (b *Board) header() string {
+	task, cost := b.report, ""
 	if task != nil && task.CostUsd != nil {
 		cost = draw.Cost(task.CostUsd)
 	}
-	figures := dotted(draw.Amount(task.GetInputTokens()+task.GetOutputTokens())+" tokens", cost, draw.Duration(m.elapsed(task.GetStartedAt(), task.GetEndedAt())))
-	left := " " + draw.Bold.On(draw.Line(cmp.Or(task.GetId(), m.task))) + "  " + census(m.runs()[1:])
-	if draw.Width(left)+draw.Width(figures)+2 > m.width { // the outcomes matter more
+	figures := draw.Dotted(draw.Amount(task.GetInputTokens()+task.GetOutputTokens())+" tokens", cost, draw.Duration(b.elapsed(task.GetStartedAt(), task.GetEndedAt())))
+	left := " " + draw.Bold.On(draw.Line(cmp.Or(task.GetId(), b.task))) + "  " + census(b.runs()[1:])
+	if draw.Width(left)+draw.Width(figures)+2 > b.width { // the outcomes matter more
 		return left
 	}
-	return spread(left, figures+" ", m.width, blanks)
+	return spread(left, figures+" ", b.width, blanks)
 }

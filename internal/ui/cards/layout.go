@@ -34,23 +34,3 @@ func blanks(n int) string { return strings.Repeat(" ", n) }
 func rule(ink draw.Ink, stroke string) func(int) string {
 	return func(n int) string { return " " + ink.On(strings.Repeat(stroke, max(0, n-1))) }
 }
-
-// keys lists keys and what they do, given in pairs.
-func keys(pairs ...string) string {
-	var parts []string
-	for i := 0; i < len(pairs); i += 2 {
-		parts = append(parts, draw.Bold.On(pairs[i])+" "+draw.Faint.On(pairs[i+1]))
-	}
-	return " " + strings.Join(parts, "  ")
-}
-
-// dotted joins the parts that are not empty.
-func dotted(parts ...string) string {
-	var kept []string
-	for _, part := range parts {
-		if part != "" {
-			kept = append(kept, part)
-		}
-	}
-	return strings.Join(kept, " · ")
-}

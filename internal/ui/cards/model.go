@@ -2,7 +2,6 @@ package cards
 
 import (
 	"context"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +14,6 @@ import (
 )
 
 const (
-	tickEvery = 125 * time.Millisecond
 	// noticeLines bounds a refusal, so that it cannot push the diff off the screen.
 	noticeLines = 5
 )
@@ -37,21 +35,14 @@ func failed(err error) notice { return notice{text: draw.Line(err.Error()), fail
 type model struct {
 	ctx    context.Context
 	client *client.Client
-	task   string
-	host   string
 	news   chan tea.Msg
 
-	width, height int
-	now           time.Time
-	report        *pb.Report
-	stories       map[string]*story
-	approvals     approvals
-	ended         bool
-	err           error
+	*Board
+	approvals approvals
+	ended     bool
+	err       error
 
-	// selected is the id of a run or a running check. Empty means the first run.
-	selected string
-	notice   notice
+	notice notice
 	// Each of these covers the board while it is set, and takes the keys from those below it.
 	prompt    *prompt
 	review    *review
@@ -59,17 +50,14 @@ type model struct {
 }
 
 func newModel(ctx context.Context, client *client.Client, task string) *model {
-	host, _ := os.Hostname() // without it, workers are named in full
-	return &model{
-		ctx: ctx, client: client, task: task, host: host, news: make(chan tea.Msg),
-		width: assumedWidth, height: assumedHeight, now: time.Now(),
-		stories: map[string]*story{}, approvals: newApprovals(),
-	}
+	return &model{ctx: ctx, client: client, news: make(chan tea.Msg), Board: NewBoard(task), approvals: newApprovals()}
 }
 
 func (m *model) Init() tea.Cmd { return tea.Batch(m.watch, m.listen, tick()) }
 
-func tick() tea.Cmd { return tea.Tick(tickEvery, func(now time.Time) tea.Msg { return tickMsg(now) }) }
+func tick() tea.Cmd {
+	return tea.Tick(draw.SpinEvery, func(now time.Time) tea.Msg { return tickMsg(now) })
+}
 
 // watch sends its news through one channel, since the results of commands arrive in any order.
 func (m *model) watch() tea.Msg {
@@ -112,7 +100,8 @@ func (m *model) handle(msg tea.Msg) tea.Cmd {
 		m.now = time.Time(msg)
 		return tick()
 	case *pb.Update:
-		m.absorb(msg)
+		m.Absorb(msg)
+		m.approvals.learn(m.report.GetProposals())
 		return m.listen
 	case endMsg:
 		m.ended, m.err = true, msg.err

@@ -57,8 +57,8 @@ func (p *prompt) edit(msg tea.Msg) (cmd tea.Cmd) {
 func (p *prompt) lines(width int) []string {
 	question := " " + draw.Bold.On(p.question)
 	if p.input == nil {
-		return []string{spread(question, keys("y", "yes", "n", "no")+" ", width, blanks)}
+		return []string{spread(question, draw.Keys("y", "yes", "n", "no")+" ", width, blanks)}
 	}
 	p.input.SetWidth(max(1, width-len(p.input.Prompt)-2))
-	return []string{spread(question, keys("enter", "send", "esc", "cancel")+" ", width, blanks), p.input.View()}
+	return []string{spread(question, draw.Keys("enter", "send", "esc", "cancel")+" ", width, blanks), p.input.View()}
 }

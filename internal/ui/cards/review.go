@@ -12,7 +12,6 @@ import (
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
-	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -168,7 +167,7 @@ func (m *model) choose(key string) tea.Cmd {
 				return m.client.Reject(ctx, reason, shown...)
 			})
 		})
-	case key == "A" && len(r.proposals) == 1 && r.proposals[0].GetAction() != nil:
+	case key == "A" && !slices.ContainsFunc(r.proposals, taskstate.Allowable):
 	case key == "l":
 		for _, proposal := range r.proposals {
 			m.approvals.postponed[proposal.GetId()] = true
@@ -188,17 +187,7 @@ func (m *model) choose(key string) tea.Cmd {
 	return nil
 }
 
-func (r *review) what() string { return files(r.proposals) }
-
-func files(proposals []*pb.Proposal) string {
-	if len(proposals) == 1 {
-		return draw.Name(proposals[0].GetPath())
-	}
-	if slices.ContainsFunc(proposals, taskstate.IsAction) {
-		return text.Count(len(proposals), "change")
-	}
-	return text.Count(len(proposals), "file")
-}
+func (r *review) what() string { return draw.Files(r.proposals) }
 
 func (m *model) reviewBody(height int) []string {
 	r, line := m.review, rule(draw.Magenta, "━")
@@ -237,19 +226,22 @@ func (r *review) footnote(more bool) string {
 func (m *model) reviewKeys() []string {
 	r, moving := m.review, []string{"↑↓ space", "scroll", "esc", "back"}
 	if !m.armed() {
-		return []string{"", keys(moving...)}
+		return []string{"", draw.Keys(moving...)}
 	}
 	if len(r.proposals) > 1 {
 		return []string{
-			keys("y", "approve all "+r.what(), "r", "reject all", "A", "always allow these paths", "l", "later"),
-			keys(append(moving, "t", "one at a time")...),
+			draw.Keys("y", "approve all "+r.what(), "r", "reject all", "A", "always allow these paths", "l", "later"),
+			draw.Keys(append(moving, "t", "one at a time")...),
 		}
 	}
 	if together := m.approvals.ofRun(r.proposals[0].GetRun()); len(together) > 1 {
-		moving = append(moving, "t", "this run's "+files(together)+" together")
+		moving = append(moving, "t", "this run's "+draw.Files(together)+" together")
 	}
 	if r.proposals[0].GetAction() != nil { // only the configuration can allow a tool
-		return []string{keys("y", "run it: this cannot be undone", "r", "reject", "l", "later"), keys(moving...)}
+		return []string{draw.Keys("y", "run it: this cannot be undone", "r", "reject", "l", "later"), draw.Keys(moving...)}
 	}
-	return []string{keys("y", "approve", "r", "reject", "A", "always allow this path", "l", "later"), keys(moving...)}
+	if !taskstate.Allowable(r.proposals[0]) {
+		return []string{draw.Keys("y", "approve", "r", "reject", "l", "later"), draw.Keys(moving...)}
+	}
+	return []string{draw.Keys("y", "approve", "r", "reject", "A", "always allow this path", "l", "later"), draw.Keys(moving...)}
 }

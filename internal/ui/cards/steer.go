@@ -13,30 +13,6 @@ import (
 // nameBytes is how much of a brief a question quotes.
 const nameBytes = 40
 
-// selection returns the selected run or, for a running check, the check and the run that it is for.
-func (m *model) selection() (*pb.Run, *pb.Check) {
-	id := m.selected
-	var check *pb.Check
-	for _, candidate := range m.report.GetChecks() {
-		if candidate.GetId() == id {
-			id = candidate.GetRun()
-			if candidate.GetState() == pb.CheckState_CHECK_STATE_RUNNING {
-				check = candidate
-			}
-		}
-	}
-	runs := m.runs()
-	return runs[max(0, slices.IndexFunc(runs, func(run *pb.Run) bool { return run.GetId() == id }))], check
-}
-
-func (m *model) isSelected(id string) bool {
-	run, check := m.selection()
-	if check != nil {
-		return id == check.GetId()
-	}
-	return id == run.GetId()
-}
-
 func (m *model) move(by int) {
 	ids := []string{m.runs()[0].GetId()}
 	for _, run := range m.subAgents() {
@@ -95,9 +71,9 @@ func name(run *pb.Run) string {
 
 func (m *model) runKeys() string {
 	if m.narration != nil {
-		return keys("↑↓", "scroll", "←→", "other runs", "s", "steer", "x", "stop", "esc", "back")
+		return draw.Keys("↑↓", "scroll", "←→", "other runs", "s", "steer", "x", "stop", "esc", "back")
 	}
-	return keys("↑↓", "select", "enter", "open", "s", "steer", "x", "stop", "ctrl+c", "leave")
+	return draw.Keys("↑↓", "select", "enter", "open", "s", "steer", "x", "stop", "ctrl+c", "leave")
 }
 
 // narrationFrame is the lines above and below a narration.
@@ -120,6 +96,6 @@ func (m *model) narrationBody(height int) []string {
 	return slices.Concat(
 		[]string{spread(m.title(run), " "+draw.Standing(run.GetStatus(), run.GetOutcome()), m.width, line)},
 		fill(lines[from:to], height),
-		[]string{spread(dotted(m.figures(run), draw.Faint.On(m.whereabouts(run))), m.narration.position(len(lines), height), m.width, line)},
+		[]string{spread(draw.Dotted(m.figures(run), draw.Faint.On(m.whereabouts(run))), m.narration.position(len(lines), height), m.width, line)},
 	)
 }

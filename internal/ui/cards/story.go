@@ -11,7 +11,6 @@ import (
 const (
 	// glimpseLines is how much of a finished thought a card shows.
 	glimpseLines = 2
-	markWidth    = 2
 )
 
 // story is one run's narration.
@@ -25,18 +24,19 @@ type story struct {
 	paged, pageWidth int
 }
 
-func (m *model) absorb(update *pb.Update) {
-	m.report = update.GetReport()
-	m.approvals.learn(m.report.GetProposals())
+// Absorb takes in what has changed.
+func (b *Board) Absorb(update *pb.Update) {
+	b.report = update.GetReport()
 	for _, line := range update.GetLines() {
-		story := m.story(line.GetRun())
-		story.told = append(story.told, line)
+		if story := b.story(line.GetRun()); line.GetKind() != pb.LineKind_LINE_KIND_RESULT {
+			story.told = append(story.told, line)
+		}
 	}
-	for _, story := range m.stories {
+	for _, story := range b.stories {
 		story.streaming = nil
 	}
 	for _, delta := range update.GetStreaming() {
-		m.story(delta.GetRun()).streaming = slices.DeleteFunc([]*pb.Line{
+		b.story(delta.GetRun()).streaming = slices.DeleteFunc([]*pb.Line{
 			{Kind: pb.LineKind_LINE_KIND_THINKING, Text: strings.TrimSpace(delta.GetThinking())},
 			{Kind: pb.LineKind_LINE_KIND_TEXT, Text: strings.TrimSpace(delta.GetText())},
 			{Kind: pb.LineKind_LINE_KIND_OUTPUT, Text: strings.TrimSpace(delta.GetOutput())},
@@ -45,14 +45,14 @@ func (m *model) absorb(update *pb.Update) {
 }
 
 // story returns a run's story. The first run's also has what is said of the task as a whole.
-func (m *model) story(run string) *story {
-	if run == m.runs()[0].GetId() {
+func (b *Board) story(run string) *story {
+	if run == b.runs()[0].GetId() {
 		run = ""
 	}
-	if m.stories[run] == nil {
-		m.stories[run] = new(story)
+	if b.stories[run] == nil {
+		b.stories[run] = new(story)
 	}
-	return m.stories[run]
+	return b.stories[run]
 }
 
 // whole returns all of the story.
@@ -61,12 +61,12 @@ func (s *story) whole(width int) []string {
 		s.page, s.paged, s.pageWidth = nil, 0, width
 	}
 	for _, line := range s.told[s.paged:] {
-		s.page = append(s.page, entry(line.GetKind(), draw.Prose(line.GetText()), width)...)
+		s.page = append(s.page, draw.Entry(line.GetKind(), draw.Prose(line.GetText()), width)...)
 	}
 	s.paged = len(s.told)
 	lines := s.page
 	for _, line := range s.streaming {
-		lines = append(lines, entry(line.GetKind(), draw.Prose(line.GetText()), width)...)
+		lines = append(lines, draw.Entry(line.GetKind(), draw.Prose(line.GetText()), width)...)
 	}
 	return lines
 }
@@ -76,10 +76,10 @@ func (s *story) latest(width, height int) []string {
 	var lines []string
 	for _, line := range s.streaming {
 		if line.GetKind() == pb.LineKind_LINE_KIND_OUTPUT { // it keeps its lines, and leaves room for the command
-			printed := entry(line.GetKind(), draw.Prose(line.GetText()), width)
+			printed := draw.Entry(line.GetKind(), draw.Prose(line.GetText()), width)
 			lines = append(lines, printed[max(0, len(printed)-max(1, height-1)):]...)
 		} else {
-			lines = append(lines, entry(line.GetKind(), draw.Line(line.GetText()), width)...)
+			lines = append(lines, draw.Entry(line.GetKind(), draw.Line(line.GetText()), width)...)
 		}
 	}
 	for _, line := range slices.Backward(s.told) {
@@ -87,7 +87,7 @@ func (s *story) latest(width, height int) []string {
 			break
 		}
 		if line.GetKind() != pb.LineKind_LINE_KIND_FINISHED { // the card's frame says so
-			glimpse := entry(line.GetKind(), draw.Clip(draw.Line(line.GetText()), (glimpseLines+1)*width), width)
+			glimpse := draw.Entry(line.GetKind(), draw.Clip(draw.Line(line.GetText()), (glimpseLines+1)*width), width)
 			lines = append(firstLines(glimpse, min(glimpseLines, height-len(lines)), width), lines...)
 		}
 	}
@@ -100,43 +100,11 @@ func (s *story) doing() string {
 		switch kind := line.GetKind(); kind {
 		case pb.LineKind_LINE_KIND_STARTED, pb.LineKind_LINE_KIND_THINKING, pb.LineKind_LINE_KIND_TEXT:
 		default:
-			return draw.LineInk(kind).On(mark(kind) + " " + draw.Line(line.GetText()))
+			return draw.LineInk(kind).On(draw.Mark(kind) + " " + draw.Line(line.GetText()))
 		}
 	}
 	if len(s.streaming) > 0 {
 		return draw.Faint.On("~ thinking")
 	}
 	return ""
-}
-
-// entry wraps safe text after a mark that tells its kind without colour.
-func entry(kind pb.LineKind, safe string, width int) []string {
-	ink, lead := draw.LineInk(kind), mark(kind)
-	lines := draw.Wrap(safe, width-markWidth)
-	for i, line := range lines {
-		lines[i], lead = ink.On(draw.Pad(lead, markWidth)+line), ""
-	}
-	return lines
-}
-
-func mark(kind pb.LineKind) string {
-	switch kind {
-	case pb.LineKind_LINE_KIND_STARTED, pb.LineKind_LINE_KIND_STEERED:
-		return "»"
-	case pb.LineKind_LINE_KIND_THINKING:
-		return "~"
-	case pb.LineKind_LINE_KIND_TEXT:
-		return "•"
-	case pb.LineKind_LINE_KIND_CALL, pb.LineKind_LINE_KIND_CHECK:
-		return "→"
-	case pb.LineKind_LINE_KIND_CALL_FAILED:
-		return "✗"
-	case pb.LineKind_LINE_KIND_PROPOSAL:
-		return "±"
-	case pb.LineKind_LINE_KIND_FINISHED:
-		return "■"
-	case pb.LineKind_LINE_KIND_OUTPUT:
-		return " "
-	}
-	return "!"
 }

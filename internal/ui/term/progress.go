@@ -15,7 +15,7 @@ const briefBytes = 120
 // Progress prints on Err a line for each thing that has happened, but not what the models think or say.
 func (p *Printer) Progress(update *pb.Update) error {
 	return p.errScreen.write(p.Err, progress(update, "", func(kind pb.LineKind) bool {
-		return kind != pb.LineKind_LINE_KIND_THINKING && kind != pb.LineKind_LINE_KIND_TEXT
+		return kind != pb.LineKind_LINE_KIND_THINKING && kind != pb.LineKind_LINE_KIND_TEXT && kind != pb.LineKind_LINE_KIND_RESULT
 	}))
 }
 

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -15,6 +16,10 @@ type submission struct {
 	Prompt    string `json:"prompt"`
 	Agent     string `json:"agent"`
 	Continues string `json:"continues"`
+	// Model replaces the template's.
+	Model string `json:"model"`
+	// Again takes the prompt of the task that it continues, which no agent got to hear.
+	Again bool `json:"again"`
 }
 
 type target struct {
@@ -39,7 +44,23 @@ type rejection struct {
 func (s *Server) submit(ctx context.Context, request submission) (target, error) {
 	task := proto.CloneOf(s.template)
 	task.Prompt, task.Agent, task.Continues, task.Attended = request.Prompt, request.Agent, request.Continues, true
+	if request.Continues != "" {
+		earlier, err := s.client.Report(ctx, request.Continues)
+		if err != nil {
+			return target{}, err
+		}
+		task.Model, task.ReadOnly = cmp.Or(earlier.GetModel(), task.GetModel()), task.GetReadOnly() || earlier.GetReadOnly()
+		if request.Again {
+			task.Prompt = earlier.GetPrompt()
+		}
+	}
+	task.Model = cmp.Or(strings.TrimSpace(request.Model), task.GetModel())
 	id, err := s.client.Submit(ctx, task)
+	return target{id}, err
+}
+
+func (s *Server) resume(ctx context.Context, request target) (target, error) {
+	id, err := s.client.Resume(ctx, request.ID, true)
 	return target{id}, err
 }
 

@@ -81,3 +81,44 @@ func (b browser) write(text string) {
 	b.until(`document.activeElement.localName === "textarea"`)
 	b.do(chromedp.KeyEvent(text))
 }
+
+// tab opens another window of the same browser.
+func (b browser) tab(url string) browser {
+	b.t.Helper()
+	ctx, cancel := chromedp.NewContext(b.ctx)
+	b.t.Cleanup(cancel)
+	other := browser{b.t, ctx}
+	other.do(chromedp.Navigate(url))
+	return other
+}
+
+// lacks fails if an element holds the text now.
+func (b browser) lacks(selector, text string) {
+	b.t.Helper()
+	if b.eval(fmt.Sprintf("String([...document.querySelectorAll(%q)].some((element) => element.textContent.includes(%q)))", selector, text)) != "false" {
+		b.t.Errorf("%s holds %q; the page says:\n%s", selector, text, b.eval("document.body.innerText"))
+	}
+}
+
+func (b browser) eval(expression string) string {
+	b.t.Helper()
+	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](expression))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return result
+}
+
+// open goes to a task's view.
+func (b browser) open(s site, task string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(s.URL()))
+	b.see("nav", "Inbox")
+	b.until(`location.hash.startsWith("#/")`)
+	b.eval(fmt.Sprintf("location.hash = %q", "#/task/"+task))
+}
+
+func (b browser) focus(selector string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("(document.querySelector(%q)?.focus(), document.activeElement.matches(%[1]q))", selector))
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/patch"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -16,6 +17,8 @@ import (
 type diff struct {
 	Proposal shown      `json:"proposal"`
 	Lines    []diffLine `json:"lines"`
+	// Allowable says that allowing its path would spare the next question.
+	Allowable bool `json:"allowable"`
 }
 
 type diffLine struct {
@@ -27,6 +30,8 @@ type diffLine struct {
 	Text string `json:"text"`
 	// Hidden says that Text spells out something invisible, other than a CRLF's return.
 	Hidden bool `json:"hidden,omitempty"`
+	// Changed has the start and the end of each stretch that differs from its counterpart, in UTF-16 units.
+	Changed []int `json:"changed,omitempty"`
 }
 
 func (s *Server) diff(ctx context.Context, id string) (diff, error) {
@@ -44,7 +49,7 @@ func (s *Server) diff(ctx context.Context, id string) (diff, error) {
 }
 
 func diffOf(file *pb.Patch) diff {
-	return diff{shown{file.GetProposal()}, diffLines(string(patch.Readable(file.GetDiff())))}
+	return diff{shown{file.GetProposal()}, markWords(diffLines(string(patch.Readable(file.GetDiff())))), taskstate.Allowable(file.GetProposal())}
 }
 
 // diffLines numbers the lines of one file's patch. It leaves out the headers that repeat the path.

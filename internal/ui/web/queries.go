@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -13,8 +14,9 @@ import (
 )
 
 const (
-	listedTasks = 50
-	titleBytes  = 160
+	listedTasks  = 50
+	listedWrites = 10
+	titleBytes   = 160
 )
 
 // overview is what the page shows wherever it is: the tasks, and what waits for a decision.
@@ -23,22 +25,68 @@ type overview struct {
 	Settings  shown `json:"settings"`
 	Tasks     shown `json:"tasks"`
 	Undecided shown `json:"undecided"`
+	// Written has the latest files that could be undone, and Checks those that are running for undecided ones.
+	Written shown `json:"written"`
+	Checks  shown `json:"checks"`
 }
 
 func (s *Server) overview(ctx context.Context, _ string) (overview, error) {
-	tasks, err := s.client.Tasks(ctx, s.template.GetWorkspace(), listedTasks)
+	tasks, err := s.page(ctx, "", "")
 	if err != nil {
 		return overview{}, err
-	}
-	for i, task := range tasks.GetTasks() {
-		tasks.Tasks[i] = listing(task)
 	}
 	undecided, err := s.client.Proposals(ctx, s.template.GetWorkspace())
 	if err != nil {
 		return overview{}, err
 	}
-	undecided.Proposals = withoutChecks(undecided.GetProposals())
-	return overview{shown{s.template}, shown{tasks}, shown{undecided}}, nil
+	written, err := s.client.Written(ctx, s.template.GetWorkspace(), listedWrites)
+	if err != nil {
+		return overview{}, err
+	}
+	checks, asked := new(pb.RunList), map[string]bool{}
+	for _, proposal := range slices.Backward(undecided.GetProposals()) {
+		if task := proposal.GetTask(); !asked[task] && len(asked) < listedTasks {
+			running, err := s.client.RunningChecks(ctx, task)
+			if err != nil {
+				return overview{}, err
+			}
+			asked[task], checks.Checks = true, append(checks.Checks, running...)
+		}
+	}
+	undecided.Proposals, written.Proposals = withoutChecks(undecided.GetProposals()), withoutChecks(written.GetProposals())
+	return overview{shown{s.template}, tasks, shown{undecided}, shown{written}, shown{checks}}, nil
+}
+
+func (s *Server) page(ctx context.Context, search, from string) (shown, error) {
+	tasks, err := s.client.FindTasks(ctx, client.TaskQuery{Workspace: s.template.GetWorkspace(), Search: search, From: from, Limit: listedTasks})
+	for i, task := range tasks.GetTasks() {
+		tasks.Tasks[i] = listing(task)
+	}
+	return shown{tasks}, err
+}
+
+func (s *Server) tasks(w http.ResponseWriter, r *http.Request) {
+	query(func(ctx context.Context, _ string) (shown, error) {
+		return s.page(ctx, r.FormValue("search"), r.FormValue("from"))
+	})(w, r)
+}
+
+// earlierTurn is one that came before the task on show.
+type earlierTurn struct {
+	Report shown  `json:"report"`
+	Prompt string `json:"prompt"`
+	Answer node   `json:"answer"`
+}
+
+func (s *Server) thread(ctx context.Context, id string) ([]earlierTurn, error) {
+	thread, err := s.client.Thread(ctx, id)
+	turns := []earlierTurn{}
+	for _, task := range thread.GetTasks() {
+		brief := listing(task)
+		brief.Proposals = withoutChecks(task.GetProposals())
+		turns = append(turns, earlierTurn{shown{brief}, text.Visible(task.GetPrompt()), markdown(task.GetAnswer())})
+	}
+	return turns, err
 }
 
 // listing keeps what a line in the list of tasks needs.
@@ -46,6 +94,7 @@ func listing(task *pb.Report) *pb.Report {
 	listed := &pb.Report{
 		Id: task.GetId(), Prompt: text.Brief(task.GetPrompt(), titleBytes), StartedAt: task.GetStartedAt(),
 		Status: task.GetStatus(), Outcome: task.GetOutcome(), AwaitsPerson: task.GetAwaitsPerson(),
+		Continues: task.GetContinues(), Opening: task.GetOpening(),
 	}
 	for _, run := range task.GetRuns() {
 		listed.Runs = append(listed.Runs, &pb.Run{Id: run.GetId(), Agent: run.GetAgent(), Description: run.GetDescription(), Outcome: run.GetOutcome()})

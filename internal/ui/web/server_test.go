@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -139,10 +140,10 @@ func TestDiffLines(t *testing.T) {
 		{Kind: "added", New: 21, Text: `a\rb`, Hidden: true},
 		{Kind: "note", Text: `\ No newline at end of file`},
 	}
-	if !slices.Equal(got, want) {
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
-	if got := diffLines("diff --git a/f b/f\nnew file mode 100755\n"); !slices.Equal(got, []diffLine{{Kind: "note", Text: "new file mode 100755"}}) {
+	if got := diffLines("diff --git a/f b/f\nnew file mode 100755\n"); !reflect.DeepEqual(got, []diffLine{{Kind: "note", Text: "new file mode 100755"}}) {
 		t.Errorf("an empty new file gives %+v", got)
 	}
 }

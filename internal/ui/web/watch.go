@@ -1,19 +1,22 @@
 package web
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
+	"slices"
+	"strconv"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
-
-// shownPromptBytes keeps a pasted document from filling the page.
-const shownPromptBytes = 20_000
 
 // frame is one line of a watch. It has only what changed since the one before, so the first has everything.
 type frame struct {
@@ -30,19 +33,68 @@ type frame struct {
 // watch streams a task from its start, as JSON Lines. A page that loses it simply asks again.
 func (s *Server) watch(w http.ResponseWriter, r *http.Request) {
 	var earlier *pb.Report
-	encoder := json.NewEncoder(w)
+	write := lines[frame](w)
 	_, err := s.client.Watch(r.Context(), r.PathValue("id"), func(update *pb.Update) error {
-		w.Header().Set("Content-Type", "application/jsonl")
 		next := newFrame(earlier, update)
 		earlier = update.GetReport()
-		if err := encoder.Encode(next); err != nil {
-			return err
-		}
-		return http.NewResponseController(w).Flush()
+		return write(next)
 	})
 	if err != nil && earlier == nil {
 		refuse(w, err)
 	}
+}
+
+// lines returns a function that sends one line of JSON at once.
+func lines[Line any](w http.ResponseWriter) func(Line) error {
+	return func(line Line) error {
+		w.Header().Set("Content-Type", "application/jsonl")
+		if err := json.NewEncoder(w).Encode(line); err != nil {
+			return err
+		}
+		return http.NewResponseController(w).Flush()
+	}
+}
+
+// news streams what may have changed, for the page to read again.
+func (s *Server) news(w http.ResponseWriter, r *http.Request) {
+	type line struct {
+		Connected bool     `json:"connected"`
+		Changed   []string `json:"changed"`
+	}
+	write := lines[line](w)
+	_ = s.client.Follow(r.Context(), func(news client.News) error { return write(line(news)) }) // a page that loses it asks again
+}
+
+// abridged marks the lines that have more, which the page asks for if somebody wants it.
+func abridged(all []*pb.Line) (brief []*pb.Line) {
+	for _, line := range all {
+		if line.GetWhole() != "" {
+			line = &pb.Line{Run: line.GetRun(), Kind: line.GetKind(), Text: line.GetText(), Time: line.GetTime(), Whole: "…"}
+		}
+		brief = append(brief, line)
+	}
+	return brief
+}
+
+var errFound = errors.New("found")
+
+// line returns all of the text of a run's line, by its position among those that have more.
+func (s *Server) line(w http.ResponseWriter, r *http.Request) {
+	query(func(ctx context.Context, run string) (whole string, err error) {
+		position, _ := strconv.Atoi(r.PathValue("position"))
+		_, err = s.client.Watch(ctx, run, func(update *pb.Update) error {
+			long := slices.DeleteFunc(update.GetLines(), func(line *pb.Line) bool { return line.GetRun() != run || line.GetWhole() == "" })
+			if position < 0 || position >= len(long) {
+				return fmt.Errorf("%w: the run has no such line", client.ErrNotFound)
+			}
+			whole = text.Visible(long[position].GetWhole())
+			return errFound
+		})
+		if errors.Is(err, errFound) {
+			err = nil
+		}
+		return whole, err
+	})(w, r)
 }
 
 func newFrame(earlier *pb.Report, update *pb.Update) frame {
@@ -54,10 +106,10 @@ func newFrame(earlier *pb.Report, update *pb.Update) frame {
 	changes.Proposals = withoutChecks(changed(earlier.GetProposals(), current.GetProposals()))
 	next := frame{
 		Now: time.Now(), Why: map[string]string{},
-		Update: shown{&pb.Update{Report: changes, Lines: update.GetLines(), Streaming: update.GetStreaming()}},
+		Update: shown{&pb.Update{Report: changes, Lines: abridged(update.GetLines()), Streaming: update.GetStreaming()}},
 	}
 	if current.GetPrompt() != earlier.GetPrompt() {
-		next.Prompt = new(text.Visible(text.Clip(current.GetPrompt(), shownPromptBytes)))
+		next.Prompt = new(text.Visible(current.GetPrompt()))
 	}
 	if current.GetAnswer() != earlier.GetAnswer() {
 		next.Answer = new(markdown(current.GetAnswer()))

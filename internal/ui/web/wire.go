@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -93,6 +94,9 @@ func respond[Result any](w http.ResponseWriter, result Result, err error) {
 	w.Write(body)
 }
 
+// proposalID is an aside for the command line. The page goes by paths.
+var proposalID = regexp.MustCompile(` \(prop_\w+\)`)
+
 func refuse(w http.ResponseWriter, err error) {
 	status, message := http.StatusServiceUnavailable, err.Error()
 	switch {
@@ -105,5 +109,5 @@ func refuse(w http.ResponseWriter, err error) {
 	case errors.Is(err, context.DeadlineExceeded):
 		message = "the broker does not answer"
 	}
-	http.Error(w, text.Visible(message), status)
+	http.Error(w, text.Visible(proposalID.ReplaceAllString(message, "")), status)
 }

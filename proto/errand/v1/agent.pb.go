@@ -428,7 +428,9 @@ type Catalog struct {
 	// The workspace's own agents, instructions, skills and servers were left out, as asked.
 	Untrusted bool `protobuf:"varint,13,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
 	// The checkout that was asked for, with its commit.
-	Checkout      *Checkout `protobuf:"bytes,14,opt,name=checkout,proto3" json:"checkout,omitempty"`
+	Checkout *Checkout `protobuf:"bytes,14,opt,name=checkout,proto3" json:"checkout,omitempty"`
+	// The branch that the workspace is on, if any.
+	Branch        string `protobuf:"bytes,15,opt,name=branch,proto3" json:"branch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -559,6 +561,13 @@ func (x *Catalog) GetCheckout() *Checkout {
 		return x.Checkout
 	}
 	return nil
+}
+
+func (x *Catalog) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
 }
 
 // Skill is know-how that an agent loads when it needs it.
@@ -730,7 +739,7 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\x06manual\x18\f \x01(\bR\x06manual\"9\n" +
 	"\vSkippedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x8a\x04\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa2\x04\n" +
 	"\aCatalog\x12(\n" +
 	"\x06agents\x18\x01 \x03(\v2\x10.errand.v1.AgentR\x06agents\x120\n" +
 	"\askipped\x18\x02 \x03(\v2\x16.errand.v1.SkippedFileR\askipped\x12\"\n" +
@@ -746,7 +755,8 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\aservers\x18\v \x03(\v2\x11.errand.v1.ServerR\aservers\x12\x19\n" +
 	"\bno_shell\x18\f \x01(\tR\anoShell\x12\x1c\n" +
 	"\tuntrusted\x18\r \x01(\bR\tuntrusted\x12/\n" +
-	"\bcheckout\x18\x0e \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\"m\n" +
+	"\bcheckout\x18\x0e \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\x12\x16\n" +
+	"\x06branch\x18\x0f \x01(\tR\x06branch\"m\n" +
 	"\x05Skill\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +

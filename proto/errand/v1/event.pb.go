@@ -878,7 +878,9 @@ type RunStarted struct {
 	// It shares its budget with other runs, so each model call needs a Funding first.
 	Metered bool `protobuf:"varint,21,opt,name=metered,proto3" json:"metered,omitempty"`
 	// Its answer is sent back while a required check fails.
-	Verified      bool `protobuf:"varint,22,opt,name=verified,proto3" json:"verified,omitempty"`
+	Verified bool `protobuf:"varint,22,opt,name=verified,proto3" json:"verified,omitempty"`
+	// As in Task.
+	Compact       bool `protobuf:"varint,23,opt,name=compact,proto3" json:"compact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1063,6 +1065,13 @@ func (x *RunStarted) GetMetered() bool {
 func (x *RunStarted) GetVerified() bool {
 	if x != nil {
 		return x.Verified
+	}
+	return false
+}
+
+func (x *RunStarted) GetCompact() bool {
+	if x != nil {
+		return x.Compact
 	}
 	return false
 }
@@ -1660,7 +1669,9 @@ type Notice struct {
 	// The run that it concerns, if not the journal's own.
 	About string `protobuf:"bytes,3,opt,name=about,proto3" json:"about,omitempty"`
 	// The wait is for a person, so it does not count against the time limit.
-	ForPerson     bool `protobuf:"varint,4,opt,name=for_person,json=forPerson,proto3" json:"for_person,omitempty"`
+	ForPerson bool `protobuf:"varint,4,opt,name=for_person,json=forPerson,proto3" json:"for_person,omitempty"`
+	// The wait is an ordinary one: it shows while it lasts, and is no news.
+	Quiet         bool `protobuf:"varint,5,opt,name=quiet,proto3" json:"quiet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1719,6 +1730,13 @@ func (x *Notice) GetAbout() string {
 func (x *Notice) GetForPerson() bool {
 	if x != nil {
 		return x.ForPerson
+	}
+	return false
+}
+
+func (x *Notice) GetQuiet() bool {
+	if x != nil {
+		return x.Quiet
 	}
 	return false
 }
@@ -2178,7 +2196,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"Q\n" +
 	"\bScripted\x12+\n" +
 	"\x05draft\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\x12\x18\n" +
-	"\afailure\x18\x02 \x01(\tR\afailure\"\xcf\x05\n" +
+	"\afailure\x18\x02 \x01(\tR\afailure\"\xe9\x05\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -2206,7 +2224,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\fmax_cost_usd\x18\x14 \x01(\x01R\n" +
 	"maxCostUsd\x12\x18\n" +
 	"\ametered\x18\x15 \x01(\bR\ametered\x12\x1a\n" +
-	"\bverified\x18\x16 \x01(\bR\bverified\"\xc6\x01\n" +
+	"\bverified\x18\x16 \x01(\bR\bverified\x12\x18\n" +
+	"\acompact\x18\x17 \x01(\bR\acompact\"\xc6\x01\n" +
 	"\fModelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hint\x18\x02 \x01(\tR\x04hint\x12%\n" +
@@ -2247,13 +2266,14 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"clip_bytes\x18\x03 \x01(\x05R\tclipBytes\x12%\n" +
 	"\x0econtext_window\x18\x04 \x01(\x05R\rcontextWindow\x12&\n" +
-	"\x05usage\x18\x05 \x01(\v2\x10.errand.v1.UsageR\x05usage\"k\n" +
+	"\x05usage\x18\x05 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\x81\x01\n" +
 	"\x06Notice\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x18\n" +
 	"\awaiting\x18\x02 \x01(\bR\awaiting\x12\x14\n" +
 	"\x05about\x18\x03 \x01(\tR\x05about\x12\x1d\n" +
 	"\n" +
-	"for_person\x18\x04 \x01(\bR\tforPerson\"z\n" +
+	"for_person\x18\x04 \x01(\bR\tforPerson\x12\x14\n" +
+	"\x05quiet\x18\x05 \x01(\bR\x05quiet\"z\n" +
 	"\vRunFinished\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12&\n" +

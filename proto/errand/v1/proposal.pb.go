@@ -406,7 +406,9 @@ type Proposal struct {
 	// The follow-up task that took it over unchanged. The successor is that task's.
 	CarriedTo string `protobuf:"bytes,26,opt,name=carried_to,json=carriedTo,proto3" json:"carried_to,omitempty"`
 	// For a task with a checkout: the commit that applied it, or undid it.
-	Commit        string `protobuf:"bytes,27,opt,name=commit,proto3" json:"commit,omitempty"`
+	Commit string `protobuf:"bytes,27,opt,name=commit,proto3" json:"commit,omitempty"`
+	// Set if it is the merge of that proposal with later changes to the file.
+	Replaces      string `protobuf:"bytes,28,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -626,6 +628,13 @@ func (x *Proposal) GetCarriedTo() string {
 func (x *Proposal) GetCommit() string {
 	if x != nil {
 		return x.Commit
+	}
+	return ""
+}
+
+func (x *Proposal) GetReplaces() string {
+	if x != nil {
+		return x.Replaces
 	}
 	return ""
 }
@@ -1014,7 +1023,7 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x06Action\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\tR\targuments\x12\x16\n" +
-	"\x06result\x18\x03 \x01(\tR\x06result\"\x80\x06\n" +
+	"\x06result\x18\x03 \x01(\tR\x06result\"\x9c\x06\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -1048,7 +1057,8 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x06action\x18\x19 \x01(\v2\x11.errand.v1.ActionR\x06action\x12\x1d\n" +
 	"\n" +
 	"carried_to\x18\x1a \x01(\tR\tcarriedTo\x12\x16\n" +
-	"\x06commit\x18\x1b \x01(\tR\x06commit\"\xe5\x02\n" +
+	"\x06commit\x18\x1b \x01(\tR\x06commit\x12\x1a\n" +
+	"\breplaces\x18\x1c \x01(\tR\breplaces\"\xe5\x02\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +

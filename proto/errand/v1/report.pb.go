@@ -235,6 +235,8 @@ const (
 	LineKind_LINE_KIND_FINISHED    LineKind = 12
 	// What a running command prints. Front ends make such lines from a Delta.
 	LineKind_LINE_KIND_OUTPUT LineKind = 13
+	// What a call that succeeded returned.
+	LineKind_LINE_KIND_RESULT LineKind = 14
 )
 
 // Enum value maps for LineKind.
@@ -254,6 +256,7 @@ var (
 		11: "LINE_KIND_CHECK",
 		12: "LINE_KIND_FINISHED",
 		13: "LINE_KIND_OUTPUT",
+		14: "LINE_KIND_RESULT",
 	}
 	LineKind_value = map[string]int32{
 		"LINE_KIND_UNSPECIFIED": 0,
@@ -270,6 +273,7 @@ var (
 		"LINE_KIND_CHECK":       11,
 		"LINE_KIND_FINISHED":    12,
 		"LINE_KIND_OUTPUT":      13,
+		"LINE_KIND_RESULT":      14,
 	}
 )
 
@@ -336,8 +340,12 @@ type Report struct {
 	// For a task with a checkout: its branch, and the latest commit that it has made.
 	Branch string `protobuf:"bytes,22,opt,name=branch,proto3" json:"branch,omitempty"`
 	Commit string `protobuf:"bytes,23,opt,name=commit,proto3" json:"commit,omitempty"`
-	// As in Task.
+	// These are as in Task.
 	Campaign      string `protobuf:"bytes,24,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	Continues     string `protobuf:"bytes,25,opt,name=continues,proto3" json:"continues,omitempty"`
+	Opening       string `protobuf:"bytes,26,opt,name=opening,proto3" json:"opening,omitempty"`
+	Model         string `protobuf:"bytes,27,opt,name=model,proto3" json:"model,omitempty"`
+	ReadOnly      bool   `protobuf:"varint,28,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +548,34 @@ func (x *Report) GetCampaign() string {
 	return ""
 }
 
+func (x *Report) GetContinues() string {
+	if x != nil {
+		return x.Continues
+	}
+	return ""
+}
+
+func (x *Report) GetOpening() string {
+	if x != nil {
+		return x.Opening
+	}
+	return ""
+}
+
+func (x *Report) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *Report) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 // Run is one agent's loop in a task.
 type Run struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -568,12 +604,17 @@ type Run struct {
 	Takeovers int32  `protobuf:"varint,20,opt,name=takeovers,proto3" json:"takeovers,omitempty"`
 	Model     string `protobuf:"bytes,21,opt,name=model,proto3" json:"model,omitempty"`
 	// The latest process to hold it, and that process's errand version.
-	Holder        string                 `protobuf:"bytes,22,opt,name=holder,proto3" json:"holder,omitempty"`
-	Version       string                 `protobuf:"bytes,23,opt,name=version,proto3" json:"version,omitempty"`
-	Waiting       string                 `protobuf:"bytes,24,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	QueuedAt      *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=queued_at,json=queuedAt,proto3" json:"queued_at,omitempty"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	EndedAt       *timestamppb.Timestamp `protobuf:"bytes,27,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Holder    string                 `protobuf:"bytes,22,opt,name=holder,proto3" json:"holder,omitempty"`
+	Version   string                 `protobuf:"bytes,23,opt,name=version,proto3" json:"version,omitempty"`
+	Waiting   string                 `protobuf:"bytes,24,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	QueuedAt  *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=queued_at,json=queuedAt,proto3" json:"queued_at,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,27,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// Messages that it was sent and has not heard.
+	Unheard []string `protobuf:"bytes,28,rep,name=unheard,proto3" json:"unheard,omitempty"`
+	// How much of its model's window the history took at the latest step. It is zero after a compaction.
+	ContextTokens int64 `protobuf:"varint,29,opt,name=context_tokens,json=contextTokens,proto3" json:"context_tokens,omitempty"`
+	ContextWindow int32 `protobuf:"varint,30,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -797,14 +838,37 @@ func (x *Run) GetEndedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Run) GetUnheard() []string {
+	if x != nil {
+		return x.Unheard
+	}
+	return nil
+}
+
+func (x *Run) GetContextTokens() int64 {
+	if x != nil {
+		return x.ContextTokens
+	}
+	return 0
+}
+
+func (x *Run) GetContextWindow() int32 {
+	if x != nil {
+		return x.ContextWindow
+	}
+	return 0
+}
+
 // Line is one entry of a run's narration. Its text is raw: escape it for wherever it is shown.
 type Line struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for a line about the task as a whole.
-	Run           string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
-	Kind          LineKind               `protobuf:"varint,2,opt,name=kind,proto3,enum=errand.v1.LineKind" json:"kind,omitempty"`
-	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	Run  string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Kind LineKind               `protobuf:"varint,2,opt,name=kind,proto3,enum=errand.v1.LineKind" json:"kind,omitempty"`
+	Text string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// Set if text is only a part of it.
+	Whole         string `protobuf:"bytes,5,opt,name=whole,proto3" json:"whole,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -867,6 +931,13 @@ func (x *Line) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Line) GetWhole() string {
+	if x != nil {
+		return x.Whole
+	}
+	return ""
+}
+
 // Delta is a piece of a reply that is still streaming. Deltas may be lost.
 type Delta struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -876,7 +947,9 @@ type Delta struct {
 	Thinking string `protobuf:"bytes,3,opt,name=thinking,proto3" json:"thinking,omitempty"`
 	Text     string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
 	// What a running command or check has printed. Such a delta has no step.
-	Output        string `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
+	Output string `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
+	// In an Update: the bytes of the text that came before these.
+	Skipped       int32 `protobuf:"varint,6,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -944,6 +1017,13 @@ func (x *Delta) GetOutput() string {
 		return x.Output
 	}
 	return ""
+}
+
+func (x *Delta) GetSkipped() int32 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
 }
 
 // Update is what changed in a watched task.
@@ -1214,8 +1294,10 @@ func (x *PatchList) GetPatches() []*Patch {
 }
 
 type TaskList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tasks         []*Report              `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tasks []*Report              `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// Asks for the next page, if there may be one.
+	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1255,6 +1337,13 @@ func (x *TaskList) GetTasks() []*Report {
 		return x.Tasks
 	}
 	return nil
+}
+
+func (x *TaskList) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
 }
 
 // Stats sums finished runs.
@@ -1709,7 +1798,7 @@ var File_errand_v1_report_proto protoreflect.FileDescriptor
 
 const file_errand_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\x06\n" +
+	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbe\a\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x12.errand.v1.OutcomeR\aoutcome\x12\x16\n" +
@@ -1736,8 +1825,12 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x05typed\x18\x15 \x01(\bR\x05typed\x12\x16\n" +
 	"\x06branch\x18\x16 \x01(\tR\x06branch\x12\x16\n" +
 	"\x06commit\x18\x17 \x01(\tR\x06commit\x12\x1a\n" +
-	"\bcampaign\x18\x18 \x01(\tR\bcampaignB\v\n" +
-	"\t_cost_usd\"\x98\a\n" +
+	"\bcampaign\x18\x18 \x01(\tR\bcampaign\x12\x1c\n" +
+	"\tcontinues\x18\x19 \x01(\tR\tcontinues\x12\x18\n" +
+	"\aopening\x18\x1a \x01(\tR\aopening\x12\x14\n" +
+	"\x05model\x18\x1b \x01(\tR\x05model\x12\x1b\n" +
+	"\tread_only\x18\x1c \x01(\bR\breadOnlyB\v\n" +
+	"\t_cost_usd\"\x80\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x14\n" +
@@ -1770,19 +1863,24 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\tqueued_at\x18\x19 \x01(\v2\x1a.google.protobuf.TimestampR\bqueuedAt\x129\n" +
 	"\n" +
 	"started_at\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
-	"\bended_at\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\aendedAtB\v\n" +
-	"\t_cost_usd\"\x85\x01\n" +
+	"\bended_at\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x18\n" +
+	"\aunheard\x18\x1c \x03(\tR\aunheard\x12%\n" +
+	"\x0econtext_tokens\x18\x1d \x01(\x03R\rcontextTokens\x12%\n" +
+	"\x0econtext_window\x18\x1e \x01(\x05R\rcontextWindowB\v\n" +
+	"\t_cost_usd\"\x9b\x01\n" +
 	"\x04Line\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.errand.v1.LineKindR\x04kind\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"u\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05whole\x18\x05 \x01(\tR\x05whole\"\x8f\x01\n" +
 	"\x05Delta\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12\x1a\n" +
 	"\bthinking\x18\x03 \x01(\tR\bthinking\x12\x12\n" +
 	"\x04text\x18\x04 \x01(\tR\x04text\x12\x16\n" +
-	"\x06output\x18\x05 \x01(\tR\x06output\"\x8a\x01\n" +
+	"\x06output\x18\x05 \x01(\tR\x06output\x12\x18\n" +
+	"\askipped\x18\x06 \x01(\x05R\askipped\"\x8a\x01\n" +
 	"\x06Update\x12)\n" +
 	"\x06report\x18\x01 \x01(\v2\x11.errand.v1.ReportR\x06report\x12%\n" +
 	"\x05lines\x18\x02 \x03(\v2\x0f.errand.v1.LineR\x05lines\x12.\n" +
@@ -1797,9 +1895,10 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\bproposal\x18\x01 \x01(\v2\x13.errand.v1.ProposalR\bproposal\x12\x12\n" +
 	"\x04diff\x18\x02 \x01(\fR\x04diff\"7\n" +
 	"\tPatchList\x12*\n" +
-	"\apatches\x18\x01 \x03(\v2\x10.errand.v1.PatchR\apatches\"3\n" +
+	"\apatches\x18\x01 \x03(\v2\x10.errand.v1.PatchR\apatches\"G\n" +
 	"\bTaskList\x12'\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x11.errand.v1.ReportR\x05tasks\"L\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x11.errand.v1.ReportR\x05tasks\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"L\n" +
 	"\x05Stats\x12'\n" +
 	"\x04rows\x18\x01 \x03(\v2\x13.errand.v1.StatsRowR\x04rows\x12\x1a\n" +
 	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\xe7\x03\n" +
@@ -1863,7 +1962,7 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\rSTATUS_QUEUED\x10\x01\x12\x12\n" +
 	"\x0eSTATUS_RUNNING\x10\x02\x12\x16\n" +
 	"\x12STATUS_INTERRUPTED\x10\x03\x12\x13\n" +
-	"\x0fSTATUS_FINISHED\x10\x04*\xcc\x02\n" +
+	"\x0fSTATUS_FINISHED\x10\x04*\xe2\x02\n" +
 	"\bLineKind\x12\x19\n" +
 	"\x15LINE_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11LINE_KIND_STARTED\x10\x01\x12\x16\n" +
@@ -1879,7 +1978,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x12\x13\n" +
 	"\x0fLINE_KIND_CHECK\x10\v\x12\x16\n" +
 	"\x12LINE_KIND_FINISHED\x10\f\x12\x14\n" +
-	"\x10LINE_KIND_OUTPUT\x10\rB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\x10LINE_KIND_OUTPUT\x10\r\x12\x14\n" +
+	"\x10LINE_KIND_RESULT\x10\x0eB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_report_proto_rawDescOnce sync.Once

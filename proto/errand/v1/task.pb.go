@@ -63,7 +63,11 @@ type Task struct {
 	ReasoningEffort string    `protobuf:"bytes,20,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
 	Checkout        *Checkout `protobuf:"bytes,21,opt,name=checkout,proto3" json:"checkout,omitempty"`
 	// The name of the campaign that opened it.
-	Campaign      string `protobuf:"bytes,22,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	Campaign string `protobuf:"bytes,22,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	// With continues: the task only replaces the history with a summary.
+	Compact bool `protobuf:"varint,23,opt,name=compact,proto3" json:"compact,omitempty"`
+	// The start of the first prompt of the chain of tasks that it continues. A client sets it.
+	Opening       string `protobuf:"bytes,24,opt,name=opening,proto3" json:"opening,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,6 +252,20 @@ func (x *Task) GetCheckout() *Checkout {
 func (x *Task) GetCampaign() string {
 	if x != nil {
 		return x.Campaign
+	}
+	return ""
+}
+
+func (x *Task) GetCompact() bool {
+	if x != nil {
+		return x.Compact
+	}
+	return false
+}
+
+func (x *Task) GetOpening() string {
+	if x != nil {
+		return x.Opening
 	}
 	return ""
 }
@@ -596,7 +614,7 @@ var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xff\x05\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x06\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -620,7 +638,9 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\routput_schema\x18\x13 \x01(\tR\foutputSchema\x12)\n" +
 	"\x10reasoning_effort\x18\x14 \x01(\tR\x0freasoningEffort\x12/\n" +
 	"\bcheckout\x18\x15 \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\x12\x1a\n" +
-	"\bcampaign\x18\x16 \x01(\tR\bcampaign\"\xea\x01\n" +
+	"\bcampaign\x18\x16 \x01(\tR\bcampaign\x12\x18\n" +
+	"\acompact\x18\x17 \x01(\bR\acompact\x12\x18\n" +
+	"\aopening\x18\x18 \x01(\tR\aopening\"\xea\x01\n" +
 	"\x0fCampaignRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\frepositories\x18\x02 \x03(\tR\frepositories\x12#\n" +

@@ -50,7 +50,7 @@ func (t *transaction) undecided(decision *pb.Decision, wanted pb.ProposalState) 
 	proposals, err := t.chosen(decision, func(proposal *pb.Proposal) bool { return proposal.GetState() == wanted || t.disposed[proposal.GetId()] })
 	for _, proposal := range proposals {
 		if !taskstate.Undecided(proposal) {
-			return nil, refuse("%s", report.Standing(proposal))
+			return nil, refuse("%s", report.TooLate(proposal))
 		}
 	}
 	return proposals, err
@@ -141,7 +141,7 @@ func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 
 func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error {
 	if proposal.GetState() != applied {
-		return refuse("%s", report.Standing(proposal))
+		return refuse("%s", report.TooLate(proposal))
 	}
 	file, err := t.file(proposal.GetPath())
 	if err != nil {

@@ -96,7 +96,11 @@ func (t *transaction) obstacles(ctx context.Context, group []*pb.Proposal) (map[
 		if err != nil {
 			return nil, err
 		}
-		found[proposal.GetId()] = cmp.Or(t.Files.Caution(proposal.GetPath()), t.NeedsPerson(grant, proposal.GetPath()))
+		if caution := t.Files.Caution(proposal.GetPath()); caution != "" {
+			found[proposal.GetId()] = caution + ", and that " + taskstate.AlwaysAsks
+		} else {
+			found[proposal.GetId()] = t.NeedsPerson(grant, proposal.GetPath())
+		}
 	}
 	return found, nil
 }

@@ -4,7 +4,6 @@ import (
 	"path"
 
 	"github.com/errand/errand/internal/patch"
-	"github.com/errand/errand/internal/report"
 
 	"cmp"
 	"context"
@@ -128,7 +127,7 @@ func (t *transaction) chosen(decision *pb.Decision, done func(*pb.Proposal) bool
 		}
 		wanted[id], t.concerned[id] = true, true
 		if seen, named := decision.GetRevisions()[id]; named && seen != proposal.GetRevision() && !done(proposal) {
-			return nil, refuse("nothing was decided, because a proposal has changed since it was shown. Look at it again: %s", report.Standing(proposal))
+			return nil, refuse("nothing was decided, because %s (%s) has changed since it was shown. Look at it again", proposal.GetPath(), id)
 		}
 		if partner := t.book.get(proposal.GetPartner()); partner != nil {
 			wanted[partner.GetId()], t.concerned[partner.GetId()] = true, true

@@ -1,15 +1,14 @@
 package workspace
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 )
 
-// Branch says what is checked out, if the workspace is in a git repository.
+// Branch names the branch that is checked out, if the workspace is in a git repository and one is.
 // It reads HEAD itself, since every task asks and a process would cost more than the rest of its start.
-func (w *Workspace) Branch() (description string, inRepository bool) {
+func (w *Workspace) Branch() (name string, inRepository bool) {
 	for dir := w.dir; ; dir = filepath.Dir(dir) {
 		gitDir := filepath.Join(dir, ".git")
 		if pointer, err := os.ReadFile(gitDir); err == nil { // a linked worktree or a submodule
@@ -19,9 +18,9 @@ func (w *Workspace) Branch() (description string, inRepository bool) {
 		}
 		if head, err := os.ReadFile(filepath.Join(gitDir, "HEAD")); err == nil {
 			if branch, onBranch := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: refs/heads/"); onBranch {
-				return fmt.Sprintf("on branch %.200q", branch), true
+				return strings.ToValidUTF8(branch, "\uFFFD"), true
 			}
-			return "on no branch", true
+			return "", true
 		}
 		if dir == filepath.Dir(dir) {
 			return "", false

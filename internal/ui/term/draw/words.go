@@ -2,11 +2,13 @@ package draw
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -164,4 +166,78 @@ func LineInk(kind pb.LineKind) Ink {
 		return Bold
 	}
 	return Plain
+}
+
+// Entry wraps safe text after a mark that tells its kind without colour.
+func Entry(kind pb.LineKind, safe string, width int) []string {
+	ink, lead := LineInk(kind), Mark(kind)
+	const markWidth = 2
+	lines := Wrap(safe, width-markWidth)
+	for i, line := range lines {
+		lines[i], lead = ink.On(Pad(lead, markWidth)+line), ""
+	}
+	return lines
+}
+
+// Mark returns the sign of a kind of narration.
+func Mark(kind pb.LineKind) string {
+	switch kind {
+	case pb.LineKind_LINE_KIND_STARTED, pb.LineKind_LINE_KIND_STEERED:
+		return "»"
+	case pb.LineKind_LINE_KIND_THINKING:
+		return "~"
+	case pb.LineKind_LINE_KIND_TEXT:
+		return "•"
+	case pb.LineKind_LINE_KIND_CALL, pb.LineKind_LINE_KIND_CHECK:
+		return "→"
+	case pb.LineKind_LINE_KIND_CALL_FAILED:
+		return "✗"
+	case pb.LineKind_LINE_KIND_PROPOSAL:
+		return "±"
+	case pb.LineKind_LINE_KIND_FINISHED:
+		return "■"
+	case pb.LineKind_LINE_KIND_OUTPUT:
+		return " "
+	}
+	return "!"
+}
+
+// SpinEvery is how often a spinner turns.
+const SpinEvery = 125 * time.Millisecond
+
+// Spinner returns the sign of something under way, as it is at a time.
+func Spinner(now time.Time) string {
+	frames := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+	return Cyan.On(string(frames[now.UnixMilli()/SpinEvery.Milliseconds()%int64(len(frames))]))
+}
+
+// Keys lists keys and what they do, given in pairs.
+func Keys(pairs ...string) string {
+	var parts []string
+	for i := 0; i < len(pairs); i += 2 {
+		parts = append(parts, Bold.On(pairs[i])+" "+Faint.On(pairs[i+1]))
+	}
+	return " " + strings.Join(parts, "  ")
+}
+
+// Dotted joins the parts that are not empty.
+func Dotted(parts ...string) string {
+	var kept []string
+	for _, part := range parts {
+		if part != "" {
+			kept = append(kept, part)
+		}
+	}
+	return strings.Join(kept, " · ")
+}
+
+// Files names one proposal, or counts several.
+func Files(proposals []*pb.Proposal) string {
+	if len(proposals) == 1 {
+		return Name(proposals[0].GetPath())
+	}
+	if slices.ContainsFunc(proposals, taskstate.IsAction) {
+		return text.Count(len(proposals), "change")
+	}
+	return text.Count(len(proposals), "file")
 }

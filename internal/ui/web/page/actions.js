@@ -47,12 +47,14 @@ export function steerButton(id, name) {
   return button("Steer", () => ask({ title: `Steer ${name}`, field: "Message", required: true, verb: "Send", send }), { "aria-label": `Steer ${name}` });
 }
 
-export function stopButton(id, name, label = "Stop") {
+export function stopButton(id, name, label = "Stop", reach = "") {
   const send = () => act([], "stop", { id }, "Stopping.");
-  return button(label, () => ask({ title: `Stop ${name}?`, detail: "Edits so far are kept as proposals.", verb: "Stop", send }), { "aria-label": `Stop ${name}` });
+  return button(label, () => ask({ title: `Stop ${name}?`, detail: `${reach} Edits so far are kept as proposals.`.trim(), verb: "Stop", send }), { "aria-label": `Stop ${name}` });
 }
 
+export const wholeTask = "This stops the whole task, with every sub-agent.";
+
 export function undoButton(id, name, label = "Undo") {
-  const send = () => act([], "undo", { id }, "Undone.");
+  const send = () => act([], "undo", { id }, (result) => `Undone. ${result.notice}`.trim());
   return button(label, () => ask({ title: `Undo ${name}?`, detail: "Later edits by others are kept.", verb: "Undo", send }), { "aria-label": `Undo ${name}` });
 }

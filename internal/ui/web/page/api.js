@@ -3,9 +3,10 @@
 // adoptToken moves a token out of the address bar. It is stored for this origin, port included, so that a new tab works.
 export function adoptToken() {
   const token = location.hash.match(/^#token=(\w+)$/)?.[1];
-  if (!token) return;
+  if (!token) return false;
   localStorage.setItem("token", token);
   history.replaceState(null, "", "/");
+  return true;
 }
 
 async function call(path, options) {

@@ -45,7 +45,7 @@ export async function loadCampaign(name) {
 
 async function loadChanges(name) {
   const changes = await get(`campaign/${name}/changes`);
-  if (state.route.id === name) state.changes = changes.map(({ commits, files }) => ({ commits, files: files.map((file) => ({ ...file, ...drawn(file.lines) })) }));
+  if (state.route.id === name) state.changes = changes.map(({ commits, files }) => ({ commits, files: files.map((file) => ({ ...file, ...drawn(file) })) }));
   changed();
 }
 

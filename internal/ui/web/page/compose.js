@@ -1,55 +1,91 @@
-// The forms that submit a task or follow one up.
+// The forms that submit a task, and that carry its conversation on.
 
 import { act, showFailure } from "./actions.js";
 import { submitOnChord } from "./dialog.js";
 import { h } from "./dom.js";
-import { changed, state } from "./state.js";
+import { isLive } from "./format.js";
+import { changed, changes, state } from "./state.js";
 
 export function newTaskView() {
-  const { model, allow = [] } = state.settings ?? {};
+  const { allow = [] } = state.settings ?? {};
+  const start = (prompt) => submit("new", { prompt, agent: state.drafts.get("agent"), model: state.drafts.get("model") });
   return [
     h("h1", null, "New task"),
-    form("new", { label: "What should be done?", rows: 7, verb: "Start" }, agentChoice()),
+    form("new", { label: "What should be done?", rows: 7, verb: "Start", send: start }, agentChoice(), modelField(state.settings?.model)),
     h("p", { class: "muted" },
-      model && `Model: ${model}. `,
       allow.length > 0 ? `Accepted changes to ${allow.join(", ")} are written without asking.` : "Changes wait for your approval, unless the workspace's allow-list covers them."),
   ];
 }
 
-export function followUpForm(task) {
-  return form(task, { label: "Follow up, with this task's history", rows: 2, verb: "Follow up", continues: task });
+// composer steers a task while its agent runs, and follows it up afterwards. What is typed outlasts that change.
+export function composer({ report, runs }) {
+  const [main] = runs.values();
+  const later = state.tasks?.find((task) => task.continues === report.id);
+  if (later) return h("p", null, h("a", { href: `#/task/${later.id}` }, `This conversation goes on: ${later.prompt}`));
+  const { id } = report;
+  const steer = async (message) => {
+    await act([id], "steer", { id, message }, "");
+    state.drafts.delete(id);
+  };
+  const followUp = async (prompt) => {
+    if (isLive(report)) await act([id], "leave", { id }, "").then(() => ended(id));
+    await submit(id, { prompt, continues: id });
+  };
+  const hears = isLive(report) && !main?.endedAt;
+  return report.status !== "STATUS_INTERRUPTED" && form(id, hears
+    ? { label: "Steer it: it hears this before its next step", rows: 1, verb: "Send", send: steer, docked: true }
+    : { label: "Follow up, with this task's history", rows: 1, verb: "Follow up", send: followUp, docked: true });
 }
 
-function form(key, { label, rows, verb, continues }, ...choices) {
-  const onsubmit = (event) => {
-    event.preventDefault();
-    if (!state.busy.has(key)) submit(key, { prompt: state.drafts.get(key), agent: event.target.elements.agent?.value, continues }).catch(showFailure);
-  };
-  const oninput = (event) => {
+function ended(id) {
+  return new Promise((resolve) => {
+    const look = () => (state.task?.report.id === id && isLive(state.task.report) ? changes.addEventListener("change", look, { once: true }) : resolve());
+    look();
+  });
+}
+
+function remember(key) {
+  return (event) => {
     state.drafts.set(key, event.target.value);
     changed();
   };
-  return h("form", { key: `compose ${key}`, class: "compose", onsubmit },
-    h("label", null, label, h("textarea", { name: "prompt", rows, required: true, value: state.drafts.get(key) ?? "", oninput, onkeydown: submitOnChord })),
+}
+
+function form(key, { label, rows, verb, send, docked }, ...choices) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    if (!state.busy.has(key)) send(state.drafts.get(key)).catch(showFailure).then(changed);
+  };
+  return h("form", { key: `compose ${key}`, class: `compose ${docked ? "docked" : ""}`, onsubmit },
+    h("label", null, label, h("textarea", { name: "prompt", rows, required: true, value: state.drafts.get(key) ?? "", oninput: remember(key), onkeydown: submitOnChord })),
     choices,
     h("div", { class: "actions" },
       h("span", { class: "muted" }, "Ctrl+Enter"),
       h("button", { class: "primary", "aria-disabled": state.busy.has(key) && "true" }, verb)));
 }
 
-async function submit(key, request) {
+export async function submit(key, request) {
   const { id } = await act([key], "submit", request, "");
   state.drafts.delete(key);
   location.hash = `#/task/${id}`;
 }
 
+export function modelField(usual) {
+  return h("label", { class: "model" }, "Model",
+    h("input", { name: "model", placeholder: usual || "the server's default", value: state.drafts.get("model") ?? "", oninput: remember("model"), spellcheck: "false" }));
+}
+
 function agentChoice() {
   const lead = { name: "lead", description: "Splits the work among sub-agents and reviews their changes." };
   const agents = [lead, ...state.agents.filter((agent) => agent.name !== lead.name)];
+  const chosen = state.drafts.get("agent") ?? "";
   return h("fieldset", { class: "agents" },
     h("legend", null, "Agent"),
-    agents.map((agent) => h("label", { key: agent.name },
-      h("input", { type: "radio", name: "agent", value: agent === lead ? "" : agent.name, checked: agent === lead }),
-      h("strong", null, agent.name),
-      h("span", { class: "muted" }, agent.description))));
+    agents.map((agent) => {
+      const value = agent === lead ? "" : agent.name;
+      return h("label", { key: agent.name },
+        h("input", { type: "radio", name: "agent", value, checked: value === chosen, onchange: remember("agent") }),
+        h("strong", null, agent.name),
+        h("span", { class: "muted" }, agent.description));
+    }));
 }

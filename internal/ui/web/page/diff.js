@@ -4,6 +4,7 @@ import { button } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
+import { lexer } from "./syntax.js";
 import { changed, state, toggle } from "./state.js";
 
 const foldedLines = 400;
@@ -17,15 +18,16 @@ export function diffOf({ id, revision }) {
     const diff = { revision };
     diffs.set(id, diff);
     get(`diff/${id}`).then(
-      ({ proposal, lines }) => Object.assign(diff, { checks: proposal.checks, ...drawn(lines) }),
+      (file) => Object.assign(diff, { checks: file.proposal.checks, allowable: file.allowable, ...drawn(file) }),
       (error) => Object.assign(diff, { error }),
     ).then(changed);
   }
   return diffs.get(id);
 }
 
-export function drawn(lines) {
-  return { rows: lines.map(row), hidden: lines.filter((line) => line.hidden).length };
+export function drawn({ proposal, lines }) {
+  const lex = lexer(proposal.path);
+  return { rows: lines.map((line) => row(line, lex)), hidden: lines.filter((line) => line.hidden).length };
 }
 
 // isWhole is true once every line of a diff is in the page.
@@ -60,10 +62,21 @@ export function linesView(id, diff) {
   ];
 }
 
-function row(line) {
+// code cuts a line wherever a colour or a changed word begins or ends.
+function code({ text, changed = [] }, coloured) {
+  const cuts = [...new Set([0, text.length, ...changed, ...coloured.flatMap(([start, end]) => [start, end])])].sort((a, b) => a - b);
+  return cuts.slice(1).map((end, i) => {
+    const start = cuts[i];
+    const kind = coloured.find(([from, to]) => from <= start && start < to)?.[2];
+    const differs = changed.some((from, at) => at % 2 === 0 && from <= start && start < changed[at + 1]);
+    return kind || differs ? h(differs ? "mark" : "span", { class: kind }, text.slice(start, end)) : text.slice(start, end);
+  });
+}
+
+function row(line, lex) {
   return h("tr", { class: `${line.kind} ${line.hidden ? "marked" : ""}` },
     h("td", { class: "number" }, line.old),
     h("td", { class: "number" }, line.new),
     h("td", { class: "sign" }, signs[line.kind]),
-    h("td", { class: "code" }, line.text));
+    h("td", { class: "code" }, code(line, line.kind === "note" ? [] : lex(line.text))));
 }

@@ -10,7 +10,7 @@ import { inboxView, needsPerson } from "./review.js";
 import { sidebar } from "./sidebar.js";
 import { changed, changes, state } from "./state.js";
 import { statsView } from "./stats.js";
-import { load, refresh } from "./sync.js";
+import { follow, load, refresh } from "./sync.js";
 import { taskView } from "./task.js";
 
 const views = { new: newTaskView, inbox: inboxView, stats: statsView, task: taskView, campaigns: campaignsView, campaign: campaignView };
@@ -37,14 +37,14 @@ function offlineText({ status, message }) {
 
 // navigate shows the view that the address names. With none, it opens a task under way, or else the form.
 async function navigate() {
-  adoptToken();
+  if (adoptToken()) follow();
   if (!location.hash || !state.settings) await refresh();
   if (!location.hash) {
     const live = state.tasks?.find(isLive);
     history.replaceState(null, "", live ? `#/task/${live.id}` : "#/new");
   }
   const [, view = "new", id] = location.hash.match(/^#\/(inbox|stats|campaigns|(?:task|campaign)(?=\/[\w-]))(?:\/([\w-]+))?$/) ?? [];
-  Object.assign(state, { route: { view, id }, task: null, campaign: null, changes: [], problem: "" });
+  Object.assign(state, { route: { view, id }, task: null, thread: null, campaign: null, changes: [], problem: "" });
   draw();
   scrollTo(0, 0);
   document.querySelector(view === "new" && state.settings ? "textarea" : "main").focus({ preventScroll: true });
@@ -60,8 +60,10 @@ changes.addEventListener("change", () => {
 });
 addEventListener("hashchange", navigate);
 document.addEventListener("visibilitychange", () => {
+  follow();
   load();
   if (!document.hidden) refresh();
 });
 setInterval(() => state.task && isLive(state.task.report) && !state.offline && changed(), clockTick);
 navigate();
+follow();

@@ -6,16 +6,19 @@ import { ask } from "./dialog.js";
 import { diffOf, diffView, isOnShow } from "./diff.js";
 import { h } from "./dom.js";
 import { badge, count, runTitle, word } from "./format.js";
-import { state, toggle } from "./state.js";
+import { changed, state, toggle } from "./state.js";
 
 // A run with more files than this is summed up, and shows only the diffs that a model typed.
 const maxListed = 30;
+const settleTime = 600;
+const ordinaryReason = "it is not on the allow-list";
 
 export function needsPerson(proposal) {
   return ["awaiting approval", "conflict", "writing", "running"].includes(word(proposal.state));
 }
 
 export function inboxView() {
+  settle(state.undecided.filter(needsPerson));
   const byTask = Map.groupBy(state.undecided.filter(needsPerson), (proposal) => proposal.task);
   return [
     h("h1", null, "Inbox"),
@@ -24,27 +27,50 @@ export function inboxView() {
       const task = state.tasks.find((each) => each.id === id);
       return h("section", { key: id },
         h("h2", null, h("a", { href: `#/task/${id}` }, task?.prompt ?? id)),
-        approvals(proposals, (run) => task?.runs.find((each) => each.id === run)));
+        approvals(proposals, (run) => task?.runs.find((each) => each.id === run), state.checks));
     }),
+    state.written.length > 0 && h("section", { "aria-label": "Written lately" },
+      h("h2", null, "Written lately"), h("div", { class: "panel" }, oncePerMove(state.written).map((file) => foldedFile(file, true)))),
   ];
 }
 
 // approvals shows proposals run by run. findRun may not know a run of an old task.
-export function approvals(proposals, findRun) {
+export function approvals(proposals, findRun, knownChecks) {
   return [...Map.groupBy(proposals, (proposal) => proposal.run)].map(([id, all]) => {
     const run = findRun(id);
     const files = oncePerMove(all);
     const listed = files.length > maxListed ? files.filter((file) => !file.byCommand) : files;
-    const checks = new Map([files[0], ...listed].flatMap((file) => diffOf(file).checks ?? []).map((check) => [check.id, check]));
+    const running = knownChecks.filter((check) => check.task === files[0].task && !check.command && word(check.state) === "running");
+    const checks = latestOfEach([...[files[0], ...listed].flatMap((file) => diffOf(file).checks ?? []), ...running]);
+    const reasons = new Set(files.map(({ reason }) => reason));
+    const shared = reasons.size === 1 && files[0].reason;
     const look = ![...checks.values()].some((check) => word(check.state) === "failed") && "primary";
     return h("article", { key: id, class: "approval panel" },
       h("header", { class: "entry" },
         h("h3", null, run ? runTitle(run) : id),
         files.length > 1 && h("div", { class: "actions" }, rejectButton(files, "Reject all"), approveButton(files, `Approve all ${count(files.length, noun(files))}`, look, listed))),
       [...checks.values()].map((check) => checkResult(check)),
+      shared && shared !== ordinaryReason && h("p", { class: "reason shared" }, shared),
       listed.length < files.length && byFolder(id, files.filter((file) => file.byCommand), foldedFile),
-      listed.map((file) => pending(file, files.length === 1 && look)));
+      listed.map((file) => pending(file, files.length === 1 && look, shared)));
   });
+}
+
+// latestOfEach keeps one result of each check. Files that were accepted at different times remember different ones.
+function latestOfEach(checks) {
+  const begun = (check) => Date.parse(check.startedAt) || 0;
+  return new Map(checks.toSorted((a, b) => begun(a) - begun(b)).map((check) => [check.name, check]));
+}
+
+// When a row goes, another moves under the pointer. So approving sleeps for a moment after the rows have changed.
+let drawnRows = "";
+let stillSince = 0;
+
+export function settle(proposals) {
+  const rows = proposals.map(({ id, revision }) => `${id}@${revision}`).join();
+  if (rows === drawnRows) return;
+  [drawnRows, stillSince] = [rows, performance.now()];
+  setTimeout(changed, settleTime + 1);
 }
 
 // oncePerMove keeps a move's new half, which has the diff of both and is decided with the other.
@@ -68,14 +94,16 @@ function byFolder(key, files, draw) {
   });
 }
 
-function pending(proposal, look) {
+function pending(proposal, look, shared) {
   return h("div", { key: proposal.id, class: "file" },
     h("div", { class: "entry" },
       fileName(proposal),
       word(proposal.state) !== "awaiting approval" && badge(word(proposal.state)),
+      proposal.replaces && badge("merged"),
       h("div", { class: "actions" },
-        rejectButton([proposal], "Reject"), !proposal.action && alwaysButton(proposal), approveButton([proposal], "Approve", look))),
-    proposal.reason && h("p", { class: "reason" }, proposal.reason),
+        rejectButton([proposal], "Reject"), diffOf(proposal).allowable && alwaysButton(proposal), approveButton([proposal], "Approve", look))),
+    ![shared, ordinaryReason, ""].includes(proposal.reason) && h("p", { class: "reason" }, proposal.reason),
+    proposal.replaces && h("p", { class: "reason" }, "This is not the diff that was here before: it is that change on top of the file as it is now."),
     diffView(proposal));
 }
 
@@ -100,13 +128,17 @@ function names(proposals) {
 // approve names the very proposals that were drawn beside its button, at the revisions that were drawn.
 function approve(proposals, always) {
   const ids = proposals.map(({ id }) => id);
-  const written = (result) => `${result.notice ?? ""} ${proposals.some(({ action }) => action) ? "Carried out" : "Wrote"} ${names(oncePerMove(result.proposals.filter((proposal) => word(proposal.state) === "applied")))}.`.trim();
+  const written = (result) => {
+    const done = oncePerMove(result.proposals.filter((proposal) => word(proposal.state) === "applied"));
+    const verb = proposals.some(({ action }) => action) ? "Carried out" : "Wrote";
+    return `${result.notice} ${done.length > 0 ? `${verb} ${names(done)}.` : `Nothing had to be written: ${names(proposals)} had that change already.`}`.trim();
+  };
   return act(ids, "approve", { proposals: proposals.map(({ id, revision }) => `${id}@${revision}`), always }, written);
 }
 
 function approvalProps(proposals, listed = proposals) {
   const unseen = !listed.every(isOnShow);
-  return { blocked: unseen || proposals.some(({ id }) => state.busy.has(id)), title: unseen && "The whole diff must be on show first" };
+  return { blocked: unseen || performance.now() - stillSince < settleTime || proposals.some(({ id }) => state.busy.has(id)), title: unseen && "The whole diff must be on show first" };
 }
 
 function approveButton(proposals, label, look, listed) {

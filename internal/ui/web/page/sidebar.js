@@ -1,12 +1,15 @@
 // The way around: the fixed views, and the list of tasks.
 
+import { button } from "./actions.js";
 import { h } from "./dom.js";
 import { fellShort, standing, tone, when } from "./format.js";
 import { needsPerson } from "./review.js";
 import { state } from "./state.js";
+import { conversations, listed, loadOlder, search } from "./tasks.js";
 
 export function sidebar() {
   const waiting = state.undecided.filter(needsPerson).length;
+  const { tasks, next } = listed();
   const workspace = state.settings?.workspace ?? "";
   return h("aside", null,
     h("header", null,
@@ -19,8 +22,10 @@ export function sidebar() {
       link("#/stats", "Stats")),
     h("nav", { class: "tasks", "aria-label": "Tasks" },
       h("h2", null, "Tasks"),
-      state.tasks?.length === 0 && h("p", { class: "muted" }, "None yet."),
-      state.tasks?.map(taskLink)));
+      h("input", { type: "search", placeholder: "Search", "aria-label": "Search tasks", oninput: (event) => search(event.target.value) }),
+      tasks?.length === 0 && h("p", { class: "muted" }, state.search ? "None matches." : "None yet."),
+      tasks && conversations(tasks).map(taskLink),
+      next && button("Show older", loadOlder)));
 }
 
 function link(href, ...children) {
@@ -31,7 +36,7 @@ function taskLink(task) {
   const status = standing(state.task?.report.id === task.id ? state.task.report : task);
   const short = fellShort(task) ? 0 : task.runs.filter(fellShort).length;
   return link(`#/task/${task.id}`,
-    h("span", { class: "title" }, task.prompt),
+    h("span", { class: "title", title: task.prompt }, task.opening || task.prompt),
     h("span", { class: "facts" },
       h("span", { class: `status ${tone(status)}` }, status),
       short > 0 && h("span", { class: "status warn" }, `${short} undelivered`),

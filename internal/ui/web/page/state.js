@@ -4,8 +4,16 @@ export const state = {
   // route is { view: "new" | "inbox" | "stats" | "task" | "campaigns" | "campaign", id }.
   route: {},
   settings: null,
+  // tasks are the pages read so far, and next asks for another. Found has the same two for a search.
   tasks: null,
+  next: "",
+  search: "",
+  found: null,
+  // asOf counts the reading of the lists that is on show.
+  asOf: 0,
   undecided: [],
+  written: [],
+  checks: [],
   agents: [],
   stats: null,
   campaigns: null,
@@ -14,6 +22,8 @@ export const state = {
   changes: [],
   // task is the watched task, as watch.js folds it.
   task: null,
+  // thread has the turns before it.
+  thread: null,
   // offline is the error that the latest refresh ended in.
   offline: null,
   // problem is why the current view has nothing to show.

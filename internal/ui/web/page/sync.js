@@ -1,73 +1,106 @@
-// Keeps the state up to date with the server, and catches up after a lost connection.
+// Keeps the state in step with the log: the server says what has changed, and the page reads that again.
 
-import { get } from "./api.js";
+import { get, stream } from "./api.js";
 import { loadCampaign } from "./campaigns.js";
 import { changed, state } from "./state.js";
+import { learnTasks } from "./tasks.js";
+import { isLive } from "./format.js";
 import { isWatching, unwatch, watch } from "./watch.js";
 
-// A refresh scans the store, so the pause grows with the time that one takes.
-const shortestPause = 4000;
-const pausePerCost = 20;
-const turnDelay = 500;
+// A busy store is read again no more often than it can answer.
+const pausePerCost = 5;
+const [shortestPause, longestPause] = [200, 2000];
+const reconnectDelay = 1000;
 
-let timer;
-let due = Infinity;
+let timer = null;
+let pause = shortestPause;
 let latest = 0;
+// stale is set while the task on show has changed since its watch began.
+let stale = false;
 
-function refreshIn(delay) {
-  if (Date.now() + delay >= due) return;
-  clearTimeout(timer);
-  due = Date.now() + delay;
-  timer = setTimeout(refresh, delay);
+function refreshSoon() {
+  timer ??= setTimeout(refresh, pause);
 }
 
+// refresh reads the lists, and the view unless that is a task.
 export async function refresh() {
   clearTimeout(timer);
-  due = Infinity;
-  const [turn, began, before] = [++latest, Date.now(), standing()];
+  timer = null;
+  const [turn, began] = [++latest, Date.now()];
   const overview = await get("overview").catch((error) => error);
-  if (turn !== latest) return;
+  pause = Math.min(longestPause, Math.max(shortestPause, pausePerCost * (Date.now() - began)));
+  if (turn < state.asOf) return;
+  state.asOf = turn;
   if (overview instanceof Error) {
     state.offline = overview;
-    if (!document.hidden) refreshIn(shortestPause);
   } else {
-    const wasOffline = state.offline;
-    Object.assign(state, { offline: null, settings: overview.settings, tasks: overview.tasks.tasks, undecided: overview.undecided.proposals });
-    if (wasOffline || state.route.view?.startsWith("campaign") || (state.route.view === "task" && !isWatching() && (!hasSettled() || standing() !== before))) load();
-    if (!document.hidden) refreshIn(Math.max(shortestPause, pausePerCost * (Date.now() - began)));
+    Object.assign(state, {
+      offline: null, settings: overview.settings, undecided: overview.undecided.proposals, written: overview.written.proposals, checks: overview.checks.checks,
+    });
+    learnTasks(overview.tasks);
+    if (["stats", "campaigns", "campaign"].includes(state.route.view)) await load();
   }
   changed();
-}
-
-// standing changes when the task on show is resumed, or someone decides on one of its proposals.
-function standing() {
-  const { id } = state.route;
-  return JSON.stringify([state.tasks?.find((task) => task.id === id)?.status, state.undecided.filter((proposal) => proposal.task === id)]);
-}
-
-function hasSettled() {
-  return ["STATUS_FINISHED", "STATUS_INTERRUPTED"].includes(state.task?.report.status);
 }
 
 // load fetches what the current view shows. A hidden tab watches nothing, since a browser has only six connections to a host.
 export async function load() {
   const { route } = state;
   unwatch();
+  stale = false;
   try {
-    if (route.view === "task" && !document.hidden) watch(route.id, () => refreshIn(turnDelay));
+    if (route.view === "task" && !document.hidden) watch(route.id, () => stale && load());
     if (route.view === "new") state.agents = (await get("agents")).agents;
     if (route.view === "stats") state.stats = await get("stats");
     if (route.view === "campaigns") state.campaigns = await get("campaigns");
     if (route.view === "campaign") await loadCampaign(route.id);
-    if (route === state.route) state.problem = "";
+    if (route === state.route && route.view !== "task") state.problem = "";
   } catch (error) {
     if (route === state.route) state.problem = error.message;
   }
   changed();
 }
 
-// catchUp follows an action. A watch ends with its task, perhaps on a reading from before the action, so it starts afresh.
+// catchUp follows an action, so that its result is on show before its buttons wake.
 export function catchUp() {
   if (state.route.view === "task") load();
   return refresh();
+}
+
+function hear({ connected, changed: ids, problem }) {
+  if (document.hidden) return;
+  if (!connected) {
+    state.offline = problem ?? { message: "the broker does not answer" };
+    return changed();
+  }
+  const named = state.offline || ids?.includes("") || ids?.includes(state.route.id);
+  if (state.route.view === "task" && named) {
+    if (isWatching()) stale = true;
+    else load();
+  }
+  // That a command has gone is in no log, so what it was running is looked at now and then.
+  if (ids || state.offline || state.tasks?.some(isLive) || (state.campaign && isLive(state.campaign))) refreshSoon();
+}
+
+// One visible tab follows the news for all of them.
+const tabs = new BroadcastChannel("news");
+tabs.onmessage = ({ data }) => hear(data);
+let following;
+
+export function follow() {
+  following?.abort();
+  if (document.hidden) return;
+  const { signal } = (following = new AbortController());
+  const tell = (news) => {
+    hear(news);
+    tabs.postMessage(news);
+  };
+  navigator.locks.request("news", { signal }, async () => {
+    while (!signal.aborted) {
+      const { message, status } = await stream("news", signal, tell).then(() => ({ message: "errand does not answer" }), (error) => error);
+      if (signal.aborted) return;
+      tell({ connected: false, problem: { message: status ? message : "errand does not answer", status } });
+      await new Promise((resolve) => setTimeout(resolve, reconnectDelay));
+    }
+  }).catch(() => {}); // the tab was hidden while it waited for its turn
 }

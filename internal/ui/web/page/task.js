@@ -1,18 +1,19 @@
 // One task: how it stands, what needs a decision, and its runs.
 
-import { act, button, showFailure, steerButton, stopButton } from "./actions.js";
-import { cards, narration, revealCard } from "./cards.js";
+import { act, button, showFailure, stopButton, wholeTask } from "./actions.js";
+import { alerts } from "./alerts.js";
+import { cards, narration } from "./cards.js";
 import { checkResult } from "./checks.js";
-import { followUpForm } from "./compose.js";
+import { composer } from "./compose.js";
 import { h } from "./dom.js";
-import { amount, badge, cachedShare, cost, count, duration, fellShort, isLive, runTitle, standing, tokens, tone } from "./format.js";
-import { approvals, changeList, needsPerson } from "./review.js";
+import { amount, badge, cachedShare, cost, count, duration, isLive, standing, tokens } from "./format.js";
+import { approvals, changeList, needsPerson, settle } from "./review.js";
 import { state } from "./state.js";
+import { threadView } from "./thread.js";
 import { timeline } from "./timeline.js";
 import { now } from "./watch.js";
 
 const titleLength = 140;
-const namedShortfalls = 6;
 
 export function taskView() {
   const { task } = state;
@@ -20,19 +21,21 @@ export function taskView() {
   const { report } = task;
   const proposals = [...task.proposals.values()];
   const [waiting, others] = [proposals.filter(needsPerson), proposals.filter((proposal) => !needsPerson(proposal))];
+  settle(waiting);
   const aside = task.lines.get("") ?? [];
   return [
+    threadView(),
     header(task),
     figures(task),
     alerts(task),
-    waiting.length > 0 && section("Needs your decision", approvals(waiting, (id) => task.runs.get(id))),
+    waiting.length > 0 && section("Needs your decision", approvals(waiting, (id) => task.runs.get(id), [...task.checks.values()])),
     task.answer && section(isLive(report) ? "Answer so far" : "Answer", h("div", { class: "panel prose" }, task.answer)),
     task.runs.size > 0 && section("Timeline", timeline(task)),
     task.runs.size > 0 && cards(task),
     task.checks.size > 0 && section("Commands and checks", h("div", { class: "panel" }, [...task.checks.values()].map((check) => checkResult(check, task.runs.get(check.run))))),
     others.length > 0 && changeList(report.id, others, !report.campaign),
     aside.length > 0 && section("Notes", h("div", { class: "panel notes" }, narration(aside))),
-    report.status === "STATUS_FINISHED" && task.runs.size > 0 && !report.campaign && followUpForm(report.id),
+    !report.campaign && composer(task),
   ];
 }
 
@@ -51,10 +54,10 @@ function header({ report, prompt }) {
         report.campaign && h("a", { href: `#/campaign/${report.campaign}` }, `campaign ${report.campaign}`),
         report.branch && h("span", null, report.commit ? `commit ${report.commit.slice(0, 10)} on ${report.branch}` : `for the branch ${report.branch}`),
         !report.awaitsPerson && report.waiting),
-      long && h("details", null, h("summary", null, "The whole prompt"), h("pre", null, prompt))),
+      long && h("details", null, h("summary", null, "The whole prompt"), h("pre", { tabindex: 0 }, prompt))),
     isLive(report) && h("div", { class: "actions" },
-      report.awaitsPerson ? button("Decide later", leave, { title: "Let the task end. Its approvals stay in the inbox." }) : steerButton(report.id, "the task"),
-      stopButton(report.id, "the task", "Stop task")));
+      report.awaitsPerson && button("Decide later", leave, { title: "Let the task end. Its approvals stay in the inbox." }),
+      stopButton(report.id, "the task", "Stop task", wholeTask)));
 }
 
 function figures(task) {
@@ -74,21 +77,3 @@ function figures(task) {
     figure("Redone by the lead", redone > 0 ? count(redone, "file") : "none", "", redone > 0));
 }
 
-function alerts(task) {
-  const { report } = task;
-  const [main, ...rest] = task.runs.values();
-  const short = rest.filter(fellShort);
-  const why = report.error || task.why.get(main?.id);
-  return [
-    report.status === "STATUS_INTERRUPTED" && h("p", { class: "alert warn" },
-      "The command that hosted this task is gone. Carry it on with ", h("code", null, `errand resume ${report.id}`), "."),
-    fellShort(report) && h("p", { class: `alert ${tone(standing(report))}`, role: "alert" },
-      h("strong", null, `${standing(report).toUpperCase()}: this task did not deliver`), why && `: ${why}`),
-    short.length > 0 && h("div", { class: "alert warn", role: "alert" },
-      h("strong", null, `${short.length} of ${count(rest.length, "sub-agent")} did not deliver`),
-      h("ul", null,
-        short.slice(0, namedShortfalls).map((run) => h("li", { key: run.id },
-          badge(standing(run)), button(runTitle(run), () => revealCard(run.id), { class: "link" }), h("span", null, task.why.get(run.id)))),
-        short.length > namedShortfalls && h("li", null, `and ${short.length - namedShortfalls} more, marked below`))),
-  ];
-}

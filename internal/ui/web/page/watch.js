@@ -2,7 +2,10 @@
 
 import { stream } from "./api.js";
 import { markdown } from "./markdown.js";
+import { loadThread } from "./thread.js";
 import { changed, state } from "./state.js";
+
+const reconnectDelay = 500;
 
 let connection = null;
 
@@ -15,30 +18,31 @@ export function unwatch() {
   connection = null;
 }
 
-// watch calls onTurn when the task's status or proposals change, or the connection breaks.
-export async function watch(id, onTurn) {
+// watch calls onEnd when the task has ended, or the connection has broken.
+export async function watch(id, onEnd) {
   unwatch();
   const own = (connection = new AbortController());
   const task = {
     report: null, prompt: "", answer: null, skew: 0,
-    runs: new Map(), proposals: new Map(), checks: new Map(), lines: new Map(), why: new Map(), streaming: new Map(),
+    runs: new Map(), proposals: new Map(), checks: new Map(), lines: new Map(), why: new Map(), long: new Map(), streaming: new Map(),
   };
   try {
     await stream(`watch/${id}`, own.signal, (frame) => {
-      const { status, proposals } = frame.update.report;
-      const turned = task.report && (status !== task.report.status || proposals.length > 0);
+      if (frame.update.report.continues && !state.thread) loadThread(frame.update.report.continues);
       fold(task, frame);
       Object.assign(state, { task, problem: "" });
       changed();
-      if (turned) onTurn();
     });
   } catch (error) {
     if (own.signal.aborted) return;
-    if (error.status) state.problem = error.message;
-    else if (task.report) onTurn();
+    if (error.status === 404) Object.assign(state, { task: null, problem: "There is no such task. It may have been pruned." });
+    else if (error.status) state.problem = error.message;
+    else return void setTimeout(() => connection === own && watch(id, onEnd), reconnectDelay);
   }
-  if (connection === own) connection = null;
+  if (connection !== own) return;
+  connection = null;
   changed();
+  onEnd();
 }
 
 function fold(task, frame) {
@@ -54,6 +58,10 @@ function fold(task, frame) {
   for (const line of lines) {
     if (!task.lines.has(line.run)) task.lines.set(line.run, []);
     task.lines.get(line.run).push(line);
+    if (line.whole) {
+      line.position = task.long.get(line.run) ?? 0;
+      task.long.set(line.run, line.position + 1);
+    }
   }
   task.streaming = new Map(streaming.map((delta) => [delta.run, delta]));
 }

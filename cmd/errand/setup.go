@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/model"
+	"github.com/errand/errand/internal/ui/chat"
+)
+
+// setUpModel asks for a model if none is set. It contacts no server but one that the person has named.
+func (a *app) setUpModel(ctx context.Context) (err error) {
+	if a.config, err = a.loadConfig(); err != nil || cmp.Or(a.model, a.config.Model) != "" {
+		return err
+	}
+	a.print.Note("N" + strings.TrimPrefix(model.ErrNoModel.Error(), "n"))
+	var chosen config.Choice
+	for chosen.Model == "" {
+		if chosen, err = a.askForModel(ctx); errors.Is(err, chat.ErrDeclined) {
+			return exitUsage
+		} else if ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			a.print.Error(err)
+		}
+	}
+	if a.config.Adopt(chosen); a.config.path == "" {
+		return nil
+	}
+	const yes = "Yes, remember it"
+	answer, err := chat.Choose(ctx, "Use "+chosen.Model+" from now on?", []chat.Choice{{Label: yes, Detail: a.config.path}, {Label: "Only this time"}}, os.Stdin, os.Stdout)
+	if answer == yes {
+		if err := chosen.Save(a.config.path); err != nil {
+			a.print.Note("It is used, but could not be saved: " + err.Error())
+		}
+	}
+	if errors.Is(err, chat.ErrDeclined) {
+		return nil
+	}
+	return err
+}
+
+func (a *app) askForModel(ctx context.Context) (chosen config.Choice, err error) {
+	const elsewhere = "A local server"
+	var offers []chat.Choice
+	address := os.Getenv("OPENAI_BASE_URL")
+	if address != "" {
+		offers = append(offers, chat.Choice{Label: "The server in OPENAI_BASE_URL", Value: address})
+	}
+	for _, offer := range [][2]string{{"ANTHROPIC_API_KEY", model.SuggestedOfAnthropic}, {"OPENAI_API_KEY", model.SuggestedOfOpenAI}} {
+		if os.Getenv(offer[0]) != "" && address == "" {
+			offers = append(offers, chat.Choice{Label: offer[1], Detail: "with the key in " + offer[0]})
+		}
+	}
+	for _, alias := range slices.Sorted(maps.Keys(a.config.Models)) {
+		offers = append(offers, chat.Choice{Label: alias, Detail: "from your configuration"})
+	}
+	answer, err := chat.Choose(ctx, "Or choose one now", append(offers, chat.Choice{Label: elsewhere, Detail: "Ollama, llama.cpp, LM Studio, vLLM"}), os.Stdin, os.Stdout)
+	if answer == elsewhere {
+		answer, err = chat.Choose(ctx, "Its address: choose one, or type it", []chat.Choice{
+			{Label: "http://localhost:11434/v1", Detail: "Ollama"}, {Label: "http://localhost:8080/v1", Detail: "llama.cpp"},
+			{Label: "http://localhost:1234/v1", Detail: "LM Studio"}, {Label: "http://localhost:8000/v1", Detail: "vLLM"},
+		}, os.Stdin, os.Stdout)
+		if !strings.Contains(answer, "://") {
+			answer = "http://" + answer
+		}
+	}
+	if err != nil || !strings.Contains(answer, "://") {
+		return config.Choice{Model: answer}, err
+	}
+	options := model.FromEnvironment(new(config.File))
+	if answer != address { // a key is for the server that it was set for
+		if parsed, err := url.Parse(answer); err == nil && strings.Trim(parsed.Path, "/") == "" {
+			answer = strings.TrimSuffix(answer, "/") + "/v1"
+		}
+		chosen.BaseURL, options = answer, model.Options{BaseURL: answer}
+	}
+	chosen.Model, err = chooseServed(ctx, options)
+	return chosen, err
+}
+
+// chooseServed asks which of a server's models to use.
+func chooseServed(ctx context.Context, options model.Options) (string, error) {
+	server, err := model.NewRegistry(options)
+	if err != nil {
+		return "", err
+	}
+	defer server.Close()
+	names, err := server.Names(ctx, "")
+	if err != nil {
+		return "", err
+	}
+	var choices []chat.Choice
+	for _, name := range names {
+		choices = append(choices, chat.Choice{Label: name})
+	}
+	return chat.Choose(ctx, "Its model: choose one, or type its name", choices, os.Stdin, os.Stdout)
+}

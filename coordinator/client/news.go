@@ -1,0 +1,103 @@
+package client
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// News says what may have changed, for a program that shows lists to read them again.
+type News struct {
+	// Connected is false while the broker does not answer.
+	Connected bool
+	// Changed has the ids of tasks and campaigns. An empty one stands for any.
+	Changed []string
+}
+
+const (
+	newsEvery = 200 * time.Millisecond
+	// auditEvery is how often the log itself is asked, since pushes may be lost and a frozen server closes no connection.
+	auditEvery = 2 * time.Second
+)
+
+// Follow tells of changes to tasks, proposals, checks and campaigns until ctx ends or each fails. It also calls it every few seconds with none.
+func (c *Client) Follow(ctx context.Context, each func(News) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var mu sync.Mutex
+	changed := map[string]bool{}
+	for _, subject := range []bus.Subject{bus.AllLeads, bus.AllClosings, bus.AllProposals, bus.AllChecks, bus.AllCampaigns} {
+		if err := c.bus.OnChange(ctx, subject, func(id string) {
+			mu.Lock()
+			defer mu.Unlock()
+			changed[id] = true
+		}); err != nil {
+			return err
+		}
+	}
+	var audited time.Time
+	var end uint64
+	for tick, connected, pushed := time.Tick(newsEvery), false, false; ; {
+		due, missed := time.Since(audited) > auditEvery, false
+		if due {
+			asking, cancel := context.WithTimeout(ctx, auditEvery)
+			now, err := c.bus.End(asking)
+			cancel()
+			missed = err == nil && (!connected || now != end && !pushed)
+			audited, end, connected, pushed = time.Now(), now, err == nil, false
+		}
+		mu.Lock()
+		if missed {
+			changed[""] = true
+		}
+		news := News{connected, slices.Sorted(maps.Keys(changed))}
+		clear(changed)
+		mu.Unlock()
+		if pushed = pushed || len(news.Changed) > 0 && !missed; due || len(news.Changed) > 0 {
+			if err := each(news); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// recentStates bounds how far back Written looks.
+const recentStates = 300
+
+// Written lists up to limit of the proposals that were lately applied in a workspace, or undone, latest first.
+func (c *Client) Written(ctx context.Context, workspace string, limit int) (*pb.ProposalList, error) {
+	list, seen, read := new(pb.ProposalList), map[string]bool{}, 0
+	return list, c.bus.ReadBack(ctx, bus.AllProposals, 0, func(event *pb.Event) error {
+		proposal := event.GetProposal()
+		written := applied.holds(proposal) || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE
+		if written && !seen[proposal.GetId()] && in(workspace, proposal.GetWorkspace()) {
+			list.Proposals = append(list.Proposals, proposal)
+		}
+		if seen[proposal.GetId()], read = true, read+1; len(list.GetProposals()) == limit || read == recentStates {
+			return bus.ErrEnough
+		}
+		return nil
+	})
+}
+
+// RunningChecks lists those of a task, which an approval may start after it has ended.
+func (c *Client) RunningChecks(ctx context.Context, task string) ([]*pb.Check, error) {
+	fold, err := taskstate.Read(ctx, c.bus, task, bus.Checks(task))
+	if err == nil && slices.ContainsFunc(fold.Checks(), isRunning) {
+		var closing *pb.Event
+		closing, err = c.bus.Last(ctx, bus.Closing(task))
+		fold.Closed = closing.GetTaskClosed()
+	}
+	return slices.DeleteFunc(fold.Checks(), func(check *pb.Check) bool { return !isRunning(check) }), err
+}

@@ -1,0 +1,107 @@
+package taskstate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/tool"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// RunState is what the log says of one journal.
+type RunState struct {
+	ID string
+	loop.Tally
+	Claims Claims
+	// Last is the sequence of the journal's latest event.
+	Last uint64
+	// Stop is the latest stop in its inbox.
+	Stop pb.StopReason
+	// Waiting says why it stands still.
+	Waiting string
+
+	// Idle holds while its latest step answered, or asked to wait.
+	Idle  bool
+	Model string
+	// ContextTokens is what its history took of ContextWindow at the latest step.
+	ContextTokens int64
+	ContextWindow int32
+	// Read has the sequence of the latest read of each file.
+	Read map[string]uint64
+	// HeardAt is the sequence at which the lead heard its result.
+	HeardAt                      uint64
+	QueuedAt, StartedAt, EndedAt time.Time
+
+	// Quote is the run's request for its next model call, until that is paid for.
+	Quote *pb.Quote
+
+	// steers are the messages in its inbox, of which it has heard those up to heardUpTo.
+	steers    []*pb.Event
+	heardUpTo uint64
+	// answered has the ids of the quotes that have a funding, and whether that grants them.
+	answered map[uint64]bool
+	granted  bool
+}
+
+// Funded reports whether the run's quote has been answered, and whether its call may be made.
+func (r *RunState) Funded() (answered, granted bool) {
+	granted, answered = r.answered[r.Quote.GetId()]
+	return answered, granted
+}
+
+// Unheard returns the messages that wait for the run, or that it never heard.
+func (r *RunState) Unheard() (messages []string) {
+	for _, event := range r.steers {
+		if event.GetSequence() > r.heardUpTo {
+			messages = append(messages, event.GetSteer().GetText())
+		}
+	}
+	return messages
+}
+
+// Heard reports whether the lead has been told how the run ended.
+func (r *RunState) Heard() bool { return r.HeardAt > 0 }
+
+func (r *RunState) observe(event *pb.Event) {
+	if event.GetDraftProposed() == nil {
+		r.Idle = (event.GetReplied() != nil && len(event.GetReplied().GetCalls()) == 0) ||
+			slices.ContainsFunc(event.GetToolsRan().GetResults(), (*pb.ToolResult).GetWaited)
+	}
+	switch kind := event.GetKind().(type) {
+	case *pb.Event_Quote:
+		r.Quote = kind.Quote
+	case *pb.Event_Replied, *pb.Event_Compacted, *pb.Event_Released:
+		if usage := event.GetReplied().GetUsage(); event.GetReleased() == nil {
+			r.ContextTokens = usage.GetInputTokens() + usage.GetOutputTokens()
+		}
+		r.Quote = nil
+	case *pb.Event_Heard:
+		r.heardUpTo = max(r.heardUpTo, kind.Heard.GetInboxSequence())
+	case *pb.Event_Retried:
+		if kind.Retried.GetDelay().AsDuration() > 0 {
+			r.Waiting = "trying the model again, after: " + kind.Retried.GetCause()
+		}
+	case *pb.Event_RunStarted:
+		r.QueuedAt = event.GetTime().AsTime()
+	case *pb.Event_Claimed:
+		if r.StartedAt.IsZero() {
+			r.StartedAt = event.GetTime().AsTime()
+		}
+		r.Quote = nil
+	case *pb.Event_ModelChosen:
+		r.Model, r.ContextWindow = kind.ModelChosen.GetId(), kind.ModelChosen.GetContextWindow()
+	case *pb.Event_Notice:
+		if kind.Notice.GetWaiting() {
+			r.Waiting = kind.Notice.GetText()
+		}
+	case *pb.Event_ToolsRan:
+		for _, result := range kind.ToolsRan.GetResults() {
+			if result.GetName() == tool.ReadFile && result.GetSeen() != nil {
+				r.Read[result.GetSeen().GetPath()] = event.GetSequence()
+			}
+		}
+	case *pb.Event_RunFinished:
+		r.Quote, r.EndedAt = nil, event.GetTime().AsTime()
+	}
+}

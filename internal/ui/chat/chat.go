@@ -1,0 +1,60 @@
+// Package chat is a conversation in the terminal. What is settled goes into the terminal's own
+// scrollback; only what is under way, the composer and the status line are drawn again.
+package chat
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/errand/errand/coordinator/client"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// Options are what a conversation is given.
+type Options struct {
+	Client *client.Client
+	// Template has the settings of each turn.
+	Template *pb.Task
+	// Continue is the task to carry on from, or empty. Its model stays unless ModelChosen is set.
+	Continue    string
+	ModelChosen bool
+	// Models lists those to choose from beside the present one, and CheckModel says why one cannot be used.
+	Models     func(ctx context.Context, present string) ([]string, error)
+	CheckModel func(name string) error
+	// Files lists those that @ completes, and Attach reads one.
+	Files  func(context.Context) ([]string, error)
+	Attach func(name string) (*pb.Attachment, error)
+	// Editor is the command line that edits a file.
+	Editor string
+	// Notes are shown as they come, since nothing else may write to the terminal.
+	Notes <-chan string
+}
+
+// Run holds a conversation until the person leaves, and returns its latest turn, if it had one.
+func Run(ctx context.Context, options Options, in, out *os.File) (*pb.Report, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	m := newModel(ctx, options)
+	err := run(ctx, m, in, out)
+	return m.latest(), err
+}
+
+// The size of a terminal that does not tell its own.
+const (
+	assumedWidth  = 80
+	assumedHeight = 24
+)
+
+func run(ctx context.Context, m tea.Model, in, out *os.File) error {
+	_, err := tea.NewProgram(m, tea.WithInput(in), tea.WithOutput(out), tea.WithContext(ctx),
+		tea.WithoutSignalHandler(), tea.WithWindowSize(assumedWidth, assumedHeight)).Run()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err != nil {
+		return fmt.Errorf("draw the conversation: %w", err)
+	}
+	return nil
+}
