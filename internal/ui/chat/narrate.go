@@ -47,7 +47,9 @@ func (m *model) narrate(t *turn, line *pb.Line) {
 		if output, ran := strings.CutPrefix(whole, tool.Shell+": "); ran {
 			m.print(m.output(output)...)
 		}
-	case pb.LineKind_LINE_KIND_RETRY, pb.LineKind_LINE_KIND_TAKEOVER:
+	case pb.LineKind_LINE_KIND_TAKEOVER:
+		t.reply = reply{}
+	case pb.LineKind_LINE_KIND_RETRY:
 		t.reply = reply{}
 		m.print(draw.Entry(kind, draw.Line(line.GetText()), m.room())...)
 	case pb.LineKind_LINE_KIND_NOTICE, pb.LineKind_LINE_KIND_CALL_FAILED, pb.LineKind_LINE_KIND_CHECK:
