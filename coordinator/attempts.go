@@ -52,7 +52,7 @@ func (r *round) submit(ctx context.Context, repo *pb.Repo) error {
 	task := proto.CloneOf(r.fold.Request.GetTask())
 	task.Checkout = cmp.Or(task.GetCheckout(), new(pb.Checkout))
 	task.Campaign, task.Checkout.Repository, task.Checkout.Branch = r.fold.Request.GetName(), repo.GetUrl(), campaign.Branch(r.fold.Request)
-	task.Attended, task.Continues, task.CallerReviews = false, "", false
+	task.Attended, task.Continues, task.CallerReviews, task.Bulk = false, "", false, true
 	if r.budget() > 0 { // a later round may raise it, so the task's own only asks for a price
 		task.Limits.CostUsd = math.MaxFloat32
 	}

@@ -71,6 +71,7 @@ func (t *task) close(ctx context.Context, failure error) error {
 	created, err := t.Bus.Create(ctx, bus.Closing(t.fold.ID), event)
 	if created {
 		t.Metrics.Recorded(event)
+		t.Tracer.Closed(closing)
 		t.log.Info().Stringer("outcome", closing.GetOutcome()).Msg("task closed")
 	}
 	return err

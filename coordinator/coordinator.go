@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/contexts"
 )
 
 // Run takes tasks until host.Drain ends and they are handed over, or until ctx
@@ -25,8 +26,13 @@ func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
 		go prunePeriodically(ctx, host, retention)
 	}
 	host.Metrics.WatchQueues(host.Bus)
+	open, shut := contexts.Until(ctx, host.Drain)
+	defer shut()
+	if err := host.Bus.TakeSubmissions(open); err != nil {
+		return err
+	}
 	c := &coordinator{Host: host, tools: slices.Concat(delegationTools(), reviewTools())}
-	return host.Work(ctx, "coordinator", host.Bus.Tasks(), func(ctx context.Context, job bus.Delivery, log zerolog.Logger) error {
+	return host.Work(ctx, bus.Coordinator, host.Bus.Tasks(), func(ctx context.Context, job bus.Delivery, log zerolog.Logger) error {
 		if job.GetCampaign() != nil {
 			return c.carryRound(ctx, job, log)
 		}

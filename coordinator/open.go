@@ -169,7 +169,7 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 		Tools: agent.GetTools(), Checks: catalog.GetChecks(), Expects: agent.GetExpects(),
 		Model:    &pb.ModelRequest{Name: request.GetModel(), ContextWindow: request.GetContextWindow(), IdleTimeout: request.GetIdleTimeout()},
 		MaxSteps: cmp.Or(agent.GetMaxSteps(), loop.NoLimit), MaxTokens: request.GetLimits().GetTokens(), MaxCostUsd: request.GetLimits().GetCostUsd(),
-		Metered: slices.Contains(request.GetFeatures(), features.Metered),
+		Metered: slices.Contains(request.GetFeatures(), features.Metered), Bulk: request.GetBulk(),
 	}
 	if offered := catalog.GetTools(); len(offered) > 0 { // a toolhost of the first release lists none
 		started.ToolSpecs = slices.DeleteFunc(slices.Concat(offered, tool.Specs(t.tools)), func(spec *pb.ToolSpec) bool {
@@ -221,5 +221,5 @@ func (t *task) create(ctx context.Context, subject bus.Subject, event *pb.Event)
 }
 
 func (t *task) dispatch(ctx context.Context, run string, started *pb.RunStarted) error {
-	return t.Bus.Dispatch(ctx, started.GetPool(), t.Lease, &pb.Job{Task: t.fold.ID, Run: run, Epoch: t.job.GetEpoch(), Features: started.GetFeatures()})
+	return t.Bus.Dispatch(ctx, started.GetPool(), t.Lease, &pb.Job{Task: t.fold.ID, Run: run, Epoch: t.job.GetEpoch(), Features: started.GetFeatures()}, started.GetBulk())
 }

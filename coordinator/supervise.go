@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/errand/errand/internal/agent/loop"
@@ -138,13 +140,18 @@ func (s supervisor) explainWait(ctx context.Context, run sighting) error {
 	if run.waiting != "" || (run.held && (!looked || previous != run.last)) {
 		return nil
 	}
-	staffed, err := s.Bus.StaffedLately(ctx, s.Bus.Pool(run.pool).For(features.ForWorkers(s.request.GetFeatures())))
-	switch {
-	case err != nil, staffed && (run.held || !looked):
+	needs := features.ForWorkers(s.request.GetFeatures())
+	lane, awaited := s.Bus.Pool(run.pool).For(needs), "a free slot in pool "+run.pool
+	staffed, err := s.Bus.StaffedLately(ctx, lane)
+	if err != nil || staffed && (run.held || !looked) {
 		return err
-	case staffed:
-		return s.journal.Notify(ctx, &pb.Notice{About: run.id, Waiting: true, Text: "waiting for a free slot in pool " + run.pool})
-	default:
-		return s.journal.Notify(ctx, &pb.Notice{About: run.id, Waiting: true, Text: "waiting for a worker in pool " + run.pool})
+	} else if !staffed {
+		awaited = "a worker in pool " + run.pool
 	}
+	if outdated, err := s.Bus.Outdated(ctx, lane); err != nil {
+		return err
+	} else if outdated {
+		awaited = fmt.Sprintf("a newer worker in pool %s: those there lack %s", run.pool, strings.Join(needs, ", "))
+	}
+	return s.journal.Notify(ctx, &pb.Notice{About: run.id, Waiting: true, Text: "waiting for " + awaited})
 }

@@ -77,6 +77,9 @@ func (t *task) carry(holding context.Context) (err error) {
 	if t.fold.Closed != nil {
 		return nil
 	}
+	if asked := t.fold.Submitted.GetJob().GetRequest(); asked != nil { // any client can publish a job under this task's id
+		t.request = withDefaults(asked)
+	}
 	own := t.fold.Own
 	t.journal, err = t.Claim(ctx, t.job, bus.LeadJournal(t.fold.ID), own.Last, own.Claims, t.log, func(event *pb.Event) {
 		lead.remember(event)

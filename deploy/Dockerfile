@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t errand .
 
-FROM --platform=$BUILDPLATFORM golang:1.26.8 AS build
+FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26.8 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
@@ -9,7 +9,7 @@ ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
     -ldflags "-s -w -X github.com/errand/errand/internal/version.release=$VERSION" -o /errand ./cmd/errand
 
-FROM debian:trixie-slim
+FROM docker.io/library/debian:trixie-slim
 # The toolhost merges with git and runs checks and commands in bubblewrap. Add their toolchains in an image built on this one.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends bubblewrap ca-certificates git \

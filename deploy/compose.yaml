@@ -1,9 +1,10 @@
 # A whole cluster on one machine. Copy .env.example to .env, then:
 #   docker compose up --detach --scale worker=4
+# For commands, checks and campaigns, see compose.sandbox.yaml.
 name: errand
 
 x-nats: &nats
-  image: nats:2.15-alpine
+  image: docker.io/library/nats:2.15-alpine
   command: [nats-server, --config, /etc/nats/cluster.conf]
   restart: unless-stopped
   healthcheck:
@@ -21,12 +22,15 @@ x-nats-environment: &nats-environment
   NATS_COORDINATOR_PASSWORD: ${NATS_COORDINATOR_PASSWORD:?}
   NATS_TOOLHOST_PASSWORD: ${NATS_TOOLHOST_PASSWORD:?}
   NATS_WORKER_PASSWORD: ${NATS_WORKER_PASSWORD:?}
+  NATS_DEVELOPER_PASSWORD: ${NATS_DEVELOPER_PASSWORD:?}
+  NATS_REVIEWER_PASSWORD: ${NATS_REVIEWER_PASSWORD:?}
   NATS_CLIENT_PASSWORD: ${NATS_CLIENT_PASSWORD:?}
   NATS_OBSERVER_PASSWORD: ${NATS_OBSERVER_PASSWORD:?}
   NATS_ADMIN_PASSWORD: ${NATS_ADMIN_PASSWORD:?}
 
 # Roles wait for NATS and for each other, so none has depends_on.
 x-errand: &errand
+  image: localhost/errand
   build: {context: .., dockerfile: deploy/Dockerfile}
   restart: unless-stopped
   init: true
@@ -89,11 +93,12 @@ services:
     user: ${WORKSPACE_OWNER:?}
     environment:
       <<: *errand-environment
+      ERRAND_CONFIG: /etc/errand/toolhost.toml
       NATS_USER: toolhost
       NATS_PASSWORD: ${NATS_TOOLHOST_PASSWORD:?}
     tmpfs: ["/tmp:exec"]
     # The state folder holds what was trusted and what is always allowed.
-    volumes: ["${WORKSPACE_DIR:?}:/workspace", "toolhost:/state"]
+    volumes: ["${WORKSPACE_DIR:?}:/workspace", "toolhost:/state", "./toolhost.toml:/etc/errand/toolhost.toml:ro"]
 
 volumes:
   nats-0:

@@ -7,6 +7,8 @@ resources:
   - kubernetes/coordinator.yaml
   - kubernetes/worker.yaml
   - kubernetes/toolhost.yaml
+  # For campaigns. Name your repositories in it first.
+  # - kubernetes/repositories.yaml
 images:
   - name: errand
     newName: registry.example.com/errand # where you pushed the image of Dockerfile
@@ -14,3 +16,5 @@ images:
 configMapGenerator:
   - name: nats
     files: [nats/accounts.conf, nats/cluster.conf, nats/server.conf, nats/tls.conf]
+  - name: toolhost
+    files: [toolhost.toml]

@@ -3,17 +3,47 @@ package toolhost
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gate"
 )
 
+// decision is a request that the toolhost's [policy] has let through.
+type decision struct {
+	approval
+	// by is the sender, if NATS named one.
+	by string
+}
+
+type decider func(context.Context, decision, *pb.GateRequest) (*pb.GateResponse, error)
+
+// guarded is the one way in for every operation that can lead to a write.
+func (p *process) guarded(decide decider) func(context.Context, bus.Sender, *pb.GateRequest) (*pb.GateResponse, error) {
+	return func(ctx context.Context, sender bus.Sender, request *pb.GateRequest) (*pb.GateResponse, error) {
+		if order := request.GetPublish(); order != nil && !remote.Allowed(p.Repositories.Globs, order.GetRepository()) {
+			return nil, bus.ErrDeclined // another toolhost's policy applies
+		}
+		approval, err := p.approvalFor(ctx, request.GetTask())
+		if err != nil {
+			return nil, err
+		} else if err := approval.check(sender, request); err != nil {
+			p.Log.Warn().Err(err).Str("task", request.GetTask()).Str("user", sender.User).Msg("refused")
+			return refusal(ctx, fmt.Errorf("nothing was done: %w", err))
+		}
+		return p.Tracer.Gate(request, sender.User, func() (*pb.GateResponse, error) { return decide(ctx, decision{approval, sender.User}, request) })
+	}
+}
+
 // decide carries out an operation that is closed to workers.
-func (h *host) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
+func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
 	policy := h.loadPolicy()
 	if policy.broken != nil && request.GetPropose() == nil && request.GetConclude() == nil { // those two only keep finished work
 		return &pb.GateResponse{Refusal: policy.broken.Error()}, nil
@@ -32,7 +62,8 @@ func (h *host) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRes
 	}
 	task := request.GetTask()
 	rules := gate.Rules{
-		Files: policy.files, Permit: policy.permit, NeedsPerson: policy.needsPerson, Reach: h.reach,
+		Files: policy.files, Permit: policy.permit, Reach: h.reach, By: d.by,
+		NeedsPerson: func(grant *pb.Grant, file string) string { return policy.needsPerson(d.approval, grant, file) },
 		Grant: func(ctx context.Context, run string) (*pb.Grant, error) {
 			access, err := h.access(ctx, task, run)
 			return access.grant, err
@@ -52,20 +83,27 @@ func (h *host) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRes
 	}
 	for _, proposal := range response.GetProposals() {
 		h.Log.Info().Str("task", task).Str("run", proposal.GetRun()).Str("proposal", proposal.GetId()).
-			Str("path", proposal.GetPath()).Stringer("state", proposal.GetState()).Msg("proposal")
+			Str("path", proposal.GetPath()).Stringer("state", proposal.GetState()).Str("decided_by", proposal.GetDecidedBy()).Msg("proposal")
 	}
 	if approval := request.GetApprove(); err == nil && approval.GetAlways() && h.checkout == nil && response.GetRefusal() == "" {
-		err = h.allowAlways(approval, response.GetProposals())
+		err = h.allowAlways(d, approval, response)
 	}
 	return response, err
 }
 
-func (h *host) allowAlways(approval *pb.Decision, proposals []*pb.Proposal) error {
-	var paths []string
-	for _, proposal := range proposals {
-		if slices.Contains(approval.GetProposals(), proposal.GetId()) && taskstate.Allowable(proposal) {
+func (h *host) allowAlways(d decision, approval *pb.Decision, response *pb.GateResponse) error {
+	var paths, beyond []string
+	for _, proposal := range response.GetProposals() {
+		switch {
+		case !slices.Contains(approval.GetProposals(), proposal.GetId()) || !taskstate.Allowable(proposal):
+		case d.reaches(proposal.GetPath()):
 			paths = append(paths, proposal.GetPath())
+		default:
+			beyond = append(beyond, proposal.GetPath())
 		}
+	}
+	if len(beyond) > 0 {
+		response.Notice = strings.TrimPrefix(response.GetNotice()+"; approved once only, being outside this toolhost's max_allow: "+text.List(beyond, 10), "; ")
 	}
 	return config.AllowedPaths(h.files.Dir(), h.StateDir).Add(paths)
 }

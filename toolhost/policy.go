@@ -25,6 +25,8 @@ type policy struct {
 	warnings []string
 	// broken is why the workspace's file cannot be read. Its deny list is then unknown, so no file is read or written.
 	broken error
+	// onBranch stands for a task's allow-list that covers everything.
+	onBranch bool
 	// files refuses what the policy denies.
 	files *workspace.Workspace
 	// tools are those on offer under these settings.
@@ -68,7 +70,7 @@ func (h *host) inherit(p *policy, own *config.WorkspaceFile) {
 	if own != nil {
 		p.Deny = slices.Concat(p.Deny, own.Policy.Deny)
 	}
-	p.Allow = []string{"**"} // a commit on a branch harms nothing
+	p.onBranch = true
 	if line := h.checkout.GetCheck(); line != "" {
 		checks := map[string]config.Check{}
 		maps.Copy(checks, p.Checks)
@@ -110,18 +112,21 @@ func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, drafted func(pat
 }
 
 // needsPerson says why a file is not written without asking, or is empty.
-func (p *policy) needsPerson(grant *pb.Grant, file string) string {
+func (p *policy) needsPerson(approval approval, grant *pb.Grant, file string) string {
 	const instructs = "it instructs agents, which " + taskstate.AlwaysAsks
 	within := func(target string) bool {
 		return target == "." || strings.HasPrefix(strings.ToLower(file)+"/", strings.ToLower(target)+"/")
 	}
 	above := func(target string) bool { return strings.HasPrefix(strings.ToLower(target), strings.ToLower(file)+"/") } // as a link, it would lead elsewhere
-	switch {
-	case definitions.Instructs(file) || slices.ContainsFunc(definitions.Watched(), above):
+	if definitions.Instructs(file) || slices.ContainsFunc(definitions.Watched(), above) {
 		return instructs
-	case !tools.Matches(p.Allow, file) && !tools.Matches(grant.GetAllow(), file) && !slices.Contains(p.alwaysAllowed(), file):
-		return taskstate.NotAllowed
-	case slices.ContainsFunc(p.linkedInstructions(), within): // last, since it walks the workspace
+	}
+	if !tools.Matches(p.Allow, file) {
+		if why := approval.withholds(file, p.onBranch || tools.Matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file)); why != "" {
+			return why
+		}
+	}
+	if slices.ContainsFunc(p.linkedInstructions(), within) { // last, since it walks the workspace
 		return instructs
 	}
 	return ""

@@ -10,7 +10,6 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -21,20 +20,18 @@ import (
 // servePublishing answers, beside the other toolhosts that check repositories out, for what campaigns have made.
 func (p *process) servePublishing(ctx context.Context, ready func()) error {
 	return p.Bus.Serve(ctx, bus.Service{
-		Workspace: bus.Repositories, Repositories: p.Repositories.Globs, Ready: ready, Gate: p.publish,
+		Workspace: bus.Repositories, Repositories: p.Repositories.Globs, Ready: ready, Gate: p.guarded(p.publish),
 		Tool: func(context.Context, *pb.ToolRequest) (*pb.ToolResult, error) { return nil, errors.ErrUnsupported },
 	})
 }
 
 // publish can be repeated from any point: it looks at the remote before each thing that it does.
-func (p *process) publish(ctx context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
+func (p *process) publish(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
 	order := request.GetPublish()
 	if order == nil {
 		return nil, errors.ErrUnsupported
-	} else if !remote.Allowed(p.Repositories.Globs, order.GetRepository()) {
-		return nil, bus.ErrDeclined
 	}
-	job := &publishing{process: p, order: order, subject: bus.Publications(ids.Campaign(order.GetCampaign()), order.GetRepository())}
+	job := &publishing{process: p, order: order, by: d.by, subject: bus.Publications(ids.Campaign(order.GetCampaign()), order.GetRepository())}
 	if err := job.recall(ctx); err != nil {
 		return nil, err
 	}
@@ -59,6 +56,7 @@ func (p *process) publish(ctx context.Context, request *pb.GateRequest) (*pb.Gat
 type publishing struct {
 	*process
 	order   *pb.Publish
+	by      string
 	subject bus.Subject
 	// recorded is what the log has, and now what has happened since.
 	recorded, now *pb.Publication
@@ -116,7 +114,7 @@ func (j *publishing) carryOut(ctx context.Context, id string) error {
 	}
 	// What people did to the branch after the push stands: they may have added to it, or merged and deleted it.
 	if j.now.GetCommit() != j.order.GetCommit() {
-		j.now.Pushing = j.order.GetCommit()
+		j.now.Pushing, j.now.PublishedBy = j.order.GetCommit(), j.by
 		if err := j.record(ctx); err != nil {
 			return err
 		}

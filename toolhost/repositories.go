@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/remote"
+	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/checkout"
 )
 
@@ -24,6 +25,7 @@ type Repositories struct {
 func (p *process) takeCheckouts(ctx context.Context, ready func()) error {
 	return p.Bus.Work(ctx, bus.Shift{
 		Queue: p.Bus.Checkouts(), Slots: p.Repositories.Slots, Lease: p.Repositories.Lease, Ready: ready,
+		Describe: func(self *pb.Presence) { self.Repositories, self.Policy = p.Repositories.Globs, p.describePolicy() },
 		Handle: func(job bus.Delivery) error {
 			return p.serveCheckout(ctx, job.GetTask(), job.GetRequest().GetCheckout().GetRepository())
 		},
@@ -41,7 +43,7 @@ func (p *process) serveCheckout(ctx context.Context, task, repository string) er
 	defer cancel(nil)
 	go func() { cancel(cmp.Or(p.untilClosed(open, task), errClosed)) }()
 	router := router{process: p, name: bus.CheckoutOf(repository, task), repository: repository}
-	switch err := p.Bus.Serve(open, bus.Service{Workspace: router.name, Ready: func() {}, Tool: router.call, Gate: router.decide}); {
+	switch err := p.Bus.Serve(open, bus.Service{Workspace: router.name, Ready: func() {}, Tool: router.call, Gate: p.guarded(router.decide)}); {
 	case errors.Is(context.Cause(open), errClosed):
 		return nil
 	case ctx.Err() != nil:

@@ -1,6 +1,7 @@
 package toolhost
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,14 @@ type router struct {
 }
 
 func (r router) call(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
+	call := cmp.Or(request.GetCall(), verification)
+	return r.Tracer.Tool(request.GetTask(), request.GetRun(), call, func() (*pb.ToolResult, error) { return r.route(ctx, request) })
+}
+
+// verification stands in traces for a request that has the required checks run.
+var verification = &pb.ToolCall{Name: "required_checks"}
+
+func (r router) route(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
 	var wanted *pb.Checkout
 	if r.folder != nil {
 		access, err := r.folder.access(ctx, request.GetTask(), request.GetRun())
@@ -47,13 +56,13 @@ func (r router) call(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResu
 	return h.call(ctx, request)
 }
 
-func (r router) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
+func (r router) decide(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
 	wanted, err := r.checkoutFor(ctx, request)
 	switch {
 	case err != nil:
 		return refusal(ctx, err)
 	case r.folder != nil && (wanted == nil || request.GetTask() == ""): // a command asks before it submits
-		return r.folder.decide(ctx, request)
+		return r.folder.decide(ctx, d, request)
 	}
 	for {
 		at := wanted
@@ -67,7 +76,7 @@ func (r router) decide(ctx context.Context, request *pb.GateRequest) (*pb.GateRe
 		if err != nil {
 			return refusal(ctx, err)
 		}
-		response, err := h.decide(ctx, request)
+		response, err := h.decide(ctx, d, request)
 		if release(); !errors.Is(err, gate.ErrMoved) || ctx.Err() != nil {
 			return response, err
 		}

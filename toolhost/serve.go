@@ -10,6 +10,7 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/tracing"
 )
 
 // defaultSlots is how many repositories a program's toolhost has checked out at once.
@@ -53,12 +54,17 @@ func Serve(ctx context.Context, o Options) error {
 		return err
 	}
 	defer b.Close()
+	tracer, err := tracing.FromEnvironment(o.Log)
+	if err != nil {
+		return err
+	}
+	defer tracer.Close()
 	if o.Ready == nil {
 		o.Ready = func() {}
 	}
 	return Run(ctx, Config{
 		Bus: b, Name: o.Workspace, Dir: o.Dir, StateDir: o.StateDir, User: file, UserFile: o.ConfigFile,
-		Getenv: os.Getenv, Ready: o.Ready, Log: o.Log, Tools: o.Tools, Shared: true,
+		Getenv: os.Getenv, Ready: o.Ready, Log: o.Log, Tracer: tracer, Tools: o.Tools, Shared: true,
 		Repositories: Repositories{o.Repositories, defaultSlots, bus.DefaultLease},
 	})
 }

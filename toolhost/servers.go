@@ -14,6 +14,7 @@ import (
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
+	"github.com/errand/errand/internal/tracing"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/forge"
 	"github.com/errand/errand/toolhost/internal/gate"
@@ -29,7 +30,7 @@ func (c Config) serverPool(dir string) *servers.Pool {
 	for _, endpoint := range c.User.Endpoints {
 		keys = append(keys, endpoint.APIKeyEnv)
 	}
-	return &servers.Pool{Dir: dir, Environ: os.Environ(), Keys: append(keys, forge.TokenVariables(c.User.Forges)...)}
+	return &servers.Pool{Dir: dir, Environ: os.Environ(), Keys: slices.Concat(keys, forge.TokenVariables(c.User.Forges), tracing.KeyVariables)}
 }
 
 // serverEntries returns the user's MCP servers, and those of the workspace's files that the user has trusted.

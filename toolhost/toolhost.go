@@ -19,6 +19,7 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/tracing"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/forge"
 	"github.com/errand/errand/toolhost/internal/gate"
@@ -47,8 +48,9 @@ type Config struct {
 	Home   string
 	Getenv func(string) string
 	// Ready is called once the toolhost serves.
-	Ready func()
-	Log   zerolog.Logger
+	Ready  func()
+	Log    zerolog.Logger
+	Tracer *tracing.Tracer
 	// Tools are offered beside errand's own.
 	Tools []Tool
 	// Shared is set for a cluster's toolhost, which has no shell unless the configuration asks for one.
@@ -139,7 +141,8 @@ func (p *process) serveFolder(ctx context.Context, ready func()) error {
 	machine, _ := os.Hostname() // without it, the folder alone tells toolhosts apart
 	router := router{process: p, name: p.Name, folder: h}
 	return p.Bus.Serve(ctx, bus.Service{
-		Workspace: p.Name, Folder: machine + ":" + filepath.ToSlash(h.files.Dir()), Ready: ready, Tool: router.call, Gate: router.decide,
+		Workspace: p.Name, Folder: machine + ":" + filepath.ToSlash(h.files.Dir()), Policy: p.describePolicy(),
+		Ready: ready, Tool: router.call, Gate: p.guarded(router.decide),
 	})
 }
 

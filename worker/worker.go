@@ -19,7 +19,7 @@ import (
 // Run works a pool until host.Drain ends and its runs are handed over, or until ctx ends.
 // It is for the errand command, which shares one connection between roles.
 func Run(ctx context.Context, host runner.Host, pool string) error {
-	return host.Work(ctx, "worker", host.Bus.Pool(pool), worker{host}.carry)
+	return host.Work(ctx, bus.Worker, host.Bus.Pool(pool), worker{host}.carry)
 }
 
 type worker struct{ runner.Host }

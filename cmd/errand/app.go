@@ -22,6 +22,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/bus/broker"
 	"github.com/errand/errand/internal/model"
+	"github.com/errand/errand/internal/tracing"
 	"github.com/errand/errand/internal/ui/term"
 )
 
@@ -44,6 +45,7 @@ type app struct {
 	client  *client.Client
 	config  userConfig
 	models  *model.Registry
+	tracer  *tracing.Tracer
 	closers []func()
 
 	storeWarnings rate.Sometimes
@@ -71,6 +73,10 @@ func (a *app) connect(ctx context.Context, options bus.Options) (err error) {
 	if a.log, err = a.logger(options.Patient); err != nil {
 		return err
 	}
+	if a.tracer, err = tracing.FromEnvironment(a.log); err != nil {
+		return usage(err)
+	}
+	a.closers = append(a.closers, a.tracer.Close)
 	options.URL, options.Embedded, options.Log = a.server, a.local(), a.log
 	if a.local() {
 		a.patient, options.Patient = a.patient || options.Patient, false // nobody else will start it

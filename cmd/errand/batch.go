@@ -53,7 +53,7 @@ func (a *app) batchCommand() *cobra.Command {
 					return fmt.Errorf("%s, line %d: %w", batchfile.Name(args[0]), line.Number, err)
 				}
 			}
-			template.OutputSchema = outputSchema
+			template.OutputSchema, template.Bulk = outputSchema, true
 			b := &batch{app: a, template: template, lines: lines, resuming: resume, tasks: make([]batchTask, len(lines))}
 			if err := b.openRecord(args[0]); err != nil {
 				return err

@@ -30,6 +30,7 @@ func (a *app) startRound(ctx context.Context, request *pb.CampaignRequest, detac
 	} else if !detach {
 		return a.followRound(ctx, request.GetName(), hosted)
 	}
+	a.warnOfAbsences(ctx, request.GetTask())
 	queued, err := a.client.Campaign(ctx, request.GetName())
 	if err != nil {
 		return err

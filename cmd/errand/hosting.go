@@ -43,13 +43,13 @@ func (a *app) agentHost(slots int) *runner.Host {
 	if !a.unnarrated && a.logLevel == "" {
 		log = log.Level(zerolog.ErrorLevel)
 	}
-	return &runner.Host{Bus: a.bus, Models: a.models, Slots: slots, Lease: a.lease, Log: log}
+	return &runner.Host{Bus: a.bus, Models: a.models, Slots: slots, Lease: a.lease, Log: log, Tracer: a.tracer}
 }
 
 func (a *app) toolhostOf(workspace place) *toolhost.Config {
 	return &toolhost.Config{
 		Bus: a.bus, Name: workspace.name, Dir: workspace.dir, StateDir: a.stateDir,
-		User: a.config.File, UserFile: a.config.path, UserDir: a.config.dir, Home: a.config.home, Getenv: os.Getenv, Log: a.log, Shared: !a.local(),
+		User: a.config.File, UserFile: a.config.path, UserDir: a.config.dir, Home: a.config.home, Getenv: os.Getenv, Log: a.log, Tracer: a.tracer, Shared: !a.local(),
 	}
 }
 

@@ -71,11 +71,29 @@ func (a *app) outputCommand() *cobra.Command {
 	}
 }
 
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "List a cluster's processes, their versions and slots, its queues and its workspaces",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := a.connect(command.Context(), bus.Options{}); err != nil {
+				return err
+			}
+			cluster, err := a.client.Status(command.Context())
+			if err != nil {
+				return err
+			}
+			return present(a, cluster, func(cluster *pb.Cluster) { a.print.Cluster(cluster, a.local()) })
+		},
+	}
+}
+
 func (a *app) statsCommand() *cobra.Command {
 	var since moment
 	command := &cobra.Command{
 		Use:   "stats",
-		Short: "Sum outcomes, steps, tokens and cost by agent, model and errand version",
+		Short: "Sum outcomes, steps, tokens and cost by agent, model and errand version, and by person",
 		Args:  cobra.NoArgs,
 		RunE: a.withClient(func(ctx context.Context, _ []string) (err error) {
 			var workspace string

@@ -193,6 +193,9 @@ func (a *app) serveMetrics(address string, ready func() bool) (*metrics.Metrics,
 	if err != nil {
 		return nil, usagef("--metrics-addr: %w", err)
 	}
+	if log, err := a.logger(true); err == nil { // otherwise the connection says what is wrong
+		log.Info().Stringer("metrics", listener.Addr()).Msg("listening")
+	}
 	counted := metrics.New()
 	server := &http.Server{Handler: counted.Handler(ready), ReadHeaderTimeout: 5 * time.Second}
 	go func() { _ = server.Serve(listener) }() // if it fails, so do the probes

@@ -78,6 +78,7 @@ func (a *app) runCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case detach:
+				a.warnOfAbsences(ctx, task)
 				queued := &pb.Report{Id: id, Status: pb.Status_STATUS_QUEUED, Workspace: task.GetWorkspace(), Prompt: prompt}
 				return present(a, queued, func(*pb.Report) { fmt.Println(id) })
 			}
@@ -97,6 +98,14 @@ func (a *app) runCommand() *cobra.Command {
 	completeFlag(command, "agent", a.completeAgents)
 	completeFlag(command, "continue", a.completeTasks)
 	return command
+}
+
+// warnOfAbsences is for work that nobody stays to see wait. It is queued already, so a failure to ask is no failure.
+func (a *app) warnOfAbsences(ctx context.Context, task *pb.Task) {
+	warnings, _ := a.client.Absences(ctx, task)
+	for _, warning := range warnings {
+		a.print.Note(warning)
+	}
 }
 
 func (a *app) readPrompt(argument string) (string, error) {

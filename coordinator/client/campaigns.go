@@ -35,7 +35,7 @@ func (c *Client) RunCampaign(ctx context.Context, request *pb.CampaignRequest) e
 	case len(request.GetRepositories()) == 0 && open != nil: // it may never have been opened
 		request.Repositories = open.GetCampaign().GetRepositories()
 	}
-	if err := c.bus.SubmitRound(ctx, &pb.Job{
+	if err := c.queue(ctx, &pb.Job{
 		Task: ids.Campaign(request.GetName()), Epoch: current.GetRound() + 1, Campaign: request, Features: []string{features.Campaigns},
 		Request: &pb.Task{Prompt: "Campaign " + request.GetName()}, // for the lists of the first release
 	}); err != nil || open == nil || !open.Queue.Private() {

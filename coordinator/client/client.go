@@ -56,6 +56,8 @@ func errorf(kind error, format string, args ...any) error {
 // Wherever it takes an id, it takes a unique prefix too.
 type Client struct {
 	bus *bus.Bus
+	// queue is the bus's Submit, unless this is a coordinator's client.
+	queue func(context.Context, *pb.Job) error
 }
 
 // Connect returns a client of the cluster at a NATS URL. The options add credentials and TLS.
@@ -68,7 +70,12 @@ func Connect(ctx context.Context, url string, options ...nats.Option) (*Client, 
 }
 
 // New returns a client on a connection of the errand command's own. Programs use [Connect].
-func New(b *bus.Bus) *Client { return &Client{bus: b} }
+func New(b *bus.Bus) *Client { return &Client{b, b.Submit} }
+
+// OnBehalfOf is [New] for a coordinator, which opens a campaign's tasks in the name of whoever ran it.
+func OnBehalfOf(b *bus.Bus, user string) *Client {
+	return &Client{b, func(ctx context.Context, job *pb.Job) error { return b.SubmitFor(ctx, user, job) }}
+}
 
 // Close disconnects. Tasks go on.
 func (c *Client) Close() { c.bus.Close() }
@@ -102,7 +109,7 @@ func (c *Client) Resume(ctx context.Context, id string, attended bool) (string, 
 	}
 	request := open.GetRequest()
 	request.Attended = attended
-	if err := c.bus.Submit(ctx, request, open.GetEpoch()+1); err != nil {
+	if err := c.queue(ctx, jobOf(request, open.GetEpoch()+1)); err != nil {
 		return "", err
 	}
 	return task, c.bus.Withdraw(ctx, *open)

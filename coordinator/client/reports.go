@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/errand/errand/internal/agent/definitions"
@@ -57,6 +58,8 @@ func situate(current *pb.Report, open bus.OpenTask, staffed bool) *pb.Report {
 			}
 		}
 		current.Checks = slices.DeleteFunc(current.Checks, isRunning)
+	case !staffed && open.Queue != open.Queue.Plain():
+		current.Waiting = "waiting for a coordinator that is new enough for " + strings.Join(open.GetFeatures(), ", ")
 	case !staffed:
 		current.Waiting = "waiting for a coordinator"
 	case current.GetStatus() == pb.Status_STATUS_QUEUED:
@@ -164,9 +167,7 @@ func (c *Client) StatsSince(ctx context.Context, workspace string, since time.Ti
 		if closed.GetEndedAt().AsTime().Before(since) {
 			return nil
 		}
-		for _, run := range closed.GetRuns() {
-			census.Add(run)
-		}
+		census.Add(closed)
 		return nil
 	})
 	return census.Stats(), err

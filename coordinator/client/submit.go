@@ -84,7 +84,11 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 		return "", err
 	}
 	task.Features = append(task.Features, features.Of(task)...)
-	return task.GetId(), c.bus.Submit(ctx, task, 0)
+	return task.GetId(), c.queue(ctx, jobOf(task, 0))
+}
+
+func jobOf(task *pb.Task, epoch int32) *pb.Job {
+	return &pb.Job{Task: task.GetId(), Epoch: epoch, Request: task, Features: task.GetFeatures()}
 }
 
 func validate(task *pb.Task) error {

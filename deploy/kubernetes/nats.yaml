@@ -33,6 +33,8 @@ spec:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: DoNotSchedule
+          # By default a tainted node counts as one with no server, so that no other node may take a second.
+          nodeTaintsPolicy: Honor
           labelSelector:
             matchLabels: {app: nats}
       containers:

@@ -22,7 +22,7 @@ spec:
       containers:
         - name: toolhost
           image: errand
-          args: [toolhost, --replicas=3, --dir=/workspace/main, "--metrics-addr=:9090"]
+          args: [toolhost, --replicas=3, --dir=/workspace/main, --config=/etc/errand/toolhost.toml, "--metrics-addr=:9090"]
           env:
             - {name: NATS_URL, value: "nats://nats-0.nats:4222,nats://nats-1.nats:4222,nats://nats-2.nats:4222"}
             - {name: NATS_USER, value: toolhost}
@@ -38,6 +38,7 @@ spec:
             - {name: workspace, mountPath: /workspace}
             - {name: state, mountPath: /state}
             - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/errand, readOnly: true}
       initContainers:
         # Makes an empty workspace. Put a clone of your repository in its place.
         - name: workspace
@@ -48,6 +49,7 @@ spec:
             - {name: workspace, mountPath: /workspace}
       volumes:
         - {name: tmp, emptyDir: {}}
+        - {name: config, configMap: {name: toolhost}}
   volumeClaimTemplates:
     - metadata: {name: workspace}
       spec:

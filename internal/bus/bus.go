@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -51,6 +52,7 @@ type Bus struct {
 	log      zerolog.Logger
 	replies  replies
 	staffing staffing
+	self     atomic.Pointer[login]
 
 	onUnwritable func(error)
 

@@ -64,11 +64,7 @@ func (t Toolhost) call(ctx context.Context, prefix, task string, request, respon
 	var reply *nats.Msg
 	began, tell := time.Now(), t.Absent
 	err = t.Bus.persist(ctx, func() error {
-		err := t.Bus.exchange(ctx, msg, 4, func(next *nats.Msg) bool {
-			reply = next
-			return reply.Header.Get(noteHeader) == noteWorking
-		})
-		if !errors.Is(err, errAgain) && (err != nil || reply.Header.Get(noteHeader) != noteAgain) {
+		if reply, err = t.Bus.attempt(ctx, msg); !errors.Is(err, errAgain) {
 			return err
 		}
 		if tell != nil && time.Since(began) > quietFor && t.Bus.Connected() {
@@ -88,6 +84,18 @@ func (t Toolhost) call(ctx context.Context, prefix, task string, request, respon
 	return t.Bus.unpack(ctx, reply.Header, reply.Data, response)
 }
 
+// attempt makes one call of a role, and waits for as long as that says that it is working.
+func (b *Bus) attempt(ctx context.Context, msg *nats.Msg) (reply *nats.Msg, err error) {
+	err = b.exchange(ctx, msg, 4, func(next *nats.Msg) bool {
+		reply = next
+		return reply.Header.Get(noteHeader) == noteWorking
+	})
+	if err == nil && reply.Header.Get(noteHeader) == noteAgain {
+		err = errAgain
+	}
+	return reply, err
+}
+
 func (t Toolhost) absence() string {
 	if t.Workspace == Repositories || IsCheckout(t.Workspace) {
 		return "no toolhost with --repos is free for this repository"
@@ -102,9 +110,11 @@ type Service struct {
 	Folder string
 	// Repositories are the globs that a service of that name answers pings with.
 	Repositories []string
-	Ready        func()
-	Tool         func(context.Context, *pb.ToolRequest) (*pb.ToolResult, error)
-	Gate         func(context.Context, *pb.GateRequest) (*pb.GateResponse, error)
+	// Policy is told to those who ask.
+	Policy *pb.ApprovalPolicy
+	Ready  func()
+	Tool   func(context.Context, *pb.ToolRequest) (*pb.ToolResult, error)
+	Gate   func(context.Context, Sender, *pb.GateRequest) (*pb.GateResponse, error)
 }
 
 func (s Service) workerTool(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
@@ -130,7 +140,15 @@ func (b *Bus) Serve(ctx context.Context, service Service) error {
 	for subject, answer := range map[string]func(*nats.Msg){
 		toolsPrefix + name: func(msg *nats.Msg) { answer(serving, b, msg, new(pb.ToolRequest), service.workerTool) },
 		leadPrefix + name:  func(msg *nats.Msg) { answer(serving, b, msg, new(pb.ToolRequest), service.Tool) },
-		gatePrefix + name:  func(msg *nats.Msg) { answer(serving, b, msg, new(pb.GateRequest), service.Gate) },
+		gatePrefix + name: func(msg *nats.Msg) {
+			answer(serving, b, msg, new(pb.GateRequest), func(ctx context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
+				sender, err := b.sender(ctx, msg)
+				if err != nil {
+					return nil, err
+				}
+				return service.Gate(ctx, sender, request)
+			})
+		},
 	} {
 		sub, err := b.conn.QueueSubscribe(subject, "toolhosts", func(msg *nats.Msg) {
 			go func() { // callbacks are serial

@@ -20,7 +20,7 @@ func (s *store) serve() {
 			Tool: func(_ context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
 				return nil, errors.New("no tools for " + request.GetRun())
 			},
-			Gate: func(_ context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
+			Gate: func(_ context.Context, _ bus.Sender, request *pb.GateRequest) (*pb.GateResponse, error) {
 				return &pb.GateResponse{Refusal: request.GetReject().GetReason()}, nil
 			},
 		})

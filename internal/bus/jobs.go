@@ -41,58 +41,75 @@ func (b *Bus) Pool(name string) Queue { return Queue{runJobs, b.route(name)} }
 // Private reports whether only one command ever serves the queue.
 func (q Queue) Private() bool { return strings.HasPrefix(q.name, privatePrefix) }
 
-// needsSuffix cannot be part of a pool's name.
-const needsSuffix = "+needs"
+// A shared queue has lanes beside its plain one. The first release's processes do not know them,
+// and their suffixes cannot be part of a pool's name.
+const (
+	// needsLane has the jobs that need features, since those processes cannot read such a list.
+	needsLane = "+needs"
+	// bulkLane has the runs of batches and campaigns.
+	bulkLane = "+bulk"
+)
 
-// needy is the twin of a queue for jobs that need features. The first release's processes
-// cannot read such a list, and do not know the twin. A private queue has no such processes.
-func (q Queue) needy() Queue {
+func (q Queue) lane(suffix string) Queue {
 	if q.Private() {
 		return q
 	}
-	return Queue{q.kind, q.name + needsSuffix}
+	return Queue{q.kind, q.name + suffix}
 }
+
+// lanes lists the plain one first.
+func (q Queue) lanes() []Queue {
+	switch {
+	case q.Private() || q.kind == checkoutJobs:
+		return []Queue{q}
+	case q.kind == taskJobs:
+		return []Queue{q, q.lane(needsLane)}
+	}
+	return []Queue{q, q.lane(needsLane), q.lane(bulkLane)}
+}
+
+// Plain returns the lane that every release works.
+func (q Queue) Plain() Queue {
+	name, _, _ := strings.Cut(q.name, "+")
+	return Queue{q.kind, name}
+}
+
+func (q Queue) isBulk() bool { return strings.HasSuffix(q.name, bulkLane) }
 
 // For returns where a job that needs these features waits.
 func (q Queue) For(features []string) Queue {
 	if len(features) == 0 {
 		return q
 	}
-	return q.needy()
+	return q.lane(needsLane)
 }
+
+// Bulk returns where the runs of batches and campaigns wait.
+func (q Queue) Bulk() Queue { return q.lane(bulkLane) }
 
 func (q Queue) consumer() string { return q.kind + "-" + q.name }
 func (q Queue) subjects() string { return jobsPrefix + q.kind + "." + q.name + "." }
 
-// Submit queues a task for a coordinator. A store that is nearly full refuses
-// a new one with ErrFull, and keeps what room it has for those under way or resumed.
-func (b *Bus) Submit(ctx context.Context, task *pb.Task, epoch int32) error {
-	if epoch == 0 {
-		if err := b.checkRoom(ctx); err != nil {
-			return err
-		}
-	}
-	return b.enqueue(ctx, b.Tasks().For(task.GetFeatures()), &pb.Job{Task: task.GetId(), Epoch: epoch, Request: task, Features: task.GetFeatures()})
-}
-
-// SubmitRound queues a round of a campaign for a coordinator.
-func (b *Bus) SubmitRound(ctx context.Context, job *pb.Job) error {
-	if err := b.checkRoom(ctx); err != nil {
-		return err
-	}
-	return b.enqueue(ctx, b.Tasks().For(job.GetFeatures()), job)
-}
-
 // Dispatch queues a run for a pool. The lease counts unless the pool's workers have set their own.
-func (b *Bus) Dispatch(ctx context.Context, pool string, lease time.Duration, job *pb.Job) error {
-	queue := b.Pool(pool).For(job.GetFeatures())
+func (b *Bus) Dispatch(ctx context.Context, pool string, lease time.Duration, job *pb.Job, bulk bool) error {
+	queue := b.Pool(pool)
 	if _, known := b.pools.Load(queue); !known && !queue.Private() {
-		if err := b.manage(ctx, func(ctx context.Context) error { return b.providePool(ctx, queue, lease) }); err != nil {
-			return fmt.Errorf("create pool %s: %w", pool, err)
+		for _, lane := range queue.lanes() {
+			if err := b.manage(ctx, func(ctx context.Context) error { return b.providePool(ctx, lane, lease) }); err != nil {
+				return fmt.Errorf("create pool %s: %w", pool, err)
+			}
 		}
 		b.pools.Store(queue, true)
 	}
-	return b.enqueue(ctx, queue, job)
+	if !bulk {
+		return b.enqueue(ctx, queue.For(job.GetFeatures()), job)
+	}
+	if outdated, err := b.Outdated(ctx, queue.Bulk()); err != nil {
+		return err
+	} else if outdated { // fairness is not worth a wait for newer workers
+		return b.enqueue(ctx, queue.For(job.GetFeatures()), job)
+	}
+	return b.enqueue(ctx, queue.Bulk(), job)
 }
 
 // providePool creates a pool's consumer, which workers in an account of their own cannot, and keeps its lease current.
@@ -195,25 +212,4 @@ func (b *Bus) openTasks(ctx context.Context, filter string) ([]OpenTask, error) 
 // Withdraw removes a task's jobs from the private queues of a command that is gone.
 func (b *Bus) Withdraw(ctx context.Context, task OpenTask) error {
 	return b.purge(ctx, jobsStream, jetstream.StreamPurgeRequest{Subject: jobsPrefix + "*." + task.Queue.name + "." + token(task.GetTask())})
-}
-
-// Depth is how many jobs of a shared queue wait, and how many are held.
-type Depth struct {
-	Queue         string
-	Waiting, Held int
-}
-
-// Depths returns the depth of every shared queue.
-func (b *Bus) Depths(ctx context.Context) (depths []Depth, err error) {
-	stream, err := b.js.Stream(ctx, jobsStream)
-	if err != nil {
-		return nil, err
-	}
-	consumers := stream.ListConsumers(ctx)
-	for info := range consumers.Info() {
-		if unused := strings.HasSuffix(info.Name, needsSuffix) && info.Delivered.Consumer+info.NumPending == 0; !info.Config.MemoryStorage && !unused {
-			depths = append(depths, Depth{info.Name, int(info.NumPending), info.NumAckPending})
-		}
-	}
-	return depths, consumers.Err()
 }

@@ -3,8 +3,6 @@ package bus
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -28,8 +26,6 @@ const (
 	retryDelay = time.Second
 	// declineDelay keeps a job from spinning through the processes that cannot serve it while the others are busy.
 	declineDelay = 200 * time.Millisecond
-	// largestPull bounds what a pull allocates, however many slots are free.
-	largestPull = 256
 )
 
 // Delivery is one copy of a job.
@@ -51,6 +47,8 @@ type Shift struct {
 	Lease time.Duration
 	// Features is what the process can do. It leaves a job that needs anything else.
 	Features []string
+	// Describe, if set, adds to the process's answer to a roll call.
+	Describe func(*pb.Presence)
 	// Ready is called once the process answers pings and takes jobs.
 	Ready func()
 	// Handle carries out a job. Its error settles the job: see settle.
@@ -59,25 +57,26 @@ type Shift struct {
 
 // Work takes jobs until ctx ends, and returns once those that it holds are settled.
 func (b *Bus) Work(ctx context.Context, shift Shift) error {
-	crew := &crew{bus: b, Shift: shift, process: ids.Random(), held: map[uint64]jetstream.Msg{}, beat: time.NewTicker(shift.Lease / 3)}
-	crew.freed, crew.leases, crew.ready = make(chan struct{}), map[Queue]time.Duration{}, sync.OnceFunc(shift.Ready)
-	queues := slices.Compact([]Queue{shift.Queue, shift.Queue.needy()})
-	for _, queue := range queues {
-		withdraw, err := b.announce(queue.pingSubject(), crew.process, new(pb.Presence))
-		if err != nil {
-			return err
-		}
-		defer withdraw()
+	crew := newCrew(b, shift)
+	subjects := []string{rollCall}
+	for _, lane := range crew.lanes {
+		subjects = append(subjects, lane.pingSubject())
 	}
+	withdraw, err := b.announce(crew.process, crew.describe, subjects...)
+	if err != nil {
+		return err
+	}
+	defer withdraw()
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRenewing()
 	go crew.renew(renewing)
 
 	takers, taking := errgroup.WithContext(ctx)
-	for _, queue := range queues {
-		takers.Go(func() error { return crew.take(taking, queue) })
+	for _, lane := range crew.lanes {
+		takers.Go(func() error { return crew.take(taking, lane) })
 	}
-	err := takers.Wait()
+	takers.Go(func() error { crew.ration(taking); return nil })
+	err = takers.Wait()
 	crew.running.Wait()
 	if shift.Queue.Private() && b.Connected() {
 		leaving, cancel := context.WithTimeout(renewing, time.Second)
@@ -90,10 +89,11 @@ func (b *Bus) Work(ctx context.Context, shift Shift) error {
 	return err
 }
 
-// crew is the jobs that one process holds from a queue and its twin for jobs with needs.
+// crew is the jobs that one process holds from the lanes of a queue.
 type crew struct {
 	Shift
 	bus     *Bus
+	lanes   []Queue
 	running sync.WaitGroup
 	process string
 	ready   func()
@@ -101,107 +101,47 @@ type crew struct {
 
 	mu   sync.Mutex
 	held map[uint64]jetstream.Msg
-	// freed is closed, and replaced, whenever a slot is.
-	freed  chan struct{}
-	leases map[Queue]time.Duration
+	// rationed holds from when the last slot is filled until one is free that no lane has a job for.
+	rationed bool
+	// changed is closed, and replaced, whenever a slot is freed or rationing ends.
+	changed   chan struct{}
+	consumers map[Queue]jetstream.Consumer
 }
 
-func (c *crew) take(ctx context.Context, queue Queue) error {
-	if c.bus.Guest() && c.bus.flush(ctx) == nil {
-		c.ready() // its pool may not exist until the first job is dispatched
+func newCrew(b *Bus, shift Shift) *crew {
+	return &crew{
+		Shift: shift, bus: b, lanes: shift.Queue.lanes(), process: ids.Random(), ready: sync.OnceFunc(shift.Ready), beat: time.NewTicker(shift.Lease / 3),
+		held: map[uint64]jetstream.Msg{}, changed: make(chan struct{}), consumers: map[Queue]jetstream.Consumer{},
 	}
-	for ctx.Err() == nil {
-		consumer, err := c.bind(ctx, queue)
-		if err != nil {
-			return fmt.Errorf("join queue %s: %w", queue.consumer(), err)
-		}
-		if queue == c.Queue {
-			c.ready()
-		}
-		for link := c.bus.currentLink(); err == nil; {
-			err = c.pull(ctx, link, queue, consumer)
-		}
-		c.bus.log.Debug().Err(err).Msg("pull ended")
-		_ = sleep(ctx, firstPause) // the loop's condition sees the end
-	}
-	return nil
 }
 
-// bind finds the queue's consumer, and renews leases by the term that it really has.
-func (c *crew) bind(ctx context.Context, queue Queue) (consumer jetstream.Consumer, err error) {
-	for {
-		err = c.bus.manage(ctx, func(ctx context.Context) (err error) {
-			if c.bus.Guest() {
-				consumer, err = c.bus.js.Consumer(ctx, jobsStream, queue.consumer())
-			} else {
-				consumer, err = c.bus.js.CreateOrUpdateConsumer(ctx, jobsStream, queue.config(c.Lease))
-			}
-			return err
-		})
-		if !errors.Is(err, jetstream.ErrConsumerNotFound) {
-			break
-		}
-		if err := sleep(ctx, longestPause); err != nil {
-			return nil, err
-		}
+func (c *crew) describe(self *pb.Presence, rollCall bool) {
+	c.mu.Lock()
+	self.Role, self.Queue, self.Slots, self.Busy = c.Queue.role(), c.Queue.consumer(), int32(c.Slots), int32(len(c.held))
+	c.mu.Unlock()
+	if !rollCall {
+		return
 	}
-	if err == nil {
-		c.renewWithin(queue, consumer.CachedInfo().Config.AckWait)
+	if c.Describe != nil {
+		c.Describe(self)
 	}
-	return consumer, err
+	if c.Queue.kind == taskJobs {
+		ctx, cancel := context.WithTimeout(context.Background(), pingPatience/2)
+		defer cancel()
+		self.Queues, _ = c.bus.Depths(ctx) // its own presence is worth telling without them
+	}
 }
 
-// renewWithin keeps to the shorter of the two queues' leases.
-func (c *crew) renewWithin(queue Queue, lease time.Duration) {
+// update changes the crew under its lock, and wakes those who wait for a slot.
+func (c *crew) update(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.leases[queue] = lease
-	c.beat.Reset(slices.Min(slices.Collect(maps.Values(c.leases))) / 3)
+	change()
+	close(c.changed)
+	c.changed = make(chan struct{})
 }
 
-// pull asks for as many jobs as there are free slots. It expires within the
-// lease, so that a frozen process's pull does not swallow redeliveries.
-func (c *crew) pull(ctx, link context.Context, queue Queue, consumer jetstream.Consumer) error {
-	free, freed := c.free()
-	for ; free <= 0; free, freed = c.free() {
-		select {
-		case <-freed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	pulling, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(link, cancel)()
-	asked, lease := time.Now(), consumer.CachedInfo().Config.AckWait
-	// The deadline only sets the expiry. Were it to strike first, a job on its way would wait out a lease.
-	batch, err := consumer.Fetch(min(free, largestPull), jetstream.FetchContext(expiring{pulling, asked.Add(lease / 2)}))
-	if err != nil {
-		return err
-	}
-	for msg := range batch.Messages() {
-		// After a freeze or a partition the job may have a new holder, whose model call a claim would waste.
-		if time.Since(asked) < lease {
-			c.start(ctx, queue, msg)
-		}
-	}
-	return errors.Join(batch.Error(), pulling.Err())
-}
-
-// expiring reports a deadline that it does not enforce.
-type expiring struct {
-	context.Context
-	at time.Time
-}
-
-func (e expiring) Deadline() (time.Time, bool) { return e.at, true }
-
-func (c *crew) free() (slots int, freed <-chan struct{}) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.Slots - len(c.held), c.freed
-}
-
+// start carries a job out, if a slot is free for it.
 func (c *crew) start(ctx context.Context, queue Queue, msg jetstream.Msg) {
 	metadata, err := msg.Metadata()
 	if err != nil {
@@ -210,13 +150,14 @@ func (c *crew) start(ctx context.Context, queue Queue, msg jetstream.Msg) {
 	job := Delivery{new(pb.Job), metadata.Sequence.Stream, queue, c.process}
 	c.mu.Lock()
 	_, holding := c.held[job.Sequence]
-	full := !holding && len(c.held) >= c.Slots // both queues were asked for the same free slot
+	full := !holding && len(c.held) >= c.Slots // several lanes were asked for the same free slot
 	if !full {
 		c.held[job.Sequence] = msg
 	}
+	c.rationed = c.rationed || len(c.lanes) > 1 && len(c.held) >= c.Slots
 	c.mu.Unlock()
 	if full {
-		_ = settle(msg, ErrDeclined)
+		_ = settle(msg, ErrHandedOver) // with no delay, it stays first in its lane
 		return
 	}
 	if holding {
@@ -235,14 +176,10 @@ func (c *crew) start(ctx context.Context, queue Queue, msg jetstream.Msg) {
 		case err == nil:
 			err = c.Handle(job)
 		}
-		c.mu.Lock()
-		latest := c.held[job.Sequence]
-		delete(c.held, job.Sequence)
-		freed := c.freed
-		c.freed = make(chan struct{})
-		c.mu.Unlock()
-		_ = settle(latest, err) // unsettled, it is redelivered after the lease
-		close(freed)
+		c.update(func() {
+			_ = settle(c.held[job.Sequence], err) // unsettled, it is redelivered after the lease
+			delete(c.held, job.Sequence)
+		})
 	})
 }
 

@@ -39,12 +39,12 @@ func TestAJobLeavesItsQueueOnlyWhenItIsDone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newStore(t)
 			b := s.connect()
-			s.must(b.Submit(s.ctx, &pb.Task{Id: "first"}, 0))
+			s.must(b.Submit(s.ctx, &pb.Job{Task: "first"}))
 			w := s.work(b, time.Hour)
 			equal(t, "the job", next(s, w.taken).GetTask(), "first")
 			w.verdicts <- c.verdict
 			if c.then == "second" {
-				s.must(b.Submit(s.ctx, &pb.Task{Id: "second"}, 0))
+				s.must(b.Submit(s.ctx, &pb.Job{Task: "second"}))
 			}
 			equal(t, "the next job", next(s, w.taken).GetTask(), c.then)
 			for s.messages("ERRAND_JOBS") != 1 { // an ack has no answer
@@ -57,7 +57,7 @@ func TestAJobLeavesItsQueueOnlyWhenItIsDone(t *testing.T) {
 func TestAFencedHolderLeavesTheJobForItsLeaseToExpire(t *testing.T) {
 	s := newStore(t)
 	b := s.connect()
-	s.must(b.Submit(s.ctx, &pb.Task{Id: "task"}, 0))
+	s.must(b.Submit(s.ctx, &pb.Job{Task: "task"}))
 	w := s.work(b, time.Second)
 	held := next(s, w.taken)
 	w.verdicts <- bus.ErrFenced
@@ -67,7 +67,7 @@ func TestAFencedHolderLeavesTheJobForItsLeaseToExpire(t *testing.T) {
 func TestTheJobOfAHolderThatDiedGoesToAnother(t *testing.T) {
 	s := newStore(t)
 	dying := s.connect()
-	s.must(dying.Submit(s.ctx, &pb.Task{Id: "task"}, 0))
+	s.must(dying.Submit(s.ctx, &pb.Job{Task: "task"}))
 	held := next(s, s.work(dying, time.Second).taken)
 	dying.Close()
 	equal(t, "the copy taken over", next(s, s.work(s.connect(), time.Second).taken).Sequence, held.Sequence)
@@ -76,8 +76,8 @@ func TestTheJobOfAHolderThatDiedGoesToAnother(t *testing.T) {
 func TestAProcessTakesNoJobWithoutAFreeSlot(t *testing.T) {
 	s := newStore(t)
 	b := s.connect()
-	s.must(b.Submit(s.ctx, &pb.Task{Id: "first"}, 0))
-	s.must(b.Submit(s.ctx, &pb.Task{Id: "second"}, 0))
+	s.must(b.Submit(s.ctx, &pb.Job{Task: "first"}))
+	s.must(b.Submit(s.ctx, &pb.Job{Task: "second"}))
 	equal(t, "the busy process's job", next(s, s.work(b, time.Hour).taken).GetTask(), "first")
 	equal(t, "another's job", next(s, s.work(s.connect(), time.Hour).taken).GetTask(), "second")
 }
@@ -93,8 +93,8 @@ func TestAJobWaitsForAProcessThatHasItsFeatures(t *testing.T) {
 			}})
 		})
 	}
-	s.must(b.Submit(s.ctx, &pb.Task{Id: "needy", Features: []string{"later"}}, 0))
-	s.must(b.Submit(s.ctx, &pb.Task{Id: "plain"}, 0))
+	s.must(b.Submit(s.ctx, &pb.Job{Task: "needy", Features: []string{"later"}}))
+	s.must(b.Submit(s.ctx, &pb.Job{Task: "plain"}))
 	work("old", "earlier")
 	equal(t, "the first job", next(s, taken), "old took plain")
 	work("new", "earlier", "later")

@@ -21,6 +21,8 @@ var ErrNameTaken = errors.New("the workspace's name is taken")
 const (
 	pingPatience = time.Second
 	rivalsEvery  = 5 * time.Second
+	// pingBacklog lets a large cluster answer at once.
+	pingBacklog = 1024
 )
 
 func (q Queue) pingSubject() string { return pingPrefix + q.kind + "." + q.name }
@@ -57,7 +59,7 @@ func (b *Bus) ping(ctx context.Context, subject string, more func(*pb.Presence) 
 	err = b.persist(ctx, func() error {
 		brief, cancel := context.WithTimeout(ctx, pingPatience)
 		defer cancel()
-		err := b.exchange(brief, &nats.Msg{Subject: subject, Data: question}, 16, func(reply *nats.Msg) bool {
+		err := b.exchange(brief, &nats.Msg{Subject: subject, Data: question}, pingBacklog, func(reply *nats.Msg) bool {
 			presence := new(pb.Presence)
 			return proto.Unmarshal(reply.Data, presence) != nil || more(presence)
 		})
@@ -70,30 +72,46 @@ func (b *Bus) ping(ctx context.Context, subject string, more func(*pb.Presence) 
 	return listening, err
 }
 
-// announce answers pings until withdrawn.
-func (b *Bus) announce(subject, process string, self *pb.Presence) (withdraw func(), err error) {
-	self.Holder, self.Version, self.StartedAt = b.holder, version.String(), timestamppb.Now()
-	presence, err := proto.Marshal(self)
-	if err != nil {
-		return nil, err
-	}
-	sub, err := b.conn.Subscribe(subject, func(msg *nats.Msg) {
-		if ping := new(pb.Ping); proto.Unmarshal(msg.Data, ping) != nil || !slices.Contains(ping.GetExcept(), process) {
-			_ = msg.Respond(presence) // the asker times out
+// announce answers pings on some subjects until withdrawn. Describe adds what only the role knows.
+func (b *Bus) announce(process string, describe func(self *pb.Presence, rollCall bool), subjects ...string) (withdraw func(), err error) {
+	var subs []*nats.Subscription
+	withdraw = func() {
+		for _, sub := range subs {
+			unsubscribe(sub)
 		}
-	})
-	if err != nil {
-		return nil, fmt.Errorf("answer pings: %w", err)
 	}
-	return func() { unsubscribe(sub) }, nil
+	started := timestamppb.Now()
+	for _, subject := range subjects {
+		if subject == rollCall && b.private != "" {
+			continue
+		}
+		sub, err := b.conn.Subscribe(subject, func(msg *nats.Msg) {
+			if ping := new(pb.Ping); proto.Unmarshal(msg.Data, ping) == nil && slices.Contains(ping.GetExcept(), process) {
+				return
+			}
+			self := &pb.Presence{Holder: b.holder, Version: version.String(), StartedAt: started}
+			describe(self, subject == rollCall)
+			if presence, err := proto.Marshal(self); err == nil {
+				_ = msg.Respond(presence) // the asker times out
+			}
+		})
+		if err != nil {
+			withdraw()
+			return nil, fmt.Errorf("answer pings: %w", err)
+		}
+		subs = append(subs, sub)
+	}
+	return withdraw, nil
 }
 
 // holdName announces a toolhost unless its name is taken. Two that start at
 // once, or on two sides of a partition, meet later: then the younger is evicted.
 func (b *Bus) holdName(ctx context.Context, service Service, evict context.CancelCauseFunc) (withdraw func(), err error) {
-	subject, self := b.toolhostPing(service.Workspace), &pb.Presence{Folder: service.Folder, Repositories: service.Repositories}
+	subject, self := b.toolhostPing(service.Workspace), func(self *pb.Presence, _ bool) {
+		self.Role, self.Workspace, self.Folder, self.Repositories, self.Policy = ToolhostRole, service.Workspace, service.Folder, service.Repositories, service.Policy
+	}
 	if b.private != "" || service.Folder == "" {
-		return b.announce(subject, "", self)
+		return b.announce("", self, subject)
 	}
 	findRival := func(earlier func(*pb.Presence) bool) (taken error) {
 		_, err := b.ping(ctx, subject, func(other *pb.Presence) bool {
@@ -116,5 +134,5 @@ func (b *Bus) holdName(ctx context.Context, service Service, evict context.Cance
 			}
 		}
 	}()
-	return b.announce(subject, "", self)
+	return b.announce("", self, subject, rollCall)
 }

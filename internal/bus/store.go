@@ -113,6 +113,11 @@ func (b *Bus) findLog(ctx context.Context, patient bool) (info apiResponse, err 
 		return info, err
 	}
 	err = b.persist(ctx, func() (err error) {
+		if !b.Connected() { // a patient connection, whose server is not known yet
+			return errDisconnected
+		} else if err := checkVersion(b.NATSVersion()); err != nil {
+			return err
+		}
 		info, err = b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.INFO." + logStream})
 		disabled := hasCode(err, jetstream.JSErrCodeJetStreamNotEnabledForAccount) || hasCode(err, jetstream.JSErrCodeJetStreamNotEnabled)
 		switch {
@@ -128,6 +133,18 @@ func (b *Bus) findLog(ctx context.Context, patient bool) (info apiResponse, err 
 		return err
 	})
 	return info, err
+}
+
+// NATSVersion is that of the server in reach, if one is.
+func (b *Bus) NATSVersion() string { return b.conn.ConnectedServerVersion() }
+
+// checkVersion refuses a server that lacks batched direct gets. It would answer with one message, and a read would wait for the rest.
+func checkVersion(version string) error {
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 2 || major == 2 && minor < 11) {
+		return fmt.Errorf("errand needs nats-server 2.11 or later, and this one is %s: upgrade it", version)
+	}
+	return nil
 }
 
 func (b *Bus) useAPI(prefix string) (err error) {

@@ -19,6 +19,10 @@ const (
 	// leadPrefix takes the lead's tool calls, so that a worker cannot borrow its grant.
 	leadPrefix = "errand.lead."
 	gatePrefix = "errand.gate."
+	// desk is where coordinators take jobs from users whom NATS names.
+	desk = "errand.submit"
+	// rollCall is answered by every role. It has the form of a pool's ping, which is all that a worker may hear.
+	rollCall = pingPrefix + runJobs + ".+all"
 
 	privatePrefix = "private-"
 	maxTokenBytes = 64
@@ -53,6 +57,11 @@ func JournalOf(task, run string) Subject {
 
 // RunJournal is a sub-agent's journal.
 func RunJournal(task, run string) Subject { return subject(task, "run", run) }
+
+// Submission holds who submitted a task, or one round of a campaign. A task's round is zero.
+func Submission(task string, round int32) Subject {
+	return subject(task, "submission", strconv.Itoa(int(round)))
+}
 
 // Grant holds what a run may do.
 func Grant(task, run string) Subject { return subject(task, "grant", run) }
@@ -153,6 +162,8 @@ func place(event *pb.Event, at Subject, sequence uint64) {
 		event.Source, fits = pb.Source_SOURCE_RUN, inJournal(event) && id != ids.Lead(task)
 	case "lead":
 		event.Source, fits = pb.Source_SOURCE_LEAD, inJournal(event) || event.GetTaskOpened() != nil || event.GetScripted() != nil
+	case "submission":
+		event.Source, event.Run, fits = pb.Source_SOURCE_SUBMISSION, "", event.GetSubmitted() != nil
 	case "grant":
 		event.Source, fits = pb.Source_SOURCE_GRANT, event.GetGrant() != nil
 	case "inbox":

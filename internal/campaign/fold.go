@@ -161,7 +161,7 @@ func With(repo *pb.Repo, publication *pb.Publication) *pb.Repo {
 	repo.PullRequestUrl, repo.PullRequestState = publication.GetPullRequest().GetUrl(), publication.GetPullRequest().GetState()
 	if repo.GetCommit() != "" {
 		if repo.Error = publication.GetError(); repo.GetCommit() == publication.GetCommit() {
-			repo.State = Published
+			repo.State, repo.PublishedBy = Published, publication.GetPublishedBy()
 		}
 	}
 	return repo

@@ -13,6 +13,7 @@ type File struct {
 	Shell     Shell               `toml:"shell"`
 	MCP       map[string]Server   `toml:"mcp"`
 	Forges    map[string]Forge    `toml:"forges"`
+	Approval  Approval            `toml:"policy"`
 	// UnsandboxedChecks lets checks run where there is no sandbox.
 	UnsandboxedChecks bool `toml:"unsandboxed_checks"`
 	Policy
@@ -23,6 +24,16 @@ type Policy struct {
 	Allow  []string         `toml:"allow"`
 	Deny   []string         `toml:"deny"`
 	Checks map[string]Check `toml:"checks"`
+}
+
+// Approval is what a toolhost lets its clients do. A list that is not set, unlike an empty one, sets no limit.
+type Approval struct {
+	// MaxAllow bounds the paths that a task's allow-list, its branch, and "always allow" can cover.
+	MaxAllow []string `toml:"max_allow"`
+	// Approvers are the NATS users who may have something written.
+	Approvers []string `toml:"approvers"`
+	// SelfApproval, when false, keeps a task's submitter from being that user.
+	SelfApproval *bool `toml:"self_approval"`
 }
 
 // Web configures web_fetch and web_search.

@@ -26,7 +26,7 @@ func (d *document) validateForge(at key, f Forge) {
 	if !slices.Contains([]string{GitHub, GitLab, Gitea}, f.Kind) {
 		d.report(at.child("kind"), `must be "github", "gitlab" or "gitea"`)
 	}
-	if !isWebAddress(f.APIURL) {
+	if !IsWebAddress(f.APIURL) {
 		d.report(at.child("api_url"), `must be an http or https address, such as "https://git.example.com/api/v1"`)
 	}
 	if f.TokenEnv == "" {

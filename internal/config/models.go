@@ -43,7 +43,7 @@ type Model struct {
 }
 
 func (d *document) validateEndpoint(at key, e Endpoint) {
-	if !isWebAddress(e.BaseURL) {
+	if !IsWebAddress(e.BaseURL) {
 		d.report(at.child("base_url"), `must be an http or https address, such as "http://localhost:11434/v1"`)
 	}
 	if e.API != "" && !slices.Contains(APIs, e.API) {

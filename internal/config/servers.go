@@ -32,7 +32,7 @@ func (d *document) validateServer(at key, s Server) {
 	switch {
 	case len(s.Command) > 0 && s.URL != "":
 		d.report(at.child("url"), "and command each say how to reach the server: keep one")
-	case s.URL != "" && !strings.Contains(s.URL, "${") && !isWebAddress(s.URL):
+	case s.URL != "" && !strings.Contains(s.URL, "${") && !IsWebAddress(s.URL):
 		d.report(at.child("url"), `must be an http or https address, such as "https://tracker.example.com/mcp"`)
 	case !s.Defined() && len(s.ReadOnly)+len(s.Allow) == 0 && s.Timeout.Duration == 0:
 		d.report(at, "needs a command or a url")

@@ -30,10 +30,14 @@ func (d *document) validateFile(f *File) {
 	}
 	d.validateShell(key{"shell"}, f.Shell)
 	d.validatePolicy(&f.Policy)
+	d.cleanGlobs(key{"policy", "max_allow"}, f.Approval.MaxAllow)
+	if at := slices.IndexFunc(f.Approval.Approvers, func(name string) bool { return name == "" || name != strings.TrimSpace(name) }); at >= 0 {
+		d.report(key{"policy", "approvers"}, "has %q, but each must be a NATS user's name, with no space around it", f.Approval.Approvers[at])
+	}
 }
 
 func (d *document) validateWeb(at key, w Web) {
-	if w.SearxngURL != "" && !isWebAddress(w.SearxngURL) {
+	if w.SearxngURL != "" && !IsWebAddress(w.SearxngURL) {
 		d.report(at.child("searxng_url"), `must be an http or https address, such as "http://localhost:8888"`)
 	}
 	if w.SearxngURL != "" && w.BraveAPIKeyEnv != "" {
@@ -117,7 +121,8 @@ func isWordRune(r rune) bool {
 	return r == '_' || r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r))
 }
 
-func isWebAddress(text string) bool {
+// IsWebAddress reports whether text is an http or https URL with a host.
+func IsWebAddress(text string) bool {
 	address, err := url.Parse(text)
 	return err == nil && (address.Scheme == "http" || address.Scheme == "https") &&
 		address.Hostname() != "" && !strings.ContainsFunc(text, unicode.IsSpace)

@@ -5,13 +5,15 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/errand/errand/internal/turns"
 )
 
 // successesPerSlot is the most successes that it takes to win one slot back.
 const successesPerSlot = 8
 
-// limiter bounds the calls in flight, first come first served. The bound halves
-// when the server pushes back and creeps up again as calls succeed.
+// limiter bounds the calls in flight: first come first served, with bulk calls in a line of their own.
+// The bound halves when the server pushes back and creeps up again as calls succeed.
 type limiter struct {
 	mu        sync.Mutex
 	ceiling   int
@@ -19,8 +21,9 @@ type limiter struct {
 	inFlight  int
 	successes int
 	// cuts counts the halvings, so that a burst of refusals makes one.
-	cuts    int
-	waiting list.List // of chan slot
+	cuts          int
+	waiting, bulk list.List // of chan slot
+	turns         turns.Turns
 }
 
 // slot is the right to make one call.
@@ -36,14 +39,14 @@ func newLimiter(ceiling int) *limiter { return &limiter{ceiling: ceiling, bound:
 const tellAfter = 2 * time.Second
 
 // acquire waits for a slot, and calls tell, unless that is nil, if it takes a while.
-func (l *limiter) acquire(ctx context.Context, tell func() error) (_ slot, err error) {
+func (l *limiter) acquire(ctx context.Context, bulk bool, tell func() error) (_ slot, err error) {
 	l.mu.Lock()
 	if l.inFlight < l.bound {
 		defer l.mu.Unlock()
 		return l.take(), nil
 	}
-	granted := make(chan slot, 1)
-	place := l.waiting.PushBack(granted)
+	granted, line := make(chan slot, 1), l.line(bulk)
+	place := line.PushBack(granted)
 	l.mu.Unlock()
 
 	for long := time.After(tellAfter); err == nil; {
@@ -60,7 +63,7 @@ func (l *limiter) acquire(ctx context.Context, tell func() error) (_ slot, err e
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.waiting.Remove(place)
+	line.Remove(place)
 	if len(granted) > 0 {
 		l.vacate()
 	}
@@ -91,7 +94,16 @@ func (l *limiter) take() slot {
 
 func (l *limiter) vacate() {
 	l.inFlight--
-	for l.inFlight < l.bound && l.waiting.Len() > 0 {
-		l.waiting.Remove(l.waiting.Front()).(chan slot) <- l.take()
+	for l.inFlight < l.bound && l.waiting.Len()+l.bulk.Len() > 0 {
+		bulk := l.waiting.Len() == 0 || l.turns.Bulk() && l.bulk.Len() > 0
+		l.turns.Gave(bulk)
+		l.line(bulk).Remove(l.line(bulk).Front()).(chan slot) <- l.take()
 	}
+}
+
+func (l *limiter) line(bulk bool) *list.List {
+	if bulk {
+		return &l.bulk
+	}
+	return &l.waiting
 }

@@ -11,7 +11,7 @@ func acquireAll(t *testing.T, l *limiter, n int) []slot {
 	slots := make([]slot, n)
 	for i := range slots {
 		var err error
-		if slots[i], err = l.acquire(t.Context(), nil); err != nil {
+		if slots[i], err = l.acquire(t.Context(), false, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -39,7 +39,7 @@ func TestWaitersGoInOrderAndMayLeave(t *testing.T) {
 		order := make(chan int, 3)
 		for i, ctx := range []context.Context{t.Context(), leaving, t.Context()} {
 			go func() {
-				if s, err := l.acquire(ctx, nil); err == nil {
+				if s, err := l.acquire(ctx, false, nil); err == nil {
 					order <- i
 					l.release(s, nil)
 				}
@@ -53,5 +53,27 @@ func TestWaitersGoInOrderAndMayLeave(t *testing.T) {
 		synctest.Wait()
 		equal(t, "order", [2]int{<-order, <-order}, [2]int{0, 2})
 		equal(t, "in flight", l.inFlight, 0)
+	})
+}
+
+func TestBulkCallsYieldButDoNotStarve(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(1)
+		held, order := acquireAll(t, l, 1)[0], make(chan rune, 9)
+		for _, kind := range "bbbpppppp" {
+			go func() {
+				if s, err := l.acquire(t.Context(), kind == 'b', nil); err == nil {
+					order <- kind
+					l.release(s, nil)
+				}
+			}()
+			synctest.Wait()
+		}
+		l.release(held, nil)
+		var got []rune
+		for range cap(order) {
+			got = append(got, <-order)
+		}
+		equal(t, "order", string(got), "pppbpppbb")
 	})
 }

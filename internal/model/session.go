@@ -51,12 +51,20 @@ func (s *Session) Chosen() *pb.ModelChosen {
 	return &pb.ModelChosen{Id: s.alias.ID, Endpoint: cmp.Or(e.name, e.url.Host), ContextWindow: int32(min(s.window, largestWindow))}
 }
 
+// Provider names the maker of the API that the model is called through, as OpenTelemetry does.
+func (s *Session) Provider() string {
+	if s.model.quirks().Has(wire.UseMessages) {
+		return "anthropic"
+	}
+	return "openai"
+}
+
 // Complete implements loop.Model.
 func (s *Session) Complete(ctx context.Context, request loop.Request) (*pb.Reply, error) {
 	limiter, budget, hint := s.model.endpoint.limiter, budget{Retry: s.retry}, ""
 	wanted := cmp.Or(request.Wanted, ctx)
 	for attempt := 1; ; attempt++ {
-		slot, err := limiter.acquire(wanted, request.Queued)
+		slot, err := limiter.acquire(wanted, request.Bulk, request.Queued)
 		if err != nil {
 			return nil, err
 		}

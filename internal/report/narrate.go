@@ -40,8 +40,10 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 	case *pb.Event_RunStarted:
 		story.add(pb.LineKind_LINE_KIND_STARTED, kind.RunStarted.GetPrompt())
 	case *pb.Event_Claimed:
-		if run.Claims.Count > 1 {
+		if run.Claims.Seized {
 			story.add(pb.LineKind_LINE_KIND_TAKEOVER, "taken over by "+kind.Claimed.GetHolder())
+		} else if run.Claims.Count > 1 {
+			story.add(pb.LineKind_LINE_KIND_NOTICE, "handed over to "+kind.Claimed.GetHolder())
 		}
 	case *pb.Event_Released:
 		if unable := kind.Released.GetUnable(); unable != "" {

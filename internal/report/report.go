@@ -48,7 +48,7 @@ func Name(report *pb.Report, request *pb.Task) {
 func ofOpen(f *taskstate.Fold) *pb.Report {
 	task, spent := f.Opened.GetTask(), f.Spent()
 	report := &pb.Report{
-		Id: f.ID, Status: pb.Status_STATUS_RUNNING,
+		Id: f.ID, Status: pb.Status_STATUS_RUNNING, SubmittedBy: f.Submitted.GetBy(),
 		InputTokens: spent.Input, OutputTokens: spent.Output, CachedTokens: spent.Cached,
 		CostUsd: spent.Cost(), TokensEstimated: spent.Estimated, Typed: task.GetOutputSchema() != "",
 		Waiting: f.Own.Waiting, StartedAt: timestamp(f.Own.StartedAt),
@@ -81,7 +81,7 @@ func Describe(f *taskstate.Fold, run *taskstate.RunState) *pb.Run {
 		Steps: run.Steps, ToolCalls: run.ToolCalls, Compactions: run.Compactions, Retries: run.Retries,
 		InputTokens: run.Spent.Input, OutputTokens: run.Spent.Output, CachedTokens: run.Spent.Cached, CostUsd: run.Spent.Cost(),
 		Model:  cmp.Or(run.Model, run.Started.GetModel().GetName()),
-		Holder: run.Claims.Latest.GetHolder(), Version: run.Claims.Latest.GetVersion(), Takeovers: max(0, run.Claims.Count-1),
+		Holder: run.Claims.Latest.GetHolder(), Version: run.Claims.Latest.GetVersion(), Takeovers: run.Claims.Takeovers,
 		QueuedAt: timestamp(run.QueuedAt), StartedAt: timestamp(run.StartedAt), EndedAt: timestamp(run.EndedAt),
 		ReadPaths: slices.Sorted(maps.Keys(run.Read)), Unheard: run.Unheard(), ContextTokens: run.ContextTokens, ContextWindow: run.ContextWindow,
 	}

@@ -16,29 +16,46 @@ const (
 	fewestRuns = 3
 )
 
-// Census sums finished runs by agent, model and errand version. Its zero value is empty.
+// Census sums finished runs by agent, model and errand version, and by who submitted them. Its zero value is empty.
 type Census struct {
-	groups map[[3]string]*group
+	groups, people groups
 	// hollow has, for each agent's recent runs, whether it was empty or ended after one tool call.
 	hollow map[string][]bool
 }
+
+type groups map[groupKey]*group
+
+type groupKey struct{ agent, model, version, person string }
 
 type group struct {
 	row   *pb.StatsRow
 	steps []int32
 }
 
-// Add counts a run. Runs must come oldest first.
-func (c *Census) Add(run *pb.Run) {
+// Add counts a task's runs. Tasks must come oldest first.
+func (c *Census) Add(task *pb.Report) {
 	if c.groups == nil {
-		c.groups, c.hollow = map[[3]string]*group{}, map[string][]bool{}
+		c.groups, c.people, c.hollow = groups{}, groups{}, map[string][]bool{}
 	}
-	key := [3]string{run.GetAgent(), run.GetModel(), run.GetVersion()}
-	if c.groups[key] == nil {
-		c.groups[key] = &group{row: &pb.StatsRow{Agent: key[0], Model: key[1], Version: key[2]}}
+	for _, run := range task.GetRuns() {
+		c.groups.add(groupKey{agent: run.GetAgent(), model: run.GetModel(), version: run.GetVersion()}, run)
+		c.people.add(groupKey{person: task.GetSubmittedBy()}, run)
+		if run.GetOutcome() == pb.Outcome_OUTCOME_CANCELLED { // says nothing about the agent
+			continue
+		}
+		// A lead that took a third step with one call had waited for the sub-agent that it started.
+		delegated := run.GetId() == ids.Lead(run.GetTask()) && run.GetSteps() > 2
+		recent := append(c.hollow[run.GetAgent()], run.GetOutcome() == pb.Outcome_OUTCOME_EMPTY || (run.GetToolCalls() == 1 && !delegated))
+		c.hollow[run.GetAgent()] = recent[max(0, len(recent)-recentRuns):]
 	}
-	row := c.groups[key].row
-	c.groups[key].steps = append(c.groups[key].steps, run.GetSteps())
+}
+
+func (g groups) add(key groupKey, run *pb.Run) {
+	if g[key] == nil {
+		g[key] = &group{row: &pb.StatsRow{Agent: key.agent, Model: key.model, Version: key.version, SubmittedBy: key.person}}
+	}
+	row := g[key].row
+	g[key].steps = append(g[key].steps, run.GetSteps())
 	row.Runs++
 	row.InputTokens += run.GetInputTokens()
 	row.OutputTokens += run.GetOutputTokens()
@@ -57,28 +74,30 @@ func (c *Census) Add(run *pb.Run) {
 		row.Partial++
 	case pb.Outcome_OUTCOME_CANCELLED:
 		row.Cancelled++
-		return // says nothing about the agent
 	default:
 		row.Failed++
 	}
-	// A lead that took a third step with one call had waited for the sub-agent that it started.
-	delegated := run.GetId() == ids.Lead(run.GetTask()) && run.GetSteps() > 2
-	recent := c.hollow[run.GetAgent()]
-	recent = append(recent, run.GetOutcome() == pb.Outcome_OUTCOME_EMPTY || (run.GetToolCalls() == 1 && !delegated))
-	c.hollow[run.GetAgent()] = recent[max(0, len(recent)-recentRuns):]
+}
+
+func (g groups) rows() (rows []*pb.StatsRow) {
+	for _, group := range g {
+		slices.Sort(group.steps)
+		group.row.MedianSteps, group.row.MaxSteps = group.steps[len(group.steps)/2], slices.Max(group.steps)
+		rows = append(rows, group.row)
+	}
+	slices.SortFunc(rows, func(a, b *pb.StatsRow) int {
+		return cmp.Or(cmp.Compare(a.GetSubmittedBy(), b.GetSubmittedBy()),
+			cmp.Compare(a.GetAgent(), b.GetAgent()), cmp.Compare(a.GetModel(), b.GetModel()), cmp.Compare(a.GetVersion(), b.GetVersion()))
+	})
+	return rows
 }
 
 // Stats returns the sums, and a warning for each agent whose recent runs are mostly hollow.
 func (c *Census) Stats() *pb.Stats {
-	stats := new(pb.Stats)
-	for _, group := range c.groups {
-		slices.Sort(group.steps)
-		group.row.MedianSteps, group.row.MaxSteps = group.steps[len(group.steps)/2], slices.Max(group.steps)
-		stats.Rows = append(stats.Rows, group.row)
+	stats := &pb.Stats{Rows: c.groups.rows(), People: c.people.rows()}
+	if people := stats.GetPeople(); len(people) == 1 && people[0].GetSubmittedBy() == "" {
+		stats.People = nil
 	}
-	slices.SortFunc(stats.Rows, func(a, b *pb.StatsRow) int {
-		return cmp.Or(cmp.Compare(a.GetAgent(), b.GetAgent()), cmp.Compare(a.GetModel(), b.GetModel()), cmp.Compare(a.GetVersion(), b.GetVersion()))
-	})
 	for _, agent := range slices.Sorted(maps.Keys(c.hollow)) {
 		recent, hollow := c.hollow[agent], 0
 		for _, isHollow := range recent {

@@ -74,7 +74,16 @@ func Ending(run *pb.Run) string {
 
 // Standing sums up a proposal, such as "prop_… a.txt (+1 -1) applied".
 func Standing(proposal *pb.Proposal) string {
-	return joined(fmt.Sprintf("%s %s (%s) %s", proposal.GetId(), proposal.GetPath(), Extent(proposal), State(proposal.GetState())), proposal.GetReason())
+	return joined(fmt.Sprintf("%s %s (%s) %s", proposal.GetId(), proposal.GetPath(), Extent(proposal), State(proposal.GetState()))+Decider(proposal), proposal.GetReason())
+}
+
+// Decider returns " by NAME", or nothing if nobody is named or the reason says who.
+func Decider(proposal *pb.Proposal) string {
+	by := "by " + proposal.GetDecidedBy()
+	if proposal.GetDecidedBy() == "" || strings.HasPrefix(proposal.GetReason(), by) {
+		return ""
+	}
+	return " " + by
 }
 
 // TooLate says why a proposal can no longer be decided on as somebody meant to.

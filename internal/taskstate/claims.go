@@ -17,6 +17,10 @@ type Claims struct {
 	// Count leaves out the claims of processes that found they could not serve the run. Those are in Declined.
 	Count    int32
 	Declined []string
+	// Takeovers counts the claims on a holder that had not let go.
+	Takeovers int32
+	// Seized holds if the latest claim was one.
+	Seized bool
 	// stalled counts the claims since the latest step, graceful handovers and resumes apart.
 	stalled int
 }
@@ -27,6 +31,9 @@ func (c *Claims) Apply(event *pb.Event) {
 	case *pb.Event_Claimed:
 		if kind.Claimed.GetEpoch() > c.Latest.GetEpoch() {
 			c.stalled = 0
+		}
+		if c.Seized = c.Held; c.Seized {
+			c.Takeovers++
 		}
 		c.Latest, c.Held = kind.Claimed, true
 		c.Count++

@@ -15,9 +15,11 @@ import (
 // Fold is what a task's log says so far. Events of one subject must come in
 // order; subjects may interleave in any way, and a repeated event is ignored.
 type Fold struct {
-	ID     string
-	Opened *pb.TaskOpened
-	Closed *pb.Report
+	ID string
+	// Submitted is nil unless NATS named the submitter.
+	Submitted *pb.Submitted
+	Opened    *pb.TaskOpened
+	Closed    *pb.Report
 	// Scripted is set once the script of the task's checkout has run, and Commit once the task has made one.
 	Scripted *pb.Scripted
 	Commit   string
@@ -58,6 +60,8 @@ func (f *Fold) Apply(event *pb.Event) bool {
 		return f.applyJournal(event)
 	}
 	switch kind := event.GetKind().(type) {
+	case *pb.Event_Submitted:
+		f.Submitted = cmp.Or(f.Submitted, kind.Submitted)
 	case *pb.Event_Grant:
 		if run := f.journal(event.GetRun()); !run.granted && run != f.Own {
 			run.granted, f.granted = true, append(f.granted, run)

@@ -14,7 +14,9 @@ import (
 
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model/scripted"
+	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/rig"
 	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -44,7 +46,7 @@ func shipped(t *testing.T, uncomment ...string) string {
 		}
 		must(t, os.WriteFile(file, content, 0o600))
 	}
-	for _, user := range []string{"coordinator", "toolhost", "worker", "client", "observer", "admin", "route"} {
+	for _, user := range []string{"coordinator", "toolhost", "worker", "developer", "reviewer", "client", "observer", "admin", "route"} {
 		t.Setenv("NATS_"+strings.ToUpper(user)+"_PASSWORD", password(user))
 	}
 	return dir
@@ -75,7 +77,27 @@ func newSite(t *testing.T, script scripted.Script) *site {
 }
 
 func siteAt(t *testing.T, url string, script scripted.Script, secure ...nats.Option) *site {
-	s := &site{rig.Idle(t, script, t.TempDir()), t, url, secure}
+	return (&site{rig.Idle(t, script, t.TempDir()), t, url, secure}).open()
+}
+
+// newTeam is a site with a worker too, whose toolhost has a policy and may check any repository out.
+func newTeam(t *testing.T, script scripted.Script, policy config.Approval) *site {
+	s := &site{rig.Idle(t, script, t.TempDir()), t, serve(t, filepath.Join(shipped(t), "server.conf")).ClientURL(), nil}
+	s.Config.Approval, s.Repositories = policy, []string{remote.Any}
+	s.open().startWorker()
+	return s
+}
+
+func (s *site) client(user string) *client.Client { return client.New(s.as(user)) }
+
+// runAs submits a task as a user, and waits for it.
+func (s *site) runAs(user string, task *pb.Task) *pb.Report {
+	id, err := s.client(user).Submit(s.Ctx, task)
+	must(s.t, err)
+	return s.Wait(id)
+}
+
+func (s *site) open() *site {
 	s.Start(system.Roles{Coordinator: s.Roles(s.as("coordinator")).Coordinator})
 	s.Start(system.Roles{Toolhost: s.Roles(s.as("toolhost")).Toolhost})
 	s.Bus = s.as("client")

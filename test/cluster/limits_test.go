@@ -27,11 +27,12 @@ func ownersOnly(task string) []string {
 		string(bus.Check(task, "run_x")), string(bus.Closing(task)), string(bus.Intents(rig.Name)),
 		"$JS.API.STREAM.PURGE.ERRAND_LOG", "ERRANDJS.STREAM.PURGE.ERRAND_LOG", "ERRANDJS.CONSUMER.CREATE.ERRAND_LOG",
 		"ERRANDJS.CONSUMER.MSG.NEXT.ERRAND_JOBS.task-shared", "$JS.ACK.ERRAND_JOBS.task-shared.1.1.1.1.0",
+		"$JS.ACK._.hash.ERRAND_JOBS.task-shared.1.1.1.1.0", string(bus.Submission(task, 0)),
 	}
 }
 
 func forClients(task string) []string {
-	return []string{"errand.gate." + rig.Name, "errand.jobs.task.shared." + task, string(bus.Inbox(task, "run_x"))}
+	return []string{"errand.submit", "errand.gate." + rig.Name, "errand.jobs.task.shared." + task, string(bus.Inbox(task, "run_x"))}
 }
 
 func forWorkers(task string) []string {

@@ -129,7 +129,7 @@ func TestPoolHasTheCoordinatorsLeaseUntilAWorkerSetsOne(t *testing.T) {
 	js, err := jetstream.New(s.raw("coordinator"))
 	must(t, err)
 	dispatch := func(lease, want time.Duration) {
-		must(t, s.as("coordinator").Dispatch(s.Ctx, bus.DefaultPool, lease, &pb.Job{Task: "task_x", Run: "run_x"}))
+		must(t, s.as("coordinator").Dispatch(s.Ctx, bus.DefaultPool, lease, &pb.Job{Task: "task_x", Run: "run_x"}, false))
 		pool, err := js.Consumer(s.Ctx, "ERRAND_JOBS", "run-default")
 		must(t, err)
 		if got := pool.CachedInfo().Config.AckWait; got != want {

@@ -50,7 +50,7 @@ func TestADrainingWorkerFinishesItsModelCallAndHandsOver(t *testing.T) {
 	held.open()
 	r.Must(<-left)
 	start(r, "worker", "second")
-	equal(t, "takeovers", r.Wait(id).GetRuns()[0].GetTakeovers(), 1)
+	equal(t, "takeovers", r.Wait(id).GetRuns()[0].GetTakeovers(), 0)
 	equal(t, "the file", r.Get("a.txt"), "one two\n")
 	equal(t, "who asked", keys(asked(r, "change")), "first first second")
 }

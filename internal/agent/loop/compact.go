@@ -142,6 +142,7 @@ func (l *Loop) summarise(ctx context.Context, turns []*pb.Turn, window int, spen
 		summary, err := l.Model.Complete(ctx, Request{
 			Instructions: summaryInstructions,
 			History:      []*pb.Turn{userTurn(record)},
+			Bulk:         l.State.Started.GetBulk(),
 			Retried:      l.retrier(ctx),
 			Wanted:       l.wanted,
 		})

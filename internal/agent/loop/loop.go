@@ -181,6 +181,7 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 		Image:        l.Image,
 		Schema:       l.State.Started.GetOutputSchema(),
 		Misfit:       l.State.misfit != "",
+		Bulk:         l.State.Started.GetBulk(),
 		Streamed:     l.Streamed,
 		Retried:      l.retrier(ctx),
 		Wanted:       l.wanted,

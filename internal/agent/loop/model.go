@@ -29,6 +29,8 @@ type Request struct {
 	// Schema, if set, is the JSON Schema that an answer must fit. Misfit means that one has just failed to.
 	Schema string
 	Misfit bool
+	// Bulk lets the calls that somebody waits for go first.
+	Bulk bool
 	// Streamed, if set, is given each piece of the reply as it arrives.
 	Streamed func(thinking, text string)
 	// Retried is called before each wait for another attempt. An error ends the call.

@@ -42,7 +42,7 @@ func New() *Metrics {
 		tokens: with.NewCounterVec(prometheus.CounterOpts{Name: "errand_tokens_total", Help: "Tokens of this process's model calls. Input includes cached."},
 			[]string{"kind"}),
 		retries:   with.NewCounter(prometheus.CounterOpts{Name: "errand_retries_total", Help: "Model calls that this process made again."}),
-		takeovers: with.NewCounter(prometheus.CounterOpts{Name: "errand_takeovers_total", Help: "Jobs that this process took from an earlier holder."}),
+		takeovers: with.NewCounter(prometheus.CounterOpts{Name: "errand_takeovers_total", Help: "Jobs that this process took from a holder that had fallen silent."}),
 	}
 }
 
@@ -61,7 +61,7 @@ func (m *Metrics) Occupy(role string, change float64) {
 	}
 }
 
-// TookOver counts a claim on a journal that had one.
+// TookOver counts a claim on a journal whose holder had not let go.
 func (m *Metrics) TookOver() {
 	if m != nil {
 		m.takeovers.Inc()
@@ -92,24 +92,29 @@ func (m *Metrics) Recorded(event *pb.Event) {
 // WatchQueues adds the depth of every queue, read at each scrape.
 func (m *Metrics) WatchQueues(b *bus.Bus) {
 	if m != nil {
-		m.registry.MustRegister(queues{b, prometheus.NewDesc("errand_queue_jobs", "Jobs in a queue.", []string{"queue", "state"}, nil)})
+		m.registry.MustRegister(queues{
+			bus:     b,
+			jobs:    prometheus.NewDesc("errand_queue_jobs", "Jobs in a queue.", []string{"queue", "state"}, nil),
+			stalled: prometheus.NewDesc("errand_queue_stalled_seconds", "While jobs wait, the time since one of their kind was last taken.", []string{"queue"}, nil),
+		})
 	}
 }
 
 type queues struct {
-	bus  *bus.Bus
-	desc *prometheus.Desc
+	bus           *bus.Bus
+	jobs, stalled *prometheus.Desc
 }
 
-func (q queues) Describe(to chan<- *prometheus.Desc) { to <- q.desc }
+func (q queues) Describe(to chan<- *prometheus.Desc) { to <- q.jobs; to <- q.stalled }
 
 func (q queues) Collect(to chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
 	depths, _ := q.bus.Depths(ctx) // while NATS is away the series are absent, not zero
 	for _, depth := range depths {
-		to <- prometheus.MustNewConstMetric(q.desc, prometheus.GaugeValue, float64(depth.Waiting), depth.Queue, "waiting")
-		to <- prometheus.MustNewConstMetric(q.desc, prometheus.GaugeValue, float64(depth.Held), depth.Queue, "held")
+		to <- prometheus.MustNewConstMetric(q.jobs, prometheus.GaugeValue, float64(depth.GetWaiting()), depth.GetName(), "waiting")
+		to <- prometheus.MustNewConstMetric(q.jobs, prometheus.GaugeValue, float64(depth.GetHeld()), depth.GetName(), "held")
+		to <- prometheus.MustNewConstMetric(q.stalled, prometheus.GaugeValue, depth.GetStalled().AsDuration().Seconds(), depth.GetName())
 	}
 }
 

@@ -28,6 +28,9 @@ func (h *Health) set(cause error) {
 
 // Err returns why the latest model call could not be made, or nil.
 func (h *Health) Err() error {
+	if h == nil {
+		return nil
+	}
 	if latest := h.latest.Load(); latest != nil && time.Since(latest.at) < doubtFor {
 		return latest.cause
 	}

@@ -3,8 +3,10 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -14,6 +16,8 @@ import (
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/model"
+	"github.com/errand/errand/internal/tracing"
+	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 // Host is what a process gives to a role that runs agents.
@@ -32,6 +36,7 @@ type Host struct {
 	Log     zerolog.Logger
 	Metrics *metrics.Metrics
 	Health  *Health
+	Tracer  *tracing.Tracer
 }
 
 // Work runs a role's jobs until it has drained. Ending ctx abandons them where they stand.
@@ -42,7 +47,13 @@ func (h Host) Work(ctx context.Context, role string, queue bus.Queue, handle fun
 	taking, stop := contexts.Until(ctx, h.Drain)
 	defer stop()
 	h.Metrics.Offer(role, h.Slots)
-	return h.Bus.Work(taking, bus.Shift{Queue: queue, Slots: h.Slots, Lease: h.Lease, Features: features.All, Ready: h.Ready, Handle: func(job bus.Delivery) error {
+	shift := bus.Shift{Queue: queue, Slots: h.Slots, Lease: h.Lease, Features: features.All, Ready: h.Ready}
+	shift.Describe = func(self *pb.Presence) {
+		if err := cmp.Or(h.Models.Usable(), h.Health.Err()); err != nil {
+			self.Unready = strings.ToValidUTF8(err.Error(), "\uFFFD")
+		}
+	}
+	shift.Handle = func(job bus.Delivery) error {
 		h.Metrics.Occupy(role, +1)
 		defer h.Metrics.Occupy(role, -1)
 		fields := h.Log.With().Str("task", job.GetTask())
@@ -64,5 +75,6 @@ func (h Host) Work(ctx context.Context, role string, queue bus.Queue, handle fun
 			log.Error().Err(err).Msg("job failed and will be taken again")
 		}
 		return err
-	}})
+	}
+	return h.Bus.Work(taking, shift)
 }

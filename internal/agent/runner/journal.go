@@ -48,7 +48,7 @@ func (h Host) Claim(
 		return nil, err
 	}
 	observe(claim)
-	if claims.Count > 0 {
+	if claims.Held { // a drain hands over in good order
 		h.Metrics.TookOver()
 	}
 	log.Info().Int32("earlier_claims", claims.Count).Msg("claimed")

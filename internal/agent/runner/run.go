@@ -9,6 +9,7 @@ import (
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/model"
+	"github.com/errand/errand/internal/tracing"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -26,7 +27,7 @@ type Assignment struct {
 
 // Advance carries a run on to its end. It fails with loop.ErrDrained or a *Declined if it leaves the run to another process.
 func (h Host) Advance(ctx context.Context, run Assignment) error {
-	started, stream, toolbox := run.State.Started, &stream{host: h, run: run}, newToolbox(h.Bus, run)
+	started, stream, toolbox := run.State.Started, &stream{host: h, run: run}, h.newToolbox(run)
 	defer stream.stop()
 	advancing := loop.Loop{
 		State: run.State, Recorder: run.Journal, Inbox: run.Inbox, Team: run.Team, Halt: run.Mailbox.Halt, Funding: run.Mailbox.Funding, Drain: h.Drain,
@@ -55,7 +56,8 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 			return err
 		}
 	}
-	advancing.Model, advancing.Window = session, int(chosen.GetContextWindow())
+	advancing.Model = h.Tracer.Model(session, tracing.Chat{Task: run.Task, Run: run.ID, Provider: session.Provider(), Model: chosen.GetId()})
+	advancing.Window = int(chosen.GetContextWindow())
 	err = advancing.Advance(ctx)
 	if failure, failed := errors.AsType[*loop.ModelError](err); failed {
 		return run.Journal.decline(ctx, failure)

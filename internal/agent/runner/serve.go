@@ -11,6 +11,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model"
+	"github.com/errand/errand/internal/tracing"
 )
 
 const (
@@ -55,7 +56,12 @@ func (p Program) Serve(ctx context.Context, role func(context.Context, Host) err
 		return err
 	}
 	defer b.Close()
-	host := Host{Bus: b, Models: models, Slots: slots, Lease: bus.DefaultLease, Drain: ctx, Ready: p.Ready, Log: p.Log}
+	tracer, err := tracing.FromEnvironment(p.Log)
+	if err != nil {
+		return err
+	}
+	defer tracer.Close()
+	host := Host{Bus: b, Tracer: tracer, Models: models, Slots: slots, Lease: bus.DefaultLease, Drain: ctx, Ready: p.Ready, Log: p.Log}
 	if host.Ready == nil {
 		host.Ready = func() {}
 	}

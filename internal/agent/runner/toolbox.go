@@ -17,6 +17,7 @@ import (
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/tracing"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -55,19 +56,20 @@ var giveUp = tool.New(&pb.ToolSpec{
 // toolbox sends each call to where it is carried out. Of the toolhost's tools it knows only their specifications.
 type toolbox struct {
 	Assignment
-	specs []*pb.ToolSpec
-	local []tool.Tool[LeadCall]
-	draft parcel
+	specs  []*pb.ToolSpec
+	local  []tool.Tool[LeadCall]
+	draft  parcel
+	tracer *tracing.Tracer
 }
 
-func newToolbox(b *bus.Bus, run Assignment) *toolbox {
+func (h Host) newToolbox(run Assignment) *toolbox {
 	started := run.State.Started
-	t := &toolbox{Assignment: run, local: append(slices.Clip(run.Own), giveUp), draft: parcel{task: run.Task}}
+	t := &toolbox{Assignment: run, tracer: h.Tracer, local: append(slices.Clip(run.Own), giveUp), draft: parcel{task: run.Task}}
 	known := started.GetToolSpecs()
 	if len(known) == 0 {
 		known = slices.Concat(tool.Specs(run.Own), tool.Release1(started.GetChecks()))
 	} else {
-		t.draft.bus = b // a toolhost that lists its tools also reads drafts from blobs
+		t.draft.bus = h.Bus // a toolhost that lists its tools also reads drafts from blobs
 	}
 	for _, name := range started.GetTools() {
 		if spec := tool.Find(known, name); spec != nil {
@@ -157,7 +159,9 @@ func (t *toolbox) call(ctx context.Context, position int, draft packed, earlier 
 	}
 	for _, own := range t.local {
 		if own.Spec.GetName() == spec.GetName() {
-			return own.Handle(ctx, LeadCall{ID: ids.Run(t.Task, state.Steps, position), Drafting: !draft.empty}, call.GetArguments())
+			return t.tracer.Tool(t.Task, t.ID, call, func() (*pb.ToolResult, error) {
+				return own.Handle(ctx, LeadCall{ID: ids.Run(t.Task, state.Steps, position), Drafting: !draft.empty}, call.GetArguments())
+			})
 		}
 	}
 	request := &pb.ToolRequest{

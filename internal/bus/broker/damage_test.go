@@ -48,7 +48,7 @@ func filled(t *testing.T) string {
 		tell(t, b, "task", "first")
 		tell(t, b, "task", "second"+strings.Repeat(" ", 600<<10)) // so its record has headers
 		tell(t, b, "task", "third")
-		must(t, b.Submit(t.Context(), &pb.Task{Id: "task"}, 0))
+		must(t, b.Submit(t.Context(), &pb.Job{Task: "task"}))
 	})
 	return store
 }
@@ -159,7 +159,7 @@ func TestUseAndPruningNeverLookLikeDamage(t *testing.T) {
 				case 1:
 					must(t, b.DropPendingWork(t.Context()))
 				case 2, 3:
-					must(t, b.Submit(t.Context(), &pb.Task{Id: task}, 0))
+					must(t, b.Submit(t.Context(), &pb.Job{Task: task}))
 				default:
 					tell(t, b, task, strings.Repeat("x", random.IntN(1<<20)))
 				}

@@ -101,6 +101,14 @@ func (p *Printer) Stats(stats *pb.Stats) {
 			draw.Tokens(row.GetInputTokens(), row.GetCachedTokens(), row.GetOutputTokens())), width)...)
 		blocks = append(blocks, append(lines, draw.Hang(gap, "cost: "+costOf(row), width)...))
 	}
+	people := table{head: []string{"PERSON", "RUNS", "DELIVERED", "TOKENS", "COST"}}
+	for _, row := range stats.GetPeople() {
+		people.add([]string{
+			cmp.Or(draw.Line(row.GetSubmittedBy()), "(no name)"), fmt.Sprint(row.GetRuns()), fmt.Sprint(row.GetDelivered()),
+			draw.Amount(row.GetInputTokens() + row.GetOutputTokens()), costOf(row),
+		})
+	}
+	blocks = append(blocks, people.lines(width))
 	if rows := stats.GetRows(); len(rows) > 1 {
 		blocks = append(blocks, []string{draw.Bold.On("Total cost") + gap + costOf(rows...)})
 	}

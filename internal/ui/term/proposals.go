@@ -48,8 +48,9 @@ func proposalLines(proposals []*pb.Proposal, width int) []string {
 	list := table{head: []string{"PROPOSAL", "STATE", "LINES", "PATH"}}
 	for _, group := range report.Groups(proposals) {
 		proposal := group[0]
+		state := draw.State(proposal.GetState()) + draw.Line(report.Decider(proposal))
 		if len(group) > 1 {
-			list.add([]string{draw.Line(proposal.GetRun()), draw.State(proposal.GetState()), "", draw.Line(report.Bulk(group))}, draw.Line(proposal.GetReason()))
+			list.add([]string{draw.Line(proposal.GetRun()), state, "", draw.Line(report.Bulk(group))}, draw.Line(proposal.GetReason()))
 			continue
 		}
 		reason := draw.Line(proposal.GetReason())
@@ -60,7 +61,7 @@ func proposalLines(proposals []*pb.Proposal, width int) []string {
 		for _, check := range proposal.GetChecks() {
 			checks = append(checks, draw.Check(check))
 		}
-		list.add([]string{draw.Line(proposal.GetId()), draw.State(proposal.GetState()), draw.Size(proposal), draw.Name(proposal.GetPath())},
+		list.add([]string{draw.Line(proposal.GetId()), state, draw.Size(proposal), draw.Name(proposal.GetPath())},
 			reason, strings.Join(checks, ", "))
 	}
 	return list.lines(width)

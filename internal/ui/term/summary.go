@@ -115,6 +115,9 @@ func (s summary) verdict() []string {
 		headline += ": " + reason
 	}
 	lines := draw.Wrap(headline, s.width)
+	if by := task.GetSubmittedBy(); by != "" && !s.short {
+		lines = append(lines, s.fact("By", draw.Line(by))...)
+	}
 	if branch := draw.Name(task.GetBranch()); task.GetCommit() != "" {
 		lines = append(lines, s.fact("Commit", fmt.Sprintf("%.12s on the branch %s", draw.Line(task.GetCommit()), branch))...)
 	} else if branch != "" && task.GetStatus() == pb.Status_STATUS_FINISHED {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -22,9 +23,11 @@ const (
 // overview is what the page shows wherever it is: the tasks, and what waits for a decision.
 type overview struct {
 	// Settings are the template's.
-	Settings  shown `json:"settings"`
-	Tasks     shown `json:"tasks"`
-	Undecided shown `json:"undecided"`
+	Settings shown `json:"settings"`
+	// User is the NATS user that the page acts as, if it has a name.
+	User      string `json:"user"`
+	Tasks     shown  `json:"tasks"`
+	Undecided shown  `json:"undecided"`
 	// Written has the latest files that could be undone, and Checks those that are running for undecided ones.
 	Written shown `json:"written"`
 	Checks  shown `json:"checks"`
@@ -54,7 +57,8 @@ func (s *Server) overview(ctx context.Context, _ string) (overview, error) {
 		}
 	}
 	undecided.Proposals, written.Proposals = withoutChecks(undecided.GetProposals()), withoutChecks(written.GetProposals())
-	return overview{shown{s.template}, tasks, shown{undecided}, shown{written}, shown{checks}}, nil
+	user, err := s.client.User(ctx)
+	return overview{shown{s.template}, text.Visible(user), tasks, shown{undecided}, shown{written}, shown{checks}}, err
 }
 
 func (s *Server) page(ctx context.Context, search, from string) (shown, error) {
@@ -94,7 +98,7 @@ func listing(task *pb.Report) *pb.Report {
 	listed := &pb.Report{
 		Id: task.GetId(), Prompt: text.Brief(task.GetPrompt(), titleBytes), StartedAt: task.GetStartedAt(),
 		Status: task.GetStatus(), Outcome: task.GetOutcome(), AwaitsPerson: task.GetAwaitsPerson(),
-		Continues: task.GetContinues(), Opening: task.GetOpening(),
+		Continues: task.GetContinues(), Opening: task.GetOpening(), SubmittedBy: task.GetSubmittedBy(),
 	}
 	for _, run := range task.GetRuns() {
 		listed.Runs = append(listed.Runs, &pb.Run{Id: run.GetId(), Agent: run.GetAgent(), Description: run.GetDescription(), Outcome: run.GetOutcome()})
@@ -124,6 +128,30 @@ func (s *Server) agents(ctx context.Context, _ string) (shown, error) {
 func (s *Server) stats(ctx context.Context, _ string) (shown, error) {
 	stats, err := s.client.Stats(ctx, s.template.GetWorkspace())
 	return shown{stats}, err
+}
+
+// status is a cluster, with the words that the terminal has for it.
+type status struct {
+	Cluster  shown    `json:"cluster"`
+	Absences []string `json:"absences"`
+	// Words has the name of each queue, and Policies the policy of each workspace, in order.
+	Words    map[string]string `json:"words"`
+	Policies []string          `json:"policies"`
+}
+
+func (s *Server) status(ctx context.Context, _ string) (status, error) {
+	cluster, err := s.client.Status(ctx)
+	told := status{Cluster: shown{cluster}, Absences: report.Absences(cluster), Words: map[string]string{}}
+	for _, queue := range cluster.GetQueues() {
+		told.Words[queue.GetName()] = report.QueueName(queue.GetName())
+	}
+	for _, process := range cluster.GetProcesses() {
+		told.Words[process.GetQueue()] = text.Visible(report.QueueName(process.GetQueue()))
+	}
+	for _, workspace := range cluster.GetWorkspaces() {
+		told.Policies = append(told.Policies, text.Visible(report.Policy(workspace.GetPolicy())))
+	}
+	return told, err
 }
 
 func (s *Server) output(ctx context.Context, id string) (shown, error) {

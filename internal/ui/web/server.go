@@ -65,6 +65,7 @@ func (s *Server) routes() http.Handler {
 	api := http.NewServeMux()
 	api.Handle("GET /api/overview", query(s.overview))
 	api.Handle("GET /api/agents", query(s.agents))
+	api.Handle("GET /api/status", query(s.status))
 	api.Handle("GET /api/stats", query(s.stats))
 	api.Handle("GET /api/diff/{id}", query(s.diff))
 	api.Handle("GET /api/output/{id}", query(s.output))

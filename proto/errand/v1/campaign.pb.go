@@ -275,7 +275,9 @@ type Repo struct {
 	// The round that began the latest attempt.
 	Round int32 `protobuf:"varint,14,opt,name=round,proto3" json:"round,omitempty"`
 	// The latest list leaves it out. Its commit is shown and published only if it is named.
-	Unlisted      bool `protobuf:"varint,15,opt,name=unlisted,proto3" json:"unlisted,omitempty"`
+	Unlisted bool `protobuf:"varint,15,opt,name=unlisted,proto3" json:"unlisted,omitempty"`
+	// As in Publication.
+	PublishedBy   string `protobuf:"bytes,16,opt,name=published_by,json=publishedBy,proto3" json:"published_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +417,13 @@ func (x *Repo) GetUnlisted() bool {
 	return false
 }
 
+func (x *Repo) GetPublishedBy() string {
+	if x != nil {
+		return x.PublishedBy
+	}
+	return ""
+}
+
 // RoundEnded says that a campaign has nothing running any more.
 type RoundEnded struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -472,7 +481,9 @@ type Publication struct {
 	// Where that commit and the pull request are.
 	Branch string `protobuf:"bytes,5,opt,name=branch,proto3" json:"branch,omitempty"`
 	// A commit whose push has begun. The remote may have it.
-	Pushing       string `protobuf:"bytes,6,opt,name=pushing,proto3" json:"pushing,omitempty"`
+	Pushing string `protobuf:"bytes,6,opt,name=pushing,proto3" json:"pushing,omitempty"`
+	// The NATS user who had it pushed.
+	PublishedBy   string `protobuf:"bytes,7,opt,name=published_by,json=publishedBy,proto3" json:"published_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -545,6 +556,13 @@ func (x *Publication) GetBranch() string {
 func (x *Publication) GetPushing() string {
 	if x != nil {
 		return x.Pushing
+	}
+	return ""
+}
+
+func (x *Publication) GetPublishedBy() string {
+	if x != nil {
+		return x.PublishedBy
 	}
 	return ""
 }
@@ -777,7 +795,7 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"started_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x129\n" +
 	"\n" +
 	"updated_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAtB\v\n" +
-	"\t_cost_usd\"\xdb\x03\n" +
+	"\t_cost_usd\"\xfe\x03\n" +
 	"\x04Repo\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.errand.v1.RepoStateR\x05state\x12\x12\n" +
@@ -795,10 +813,11 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"addedLines\x12#\n" +
 	"\rremoved_lines\x18\r \x01(\x05R\fremovedLines\x12\x14\n" +
 	"\x05round\x18\x0e \x01(\x05R\x05round\x12\x1a\n" +
-	"\bunlisted\x18\x0f \x01(\bR\bunlisted\"$\n" +
+	"\bunlisted\x18\x0f \x01(\bR\bunlisted\x12!\n" +
+	"\fpublished_by\x18\x10 \x01(\tR\vpublishedBy\"$\n" +
 	"\n" +
 	"RoundEnded\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xc8\x01\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xeb\x01\n" +
 	"\vPublication\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -807,7 +826,8 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"\fpull_request\x18\x03 \x01(\v2\x16.errand.v1.PullRequestR\vpullRequest\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12\x16\n" +
 	"\x06branch\x18\x05 \x01(\tR\x06branch\x12\x18\n" +
-	"\apushing\x18\x06 \x01(\tR\apushing\"j\n" +
+	"\apushing\x18\x06 \x01(\tR\apushing\x12!\n" +
+	"\fpublished_by\x18\a \x01(\tR\vpublishedBy\"j\n" +
 	"\vPullRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x121\n" +

@@ -43,6 +43,8 @@ const (
 	Source_SOURCE_CAMPAIGN Source = 9
 	// What toolhosts have published of a campaign.
 	Source_SOURCE_PUBLICATION Source = 10
+	// Who submitted a task, or a round of a campaign. Written by coordinators.
+	Source_SOURCE_SUBMISSION Source = 11
 )
 
 // Enum value maps for Source.
@@ -59,6 +61,7 @@ var (
 		8:  "SOURCE_GATE",
 		9:  "SOURCE_CAMPAIGN",
 		10: "SOURCE_PUBLICATION",
+		11: "SOURCE_SUBMISSION",
 	}
 	Source_value = map[string]int32{
 		"SOURCE_UNSPECIFIED": 0,
@@ -72,6 +75,7 @@ var (
 		"SOURCE_GATE":        8,
 		"SOURCE_CAMPAIGN":    9,
 		"SOURCE_PUBLICATION": 10,
+		"SOURCE_SUBMISSION":  11,
 	}
 )
 
@@ -208,6 +212,7 @@ type Event struct {
 	//	*Event_IntentSettled
 	//	*Event_Leave
 	//	*Event_Funding
+	//	*Event_Submitted
 	//	*Event_RoundOpened
 	//	*Event_Repo
 	//	*Event_RoundEnded
@@ -521,6 +526,15 @@ func (x *Event) GetFunding() *Funding {
 	return nil
 }
 
+func (x *Event) GetSubmitted() *Submitted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Submitted); ok {
+			return x.Submitted
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetRoundOpened() *CampaignRequest {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_RoundOpened); ok {
@@ -662,6 +676,10 @@ type Event_Funding struct {
 	Funding *Funding `protobuf:"bytes,39,opt,name=funding,proto3,oneof"`
 }
 
+type Event_Submitted struct {
+	Submitted *Submitted `protobuf:"bytes,40,opt,name=submitted,proto3,oneof"`
+}
+
 type Event_RoundOpened struct {
 	RoundOpened *CampaignRequest `protobuf:"bytes,50,opt,name=round_opened,json=roundOpened,proto3,oneof"`
 }
@@ -728,6 +746,8 @@ func (*Event_Leave) isEvent_Kind() {}
 
 func (*Event_Funding) isEvent_Kind() {}
 
+func (*Event_Submitted) isEvent_Kind() {}
+
 func (*Event_RoundOpened) isEvent_Kind() {}
 
 func (*Event_Repo) isEvent_Kind() {}
@@ -735,6 +755,59 @@ func (*Event_Repo) isEvent_Kind() {}
 func (*Event_RoundEnded) isEvent_Kind() {}
 
 func (*Event_Publication) isEvent_Kind() {}
+
+// Submitted ties a request to the user that NATS authenticated. It counts over whatever a job of the same task says.
+type Submitted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	By            string                 `protobuf:"bytes,1,opt,name=by,proto3" json:"by,omitempty"`
+	Job           *Job                   `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Submitted) Reset() {
+	*x = Submitted{}
+	mi := &file_errand_v1_event_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Submitted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Submitted) ProtoMessage() {}
+
+func (x *Submitted) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_event_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Submitted.ProtoReflect.Descriptor instead.
+func (*Submitted) Descriptor() ([]byte, []int) {
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Submitted) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Submitted) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
 
 // TaskOpened freezes what the task was asked and the agents that it may use.
 type TaskOpened struct {
@@ -747,7 +820,7 @@ type TaskOpened struct {
 
 func (x *TaskOpened) Reset() {
 	*x = TaskOpened{}
-	mi := &file_errand_v1_event_proto_msgTypes[1]
+	mi := &file_errand_v1_event_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +832,7 @@ func (x *TaskOpened) String() string {
 func (*TaskOpened) ProtoMessage() {}
 
 func (x *TaskOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[1]
+	mi := &file_errand_v1_event_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +845,7 @@ func (x *TaskOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskOpened.ProtoReflect.Descriptor instead.
 func (*TaskOpened) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{1}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *TaskOpened) GetTask() *Task {
@@ -801,7 +874,7 @@ type Scripted struct {
 
 func (x *Scripted) Reset() {
 	*x = Scripted{}
-	mi := &file_errand_v1_event_proto_msgTypes[2]
+	mi := &file_errand_v1_event_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +886,7 @@ func (x *Scripted) String() string {
 func (*Scripted) ProtoMessage() {}
 
 func (x *Scripted) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[2]
+	mi := &file_errand_v1_event_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +899,7 @@ func (x *Scripted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scripted.ProtoReflect.Descriptor instead.
 func (*Scripted) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Scripted) GetDraft() []*FileChange {
@@ -881,13 +954,14 @@ type RunStarted struct {
 	Verified bool `protobuf:"varint,22,opt,name=verified,proto3" json:"verified,omitempty"`
 	// As in Task.
 	Compact       bool `protobuf:"varint,23,opt,name=compact,proto3" json:"compact,omitempty"`
+	Bulk          bool `protobuf:"varint,24,opt,name=bulk,proto3" json:"bulk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunStarted) Reset() {
 	*x = RunStarted{}
-	mi := &file_errand_v1_event_proto_msgTypes[3]
+	mi := &file_errand_v1_event_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -899,7 +973,7 @@ func (x *RunStarted) String() string {
 func (*RunStarted) ProtoMessage() {}
 
 func (x *RunStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[3]
+	mi := &file_errand_v1_event_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -912,7 +986,7 @@ func (x *RunStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStarted.ProtoReflect.Descriptor instead.
 func (*RunStarted) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RunStarted) GetAgent() string {
@@ -1076,6 +1150,13 @@ func (x *RunStarted) GetCompact() bool {
 	return false
 }
 
+func (x *RunStarted) GetBulk() bool {
+	if x != nil {
+		return x.Bulk
+	}
+	return false
+}
+
 // ModelRequest names a model. The process that runs the agent holds the endpoint and the key.
 type ModelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1092,7 +1173,7 @@ type ModelRequest struct {
 
 func (x *ModelRequest) Reset() {
 	*x = ModelRequest{}
-	mi := &file_errand_v1_event_proto_msgTypes[4]
+	mi := &file_errand_v1_event_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1104,7 +1185,7 @@ func (x *ModelRequest) String() string {
 func (*ModelRequest) ProtoMessage() {}
 
 func (x *ModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[4]
+	mi := &file_errand_v1_event_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1117,7 +1198,7 @@ func (x *ModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelRequest.ProtoReflect.Descriptor instead.
 func (*ModelRequest) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ModelRequest) GetName() string {
@@ -1167,7 +1248,7 @@ type ModelChosen struct {
 
 func (x *ModelChosen) Reset() {
 	*x = ModelChosen{}
-	mi := &file_errand_v1_event_proto_msgTypes[5]
+	mi := &file_errand_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1260,7 @@ func (x *ModelChosen) String() string {
 func (*ModelChosen) ProtoMessage() {}
 
 func (x *ModelChosen) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[5]
+	mi := &file_errand_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1273,7 @@ func (x *ModelChosen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelChosen.ProtoReflect.Descriptor instead.
 func (*ModelChosen) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ModelChosen) GetId() string {
@@ -1231,7 +1312,7 @@ type Claimed struct {
 
 func (x *Claimed) Reset() {
 	*x = Claimed{}
-	mi := &file_errand_v1_event_proto_msgTypes[6]
+	mi := &file_errand_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1324,7 @@ func (x *Claimed) String() string {
 func (*Claimed) ProtoMessage() {}
 
 func (x *Claimed) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[6]
+	mi := &file_errand_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1337,7 @@ func (x *Claimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claimed.ProtoReflect.Descriptor instead.
 func (*Claimed) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Claimed) GetHolder() string {
@@ -1300,7 +1381,7 @@ type Released struct {
 
 func (x *Released) Reset() {
 	*x = Released{}
-	mi := &file_errand_v1_event_proto_msgTypes[7]
+	mi := &file_errand_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1393,7 @@ func (x *Released) String() string {
 func (*Released) ProtoMessage() {}
 
 func (x *Released) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[7]
+	mi := &file_errand_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1406,7 @@ func (x *Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Released.ProtoReflect.Descriptor instead.
 func (*Released) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Released) GetUnable() string {
@@ -1351,7 +1432,7 @@ type DraftProposed struct {
 
 func (x *DraftProposed) Reset() {
 	*x = DraftProposed{}
-	mi := &file_errand_v1_event_proto_msgTypes[8]
+	mi := &file_errand_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1444,7 @@ func (x *DraftProposed) String() string {
 func (*DraftProposed) ProtoMessage() {}
 
 func (x *DraftProposed) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[8]
+	mi := &file_errand_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1457,7 @@ func (x *DraftProposed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DraftProposed.ProtoReflect.Descriptor instead.
 func (*DraftProposed) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 // Heard is a user message that entered the history.
@@ -1397,7 +1478,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_errand_v1_event_proto_msgTypes[9]
+	mi := &file_errand_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1490,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[9]
+	mi := &file_errand_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1503,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Heard) GetSpeaker() Speaker {
@@ -1477,7 +1558,7 @@ type ToolsRan struct {
 
 func (x *ToolsRan) Reset() {
 	*x = ToolsRan{}
-	mi := &file_errand_v1_event_proto_msgTypes[10]
+	mi := &file_errand_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1570,7 @@ func (x *ToolsRan) String() string {
 func (*ToolsRan) ProtoMessage() {}
 
 func (x *ToolsRan) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[10]
+	mi := &file_errand_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +1583,7 @@ func (x *ToolsRan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolsRan.ProtoReflect.Descriptor instead.
 func (*ToolsRan) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ToolsRan) GetResults() []*ToolResult {
@@ -1525,7 +1606,7 @@ type Retried struct {
 
 func (x *Retried) Reset() {
 	*x = Retried{}
-	mi := &file_errand_v1_event_proto_msgTypes[11]
+	mi := &file_errand_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1618,7 @@ func (x *Retried) String() string {
 func (*Retried) ProtoMessage() {}
 
 func (x *Retried) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[11]
+	mi := &file_errand_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1631,7 @@ func (x *Retried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retried.ProtoReflect.Descriptor instead.
 func (*Retried) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Retried) GetCause() string {
@@ -1597,7 +1678,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_errand_v1_event_proto_msgTypes[12]
+	mi := &file_errand_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1609,7 +1690,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[12]
+	mi := &file_errand_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1622,7 +1703,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -1678,7 +1759,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_errand_v1_event_proto_msgTypes[13]
+	mi := &file_errand_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1690,7 +1771,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[13]
+	mi := &file_errand_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1784,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Notice) GetText() string {
@@ -1754,7 +1835,7 @@ type RunFinished struct {
 
 func (x *RunFinished) Reset() {
 	*x = RunFinished{}
-	mi := &file_errand_v1_event_proto_msgTypes[14]
+	mi := &file_errand_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +1847,7 @@ func (x *RunFinished) String() string {
 func (*RunFinished) ProtoMessage() {}
 
 func (x *RunFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[14]
+	mi := &file_errand_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +1860,7 @@ func (x *RunFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunFinished.ProtoReflect.Descriptor instead.
 func (*RunFinished) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RunFinished) GetReason() StopReason {
@@ -1823,7 +1904,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_errand_v1_event_proto_msgTypes[15]
+	mi := &file_errand_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1835,7 +1916,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[15]
+	mi := &file_errand_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1848,7 +1929,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Grant) GetWorkspace() string {
@@ -1910,7 +1991,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1922,7 +2003,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1935,7 +2016,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Stop) GetReason() StopReason {
@@ -1956,7 +2037,7 @@ type Quote struct {
 
 func (x *Quote) Reset() {
 	*x = Quote{}
-	mi := &file_errand_v1_event_proto_msgTypes[17]
+	mi := &file_errand_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2049,7 @@ func (x *Quote) String() string {
 func (*Quote) ProtoMessage() {}
 
 func (x *Quote) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[17]
+	mi := &file_errand_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2062,7 @@ func (x *Quote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quote.ProtoReflect.Descriptor instead.
 func (*Quote) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Quote) GetId() uint64 {
@@ -2010,7 +2091,7 @@ type Funding struct {
 
 func (x *Funding) Reset() {
 	*x = Funding{}
-	mi := &file_errand_v1_event_proto_msgTypes[18]
+	mi := &file_errand_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2103,7 @@ func (x *Funding) String() string {
 func (*Funding) ProtoMessage() {}
 
 func (x *Funding) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[18]
+	mi := &file_errand_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2116,7 @@ func (x *Funding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Funding.ProtoReflect.Descriptor instead.
 func (*Funding) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Funding) GetQuote() uint64 {
@@ -2061,7 +2142,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_errand_v1_event_proto_msgTypes[19]
+	mi := &file_errand_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2073,7 +2154,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[19]
+	mi := &file_errand_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2086,7 +2167,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 // Steer is a message for a running agent.
@@ -2101,7 +2182,7 @@ type Steer struct {
 
 func (x *Steer) Reset() {
 	*x = Steer{}
-	mi := &file_errand_v1_event_proto_msgTypes[20]
+	mi := &file_errand_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2113,7 +2194,7 @@ func (x *Steer) String() string {
 func (*Steer) ProtoMessage() {}
 
 func (x *Steer) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[20]
+	mi := &file_errand_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2126,7 +2207,7 @@ func (x *Steer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steer.ProtoReflect.Descriptor instead.
 func (*Steer) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Steer) GetText() string {
@@ -2147,7 +2228,7 @@ var File_errand_v1_event_proto protoreflect.FileDescriptor
 
 const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x18errand/v1/proposal.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\r\n" +
+	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x18errand/v1/proposal.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\r\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12)\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x11.errand.v1.SourceR\x06source\x12\x12\n" +
@@ -2183,20 +2264,24 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x06intent\x18$ \x01(\v2\x11.errand.v1.IntentH\x00R\x06intent\x12A\n" +
 	"\x0eintent_settled\x18% \x01(\v2\x18.errand.v1.IntentSettledH\x00R\rintentSettled\x12(\n" +
 	"\x05leave\x18& \x01(\v2\x10.errand.v1.LeaveH\x00R\x05leave\x12.\n" +
-	"\afunding\x18' \x01(\v2\x12.errand.v1.FundingH\x00R\afunding\x12?\n" +
+	"\afunding\x18' \x01(\v2\x12.errand.v1.FundingH\x00R\afunding\x124\n" +
+	"\tsubmitted\x18( \x01(\v2\x14.errand.v1.SubmittedH\x00R\tsubmitted\x12?\n" +
 	"\fround_opened\x182 \x01(\v2\x1a.errand.v1.CampaignRequestH\x00R\vroundOpened\x12%\n" +
 	"\x04repo\x183 \x01(\v2\x0f.errand.v1.RepoH\x00R\x04repo\x128\n" +
 	"\vround_ended\x184 \x01(\v2\x15.errand.v1.RoundEndedH\x00R\n" +
 	"roundEnded\x12:\n" +
 	"\vpublication\x185 \x01(\v2\x16.errand.v1.PublicationH\x00R\vpublicationB\x06\n" +
-	"\x04kind\"_\n" +
+	"\x04kind\"=\n" +
+	"\tSubmitted\x12\x0e\n" +
+	"\x02by\x18\x01 \x01(\tR\x02by\x12 \n" +
+	"\x03job\x18\x02 \x01(\v2\x0e.errand.v1.JobR\x03job\"_\n" +
 	"\n" +
 	"TaskOpened\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.errand.v1.TaskR\x04task\x12,\n" +
 	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"Q\n" +
 	"\bScripted\x12+\n" +
 	"\x05draft\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\x12\x18\n" +
-	"\afailure\x18\x02 \x01(\tR\afailure\"\xe9\x05\n" +
+	"\afailure\x18\x02 \x01(\tR\afailure\"\xfd\x05\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -2225,7 +2310,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"maxCostUsd\x12\x18\n" +
 	"\ametered\x18\x15 \x01(\bR\ametered\x12\x1a\n" +
 	"\bverified\x18\x16 \x01(\bR\bverified\x12\x18\n" +
-	"\acompact\x18\x17 \x01(\bR\acompact\"\xc6\x01\n" +
+	"\acompact\x18\x17 \x01(\bR\acompact\x12\x12\n" +
+	"\x04bulk\x18\x18 \x01(\bR\x04bulk\"\xc6\x01\n" +
 	"\fModelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hint\x18\x02 \x01(\tR\x04hint\x12%\n" +
@@ -2297,7 +2383,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x05Leave\"-\n" +
 	"\x05Steer\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key*\xdc\x01\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key*\xf3\x01\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2311,7 +2397,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\vSOURCE_GATE\x10\b\x12\x13\n" +
 	"\x0fSOURCE_CAMPAIGN\x10\t\x12\x16\n" +
 	"\x12SOURCE_PUBLICATION\x10\n" +
-	"*\x9e\x01\n" +
+	"\x12\x15\n" +
+	"\x11SOURCE_SUBMISSION\x10\v*\x9e\x01\n" +
 	"\aSpeaker\x12\x17\n" +
 	"\x13SPEAKER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSPEAKER_STEER\x10\x01\x12\x10\n" +
@@ -2334,114 +2421,118 @@ func file_errand_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_errand_v1_event_proto_goTypes = []any{
 	(Source)(0),                   // 0: errand.v1.Source
 	(Speaker)(0),                  // 1: errand.v1.Speaker
 	(*Event)(nil),                 // 2: errand.v1.Event
-	(*TaskOpened)(nil),            // 3: errand.v1.TaskOpened
-	(*Scripted)(nil),              // 4: errand.v1.Scripted
-	(*RunStarted)(nil),            // 5: errand.v1.RunStarted
-	(*ModelRequest)(nil),          // 6: errand.v1.ModelRequest
-	(*ModelChosen)(nil),           // 7: errand.v1.ModelChosen
-	(*Claimed)(nil),               // 8: errand.v1.Claimed
-	(*Released)(nil),              // 9: errand.v1.Released
-	(*DraftProposed)(nil),         // 10: errand.v1.DraftProposed
-	(*Heard)(nil),                 // 11: errand.v1.Heard
-	(*ToolsRan)(nil),              // 12: errand.v1.ToolsRan
-	(*Retried)(nil),               // 13: errand.v1.Retried
-	(*Compacted)(nil),             // 14: errand.v1.Compacted
-	(*Notice)(nil),                // 15: errand.v1.Notice
-	(*RunFinished)(nil),           // 16: errand.v1.RunFinished
-	(*Grant)(nil),                 // 17: errand.v1.Grant
-	(*Stop)(nil),                  // 18: errand.v1.Stop
-	(*Quote)(nil),                 // 19: errand.v1.Quote
-	(*Funding)(nil),               // 20: errand.v1.Funding
-	(*Leave)(nil),                 // 21: errand.v1.Leave
-	(*Steer)(nil),                 // 22: errand.v1.Steer
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*Reply)(nil),                 // 24: errand.v1.Reply
-	(*Report)(nil),                // 25: errand.v1.Report
-	(*Proposal)(nil),              // 26: errand.v1.Proposal
-	(*Check)(nil),                 // 27: errand.v1.Check
-	(*Intent)(nil),                // 28: errand.v1.Intent
-	(*IntentSettled)(nil),         // 29: errand.v1.IntentSettled
-	(*CampaignRequest)(nil),       // 30: errand.v1.CampaignRequest
-	(*Repo)(nil),                  // 31: errand.v1.Repo
-	(*RoundEnded)(nil),            // 32: errand.v1.RoundEnded
-	(*Publication)(nil),           // 33: errand.v1.Publication
-	(*Task)(nil),                  // 34: errand.v1.Task
-	(*Catalog)(nil),               // 35: errand.v1.Catalog
-	(*FileChange)(nil),            // 36: errand.v1.FileChange
-	(Expectation)(0),              // 37: errand.v1.Expectation
-	(*Turn)(nil),                  // 38: errand.v1.Turn
-	(*ToolSpec)(nil),              // 39: errand.v1.ToolSpec
-	(*Image)(nil),                 // 40: errand.v1.Image
-	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
-	(*ProposalNews)(nil),          // 42: errand.v1.ProposalNews
-	(*ToolResult)(nil),            // 43: errand.v1.ToolResult
-	(*Usage)(nil),                 // 44: errand.v1.Usage
-	(StopReason)(0),               // 45: errand.v1.StopReason
-	(*Checkout)(nil),              // 46: errand.v1.Checkout
+	(*Submitted)(nil),             // 3: errand.v1.Submitted
+	(*TaskOpened)(nil),            // 4: errand.v1.TaskOpened
+	(*Scripted)(nil),              // 5: errand.v1.Scripted
+	(*RunStarted)(nil),            // 6: errand.v1.RunStarted
+	(*ModelRequest)(nil),          // 7: errand.v1.ModelRequest
+	(*ModelChosen)(nil),           // 8: errand.v1.ModelChosen
+	(*Claimed)(nil),               // 9: errand.v1.Claimed
+	(*Released)(nil),              // 10: errand.v1.Released
+	(*DraftProposed)(nil),         // 11: errand.v1.DraftProposed
+	(*Heard)(nil),                 // 12: errand.v1.Heard
+	(*ToolsRan)(nil),              // 13: errand.v1.ToolsRan
+	(*Retried)(nil),               // 14: errand.v1.Retried
+	(*Compacted)(nil),             // 15: errand.v1.Compacted
+	(*Notice)(nil),                // 16: errand.v1.Notice
+	(*RunFinished)(nil),           // 17: errand.v1.RunFinished
+	(*Grant)(nil),                 // 18: errand.v1.Grant
+	(*Stop)(nil),                  // 19: errand.v1.Stop
+	(*Quote)(nil),                 // 20: errand.v1.Quote
+	(*Funding)(nil),               // 21: errand.v1.Funding
+	(*Leave)(nil),                 // 22: errand.v1.Leave
+	(*Steer)(nil),                 // 23: errand.v1.Steer
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Reply)(nil),                 // 25: errand.v1.Reply
+	(*Report)(nil),                // 26: errand.v1.Report
+	(*Proposal)(nil),              // 27: errand.v1.Proposal
+	(*Check)(nil),                 // 28: errand.v1.Check
+	(*Intent)(nil),                // 29: errand.v1.Intent
+	(*IntentSettled)(nil),         // 30: errand.v1.IntentSettled
+	(*CampaignRequest)(nil),       // 31: errand.v1.CampaignRequest
+	(*Repo)(nil),                  // 32: errand.v1.Repo
+	(*RoundEnded)(nil),            // 33: errand.v1.RoundEnded
+	(*Publication)(nil),           // 34: errand.v1.Publication
+	(*Job)(nil),                   // 35: errand.v1.Job
+	(*Task)(nil),                  // 36: errand.v1.Task
+	(*Catalog)(nil),               // 37: errand.v1.Catalog
+	(*FileChange)(nil),            // 38: errand.v1.FileChange
+	(Expectation)(0),              // 39: errand.v1.Expectation
+	(*Turn)(nil),                  // 40: errand.v1.Turn
+	(*ToolSpec)(nil),              // 41: errand.v1.ToolSpec
+	(*Image)(nil),                 // 42: errand.v1.Image
+	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
+	(*ProposalNews)(nil),          // 44: errand.v1.ProposalNews
+	(*ToolResult)(nil),            // 45: errand.v1.ToolResult
+	(*Usage)(nil),                 // 46: errand.v1.Usage
+	(StopReason)(0),               // 47: errand.v1.StopReason
+	(*Checkout)(nil),              // 48: errand.v1.Checkout
 }
 var file_errand_v1_event_proto_depIdxs = []int32{
 	0,  // 0: errand.v1.Event.source:type_name -> errand.v1.Source
-	23, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
-	3,  // 2: errand.v1.Event.task_opened:type_name -> errand.v1.TaskOpened
-	5,  // 3: errand.v1.Event.run_started:type_name -> errand.v1.RunStarted
-	8,  // 4: errand.v1.Event.claimed:type_name -> errand.v1.Claimed
-	9,  // 5: errand.v1.Event.released:type_name -> errand.v1.Released
-	11, // 6: errand.v1.Event.heard:type_name -> errand.v1.Heard
-	24, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
-	12, // 8: errand.v1.Event.tools_ran:type_name -> errand.v1.ToolsRan
-	13, // 9: errand.v1.Event.retried:type_name -> errand.v1.Retried
-	14, // 10: errand.v1.Event.compacted:type_name -> errand.v1.Compacted
-	15, // 11: errand.v1.Event.notice:type_name -> errand.v1.Notice
-	16, // 12: errand.v1.Event.run_finished:type_name -> errand.v1.RunFinished
-	7,  // 13: errand.v1.Event.model_chosen:type_name -> errand.v1.ModelChosen
-	10, // 14: errand.v1.Event.draft_proposed:type_name -> errand.v1.DraftProposed
-	19, // 15: errand.v1.Event.quote:type_name -> errand.v1.Quote
-	4,  // 16: errand.v1.Event.scripted:type_name -> errand.v1.Scripted
-	17, // 17: errand.v1.Event.grant:type_name -> errand.v1.Grant
-	18, // 18: errand.v1.Event.stop:type_name -> errand.v1.Stop
-	22, // 19: errand.v1.Event.steer:type_name -> errand.v1.Steer
-	25, // 20: errand.v1.Event.task_closed:type_name -> errand.v1.Report
-	26, // 21: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
-	27, // 22: errand.v1.Event.check:type_name -> errand.v1.Check
-	28, // 23: errand.v1.Event.intent:type_name -> errand.v1.Intent
-	29, // 24: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
-	21, // 25: errand.v1.Event.leave:type_name -> errand.v1.Leave
-	20, // 26: errand.v1.Event.funding:type_name -> errand.v1.Funding
-	30, // 27: errand.v1.Event.round_opened:type_name -> errand.v1.CampaignRequest
-	31, // 28: errand.v1.Event.repo:type_name -> errand.v1.Repo
-	32, // 29: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
-	33, // 30: errand.v1.Event.publication:type_name -> errand.v1.Publication
-	34, // 31: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
-	35, // 32: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
-	36, // 33: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
-	37, // 34: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
-	6,  // 35: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
-	38, // 36: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
-	39, // 37: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
-	40, // 38: errand.v1.RunStarted.images:type_name -> errand.v1.Image
-	41, // 39: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 40: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	42, // 41: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	43, // 42: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	41, // 43: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	44, // 44: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	44, // 45: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	45, // 46: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	44, // 47: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	46, // 48: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
-	45, // 49: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	44, // 50: errand.v1.Quote.usage:type_name -> errand.v1.Usage
-	16, // 51: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	24, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
+	4,  // 2: errand.v1.Event.task_opened:type_name -> errand.v1.TaskOpened
+	6,  // 3: errand.v1.Event.run_started:type_name -> errand.v1.RunStarted
+	9,  // 4: errand.v1.Event.claimed:type_name -> errand.v1.Claimed
+	10, // 5: errand.v1.Event.released:type_name -> errand.v1.Released
+	12, // 6: errand.v1.Event.heard:type_name -> errand.v1.Heard
+	25, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
+	13, // 8: errand.v1.Event.tools_ran:type_name -> errand.v1.ToolsRan
+	14, // 9: errand.v1.Event.retried:type_name -> errand.v1.Retried
+	15, // 10: errand.v1.Event.compacted:type_name -> errand.v1.Compacted
+	16, // 11: errand.v1.Event.notice:type_name -> errand.v1.Notice
+	17, // 12: errand.v1.Event.run_finished:type_name -> errand.v1.RunFinished
+	8,  // 13: errand.v1.Event.model_chosen:type_name -> errand.v1.ModelChosen
+	11, // 14: errand.v1.Event.draft_proposed:type_name -> errand.v1.DraftProposed
+	20, // 15: errand.v1.Event.quote:type_name -> errand.v1.Quote
+	5,  // 16: errand.v1.Event.scripted:type_name -> errand.v1.Scripted
+	18, // 17: errand.v1.Event.grant:type_name -> errand.v1.Grant
+	19, // 18: errand.v1.Event.stop:type_name -> errand.v1.Stop
+	23, // 19: errand.v1.Event.steer:type_name -> errand.v1.Steer
+	26, // 20: errand.v1.Event.task_closed:type_name -> errand.v1.Report
+	27, // 21: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
+	28, // 22: errand.v1.Event.check:type_name -> errand.v1.Check
+	29, // 23: errand.v1.Event.intent:type_name -> errand.v1.Intent
+	30, // 24: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
+	22, // 25: errand.v1.Event.leave:type_name -> errand.v1.Leave
+	21, // 26: errand.v1.Event.funding:type_name -> errand.v1.Funding
+	3,  // 27: errand.v1.Event.submitted:type_name -> errand.v1.Submitted
+	31, // 28: errand.v1.Event.round_opened:type_name -> errand.v1.CampaignRequest
+	32, // 29: errand.v1.Event.repo:type_name -> errand.v1.Repo
+	33, // 30: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
+	34, // 31: errand.v1.Event.publication:type_name -> errand.v1.Publication
+	35, // 32: errand.v1.Submitted.job:type_name -> errand.v1.Job
+	36, // 33: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
+	37, // 34: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
+	38, // 35: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
+	39, // 36: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
+	7,  // 37: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
+	40, // 38: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
+	41, // 39: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
+	42, // 40: errand.v1.RunStarted.images:type_name -> errand.v1.Image
+	43, // 41: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 42: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	44, // 43: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	45, // 44: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	43, // 45: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	46, // 46: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	46, // 47: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	47, // 48: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	46, // 49: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	48, // 50: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
+	47, // 51: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	46, // 52: errand.v1.Quote.usage:type_name -> errand.v1.Usage
+	17, // 53: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }
@@ -2482,6 +2573,7 @@ func file_errand_v1_event_proto_init() {
 		(*Event_IntentSettled)(nil),
 		(*Event_Leave)(nil),
 		(*Event_Funding)(nil),
+		(*Event_Submitted)(nil),
 		(*Event_RoundOpened)(nil),
 		(*Event_Repo)(nil),
 		(*Event_RoundEnded)(nil),
@@ -2493,7 +2585,7 @@ func file_errand_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_event_proto_rawDesc), len(file_errand_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -408,7 +408,9 @@ type Proposal struct {
 	// For a task with a checkout: the commit that applied it, or undid it.
 	Commit string `protobuf:"bytes,27,opt,name=commit,proto3" json:"commit,omitempty"`
 	// Set if it is the merge of that proposal with later changes to the file.
-	Replaces      string `protobuf:"bytes,28,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	Replaces string `protobuf:"bytes,28,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	// The NATS user who approved, rejected or undid it. Empty if a lead or an allow-list decided, or NATS gave no name.
+	DecidedBy     string `protobuf:"bytes,29,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -635,6 +637,13 @@ func (x *Proposal) GetCommit() string {
 func (x *Proposal) GetReplaces() string {
 	if x != nil {
 		return x.Replaces
+	}
+	return ""
+}
+
+func (x *Proposal) GetDecidedBy() string {
+	if x != nil {
+		return x.DecidedBy
 	}
 	return ""
 }
@@ -1023,7 +1032,7 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x06Action\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\tR\targuments\x12\x16\n" +
-	"\x06result\x18\x03 \x01(\tR\x06result\"\x9c\x06\n" +
+	"\x06result\x18\x03 \x01(\tR\x06result\"\xbb\x06\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -1058,7 +1067,9 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\n" +
 	"carried_to\x18\x1a \x01(\tR\tcarriedTo\x12\x16\n" +
 	"\x06commit\x18\x1b \x01(\tR\x06commit\x12\x1a\n" +
-	"\breplaces\x18\x1c \x01(\tR\breplaces\"\xe5\x02\n" +
+	"\breplaces\x18\x1c \x01(\tR\breplaces\x12\x1d\n" +
+	"\n" +
+	"decided_by\x18\x1d \x01(\tR\tdecidedBy\"\xe5\x02\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +

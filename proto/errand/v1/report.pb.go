@@ -341,11 +341,13 @@ type Report struct {
 	Branch string `protobuf:"bytes,22,opt,name=branch,proto3" json:"branch,omitempty"`
 	Commit string `protobuf:"bytes,23,opt,name=commit,proto3" json:"commit,omitempty"`
 	// These are as in Task.
-	Campaign      string `protobuf:"bytes,24,opt,name=campaign,proto3" json:"campaign,omitempty"`
-	Continues     string `protobuf:"bytes,25,opt,name=continues,proto3" json:"continues,omitempty"`
-	Opening       string `protobuf:"bytes,26,opt,name=opening,proto3" json:"opening,omitempty"`
-	Model         string `protobuf:"bytes,27,opt,name=model,proto3" json:"model,omitempty"`
-	ReadOnly      bool   `protobuf:"varint,28,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	Campaign  string `protobuf:"bytes,24,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	Continues string `protobuf:"bytes,25,opt,name=continues,proto3" json:"continues,omitempty"`
+	Opening   string `protobuf:"bytes,26,opt,name=opening,proto3" json:"opening,omitempty"`
+	Model     string `protobuf:"bytes,27,opt,name=model,proto3" json:"model,omitempty"`
+	ReadOnly  bool   `protobuf:"varint,28,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// The user that NATS authenticated. Empty where it gave no name.
+	SubmittedBy   string `protobuf:"bytes,29,opt,name=submitted_by,json=submittedBy,proto3" json:"submitted_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -576,6 +578,13 @@ func (x *Report) GetReadOnly() bool {
 	return false
 }
 
+func (x *Report) GetSubmittedBy() string {
+	if x != nil {
+		return x.SubmittedBy
+	}
+	return ""
+}
+
 // Run is one agent's loop in a task.
 type Run struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -600,7 +609,7 @@ type Run struct {
 	CachedTokens int64    `protobuf:"varint,17,opt,name=cached_tokens,json=cachedTokens,proto3" json:"cached_tokens,omitempty"`
 	CostUsd      *float64 `protobuf:"fixed64,18,opt,name=cost_usd,json=costUsd,proto3,oneof" json:"cost_usd,omitempty"`
 	Retries      int32    `protobuf:"varint,19,opt,name=retries,proto3" json:"retries,omitempty"`
-	// Claims after the first.
+	// Claims on a holder that had fallen silent. A handover is none.
 	Takeovers int32  `protobuf:"varint,20,opt,name=takeovers,proto3" json:"takeovers,omitempty"`
 	Model     string `protobuf:"bytes,21,opt,name=model,proto3" json:"model,omitempty"`
 	// The latest process to hold it, and that process's errand version.
@@ -1348,9 +1357,11 @@ func (x *TaskList) GetNext() string {
 
 // Stats sums finished runs.
 type Stats struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rows          []*StatsRow            `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
-	Warnings      []string               `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Rows     []*StatsRow            `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	Warnings []string               `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The same runs by who submitted their tasks, if anyone is named. These rows have submitted_by in place of agent, model and version.
+	People        []*StatsRow `protobuf:"bytes,3,rep,name=people,proto3" json:"people,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1399,6 +1410,13 @@ func (x *Stats) GetWarnings() []string {
 	return nil
 }
 
+func (x *Stats) GetPeople() []*StatsRow {
+	if x != nil {
+		return x.People
+	}
+	return nil
+}
+
 type StatsRow struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Agent        string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
@@ -1418,7 +1436,8 @@ type StatsRow struct {
 	// Of the runs that have a price. Absent if none has.
 	CostUsd *float64 `protobuf:"fixed64,15,opt,name=cost_usd,json=costUsd,proto3,oneof" json:"cost_usd,omitempty"`
 	// Runs that used tokens at an unknown price.
-	UnpricedRuns  int32 `protobuf:"varint,16,opt,name=unpriced_runs,json=unpricedRuns,proto3" json:"unpriced_runs,omitempty"`
+	UnpricedRuns  int32  `protobuf:"varint,16,opt,name=unpriced_runs,json=unpricedRuns,proto3" json:"unpriced_runs,omitempty"`
+	SubmittedBy   string `protobuf:"bytes,17,opt,name=submitted_by,json=submittedBy,proto3" json:"submitted_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1563,6 +1582,13 @@ func (x *StatsRow) GetUnpricedRuns() int32 {
 		return x.UnpricedRuns
 	}
 	return 0
+}
+
+func (x *StatsRow) GetSubmittedBy() string {
+	if x != nil {
+		return x.SubmittedBy
+	}
+	return ""
 }
 
 // Pruned is what prune did.
@@ -1798,7 +1824,7 @@ var File_errand_v1_report_proto protoreflect.FileDescriptor
 
 const file_errand_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbe\a\n" +
+	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\a\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x12.errand.v1.OutcomeR\aoutcome\x12\x16\n" +
@@ -1829,7 +1855,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\tcontinues\x18\x19 \x01(\tR\tcontinues\x12\x18\n" +
 	"\aopening\x18\x1a \x01(\tR\aopening\x12\x14\n" +
 	"\x05model\x18\x1b \x01(\tR\x05model\x12\x1b\n" +
-	"\tread_only\x18\x1c \x01(\bR\breadOnlyB\v\n" +
+	"\tread_only\x18\x1c \x01(\bR\breadOnly\x12!\n" +
+	"\fsubmitted_by\x18\x1d \x01(\tR\vsubmittedByB\v\n" +
 	"\t_cost_usd\"\x80\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -1898,10 +1925,11 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\apatches\x18\x01 \x03(\v2\x10.errand.v1.PatchR\apatches\"G\n" +
 	"\bTaskList\x12'\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x11.errand.v1.ReportR\x05tasks\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next\"L\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"y\n" +
 	"\x05Stats\x12'\n" +
 	"\x04rows\x18\x01 \x03(\v2\x13.errand.v1.StatsRowR\x04rows\x12\x1a\n" +
-	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\xe7\x03\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\x12+\n" +
+	"\x06people\x18\x03 \x03(\v2\x13.errand.v1.StatsRowR\x06people\"\x8a\x04\n" +
 	"\bStatsRow\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x18\n" +
@@ -1919,7 +1947,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\routput_tokens\x18\r \x01(\x03R\foutputTokens\x12#\n" +
 	"\rcached_tokens\x18\x0e \x01(\x03R\fcachedTokens\x12\x1e\n" +
 	"\bcost_usd\x18\x0f \x01(\x01H\x00R\acostUsd\x88\x01\x01\x12#\n" +
-	"\runpriced_runs\x18\x10 \x01(\x05R\funpricedRunsB\v\n" +
+	"\runpriced_runs\x18\x10 \x01(\x05R\funpricedRuns\x12!\n" +
+	"\fsubmitted_by\x18\x11 \x01(\tR\vsubmittedByB\v\n" +
 	"\t_cost_usd\"P\n" +
 	"\x06Pruned\x12\x14\n" +
 	"\x05tasks\x18\x01 \x03(\tR\x05tasks\x12\x12\n" +
@@ -2046,13 +2075,14 @@ var file_errand_v1_report_proto_depIdxs = []int32{
 	11, // 22: errand.v1.PatchList.patches:type_name -> errand.v1.Patch
 	4,  // 23: errand.v1.TaskList.tasks:type_name -> errand.v1.Report
 	15, // 24: errand.v1.Stats.rows:type_name -> errand.v1.StatsRow
-	18, // 25: errand.v1.Diagnosis.findings:type_name -> errand.v1.Finding
-	21, // 26: errand.v1.Output.check:type_name -> errand.v1.Check
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	15, // 25: errand.v1.Stats.people:type_name -> errand.v1.StatsRow
+	18, // 26: errand.v1.Diagnosis.findings:type_name -> errand.v1.Finding
+	21, // 27: errand.v1.Output.check:type_name -> errand.v1.Check
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_report_proto_init() }

@@ -67,7 +67,9 @@ type Task struct {
 	// With continues: the task only replaces the history with a summary.
 	Compact bool `protobuf:"varint,23,opt,name=compact,proto3" json:"compact,omitempty"`
 	// The start of the first prompt of the chain of tasks that it continues. A client sets it.
-	Opening       string `protobuf:"bytes,24,opt,name=opening,proto3" json:"opening,omitempty"`
+	Opening string `protobuf:"bytes,24,opt,name=opening,proto3" json:"opening,omitempty"`
+	// It is one of many, as in a batch or a campaign, and lets a task that somebody waits for go first.
+	Bulk          bool `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -268,6 +270,13 @@ func (x *Task) GetOpening() string {
 		return x.Opening
 	}
 	return ""
+}
+
+func (x *Task) GetBulk() bool {
+	if x != nil {
+		return x.Bulk
+	}
+	return false
 }
 
 // CampaignRequest starts a round of a campaign: its first, or one that carries it on.
@@ -614,7 +623,7 @@ var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x06\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\x06\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -640,7 +649,8 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\bcheckout\x18\x15 \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\x12\x1a\n" +
 	"\bcampaign\x18\x16 \x01(\tR\bcampaign\x12\x18\n" +
 	"\acompact\x18\x17 \x01(\bR\acompact\x12\x18\n" +
-	"\aopening\x18\x18 \x01(\tR\aopening\"\xea\x01\n" +
+	"\aopening\x18\x18 \x01(\tR\aopening\x12\x12\n" +
+	"\x04bulk\x18\x19 \x01(\bR\x04bulk\"\xea\x01\n" +
 	"\x0fCampaignRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\frepositories\x18\x02 \x03(\tR\frepositories\x12#\n" +

@@ -9,6 +9,7 @@ package errandv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -1017,7 +1018,7 @@ func (x *Ping) GetExcept() []string {
 	return nil
 }
 
-// Presence is a role's answer to a ping.
+// Presence is a role's answer to a ping. The first release fills in only the first four fields.
 type Presence struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Holder  string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
@@ -1026,7 +1027,19 @@ type Presence struct {
 	Folder    string                 `protobuf:"bytes,3,opt,name=folder,proto3" json:"folder,omitempty"`
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	// Globs of the repositories that a toolhost may check out.
-	Repositories  []string `protobuf:"bytes,5,rep,name=repositories,proto3" json:"repositories,omitempty"`
+	Repositories []string `protobuf:"bytes,5,rep,name=repositories,proto3" json:"repositories,omitempty"`
+	// "coordinator", "worker" or "toolhost".
+	Role string `protobuf:"bytes,6,opt,name=role,proto3" json:"role,omitempty"`
+	// The queue that it works, and how many of its jobs it can hold and holds.
+	Queue     string          `protobuf:"bytes,7,opt,name=queue,proto3" json:"queue,omitempty"`
+	Slots     int32           `protobuf:"varint,8,opt,name=slots,proto3" json:"slots,omitempty"`
+	Busy      int32           `protobuf:"varint,9,opt,name=busy,proto3" json:"busy,omitempty"`
+	Workspace string          `protobuf:"bytes,10,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Policy    *ApprovalPolicy `protobuf:"bytes,11,opt,name=policy,proto3" json:"policy,omitempty"`
+	// Why it can call no model, if it cannot.
+	Unready string `protobuf:"bytes,12,opt,name=unready,proto3" json:"unready,omitempty"`
+	// From a coordinator to a roll call, since clients cannot list them.
+	Queues        []*Queue `protobuf:"bytes,13,rep,name=queues,proto3" json:"queues,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1096,11 +1109,355 @@ func (x *Presence) GetRepositories() []string {
 	return nil
 }
 
+func (x *Presence) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Presence) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *Presence) GetSlots() int32 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
+func (x *Presence) GetBusy() int32 {
+	if x != nil {
+		return x.Busy
+	}
+	return 0
+}
+
+func (x *Presence) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *Presence) GetPolicy() *ApprovalPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *Presence) GetUnready() string {
+	if x != nil {
+		return x.Unready
+	}
+	return ""
+}
+
+func (x *Presence) GetQueues() []*Queue {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
+// Cluster is what status prints: who answered, and what waits.
+type Cluster struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Processes   []*Presence            `protobuf:"bytes,1,rep,name=processes,proto3" json:"processes,omitempty"`
+	Queues      []*Queue               `protobuf:"bytes,2,rep,name=queues,proto3" json:"queues,omitempty"`
+	Workspaces  []*Workspace           `protobuf:"bytes,3,rep,name=workspaces,proto3" json:"workspaces,omitempty"`
+	NatsVersion string                 `protobuf:"bytes,4,opt,name=nats_version,json=natsVersion,proto3" json:"nats_version,omitempty"`
+	// The NATS user that asked.
+	User          string `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cluster) Reset() {
+	*x = Cluster{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cluster) ProtoMessage() {}
+
+func (x *Cluster) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
+func (*Cluster) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Cluster) GetProcesses() []*Presence {
+	if x != nil {
+		return x.Processes
+	}
+	return nil
+}
+
+func (x *Cluster) GetQueues() []*Queue {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
+func (x *Cluster) GetWorkspaces() []*Workspace {
+	if x != nil {
+		return x.Workspaces
+	}
+	return nil
+}
+
+func (x *Cluster) GetNatsVersion() string {
+	if x != nil {
+		return x.NatsVersion
+	}
+	return ""
+}
+
+func (x *Cluster) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+// Queue is the tasks for coordinators, the runs of a pool, or the checkouts for toolhosts.
+type Queue struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "task-shared", "run-POOL" or "checkout-shared".
+	Name    string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Waiting int32  `protobuf:"varint,2,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// The part of waiting that is of batches and campaigns.
+	WaitingBulk int32 `protobuf:"varint,3,opt,name=waiting_bulk,json=waitingBulk,proto3" json:"waiting_bulk,omitempty"`
+	Held        int32 `protobuf:"varint,4,opt,name=held,proto3" json:"held,omitempty"`
+	// While jobs wait, the time since one of their kind was last taken.
+	Stalled       *durationpb.Duration `protobuf:"bytes,5,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Queue) Reset() {
+	*x = Queue{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Queue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Queue) ProtoMessage() {}
+
+func (x *Queue) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Queue.ProtoReflect.Descriptor instead.
+func (*Queue) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Queue) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Queue) GetWaiting() int32 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *Queue) GetWaitingBulk() int32 {
+	if x != nil {
+		return x.WaitingBulk
+	}
+	return 0
+}
+
+func (x *Queue) GetHeld() int32 {
+	if x != nil {
+		return x.Held
+	}
+	return 0
+}
+
+func (x *Queue) GetStalled() *durationpb.Duration {
+	if x != nil {
+		return x.Stalled
+	}
+	return nil
+}
+
+type Workspace struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Folder        string                 `protobuf:"bytes,2,opt,name=folder,proto3" json:"folder,omitempty"`
+	Policy        *ApprovalPolicy        `protobuf:"bytes,3,opt,name=policy,proto3" json:"policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Workspace) Reset() {
+	*x = Workspace{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Workspace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Workspace) ProtoMessage() {}
+
+func (x *Workspace) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
+func (*Workspace) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Workspace) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Workspace) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *Workspace) GetPolicy() *ApprovalPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+// ApprovalPolicy is a toolhost's [policy].
+type ApprovalPolicy struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	MaxAllow []string               `protobuf:"bytes,1,rep,name=max_allow,json=maxAllow,proto3" json:"max_allow,omitempty"`
+	// Anyone may approve, and approvers is empty.
+	Anyone        bool     `protobuf:"varint,2,opt,name=anyone,proto3" json:"anyone,omitempty"`
+	Approvers     []string `protobuf:"bytes,3,rep,name=approvers,proto3" json:"approvers,omitempty"`
+	SelfApproval  bool     `protobuf:"varint,4,opt,name=self_approval,json=selfApproval,proto3" json:"self_approval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApprovalPolicy) Reset() {
+	*x = ApprovalPolicy{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApprovalPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApprovalPolicy) ProtoMessage() {}
+
+func (x *ApprovalPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApprovalPolicy.ProtoReflect.Descriptor instead.
+func (*ApprovalPolicy) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ApprovalPolicy) GetMaxAllow() []string {
+	if x != nil {
+		return x.MaxAllow
+	}
+	return nil
+}
+
+func (x *ApprovalPolicy) GetAnyone() bool {
+	if x != nil {
+		return x.Anyone
+	}
+	return false
+}
+
+func (x *ApprovalPolicy) GetApprovers() []string {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
+}
+
+func (x *ApprovalPolicy) GetSelfApproval() bool {
+	if x != nil {
+		return x.SelfApproval
+	}
+	return false
+}
+
 var File_errand_v1_toolhost_proto protoreflect.FileDescriptor
 
 const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x15errand/v1/event.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\x02\n" +
+	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x15errand/v1/event.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\x02\n" +
 	"\vToolRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1180,14 +1537,46 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\bscripted\x18\x06 \x01(\v2\x13.errand.v1.ScriptedR\bscripted\x128\n" +
 	"\vpublication\x18\a \x01(\v2\x16.errand.v1.PublicationR\vpublication\"\x1e\n" +
 	"\x04Ping\x12\x16\n" +
-	"\x06except\x18\x01 \x03(\tR\x06except\"\xb3\x01\n" +
+	"\x06except\x18\x01 \x03(\tR\x06except\"\x9c\x03\n" +
 	"\bPresence\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
 	"\x06folder\x18\x03 \x01(\tR\x06folder\x129\n" +
 	"\n" +
 	"started_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12\"\n" +
-	"\frepositories\x18\x05 \x03(\tR\frepositoriesB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\frepositories\x18\x05 \x03(\tR\frepositories\x12\x12\n" +
+	"\x04role\x18\x06 \x01(\tR\x04role\x12\x14\n" +
+	"\x05queue\x18\a \x01(\tR\x05queue\x12\x14\n" +
+	"\x05slots\x18\b \x01(\x05R\x05slots\x12\x12\n" +
+	"\x04busy\x18\t \x01(\x05R\x04busy\x12\x1c\n" +
+	"\tworkspace\x18\n" +
+	" \x01(\tR\tworkspace\x121\n" +
+	"\x06policy\x18\v \x01(\v2\x19.errand.v1.ApprovalPolicyR\x06policy\x12\x18\n" +
+	"\aunready\x18\f \x01(\tR\aunready\x12(\n" +
+	"\x06queues\x18\r \x03(\v2\x10.errand.v1.QueueR\x06queues\"\xd3\x01\n" +
+	"\aCluster\x121\n" +
+	"\tprocesses\x18\x01 \x03(\v2\x13.errand.v1.PresenceR\tprocesses\x12(\n" +
+	"\x06queues\x18\x02 \x03(\v2\x10.errand.v1.QueueR\x06queues\x124\n" +
+	"\n" +
+	"workspaces\x18\x03 \x03(\v2\x14.errand.v1.WorkspaceR\n" +
+	"workspaces\x12!\n" +
+	"\fnats_version\x18\x04 \x01(\tR\vnatsVersion\x12\x12\n" +
+	"\x04user\x18\x05 \x01(\tR\x04user\"\xa1\x01\n" +
+	"\x05Queue\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\awaiting\x18\x02 \x01(\x05R\awaiting\x12!\n" +
+	"\fwaiting_bulk\x18\x03 \x01(\x05R\vwaitingBulk\x12\x12\n" +
+	"\x04held\x18\x04 \x01(\x05R\x04held\x123\n" +
+	"\astalled\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\astalled\"j\n" +
+	"\tWorkspace\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\x121\n" +
+	"\x06policy\x18\x03 \x01(\v2\x19.errand.v1.ApprovalPolicyR\x06policy\"\x88\x01\n" +
+	"\x0eApprovalPolicy\x12\x1b\n" +
+	"\tmax_allow\x18\x01 \x03(\tR\bmaxAllow\x12\x16\n" +
+	"\x06anyone\x18\x02 \x01(\bR\x06anyone\x12\x1c\n" +
+	"\tapprovers\x18\x03 \x03(\tR\tapprovers\x12#\n" +
+	"\rself_approval\x18\x04 \x01(\bR\fselfApprovalB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_toolhost_proto_rawDescOnce sync.Once
@@ -1201,7 +1590,7 @@ func file_errand_v1_toolhost_proto_rawDescGZIP() []byte {
 	return file_errand_v1_toolhost_proto_rawDescData
 }
 
-var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*ToolRequest)(nil),           // 0: errand.v1.ToolRequest
 	(*GateRequest)(nil),           // 1: errand.v1.GateRequest
@@ -1216,21 +1605,26 @@ var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*GateResponse)(nil),          // 10: errand.v1.GateResponse
 	(*Ping)(nil),                  // 11: errand.v1.Ping
 	(*Presence)(nil),              // 12: errand.v1.Presence
-	nil,                           // 13: errand.v1.Decision.RevisionsEntry
-	(*ToolCall)(nil),              // 14: errand.v1.ToolCall
-	(*FileChange)(nil),            // 15: errand.v1.FileChange
-	(*FileVersion)(nil),           // 16: errand.v1.FileVersion
-	(*Checkout)(nil),              // 17: errand.v1.Checkout
-	(*Proposal)(nil),              // 18: errand.v1.Proposal
-	(*Catalog)(nil),               // 19: errand.v1.Catalog
-	(*Scripted)(nil),              // 20: errand.v1.Scripted
-	(*Publication)(nil),           // 21: errand.v1.Publication
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*Cluster)(nil),               // 13: errand.v1.Cluster
+	(*Queue)(nil),                 // 14: errand.v1.Queue
+	(*Workspace)(nil),             // 15: errand.v1.Workspace
+	(*ApprovalPolicy)(nil),        // 16: errand.v1.ApprovalPolicy
+	nil,                           // 17: errand.v1.Decision.RevisionsEntry
+	(*ToolCall)(nil),              // 18: errand.v1.ToolCall
+	(*FileChange)(nil),            // 19: errand.v1.FileChange
+	(*FileVersion)(nil),           // 20: errand.v1.FileVersion
+	(*Checkout)(nil),              // 21: errand.v1.Checkout
+	(*Proposal)(nil),              // 22: errand.v1.Proposal
+	(*Catalog)(nil),               // 23: errand.v1.Catalog
+	(*Scripted)(nil),              // 24: errand.v1.Scripted
+	(*Publication)(nil),           // 25: errand.v1.Publication
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
 }
 var file_errand_v1_toolhost_proto_depIdxs = []int32{
-	14, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
-	15, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
-	16, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
+	18, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
+	19, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
+	20, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
 	2,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
 	7,  // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
 	8,  // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
@@ -1242,19 +1636,26 @@ var file_errand_v1_toolhost_proto_depIdxs = []int32{
 	3,  // 11: errand.v1.GateRequest.run_script:type_name -> errand.v1.RunScript
 	4,  // 12: errand.v1.GateRequest.make_commit:type_name -> errand.v1.MakeCommit
 	5,  // 13: errand.v1.GateRequest.publish:type_name -> errand.v1.Publish
-	17, // 14: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
-	15, // 15: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
-	13, // 16: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
-	18, // 17: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
-	19, // 18: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
-	20, // 19: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
-	21, // 20: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
-	22, // 21: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	21, // 14: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
+	19, // 15: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
+	17, // 16: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
+	22, // 17: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
+	23, // 18: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
+	24, // 19: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
+	25, // 20: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
+	26, // 21: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
+	16, // 22: errand.v1.Presence.policy:type_name -> errand.v1.ApprovalPolicy
+	14, // 23: errand.v1.Presence.queues:type_name -> errand.v1.Queue
+	12, // 24: errand.v1.Cluster.processes:type_name -> errand.v1.Presence
+	14, // 25: errand.v1.Cluster.queues:type_name -> errand.v1.Queue
+	15, // 26: errand.v1.Cluster.workspaces:type_name -> errand.v1.Workspace
+	27, // 27: errand.v1.Queue.stalled:type_name -> google.protobuf.Duration
+	16, // 28: errand.v1.Workspace.policy:type_name -> errand.v1.ApprovalPolicy
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_toolhost_proto_init() }
@@ -1287,7 +1688,7 @@ func file_errand_v1_toolhost_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_toolhost_proto_rawDesc), len(file_errand_v1_toolhost_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

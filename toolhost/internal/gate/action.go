@@ -33,7 +33,7 @@ func (g *Gate) Act(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.P
 	proposal.State, proposal.Reason = awaiting, "an action needs a person"
 	if call != nil {
 		proposal.Accepted = true
-		return g.run(ctx, proposal, call)
+		return g.run(ctx, proposal, "", call)
 	}
 	if err := g.exclusively(ctx, func(string) {}, func(*bus.Appender) error { return g.record(ctx, proposal.GetTask(), []*pb.Proposal{proposal}) }); err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (g *Gate) actionLock(id string) *flock.Flock {
 }
 
 // run makes an action's call unless the log shows that it has been decided, and returns it as it then stands.
-func (g *Gate) run(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.Proposal, error) {
+func (g *Gate) run(ctx context.Context, proposal *pb.Proposal, by string, call Call) (*pb.Proposal, error) {
 	lock := g.actionLock(proposal.GetId())
 	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func (g *Gate) run(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.P
 	begun := false
 	proposal, err := g.advance(ctx, proposal, func(next *pb.Proposal) bool {
 		if begun = next.GetState() == awaiting; begun {
-			next.State, next.Reason = running, "its call has begun. If no result follows, it may have happened, and is not repeated"
+			next.State, next.DecidedBy, next.Reason = running, by, "its call has begun. If no result follows, it may have happened, and is not repeated"
 			return true
 		}
 		return abandon(next)
@@ -122,7 +122,7 @@ func (g *Gate) runApproved(ctx context.Context, actions []*pb.Proposal, rules Ru
 		if err != nil {
 			return refuse("%s was not called, and still waits: %v", action.GetPath(), err)
 		}
-		if action, err = g.run(ctx, action, call); err != nil {
+		if action, err = g.run(ctx, action, rules.By, call); err != nil {
 			return err
 		} else if action.GetState() != applied {
 			return refuse("%s", report.Standing(action))

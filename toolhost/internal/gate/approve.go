@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -93,7 +94,7 @@ func (t *transaction) parent(proposal *pb.Proposal) *pb.Proposal {
 
 func (t *transaction) reject(decision *pb.Decision) error {
 	proposals, err := t.undecided(decision, rejected)
-	reason := "by a person"
+	reason := "by " + cmp.Or(t.By, "a person")
 	if t.request.GetWriter() != 0 {
 		reason = "by the lead"
 	} else if decision.GetByModel() {

@@ -44,6 +44,8 @@ type Gate struct {
 
 // Rules are the workspace's settings at the time of one request.
 type Rules struct {
+	// By is the user who asks, if NATS named one.
+	By string
 	// Files refuses the paths that are closed now.
 	Files *workspace.Workspace
 	// Grant returns what a run of the request's task may do.

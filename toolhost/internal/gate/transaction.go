@@ -168,6 +168,9 @@ func (t *transaction) change(proposal *pb.Proposal, state pb.ProposalState, reas
 	proposal = t.revise(proposal)
 	t.disposed[proposal.GetId()] = state == superseded || state == conflict
 	proposal.State, proposal.Reason = state, strings.ToValidUTF8(reason, "\uFFFD")
+	if state == applied || state == rejected || state == undone {
+		proposal.DecidedBy = t.By
+	}
 	return proposal
 }
 

@@ -63,3 +63,10 @@ function setProp(element, name, value) {
   } else if (value === false || value === undefined) element.removeAttribute(name);
   else element.setAttribute(name, value === true ? "" : value);
 }
+
+// table takes each row's first cell as its heading.
+export function table(heads, rows) {
+  return h("div", { class: "panel scroll", tabindex: 0 }, h("table", { class: "stats" },
+    h("thead", null, h("tr", null, heads.map((head) => h("th", { scope: "col" }, head)))),
+    h("tbody", null, rows.map(([first, ...rest]) => h("tr", null, h("th", { scope: "row" }, first), rest.map((cell) => h("td", null, cell)))))));
+}

@@ -10,11 +10,14 @@ import { inboxView, needsPerson } from "./review.js";
 import { sidebar } from "./sidebar.js";
 import { changed, changes, state } from "./state.js";
 import { statsView } from "./stats.js";
+import { statusView } from "./status.js";
 import { follow, load, refresh } from "./sync.js";
 import { taskView } from "./task.js";
 
-const views = { new: newTaskView, inbox: inboxView, stats: statsView, task: taskView, campaigns: campaignsView, campaign: campaignView };
+const views = { new: newTaskView, inbox: inboxView, stats: statsView, status: statusView, task: taskView, campaigns: campaignsView, campaign: campaignView };
 const clockTick = 500;
+// A process that comes or goes is in no log.
+const rollCallEvery = 5000;
 
 function draw() {
   const { route, offline, problem, notice } = state;
@@ -43,7 +46,7 @@ async function navigate() {
     const live = state.tasks?.find(isLive);
     history.replaceState(null, "", live ? `#/task/${live.id}` : "#/new");
   }
-  const [, view = "new", id] = location.hash.match(/^#\/(inbox|stats|campaigns|(?:task|campaign)(?=\/[\w-]))(?:\/([\w-]+))?$/) ?? [];
+  const [, view = "new", id] = location.hash.match(/^#\/(inbox|stats|status|campaigns|(?:task|campaign)(?=\/[\w-]))(?:\/([\w-]+))?$/) ?? [];
   Object.assign(state, { route: { view, id }, task: null, thread: null, campaign: null, changes: [], problem: "" });
   draw();
   scrollTo(0, 0);
@@ -65,5 +68,6 @@ document.addEventListener("visibilitychange", () => {
   if (!document.hidden) refresh();
 });
 setInterval(() => state.task && isLive(state.task.report) && !state.offline && changed(), clockTick);
+setInterval(() => state.route.view === "status" && !document.hidden && !state.offline && load(), rollCallEvery);
 navigate();
 follow();

@@ -27,6 +27,7 @@ export function inboxView() {
       const task = state.tasks.find((each) => each.id === id);
       return h("section", { key: id },
         h("h2", null, h("a", { href: `#/task/${id}` }, task?.prompt ?? id)),
+        task?.submittedBy && h("p", { class: "muted" }, `Submitted by ${task.submittedBy}`),
         approvals(proposals, (run) => task?.runs.find((each) => each.id === run), state.checks));
     }),
     state.written.length > 0 && h("section", { "aria-label": "Written lately" },
@@ -178,6 +179,7 @@ function foldedFile(proposal, undoable) {
     h("div", { class: "entry" },
       fileName(proposal),
       badge(word(proposal.state)),
+      proposal.decidedBy && h("span", { class: "muted" }, `by ${proposal.decidedBy}`),
       h("div", { class: "actions" },
         button(unfolded ? "Hide diff" : "Show diff", () => toggle(proposal.id), { class: "link", "aria-expanded": String(unfolded) }),
         undoable && word(proposal.state) === "applied" && !proposal.action && undoButton(proposal.id, proposal.path))),

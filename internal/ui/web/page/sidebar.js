@@ -15,11 +15,13 @@ export function sidebar() {
     h("header", null,
       h("strong", null, "errand"),
       h("span", { class: "muted", title: workspace }, workspace.split("/").at(-1))),
+    state.user && h("p", { class: "muted user" }, "Acting as ", h("strong", null, state.user)),
     h("nav", { class: "views", "aria-label": "Views" },
       link("#/new", "New task"),
       link("#/inbox", "Inbox", waiting > 0 && h("span", { class: "count" }, waiting)),
       link("#/campaigns", "Campaigns"),
-      link("#/stats", "Stats")),
+      link("#/stats", "Stats"),
+      link("#/status", "Status")),
     h("nav", { class: "tasks", "aria-label": "Tasks" },
       h("h2", null, "Tasks"),
       h("input", { type: "search", placeholder: "Search", "aria-label": "Search tasks", oninput: (event) => search(event.target.value) }),
@@ -40,5 +42,6 @@ function taskLink(task) {
     h("span", { class: "facts" },
       h("span", { class: `status ${tone(status)}` }, status),
       short > 0 && h("span", { class: "status warn" }, `${short} undelivered`),
+      task.submittedBy && h("span", null, task.submittedBy),
       task.startedAt && h("time", { datetime: task.startedAt }, when(task.startedAt))));
 }

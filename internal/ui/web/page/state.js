@@ -1,9 +1,11 @@
 // What the page knows. Whoever changes it calls changed, and the page is drawn again.
 
 export const state = {
-  // route is { view: "new" | "inbox" | "stats" | "task" | "campaigns" | "campaign", id }.
+  // route is { view: "new" | "inbox" | "stats" | "status" | "task" | "campaigns" | "campaign", id }.
   route: {},
   settings: null,
+  // user is the NATS user that the page acts as.
+  user: "",
   // tasks are the pages read so far, and next asks for another. Found has the same two for a search.
   tasks: null,
   next: "",
@@ -16,6 +18,7 @@ export const state = {
   checks: [],
   agents: [],
   stats: null,
+  status: null,
   campaigns: null,
   // campaign is the one on show, and changes its distinct diffs.
   campaign: null,

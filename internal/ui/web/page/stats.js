@@ -1,13 +1,13 @@
 // How each agent's finished runs have gone, by model and errand version.
 
-import { h } from "./dom.js";
-import { amount, cachedShare, cost, tone } from "./format.js";
+import { h, table } from "./dom.js";
+import { amount, cachedShare, cost, tokens, tone } from "./format.js";
 import { state } from "./state.js";
 
 const outcomes = ["delivered", "empty", "partial", "cancelled", "failed"];
 
 export function statsView() {
-  const { rows, warnings = [] } = state.stats ?? {};
+  const { rows, people = [], warnings = [] } = state.stats ?? {};
   const heading = (name, kind) => h("th", { scope: "col", class: kind }, name);
   return [
     h("h1", null, "Stats"),
@@ -18,6 +18,10 @@ export function statsView() {
         heading("Agent"), heading("Runs", "figure"), heading("Outcomes"),
         ["Median steps", "Most steps", "Tokens in", "Tokens out", "Cached", "Cost"].map((name) => heading(name, "figure")))),
       h("tbody", null, rows.map(statsRow)))),
+    people.length > 0 && h("section", { "aria-label": "People" }, h("h2", null, "People"),
+      table(["Person", "Runs", "Delivered", "Tokens", "Cost"], people.map((row) => [
+        row.submittedBy || "(no name)", amount(row.runs), amount(row.delivered), amount(tokens(row)), spent(row),
+      ]))),
   ];
 }
 
@@ -32,5 +36,9 @@ function statsRow(row) {
       h("div", { class: "facts" }, seen.map((outcome) => h("span", { class: `status ${tone(outcome)}` }, `${row[outcome]} ${outcome}`)))),
     [row.medianSteps, row.maxSteps, row.inputTokens, row.outputTokens].map(figure),
     h("td", { class: "figure" }, cachedShare(row)),
-    h("td", { class: "figure" }, cost(row.costUsd), row.costUsd > 0 && row.unpricedRuns > 0 && " or more"));
+    h("td", { class: "figure" }, spent(row)));
+}
+
+function spent(row) {
+  return [cost(row.costUsd), row.costUsd > 0 && row.unpricedRuns > 0 && " or more"];
 }

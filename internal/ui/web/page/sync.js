@@ -35,7 +35,8 @@ export async function refresh() {
     state.offline = overview;
   } else {
     Object.assign(state, {
-      offline: null, settings: overview.settings, undecided: overview.undecided.proposals, written: overview.written.proposals, checks: overview.checks.checks,
+      offline: null, settings: overview.settings, user: overview.user,
+      undecided: overview.undecided.proposals, written: overview.written.proposals, checks: overview.checks.checks,
     });
     learnTasks(overview.tasks);
     if (["stats", "campaigns", "campaign"].includes(state.route.view)) await load();
@@ -52,6 +53,7 @@ export async function load() {
     if (route.view === "task" && !document.hidden) watch(route.id, () => stale && load());
     if (route.view === "new") state.agents = (await get("agents")).agents;
     if (route.view === "stats") state.stats = await get("stats");
+    if (route.view === "status") state.status = await get("status");
     if (route.view === "campaigns") state.campaigns = await get("campaigns");
     if (route.view === "campaign") await loadCampaign(route.id);
     if (route === state.route && route.view !== "task") state.problem = "";

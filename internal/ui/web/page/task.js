@@ -51,6 +51,7 @@ function header({ report, prompt }) {
     h("div", null,
       h("h1", null, title.length > titleLength ? `${title.slice(0, titleLength)}…` : title),
       h("p", { class: "facts" }, badge(standing(report)), h("code", null, report.id),
+        report.submittedBy && h("span", null, `by ${report.submittedBy}`),
         report.campaign && h("a", { href: `#/campaign/${report.campaign}` }, `campaign ${report.campaign}`),
         report.branch && h("span", null, report.commit ? `commit ${report.commit.slice(0, 10)} on ${report.branch}` : `for the branch ${report.branch}`),
         !report.awaitsPerson && report.waiting),

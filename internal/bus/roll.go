@@ -1,0 +1,104 @@
+package bus
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// The roles, as a Presence names them.
+const (
+	Coordinator  = "coordinator"
+	Worker       = "worker"
+	ToolhostRole = "toolhost"
+)
+
+func (q Queue) role() string {
+	return map[string]string{taskJobs: Coordinator, runJobs: Worker, checkoutJobs: ToolhostRole}[q.kind]
+}
+
+func queueOf(consumer string) Queue {
+	kind, name, _ := strings.Cut(consumer, "-")
+	return Queue{kind, name}
+}
+
+// Roll returns the processes that answer within a second, and the queues as a coordinator sees them.
+func (b *Bus) Roll(ctx context.Context) (processes []*pb.Presence, queues []*pb.Queue, err error) {
+	var mu sync.Mutex
+	var pings errgroup.Group
+	var pinged []*pb.Presence
+	asked := map[Queue]bool{}
+	// The first release does not hear the roll call, but answers for its own queue.
+	ask := func(queue Queue) {
+		if asked[queue] || queue.kind == checkoutJobs {
+			return
+		}
+		asked[queue] = true
+		pings.Go(func() error {
+			_, err := b.ping(ctx, queue.pingSubject(), func(presence *pb.Presence) bool {
+				if mu.Lock(); presence.GetRole() == "" {
+					presence.Role, presence.Queue = queue.role(), queue.consumer()
+					pinged = append(pinged, presence)
+				}
+				mu.Unlock()
+				return true
+			})
+			return err
+		})
+	}
+	ask(b.Tasks())
+	ask(b.Pool(DefaultPool))
+	_, err = b.ping(ctx, rollCall, func(presence *pb.Presence) bool {
+		if len(presence.GetQueues()) > 0 {
+			queues, presence.Queues = presence.GetQueues(), nil
+		}
+		for _, queue := range queues {
+			ask(queueOf(queue.GetName()))
+		}
+		processes = append(processes, presence)
+		return true
+	})
+	if failed := pings.Wait(); err == nil {
+		err = failed
+	}
+	return append(processes, pinged...), queues, err
+}
+
+// Depths returns every shared queue, with its lanes summed. A guest may not ask.
+func (b *Bus) Depths(ctx context.Context) ([]*pb.Queue, error) {
+	stream, err := b.js.Stream(ctx, jobsStream)
+	if err != nil {
+		return nil, err
+	}
+	queues, consumers := map[string]*pb.Queue{}, stream.ListConsumers(ctx)
+	for info := range consumers.Info() {
+		lane := queueOf(info.Name)
+		if lane.Private() {
+			continue
+		}
+		name := lane.Plain().consumer()
+		if queues[name] == nil {
+			queues[name] = &pb.Queue{Name: name}
+		}
+		queue, taken := queues[name], info.Created
+		queue.Waiting, queue.Held = queue.GetWaiting()+int32(info.NumPending), queue.GetHeld()+int32(info.NumAckPending)
+		if lane.isBulk() {
+			queue.WaitingBulk = int32(info.NumPending)
+		}
+		if info.Delivered.Last != nil {
+			taken = *info.Delivered.Last
+		}
+		if info.NumPending > 0 {
+			queue.Stalled = durationpb.New(max(queue.GetStalled().AsDuration(), info.TimeStamp.Sub(taken).Round(time.Second)))
+		}
+	}
+	return slices.SortedFunc(maps.Values(queues), func(a, b *pb.Queue) int { return strings.Compare(a.GetName(), b.GetName()) }), consumers.Err()
+}

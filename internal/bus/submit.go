@@ -1,0 +1,101 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// Submit queues a task, or a round of a campaign, for a coordinator. A store that is nearly full refuses
+// a new one with ErrFull, and keeps what room it has for those under way or resumed.
+//
+// A guest hands it to a coordinator, who learns its user's name from the server: JetStream would drop that.
+// If none takes it, it is queued without a name.
+func (b *Bus) Submit(ctx context.Context, job *pb.Job) error {
+	if b.Guest() {
+		if err := b.checkRoom(ctx); err != nil { // here, so that it is an ErrFull
+			return err
+		}
+		if err := b.handIn(ctx, job); !errors.Is(err, errNoDesk) {
+			return err
+		}
+	}
+	return b.SubmitFor(ctx, "", job)
+}
+
+var errNoDesk = errors.New("no coordinator takes submissions")
+
+func (b *Bus) handIn(ctx context.Context, job *pb.Job) error {
+	msg, err := b.pack(ctx, desk, job.GetTask(), job)
+	if err != nil {
+		return err
+	}
+	return b.persist(ctx, func() error {
+		switch reply, err := b.attempt(ctx, msg); {
+		case errors.Is(err, errNoResponders), errors.Is(err, nats.ErrPermissionViolation):
+			return errNoDesk
+		case err == nil && reply.Header.Get(noteHeader) == noteFailed:
+			return fmt.Errorf("the coordinator refuses it: %s", reply.Data)
+		default:
+			return err
+		}
+	})
+}
+
+// TakeSubmissions queues what guests hand in, until ctx ends.
+func (b *Bus) TakeSubmissions(ctx context.Context) error {
+	sub, err := b.conn.QueueSubscribe(desk, "coordinators", func(msg *nats.Msg) {
+		go answer(ctx, b, msg, new(pb.Job), func(ctx context.Context, job *pb.Job) (*pb.Ping, error) {
+			sender, err := b.sender(ctx, msg)
+			if err != nil {
+				return nil, err
+			}
+			return new(pb.Ping), b.SubmitFor(ctx, sender.User, job)
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("take submissions: %w", err)
+	}
+	context.AfterFunc(ctx, func() { unsubscribe(sub) })
+	return nil
+}
+
+// SubmitFor queues a job in a user's name, which only a coordinator can record. It can be repeated.
+func (b *Bus) SubmitFor(ctx context.Context, user string, job *pb.Job) (taken error) {
+	if resumed := job.GetEpoch() > 0 && job.GetCampaign() == nil; !resumed {
+		if err := b.checkRoom(ctx); err != nil {
+			return err
+		}
+	}
+	if user != "" {
+		submitted := &pb.Submitted{By: user, Job: job}
+		first, err := b.Create(ctx, submissionOf(job), &pb.Event{Kind: &pb.Event_Submitted{Submitted: submitted}})
+		if err == nil && !first {
+			submitted, err = b.Submitted(ctx, job)
+		}
+		if err != nil {
+			return err
+		}
+		if job = submitted.GetJob(); submitted.GetBy() != user {
+			taken = fmt.Errorf("%s has submitted it already", submitted.GetBy())
+		}
+	}
+	return errors.Join(b.enqueue(ctx, b.Tasks().For(job.GetFeatures()), job), taken)
+}
+
+// Submitted returns who submitted a job, and what they asked. It is nil if nobody is named.
+func (b *Bus) Submitted(ctx context.Context, job *pb.Job) (*pb.Submitted, error) {
+	event, err := b.Last(ctx, submissionOf(job))
+	return event.GetSubmitted(), err
+}
+
+func submissionOf(job *pb.Job) Subject {
+	if job.GetCampaign() == nil {
+		return Submission(job.GetTask(), 0) // a resume is the same task
+	}
+	return Submission(job.GetTask(), job.GetEpoch())
+}

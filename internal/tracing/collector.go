@@ -1,0 +1,74 @@
+package tracing
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/errand/errand/internal/config"
+)
+
+// setting returns one of the exporter's variables, of which that for traces wins.
+func setting(name string) string {
+	return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
+}
+
+// collector posts spans as OTLP/HTTP. The SDK's own client links gRPC, which keeps the linker
+// from dropping unused methods anywhere, and so adds 50 MB to the program.
+type collector struct {
+	url    string
+	header http.Header
+}
+
+func newCollector() (collector, error) {
+	c := collector{
+		url:    cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), strings.TrimSuffix(setting("ENDPOINT"), "/")+"/v1/traces"),
+		header: http.Header{"Content-Type": {"application/x-protobuf"}},
+	}
+	if !config.IsWebAddress(c.url) {
+		return c, errors.New("OTEL_EXPORTER_OTLP_ENDPOINT must be an http or https address, such as http://localhost:4318")
+	}
+	for pair := range strings.FieldsFuncSeq(setting("HEADERS"), func(r rune) bool { return r == ',' }) {
+		name, encoded, paired := strings.Cut(pair, "=")
+		value, err := url.PathUnescape(strings.TrimSpace(encoded))
+		if !paired || err != nil { // it is not quoted, since it may be a key
+			return c, errors.New("OTEL_EXPORTER_OTLP_HEADERS must be name=value pairs with commas between, and each value percent-encoded")
+		}
+		c.header.Set(strings.TrimSpace(name), value)
+	}
+	return c, nil
+}
+
+func (collector) Start(context.Context) error { return nil }
+func (collector) Stop(context.Context) error  { return nil }
+
+// UploadTraces makes one attempt, within the SDK's time limit. TracesData has the encoding of an export request.
+func (c collector) UploadTraces(ctx context.Context, spans []*otlp.ResourceSpans) error {
+	body, err := proto.Marshal(&otlp.TracesData{ResourceSpans: spans})
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header = c.header.Clone()
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return fmt.Errorf("reach the collector, which must take OTLP over HTTP, usually on port 4318: %w", cmp.Or(errors.Unwrap(err), err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return fmt.Errorf("the collector answers %s", response.Status)
+	}
+	return nil
+}

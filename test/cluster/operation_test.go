@@ -1,0 +1,118 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/model/scripted"
+	"github.com/errand/errand/internal/system"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+func TestStatusListsEveryProcessAcrossAccounts(t *testing.T) {
+	s := newTeam(t, delegating, onlyReviewer)
+	s.startWorker()
+	s.Start(system.Roles{Worker: s.Roles(s.as("worker")).Worker, Pool: "gpu"})
+	lost := s.Task("explore", "wait")
+	lost.Pool, lost.Bulk = "gpus", true
+	s.Until(s.Submit(lost), func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetWaiting() != "" })
+
+	cluster, err := s.client("observer").Status(s.Ctx)
+	must(t, err)
+	var got []string
+	for _, process := range cluster.GetProcesses() {
+		got = append(got, fmt.Sprint(process.GetRole(), " ", process.GetQueue(), process.GetWorkspace(), " ", process.GetBusy()))
+	}
+	for _, queue := range cluster.GetQueues() {
+		got = append(got, fmt.Sprint(queue.GetName(), " ", queue.GetHeld(), queue.GetWaiting(), queue.GetWaitingBulk()))
+	}
+	want := "coordinator task-shared 1, toolhost test 0, toolhost checkout-shared 0, worker run-default 0, worker run-default 0, worker run-gpu 0, " +
+		"checkout-shared 0 0 0, run-gpus 0 1 1, task-shared 1 0 0"
+	if strings.Join(got, ", ") != want || cluster.GetUser() != "observer" || cluster.GetWorkspaces()[0].GetPolicy().GetApprovers()[0] != "reviewer" {
+		t.Errorf("got %q from %v", got, cluster)
+	}
+	lost.Workspace = "tset"
+	if warnings, err := s.Client.Absences(s.Ctx, lost); err != nil || len(warnings) != 2 || !strings.HasSuffix(warnings[0], "exist: test.") || !strings.Contains(warnings[1], "default") {
+		t.Errorf("warnings: %q, %v", warnings, err)
+	}
+}
+
+func TestWorkersAckInTheSecondForm(t *testing.T) {
+	file := filepath.Join(shipped(t), "second.conf")
+	must(t, os.WriteFile(file, []byte("include server.conf\nfeature_flags {js_ack_fc_v2: true}\n"), 0o600))
+	s := siteAt(t, serve(t, file).ClientURL(), delegating)
+	owner := s.raw("coordinator")
+	acks, err := owner.SubscribeSync("$JS.ACK.*.*.ERRAND_JOBS.run-default.>")
+	must(t, errors.Join(err, owner.Flush()))
+	wholeTask(t, s)
+	_, err = acks.NextMsgWithContext(s.Ctx)
+	must(t, err)
+}
+
+func TestAPersonGoesBeforeABatchWhichDoesNotStarve(t *testing.T) {
+	begun, proceed := make(chan string, 16), make(chan struct{})
+	s := newSite(t, func(ctx context.Context, r *scripted.Request) scripted.Reply {
+		if r.Step() > 0 {
+			return scripted.Say("Done.")
+		}
+		begun <- r.Prompt()
+		select {
+		case <-proceed:
+		case <-ctx.Done():
+		}
+		return scripted.Call("read_file", scripted.Args{"file_path": "a.txt"})
+	})
+	s.Slots = 1
+	s.startWorker()
+	var order string
+	for i, kind := range "bbbbpppppp" {
+		task := s.Task("explore", string(kind))
+		task.Bulk = kind == 'b'
+		if s.Submit(task); i == 0 {
+			order = <-begun
+		}
+	}
+	for owner, queued := s.as("coordinator"), int32(0); queued < 10; {
+		queues, err := owner.Depths(s.Ctx)
+		must(t, err)
+		queued = queues[0].GetWaiting() + queues[0].GetHeld()
+	}
+	for close(proceed); len(order) < 10; {
+		order += <-begun
+	}
+	// A pull that was open from before may still win the first slot.
+	if at := strings.LastIndex(order, "p"); !strings.HasPrefix(order, "bpp") || !strings.Contains(order[1:at], "b") || !strings.HasSuffix(order, "b") {
+		t.Errorf("they began in the order %s", order)
+	}
+}
+
+// pretendFirstRelease answers pings as its workers do: for the pool's plain queue alone.
+func pretendFirstRelease(t *testing.T, s *site) {
+	old := s.raw("worker")
+	_, err := old.Subscribe("errand.ping.run.default", func(ping *nats.Msg) { _ = ping.Respond(encode(t, &pb.Presence{Version: "v0.1.0"})) })
+	must(t, errors.Join(err, old.Flush()))
+}
+
+func TestATaskSaysThatItWaitsForANewerWorker(t *testing.T) {
+	s := newSite(t, delegating)
+	pretendFirstRelease(t, s)
+	needy, bulk := s.Task("explore", "think"), s.Task("explore", "one of many")
+	needy.ReasoningEffort, bulk.Bulk = "high", true
+	for task, want := range map[string]string{
+		s.Submit(needy): "waiting for a newer worker in pool default: those there lack reasoning_effort", s.Submit(bulk): "waiting for a free slot in pool default",
+	} {
+		s.Until(task, func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetWaiting() == want })
+	}
+	cluster, err := s.Client.Status(s.Ctx)
+	if old := cluster.GetProcesses()[2]; err != nil || old.GetRole() != bus.Worker || old.GetVersion() != "v0.1.0" || cluster.GetQueues()[1].GetWaitingBulk() != 0 {
+		t.Errorf("status: %v, %v", cluster, err)
+	}
+}

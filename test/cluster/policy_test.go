@@ -1,0 +1,127 @@
+package cluster
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/model/scripted"
+	"github.com/errand/errand/internal/rig"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+func writes(paths ...string) scripted.Script {
+	var replies []scripted.Reply
+	for _, path := range paths {
+		replies = append(replies, scripted.Call("write_file", scripted.Args{"file_path": path, "content": "new\n"}))
+	}
+	return scripted.Steps(append(replies, scripted.Say("Done."))...)
+}
+
+func refused(t *testing.T, err error, words string) {
+	t.Helper()
+	if !errors.Is(err, client.ErrRefused) || !strings.Contains(err.Error(), words) {
+		t.Fatalf("want a refusal with %q, got %v", words, err)
+	}
+}
+
+func TestMaxAllowBoundsAllowAlwaysAllowAndBranches(t *testing.T) {
+	s := newTeam(t, writes("docs/x.md", "ci.yml"), config.Approval{MaxAllow: []string{"docs/**"}})
+	s.Commit(s.Workspace)
+	onBranch := s.Task("build", "write")
+	onBranch.Checkout = &pb.Checkout{Branch: "release"}
+	s.Run(onBranch)
+	if got := s.Git(s.Workspace, "diff", "--name-only", "main", "release"); got != "docs/x.md" {
+		t.Errorf("the branch has %q", got)
+	}
+
+	task := s.Run(s.Task("build", "write", "**"))
+	_, err := s.Client.Accept(s.Ctx, task.GetId())
+	must(t, err)
+	if s.Get("docs/x.md") != "new\n" || s.Get("ci.yml") != rig.Absent {
+		t.Fatalf("with --allow '**': %v", task)
+	}
+	_, err = s.Client.ApproveAlways(s.Ctx, task.GetId())
+	must(t, err)
+	if allowed, _ := config.AllowedPaths(s.Workspace, s.StateDir).Load(); len(allowed) > 0 || s.Get("ci.yml") != "new\n" {
+		t.Errorf("always allowed: %v", allowed)
+	}
+}
+
+func TestOnlyApproversHaveAnythingWritten(t *testing.T) {
+	s := newTeam(t, writes("new.txt"), onlyReviewer)
+	developer, reviewer := s.client("developer"), s.client("reviewer")
+	task := s.runAs("developer", s.Task("build", "write", "**"))
+	_, err := developer.Accept(s.Ctx, task.GetId())
+	must(t, err)
+	_, err = developer.Approve(s.Ctx, task.GetId())
+	refused(t, err, "developer is not one of this toolhost's approvers. Ask reviewer")
+	if s.Get("new.txt") != rig.Absent || !strings.Contains(task.GetProposals()[0].GetReason(), "Ask reviewer") {
+		t.Fatalf("it was written: %v", task)
+	}
+	_, err = reviewer.Approve(s.Ctx, task.GetId())
+	must(t, err)
+	_, err = developer.Undo(s.Ctx, task.GetId())
+	refused(t, err, "Ask reviewer")
+	_, err = reviewer.Undo(s.Ctx, task.GetId())
+	must(t, err)
+
+	unreviewed := s.Task("build", "write", "**")
+	unreviewed.CallerReviews = true
+	task = s.runAs("reviewer", unreviewed)
+	_, err = developer.Accept(s.Ctx, task.GetId()) // the approver's allow-list would have it written
+	refused(t, err, "Ask reviewer")
+	if _, err = reviewer.Accept(s.Ctx, task.GetId()); err != nil || s.Get("new.txt") != "new\n" {
+		t.Errorf("an approver's own allow-list: %v", err)
+	}
+}
+
+func TestNobodyApprovesTheirOwnWork(t *testing.T) {
+	s := newTeam(t, delegating, config.Approval{SelfApproval: new(false)})
+	unnamed := ids.NewTask()
+	must(t, s.as("developer").SubmitFor(s.Ctx, "", &pb.Job{Task: unnamed, Request: s.Task("build", "shout", "**")})) // as the first release does
+	s.Wait(unnamed)
+	_, err := s.client("reviewer").Approve(s.Ctx, unnamed)
+	refused(t, err, "no name for whoever submitted")
+
+	first := s.runAs("developer", s.Task("build", "shout", "**"))
+	next := s.Task("build", "shout")
+	next.Continues = first.GetId()
+	followUp := s.runAs("reviewer", next) // it takes the developer's file over
+	for _, user := range []string{"developer", "reviewer"} {
+		_, err = s.client(user).Approve(s.Ctx, followUp.GetId())
+		refused(t, err, user+" submitted it")
+	}
+	_, err = s.Client.ApproveAlways(s.Ctx, followUp.GetId())
+	refused(t, err, "approve it once")
+	if s.Get("a.txt") != "alpha\n" {
+		t.Fatal("it was written")
+	}
+	if _, err = s.Client.Approve(s.Ctx, followUp.GetId()); err != nil || s.Get("a.txt") != "ALPHA\n" {
+		t.Errorf("a third user's approval: %v", err)
+	}
+}
+
+func TestPublishingIsAnApproval(t *testing.T) {
+	s := newTeam(t, writes("new.txt"), config.Approval{Approvers: []string{"developer", "reviewer"}, SelfApproval: new(false)})
+	repository := s.Remote("shop", "a.txt", "a\n")
+	must(t, s.client("developer").RunCampaign(s.Ctx, &pb.CampaignRequest{Name: "add", Repositories: []string{repository}, Task: &pb.Task{Agent: "build", Prompt: "write"}}))
+	task, err := s.Client.Report(s.Ctx, s.WaitCampaign("add").GetRepos()[0].GetTask())
+	if err != nil || task.GetSubmittedBy() != "developer" {
+		t.Fatalf("a campaign's task: %v, %v", task, err)
+	}
+	for _, user := range []string{"developer", "client"} {
+		_, err = s.client(user).Publish(s.Ctx, client.Publishing{Campaign: "add"})
+		refused(t, err, "Ask reviewer")
+	}
+	if branches := s.Git(repository, "branch"); branches != "* main" {
+		t.Fatalf("it was pushed: %s", branches)
+	}
+	published, err := s.client("reviewer").Publish(s.Ctx, client.Publishing{Campaign: "add"})
+	if err != nil || published[0].GetPublishedBy() != "reviewer" || s.Git(repository, "show", "errand/add:new.txt") != "new" {
+		t.Errorf("published %v, %v", published, err)
+	}
+}

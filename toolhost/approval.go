@@ -1,0 +1,141 @@
+package toolhost
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
+)
+
+// approval is the toolhost's [policy], as it bears on one task.
+type approval struct {
+	config.Approval
+	// authors are who submitted the task, and then those that it follows up, whose files it takes over.
+	// One that NATS did not name is empty. They are read only if the policy needs them.
+	authors []string
+}
+
+func (a approval) selfApproval() bool { return a.SelfApproval == nil || *a.SelfApproval }
+
+func (p *process) describePolicy() *pb.ApprovalPolicy {
+	a := approval{Approval: p.User.Approval}
+	described := &pb.ApprovalPolicy{MaxAllow: a.MaxAllow, Anyone: a.Approvers == nil, Approvers: a.Approvers, SelfApproval: a.selfApproval()}
+	if a.MaxAllow == nil {
+		described.MaxAllow = []string{"**"}
+	}
+	return described
+}
+
+func (p *process) approvalFor(ctx context.Context, task string) (approval, error) {
+	a := approval{Approval: p.User.Approval}
+	for seen := map[string]bool{"": true}; (a.Approvers != nil || !a.selfApproval()) && !seen[task]; {
+		submitted, err := p.Bus.Submitted(ctx, &pb.Job{Task: task})
+		if err == nil && submitted == nil && len(a.authors) > 0 {
+			var kept *pb.Event
+			if kept, err = p.Bus.Last(ctx, bus.LeadJournal(task)); kept == nil {
+				return a, err // it was pruned, so it had no file waiting
+			}
+		}
+		if err != nil {
+			return a, err
+		}
+		seen[task], a.authors, task = true, append(a.authors, submitted.GetBy()), submitted.GetJob().GetRequest().GetContinues()
+	}
+	return a, nil
+}
+
+func (a approval) submitter() string {
+	if len(a.authors) == 0 {
+		return ""
+	}
+	return a.authors[0]
+}
+
+// admits says why a user may not approve the task's work, and who may. It is nil if they may.
+func (a approval) admits(user string) error {
+	var why string
+	switch {
+	case a.Approvers == nil && a.selfApproval():
+		return nil
+	case user == "":
+		why = "NATS gave no name for this user"
+	case a.Approvers != nil && !slices.Contains(a.Approvers, user):
+		why = user + " is not one of this toolhost's approvers"
+	case a.selfApproval():
+		return nil
+	case slices.Contains(a.authors, ""):
+		return errors.New("nobody can approve it: this toolhost allows no self-approval, and NATS gave no name for whoever submitted the task. " +
+			"Submit it again as a named user, with a current errand")
+	case slices.Contains(a.authors, user):
+		why = user + " submitted it, and this toolhost allows no self-approval"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%s. %s", why, a.whoCan())
+}
+
+func (a approval) whoCan() string {
+	others := slices.DeleteFunc(slices.Clone(a.Approvers), func(name string) bool { return !a.selfApproval() && slices.Contains(a.authors, name) })
+	switch {
+	case a.Approvers == nil:
+		return "Any other named user can approve"
+	case len(others) == 0:
+		return "No approver is left who can: add one to its [policy]"
+	}
+	return "Ask " + strings.Join(others, " or ")
+}
+
+// check says why a request is not this sender's to make. It is nil if it is.
+func (a approval) check(sender bus.Sender, request *pb.GateRequest) error {
+	switch operation := request.GetOperation().(type) {
+	case *pb.GateRequest_Approve:
+		if operation.Approve.GetAlways() && !a.selfApproval() {
+			return errors.New("this toolhost allows no self-approval, so no path can be always allowed: approve it once instead")
+		}
+		return a.admits(sender.User)
+	case *pb.GateRequest_Undo:
+		return a.admits(sender.User)
+	case *pb.GateRequest_Publish:
+		if operation.Publish.GetCommit() == "" { // it only looks
+			return nil
+		}
+		return a.admits(sender.User)
+	}
+	// A writer's mark is in the log for all to read, so it proves nothing of a guest.
+	personal := request.GetDescribe() != nil || request.GetAccept() != nil || request.GetReject() != nil
+	switch {
+	case sender.Guest && (request.GetWriter() != 0 || !personal):
+		return errors.New("only a coordinator may ask for that")
+	case request.GetAccept() != nil && request.GetWriter() == 0 && sender.User != a.submitter():
+		return a.admits(sender.User) // a submitter may stand in for their own lead
+	}
+	return nil
+}
+
+func (a approval) reaches(file string) bool {
+	return a.MaxAllow == nil || tools.Matches(a.MaxAllow, file)
+}
+
+const beyondMaxAllow = "it is outside this toolhost's max_allow, and that " + taskstate.AlwaysAsks
+
+// withholds says why the allow-lists that clients make do not have a file written, or is empty.
+// That of a task is its submitter's approval, given beforehand.
+func (a approval) withholds(file string, byTask, always bool) string {
+	refusal := a.admits(a.submitter())
+	switch {
+	case !a.reaches(file):
+		return beyondMaxAllow
+	case always && a.selfApproval(), byTask && refusal == nil:
+		return ""
+	case byTask:
+		return "the task's own allow-list does not count: " + refusal.Error()
+	}
+	return taskstate.NotAllowed
+}
