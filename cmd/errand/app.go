@@ -78,6 +78,9 @@ func (a *app) connect(ctx context.Context, options bus.Options) (err error) {
 	}
 	a.closers = append(a.closers, a.tracer.Close)
 	options.URL, options.Embedded, options.Log = a.server, a.local(), a.log
+	if a.logTo != nil && a.logLevel == "" { // a conversation shows a lost connection itself
+		options.Log = a.log.Level(zerolog.ErrorLevel)
+	}
 	if a.local() {
 		a.patient, options.Patient = a.patient || options.Patient, false // nobody else will start it
 		a.bus, err = a.attach(ctx, options)

@@ -97,7 +97,7 @@ func (a *app) chat(command *cobra.Command, carryOn bool) (err error) {
 		options.CheckModel = func(string) error { return nil }
 	}
 	if carryOn {
-		if options.Continue, err = a.lastTask(ctx, template.GetWorkspace()); err != nil {
+		if options.Continue, err = a.lastTask(ctx, template.GetWorkspace(), true); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/model/scripted"
+	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 const (
@@ -192,4 +193,36 @@ func TestTheFirstScreenSetsAModelUp(t *testing.T) {
 	term.see("Hello.", idle)
 	out, _ := s.errand(exitOK, "run", "Hi")
 	s.contains(out, "Hello.")
+}
+
+func TestAConversationKeepsUpWithDecisionsMadeElsewhere(t *testing.T) {
+	s := newShell(t, func(_ context.Context, request *scripted.Request) scripted.Reply {
+		if _, name, asked := strings.Cut(latest(request), "Write "); asked {
+			return scripted.Call("write_file", scripted.Args{"file_path": name[:5], "content": "new\n"})
+		}
+		return scripted.Say("Answered by " + request.Model + ".")
+	})
+	term := s.terminal()
+	term.see(idle)
+	term.press("Write n.txt\r")
+	term.see("Approve n.txt?", canSay)
+	term.press("\r")
+	term.see("n.txt +1 -0 applied", idle)
+	term.press("Write m.txt\r")
+	term.see("Approve m.txt?", canSay)
+	term.press(escape)
+	term.see("Left waiting", idle)
+	listed, _ := s.errand(exitOK, "proposals", "--json")
+	s.errand(exitOK, "approve", decode(s, listed, new(pb.ProposalList)).GetProposals()[0].GetId())
+	term.see("m.txt +1 -0 applied")
+	term.press("/undo\r")
+	term.see("m.txt +1 -0 undone")
+	s.contains(s.get("n.txt"), "new")
+
+	term.press("Write o.txt\r")
+	term.see("Approve o.txt?", canSay)
+	term.press("/model other\r")
+	term.see("next turn: other")
+	term.press("And now?\r")
+	term.see("Answered by other.")
 }

@@ -53,7 +53,7 @@ func (a *app) runCommand() *cobra.Command {
 			}
 			ctx, task, err := a.prepare(command.Context(), a.slots+1, detach)
 			if err == nil && continues == "last" {
-				continues, err = a.lastTask(ctx, task.GetWorkspace())
+				continues, err = a.lastTask(ctx, task.GetWorkspace(), false)
 			}
 			if err != nil {
 				return err
@@ -122,10 +122,20 @@ func (a *app) readPrompt(argument string) (string, error) {
 	return prompt, nil
 }
 
-func (a *app) lastTask(ctx context.Context, workspace string) (string, error) {
-	latest, err := a.client.Tasks(ctx, workspace, 1)
+// conversationWithin is how many tasks back a conversation is looked for.
+const conversationWithin = 100
+
+// lastTask can pass over the jobs of single agents, if there is a task of the lead's to go back to.
+func (a *app) lastTask(ctx context.Context, workspace string, preferLead bool) (string, error) {
+	latest, err := a.client.Tasks(ctx, workspace, conversationWithin)
 	if err != nil || len(latest.GetTasks()) == 0 {
 		return "", cmp.Or(err, usagef("there is no earlier task in %s to follow up", workspace))
+	}
+	led := slices.DeleteFunc(slices.Clone(latest.GetTasks()), func(task *pb.Report) bool {
+		return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetAgent() != definitions.Lead
+	})
+	if preferLead && len(led) > 0 {
+		latest.Tasks = led
 	}
 	return slices.MaxFunc(latest.GetTasks(), func(a, b *pb.Report) int { return a.GetStartedAt().AsTime().Compare(b.GetStartedAt().AsTime()) }).GetId(), nil
 }

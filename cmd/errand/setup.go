@@ -42,7 +42,7 @@ func (a *app) setUpModel(ctx context.Context) (err error) {
 		}
 	}
 	if errors.Is(err, chat.ErrDeclined) {
-		return nil
+		return exitUsage
 	}
 	return err
 }

@@ -83,7 +83,7 @@ func Describe(f *taskstate.Fold, run *taskstate.RunState) *pb.Run {
 		Model:  cmp.Or(run.Model, run.Started.GetModel().GetName()),
 		Holder: run.Claims.Latest.GetHolder(), Version: run.Claims.Latest.GetVersion(), Takeovers: run.Claims.Takeovers,
 		QueuedAt: timestamp(run.QueuedAt), StartedAt: timestamp(run.StartedAt), EndedAt: timestamp(run.EndedAt),
-		ReadPaths: slices.Sorted(maps.Keys(run.Read)), Unheard: run.Unheard(), ContextTokens: run.ContextTokens, ContextWindow: run.ContextWindow,
+		ReadPaths: slices.Sorted(maps.Keys(run.Read)), Unheard: run.Unheard(), Heard: run.Steered(), ContextTokens: run.ContextTokens, ContextWindow: run.ContextWindow,
 	}
 	switch {
 	case run.Finished != nil:

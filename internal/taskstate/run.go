@@ -2,6 +2,7 @@ package taskstate
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/errand/errand/internal/agent/loop"
@@ -104,4 +105,16 @@ func (r *RunState) observe(event *pb.Event) {
 	case *pb.Event_RunFinished:
 		r.Quote, r.EndedAt = nil, event.GetTime().AsTime()
 	}
+}
+
+// steeredBytes keeps a message's attachments, which come first, out of every report.
+const steeredBytes = 1000
+
+// Steered returns the ends of the messages that the run has heard.
+func (r *RunState) Steered() (heard []string) {
+	for _, steer := range r.steers[:len(r.steers)-len(r.Unheard())] {
+		said := steer.GetSteer().GetText()
+		heard = append(heard, strings.ToValidUTF8(said[max(0, len(said)-steeredBytes):], ""))
+	}
+	return heard
 }

@@ -39,7 +39,7 @@ func (q *question) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		q.width, q.height = msg.Width, msg.Height
 	case tea.PasteMsg:
 		q.composer.paste(msg.Content)
-		q.menu.narrow(q.composer.text())
+		q.narrow()
 	case tea.KeyPressMsg:
 		switch name := msg.String(); {
 		case name == "esc", name == "ctrl+c", name == "ctrl+d":
@@ -51,13 +51,21 @@ func (q *question) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 			q.over = q.answer != ""
 		case !q.menu.move(name):
 			q.composer.press(msg)
-			q.menu.narrow(q.composer.text())
+			q.narrow()
 		}
 	}
 	if q.composer.fit(q.width-1, q.height); q.over {
 		return q, tea.Quit
 	}
 	return q, nil
+}
+
+// narrow also offers what is typed, which may be a part of a listed name.
+func (q *question) narrow() {
+	typed := q.composer.whole()
+	if q.menu.narrow(typed); typed != "" && len(q.menu.matches) > 0 && q.menu.matches[0].Label != typed {
+		q.menu.matches = append(q.menu.matches, Choice{Label: typed, Detail: "as typed"})
+	}
 }
 
 func (q *question) View() tea.View {

@@ -24,8 +24,8 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		{"diff", "Review what waits, or show the latest changes", false, (*model).diff},
-		{"undo", "Take back the files of the last turn that wrote any", true, (*model).undo},
+		{"diff", "Review what waits, or show the latest changes", false, afterRereading((*model).diff)},
+		{"undo", "Take back the files of the last turn that wrote any", true, afterRereading((*model).undo)},
 		{"resume", "Go back to an earlier conversation", true, (*model).chooseConversation},
 		{"new", "Start a new conversation", true, (*model).startAfresh},
 		{"model", "Choose the model for the next turns", false, (*model).chooseModel},
@@ -57,19 +57,24 @@ func (m *model) command() (cmd tea.Cmd, isCommand bool) {
 	for _, each := range commands() {
 		if names = append(names, each.name); each.name != name && (each.name != "quit" || name != "exit") {
 			continue
-		} else if each.idle && (m.working() || m.busy != "") {
+		}
+		m.composer.take()
+		if each.idle && (m.working() && !m.latest().GetAwaitsPerson() || m.busy != "") {
 			m.complain(fmt.Errorf("/%s has to wait for the turn to end: Esc stops it", name))
 			return nil, true
 		}
-		m.composer.take()
 		m.paragraph(draw.Bold.On(prompt + "/" + each.name))
-		return each.run(m, argument), true
+		if each.idle && m.working() { // only its review is left, which can wait
+			cmd = m.send(m.Client.Leave, m.turn.id)
+		}
+		return tea.Batch(cmd, each.run(m, argument)), true
 	}
 	for _, skill := range m.catalog.GetSkills() {
 		if names = append(names, skill.GetName()); skill.GetName() == name {
 			return m.say(strings.TrimSpace(fmt.Sprintf("Load the skill %s with %s, and follow it. %s", name, tool.UseSkill, argument))), true
 		}
 	}
+	m.composer.take() // the history has it
 	hint := "see /help"
 	if nearest := text.Nearest(name, names); nearest != "" {
 		hint = "did you mean /" + nearest + "?"
@@ -103,26 +108,33 @@ func (m *model) lastTurnWith(state pb.ProposalState) string {
 	return ""
 }
 
-func (m *model) diff(string) tea.Cmd {
+func (m *model) diff() tea.Cmd {
 	clear(m.review.answered)
 	if m.review.close(); len(m.waiting()) > 0 {
 		m.review.wanted, m.review.singly = true, false
 		return nil
 	}
-	task := m.lastTurnWith(pb.ProposalState_PROPOSAL_STATE_APPLIED)
+	state := pb.ProposalState_PROPOSAL_STATE_APPLIED
+	if conflict := pb.ProposalState_PROPOSAL_STATE_CONFLICT; m.lastTurnWith(conflict) == m.latest().GetId() {
+		state = conflict
+	}
+	task := m.lastTurnWith(state)
 	if task == "" {
 		m.tell("No change of this conversation is waiting, or written.")
 		return nil
 	}
 	return ask(m, func() (*pb.PatchList, error) { return m.Client.Patches(m.ctx, task) }, func(list *pb.PatchList, _ error) tea.Cmd {
 		m.printPatches(slices.DeleteFunc(list.GetPatches(), func(patch *pb.Patch) bool {
-			return patch.GetProposal().GetState() != pb.ProposalState_PROPOSAL_STATE_APPLIED
+			return patch.GetProposal().GetState() != state
 		}), true)
+		if state == pb.ProposalState_PROPOSAL_STATE_CONFLICT {
+			m.note("That clashes with a later edit, and was not written. Ask for it again, or discard it: errand reject " + task)
+		}
 		return nil
 	})
 }
 
-func (m *model) undo(string) tea.Cmd {
+func (m *model) undo() tea.Cmd {
 	task := m.lastTurnWith(pb.ProposalState_PROPOSAL_STATE_APPLIED)
 	if task == "" {
 		m.tell("This conversation has written no file that could be undone.")

@@ -33,6 +33,8 @@ type composer struct {
 	area textarea.Model
 	// pastes has, in pairs, each mark in the text and what it stands for.
 	pastes []string
+	// own has those of the pairs that the person wrote, as in their editor.
+	own []string
 	// history is oldest first, and back says how far into it the text is from. Draft is what was typed before that.
 	history []string
 	back    int
@@ -68,6 +70,9 @@ func (c *composer) whole() string {
 	return strings.TrimSpace(strings.NewReplacer(c.pastes...).Replace(c.text()))
 }
 
+// written returns the text less what was pasted, which mentions no file.
+func (c *composer) written() string { return strings.NewReplacer(c.own...).Replace(c.text()) }
+
 // take empties the composer, and keeps what it held in the history.
 func (c *composer) take() string {
 	whole := c.whole()
@@ -75,13 +80,15 @@ func (c *composer) take() string {
 		c.history = append(slices.DeleteFunc(c.history, func(earlier string) bool { return earlier == whole }), whole)
 	}
 	c.area.Reset()
-	c.pastes, c.back, c.draft = nil, 0, ""
+	c.pastes, c.own, c.back, c.draft = nil, nil, 0, ""
 	return whole
 }
 
 func (c *composer) set(content string) {
 	c.area.Reset()
+	earlier := len(c.pastes)
 	c.paste(content)
+	c.own = slices.Clone(c.pastes[earlier:])
 }
 
 // paste puts a mark in place of text that is long, or that the editor would alter, as it does tabs.

@@ -36,7 +36,7 @@ func (s message) steering() string { return report.Attached(s.attachments) + s.t
 // say queues a message with the files that it mentions. If one cannot be read, the text stays in the composer.
 func (m *model) say(said string) tea.Cmd {
 	next := message{text: said}
-	for _, match := range mention.FindAllStringSubmatch(m.composer.text(), -1) { // not those in a paste
+	for _, match := range mention.FindAllStringSubmatch(m.composer.written(), -1) {
 		name := match[1] + match[2]
 		attachment, err := m.Attach(name)
 		if bare := strings.TrimRight(name, ".,;:!?)"); errors.Is(err, fs.ErrNotExist) && bare != name && bare != "" {
@@ -70,7 +70,7 @@ func (m *model) dispatch() tea.Cmd {
 	t, next := m.turn, m.queued[0]
 	switch run := mainRun(t.report); {
 	case t.stopping:
-	case next.steers() && run != nil && run.GetStatus() != pb.Status_STATUS_FINISHED && !t.deaf:
+	case next.steers() && !(t.report.GetAwaitsPerson() && m.changedSettings()) && run != nil && run.GetStatus() != pb.Status_STATUS_FINISHED && !t.deaf:
 		m.queued, t.sent, t.sending = m.queued[1:], append(t.sent, next), true
 		return func() tea.Msg {
 			err := m.Client.Send(m.ctx, t.id, next.steering())
@@ -86,6 +86,12 @@ func (m *model) dispatch() tea.Cmd {
 		return m.send(m.Client.Leave, t.id)
 	}
 	return nil
+}
+
+// changedSettings reports whether the next turn has another model or mode than the present one.
+func (m *model) changedSettings() bool {
+	task := m.latest()
+	return task.GetStatus() != pb.Status_STATUS_UNSPECIFIED && (task.GetModel() != m.Template.GetModel() || task.GetReadOnly() != m.Template.GetReadOnly())
 }
 
 // submit starts a turn with all that is queued, up to a compaction.
@@ -114,7 +120,7 @@ func (m *model) submit() tea.Cmd {
 			m.giveBack(said)
 			return nil
 		}
-		watch := m.begin(id, false)
+		watch := tea.Batch(m.begin(id, false), m.warnOfFork(task.GetContinues(), id))
 		if m.stopWanted {
 			return tea.Batch(watch, m.stop())
 		}

@@ -48,6 +48,8 @@ type model struct {
 	review     review
 	// leaving is set by a first Ctrl-C, and left once the person has gone.
 	leaving, left bool
+	// offline holds while the broker does not answer.
+	offline bool
 }
 
 func newModel(ctx context.Context, options Options) *model {
@@ -76,6 +78,16 @@ func (m *model) send(request func(context.Context, string) error, id string) tea
 	return ask(m, func() (struct{}, error) { return struct{}{}, request(m.ctx, id) }, func(struct{}, error) tea.Cmd { return nil })
 }
 
+// post has next done in the loop, in order.
+func (m *model) post(next then) error {
+	select {
+	case m.news <- next:
+		return nil
+	case <-m.ctx.Done():
+		return m.ctx.Err()
+	}
+}
+
 // listen takes the next update or note.
 func (m *model) listen() tea.Msg {
 	select {
@@ -90,7 +102,7 @@ func (m *model) listen() tea.Msg {
 
 func (m *model) Init() tea.Cmd {
 	m.print(draw.Bold.On("errand")+" in "+draw.Name(m.Template.GetWorkspace()), draw.Faint.On("Every change is a proposal first. /help lists the keys and commands."))
-	start := []tea.Cmd{m.listen, m.describe(), m.recall()}
+	start := []tea.Cmd{m.listen, m.followLog, m.describe(), m.recall()}
 	if m.Continue != "" {
 		start = append(start, m.resume(m.Continue))
 	}
@@ -109,6 +121,7 @@ func (m *model) describe() tea.Cmd {
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	m.now = time.Now()
 	var cmd tea.Cmd
+	deciding := m.deciding()
 	switch msg := msg.(type) {
 	case then:
 		cmd = msg()
@@ -122,7 +135,9 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		m.composer.paste(msg.Content)
 		cmd = m.complete()
 	}
-	m.composer.fit(m.room(), m.height)
+	if m.composer.fit(m.room(), m.height); !deciding && m.deciding() { // the next Enter may be meant for what came before
+		m.review.quietSince = m.now
+	}
 	if m.left {
 		return m, m.scrollback.flush(m.width, tea.Quit)
 	}
@@ -132,9 +147,9 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 // room is the columns to write in. Terminals differ on what a character in the last one does.
 func (m *model) room() int { return m.width - 1 }
 
-// tick draws again for as long as something moves. An idle conversation costs nothing.
+// tick draws again for as long as something moves.
 func (m *model) tick() tea.Cmd {
-	if m.ticking || !m.working() && m.busy == "" && (len(m.review.shown) == 0 || m.armed()) {
+	if m.ticking || !m.working() && m.busy == "" && (len(m.review.shown) == 0 || m.settled()) {
 		return nil
 	}
 	m.ticking = true

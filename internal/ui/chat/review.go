@@ -10,6 +10,7 @@ import (
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
+	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -49,9 +50,15 @@ func (m *model) deciding() bool {
 	return len(m.review.shown) > 0 && m.menu == nil && !m.review.rejecting && m.composer.text() == ""
 }
 
-func (m *model) armed() bool {
+func (m *model) settled() bool {
 	return m.now.Sub(m.review.quietSince) >= armAfter && !m.scrollback.printing
 }
+
+// leastReviewRows fit the question, the chosen answer, the count of the others and a blank line.
+const leastReviewRows = 4
+
+// armed reports whether Enter decides.
+func (m *model) armed() bool { return m.settled() && m.rowsAbove() >= leastReviewRows }
 
 // waiting returns the present turn's proposals that the person has yet to answer.
 func (m *model) waiting() []*pb.Proposal {
@@ -112,12 +119,12 @@ func (m *model) show(waiting []*pb.Proposal, list *pb.PatchList) (unchanged bool
 	if len(patches) < len(waiting) {
 		return false
 	}
-	m.printPatches(patches, r.wanted)
+	named := m.printPatches(patches, r.wanted)
 	choices := []Choice{{Label: approve}}
 	if slices.ContainsFunc(waiting, taskstate.IsAction) {
 		choices[0].Detail = "an action runs once, and cannot be undone"
 	}
-	if !slices.ContainsFunc(waiting, func(proposal *pb.Proposal) bool { return !taskstate.Allowable(proposal) }) {
+	if named && !slices.ContainsFunc(waiting, func(proposal *pb.Proposal) bool { return !taskstate.Allowable(proposal) }) {
 		choices = append(choices, Choice{Label: always, Detail: "later changes there are not asked about"})
 	}
 	if choices = append(choices, Choice{Label: reject}); len(waiting) > 1 && !r.singly {
@@ -127,14 +134,17 @@ func (m *model) show(waiting []*pb.Proposal, list *pb.PatchList) (unchanged bool
 	return true
 }
 
-// printPatches sums up what commands wrote, if that is a lot, unless all is asked for.
-func (m *model) printPatches(patches []*pb.Patch, all bool) {
+// printPatches sums up what commands wrote, if that is a lot, unless all is asked for. It reports whether it named every file.
+func (m *model) printPatches(patches []*pb.Patch, all bool) (named bool) {
 	var summed []*pb.Proposal
+	var deleted []string
 	told := map[string]bool{}
 	for _, patch := range patches {
 		proposal := patch.GetProposal()
 		if !all && len(patches) > report.MaxListed && proposal.GetByCommand() {
-			summed = append(summed, proposal)
+			if summed = append(summed, proposal); proposal.GetHash() == "" && proposal.GetMovedTo() == "" {
+				deleted = append(deleted, proposal.GetPath())
+			}
 		} else if proposal.GetMovedTo() == "" {
 			lines := draw.Wrap(draw.Bold.On(draw.Name(proposal.GetPath()))+"  "+draw.Size(proposal), m.room())
 			if reason := proposal.GetReason(); reason != "" && reason != taskstate.NotAllowed && !told[reason] {
@@ -146,6 +156,9 @@ func (m *model) printPatches(patches []*pb.Patch, all bool) {
 	if len(summed) > 0 {
 		m.paragraph(draw.Wrap(draw.Bold.On(draw.Line(report.Bulk(summed)))+", written by commands. /diff shows them.", m.room())...)
 	}
+	if len(deleted) > 0 {
+		m.print(draw.Wrap(draw.Yellow.On("Deleted: "+draw.Line(text.List(deleted, 10))), m.room())...)
+	}
 	for _, patch := range patches {
 		for _, check := range patch.GetProposal().GetChecks() {
 			if !told[check.GetId()] {
@@ -154,9 +167,10 @@ func (m *model) printPatches(patches []*pb.Patch, all bool) {
 			told[check.GetId()] = true
 		}
 	}
+	return len(summed) == 0
 }
 
-func (m *model) reviewLines() []string {
+func (m *model) reviewLines(height int) []string {
 	r := &m.review
 	if len(r.shown) == 0 {
 		return nil
@@ -167,10 +181,12 @@ func (m *model) reviewLines() []string {
 		return []string{draw.Magenta.With(draw.Bold).On("Reject " + draw.Files(r.shown) + "?")}
 	case !m.deciding():
 		return []string{question + draw.Faint.On("  Enter sends your message instead.")}
+	case m.rowsAbove() < leastReviewRows:
+		return []string{question + draw.Faint.On("  Make the window taller to decide.")}
 	case m.armed():
 		question += " " + draw.Keys("↑↓", "choose", "enter", "decide")
 	}
-	return append([]string{question}, r.lines(m.room(), menuRows)...)
+	return append([]string{question}, r.lines(m.room(), height-1)...)
 }
 
 func (r *review) answer(proposals []*pb.Proposal) (seen []string) {
@@ -232,25 +248,15 @@ func (m *model) change(doing, task string, request func() (*pb.ProposalList, err
 	})
 }
 
-// reread brings a turn up to date that is not followed any more.
+// reread brings a turn up to date that is not followed any more, and lets nothing else happen meanwhile.
 func (m *model) reread(task string) tea.Cmd {
 	if m.busy = ""; m.working() && task == m.turn.id {
 		return nil
 	}
 	m.busy = "Reading"
-	return ask(m, func() (*pb.Report, error) { return m.Client.Report(m.ctx, task) }, func(current *pb.Report, err error) tea.Cmd {
+	return ask(m, func() (*pb.Report, error) { return m.Client.Report(m.ctx, task) }, func(current *pb.Report, _ error) tea.Cmd {
 		m.busy = ""
-		if at := slices.IndexFunc(m.earlier, func(turn *pb.Report) bool { return turn.GetId() == task }); err == nil && at >= 0 {
-			past := newTurn(current, m.now)
-			for _, proposal := range m.earlier[at].GetProposals() {
-				past.told[proposal.GetId()] = proposal.GetRevision()
-			}
-			m.earlier[at] = current
-			m.tellProposals(past)
-		} else if err == nil && m.turn != nil && m.turn.id == task {
-			m.turn.report = current
-			m.tellProposals(m.turn)
-		}
+		m.learn(current)
 		return nil
 	})
 }

@@ -70,27 +70,22 @@ func (m *model) begin(id string, joined bool) tea.Cmd {
 	t.reply.partial = joined
 	m.earlier, m.turn = m.thread(), t
 	m.review.close()
-	tell := func(next then) error {
-		select {
-		case m.news <- next:
-			return nil
-		case <-m.ctx.Done():
-			return m.ctx.Err()
-		}
-	}
 	return func() tea.Msg {
 		_, err := m.Client.Watch(m.ctx, id, func(update *pb.Update) error {
 			first := joined
 			joined = false
-			return tell(func() tea.Cmd { m.absorb(t, update, first); return nil })
+			return m.post(func() tea.Cmd { m.absorb(t, update, first); return nil })
 		})
-		_ = tell(func() tea.Cmd { return m.end(t, err) }) // fails only if nobody is left to hear
+		_ = m.post(func() tea.Cmd { return m.end(t, err) }) // fails only if nobody is left to hear
 		return nil
 	}
 }
 
 // absorb prints what has happened. Replayed says that it did so before this conversation was on the screen.
 func (m *model) absorb(t *turn, update *pb.Update, replayed bool) {
+	if t != m.turn { // the person has gone on to another conversation
+		return
+	}
 	t.report, t.streaming = update.GetReport(), nil
 	t.board.Absorb(update)
 	for _, line := range update.GetLines() {
@@ -113,7 +108,9 @@ func (m *model) absorb(t *turn, update *pb.Update, replayed bool) {
 
 // end closes a turn. What it never heard becomes the next one, unless the person stopped it.
 func (m *model) end(t *turn, failure error) tea.Cmd {
-	t.over = true
+	if t.over = true; t != m.turn {
+		return nil
+	}
 	m.paragraph(m.markdown(t.reply.rest())...)
 	switch task := t.report; {
 	case failure != nil:
@@ -168,6 +165,9 @@ func (m *model) resume(id string) tea.Cmd {
 			if m.echo(task.GetPrompt()); task.GetStatus() == pb.Status_STATUS_FINISHED {
 				m.earlier, m.turn = m.thread(), newTurn(task, m.now)
 				m.turn.over = true
+				for _, said := range mainRun(task).GetHeard() {
+					m.echo(said)
+				}
 				if mainRun(task).GetSteps() > 0 && mainRun(task).GetStopReason() != pb.StopReason_STOP_REASON_GAVE_UP {
 					m.print(m.markdown(task.GetAnswer())...)
 				}

@@ -9,6 +9,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term/draw"
@@ -33,12 +34,12 @@ func (m *model) View() tea.View {
 		return tea.NewView("")
 	}
 	m.composer.area.Placeholder = m.placeholder()
-	height := max(0, m.height-printRows-m.composer.area.Height()-1)
+	height := m.rowsAbove()
 	near := slices.Concat(m.activity(), m.pending())
 	if m.menu != nil {
 		near = append(near, m.menu.lines(m.room(), height-len(near)-1)...)
 	} else {
-		near = append(near, m.reviewLines()...)
+		near = append(near, m.reviewLines(height-1)...)
 	}
 	if len(near) > 0 {
 		near = append([]string{""}, near...)
@@ -49,6 +50,9 @@ func (m *model) View() tea.View {
 	}
 	return frame(last(near, height), &m.composer, m.status(), m.room())
 }
+
+// rowsAbove is the room above the composer.
+func (m *model) rowsAbove() int { return max(0, m.height-printRows-m.composer.area.Height()-1) }
 
 func last(lines []string, count int) []string { return lines[max(0, len(lines)-max(0, count)):] }
 
@@ -70,6 +74,8 @@ func (m *model) placeholder() string {
 func (m *model) activity() []string {
 	task := m.latest()
 	switch {
+	case m.offline:
+		return []string{draw.Yellow.On("Not connected. The conversation catches up when the broker is back.")}
 	case m.busy != "":
 		return []string{draw.Spinner(m.now) + " " + m.busy}
 	case !m.working() || task.GetAwaitsPerson() && len(m.review.shown) > 0:
@@ -102,7 +108,7 @@ func (m *model) pending() (lines []string) {
 
 func (m *model) status() string {
 	if m.leaving {
-		return draw.Yellow.On("  Press Ctrl+C again to leave in the middle of the turn. 'errand -c' carries on.")
+		return draw.Yellow.On("  Ctrl+C again leaves in mid-turn. 'errand -c' carries on.")
 	}
 	var run *pb.Run
 	var context, cost, mode string
@@ -123,6 +129,12 @@ func (m *model) status() string {
 	}
 	if m.Template.GetReadOnly() {
 		mode = draw.Yellow.On("read-only") + " "
+	}
+	if m.working() && m.changedSettings() {
+		mode = draw.Yellow.On("next turn:") + " " + mode
+	}
+	if agent := mainRun(m.latest()).GetAgent(); agent != "" && agent != definitions.Lead {
+		mode += draw.Yellow.On("agent "+draw.Line(agent)) + " "
 	}
 	name := draw.Clip(draw.Line(cmp.Or(m.Template.GetModel(), run.GetModel(), "the server's model")), m.room()*2/5)
 	branch := draw.Clip(draw.Line(cmp.Or(m.latest().GetBranch(), m.catalog.GetBranch())), m.room()/5)

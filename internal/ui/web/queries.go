@@ -79,7 +79,9 @@ func (s *Server) tasks(w http.ResponseWriter, r *http.Request) {
 type earlierTurn struct {
 	Report shown  `json:"report"`
 	Prompt string `json:"prompt"`
-	Answer node   `json:"answer"`
+	// Steers are what the person said while it ran.
+	Steers []string `json:"steers"`
+	Answer node     `json:"answer"`
 }
 
 func (s *Server) thread(ctx context.Context, id string) ([]earlierTurn, error) {
@@ -88,7 +90,13 @@ func (s *Server) thread(ctx context.Context, id string) ([]earlierTurn, error) {
 	for _, task := range thread.GetTasks() {
 		brief := listing(task)
 		brief.Proposals = withoutChecks(task.GetProposals())
-		turns = append(turns, earlierTurn{shown{brief}, text.Visible(task.GetPrompt()), markdown(task.GetAnswer())})
+		turn := earlierTurn{shown{brief}, text.Visible(task.GetPrompt()), []string{}, markdown(task.GetAnswer())}
+		if runs := task.GetRuns(); len(runs) > 0 {
+			for _, said := range runs[0].GetHeard() {
+				turn.Steers = append(turn.Steers, text.Visible(said))
+			}
+		}
+		turns = append(turns, turn)
 	}
 	return turns, err
 }

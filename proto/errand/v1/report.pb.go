@@ -624,6 +624,8 @@ type Run struct {
 	// How much of its model's window the history took at the latest step. It is zero after a compaction.
 	ContextTokens int64 `protobuf:"varint,29,opt,name=context_tokens,json=contextTokens,proto3" json:"context_tokens,omitempty"`
 	ContextWindow int32 `protobuf:"varint,30,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
+	// The ends of the messages that it was sent and has heard.
+	Heard         []string `protobuf:"bytes,31,rep,name=heard,proto3" json:"heard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -866,6 +868,13 @@ func (x *Run) GetContextWindow() int32 {
 		return x.ContextWindow
 	}
 	return 0
+}
+
+func (x *Run) GetHeard() []string {
+	if x != nil {
+		return x.Heard
+	}
+	return nil
 }
 
 // Line is one entry of a run's narration. Its text is raw: escape it for wherever it is shown.
@@ -1857,7 +1866,7 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x05model\x18\x1b \x01(\tR\x05model\x12\x1b\n" +
 	"\tread_only\x18\x1c \x01(\bR\breadOnly\x12!\n" +
 	"\fsubmitted_by\x18\x1d \x01(\tR\vsubmittedByB\v\n" +
-	"\t_cost_usd\"\x80\b\n" +
+	"\t_cost_usd\"\x96\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x14\n" +
@@ -1893,7 +1902,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\bended_at\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x18\n" +
 	"\aunheard\x18\x1c \x03(\tR\aunheard\x12%\n" +
 	"\x0econtext_tokens\x18\x1d \x01(\x03R\rcontextTokens\x12%\n" +
-	"\x0econtext_window\x18\x1e \x01(\x05R\rcontextWindowB\v\n" +
+	"\x0econtext_window\x18\x1e \x01(\x05R\rcontextWindow\x12\x14\n" +
+	"\x05heard\x18\x1f \x03(\tR\x05heardB\v\n" +
 	"\t_cost_usd\"\x9b\x01\n" +
 	"\x04Line\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12'\n" +

@@ -2,7 +2,7 @@
 
 import { act, button, showFailure, stopButton, wholeTask } from "./actions.js";
 import { revealCard } from "./cards.js";
-import { modelField, submit } from "./compose.js";
+import { chosenModel, modelField, submit } from "./compose.js";
 import { h } from "./dom.js";
 import { badge, count, fellShort, isLive, runTitle, standing, tone } from "./format.js";
 import { state } from "./state.js";
@@ -50,7 +50,7 @@ function nextStep(report, main) {
   const key = `again ${report.id}`;
   const onsubmit = (event) => {
     event.preventDefault();
-    if (!state.busy.has(key)) submit(key, { prompt, continues: report.id, again: !main?.steps, model: state.drafts.get("model") }).catch(showFailure);
+    if (!state.busy.has(key)) submit(key, { prompt, continues: report.id, again: !main?.steps, model: chosenModel(report.id) }).catch(showFailure);
   };
-  return h("form", { class: "actions", onsubmit }, modelField(report.model || main?.model), h("button", { class: "primary" }, verb));
+  return h("form", { class: "actions", onsubmit }, modelField(report.id, report.model || main?.model), h("button", { class: "primary" }, verb));
 }

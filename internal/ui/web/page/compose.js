@@ -8,10 +8,10 @@ import { changed, changes, state } from "./state.js";
 
 export function newTaskView() {
   const { allow = [] } = state.settings ?? {};
-  const start = (prompt) => submit("new", { prompt, agent: state.drafts.get("agent"), model: state.drafts.get("model") });
+  const start = (prompt) => submit("new", { prompt, agent: state.drafts.get("agent"), model: chosenModel("new") });
   return [
     h("h1", null, "New task"),
-    form("new", { label: "What should be done?", rows: 7, verb: "Start", send: start }, agentChoice(), modelField(state.settings?.model)),
+    form("new", { label: "What should be done?", rows: 7, verb: "Start", send: start }, agentChoice(), modelField("new", state.settings?.model)),
     h("p", { class: "muted" },
       allow.length > 0 ? `Accepted changes to ${allow.join(", ")} are written without asking.` : "Changes wait for your approval, unless the workspace's allow-list covers them."),
   ];
@@ -29,8 +29,9 @@ export function composer({ report, runs }) {
   };
   const followUp = async (prompt) => {
     if (isLive(report)) await act([id], "leave", { id }, "").then(() => ended(id));
-    await submit(id, { prompt, continues: id });
+    await submit(id, { prompt, continues: id, model: chosenModel(id) });
   };
+  if (main?.endedAt && main.unheard.length > 0 && !state.drafts.has(id)) state.drafts.set(id, main.unheard.join("\n")); // it was never heard
   const hears = isLive(report) && !main?.endedAt;
   return report.status !== "STATUS_INTERRUPTED" && form(id, hears
     ? { label: "Steer it: it hears this before its next step", rows: 1, verb: "Send", send: steer, docked: true }
@@ -70,9 +71,11 @@ export async function submit(key, request) {
   location.hash = `#/task/${id}`;
 }
 
-export function modelField(usual) {
+export const chosenModel = (key) => state.drafts.get(`model ${key}`);
+
+export function modelField(key, usual) {
   return h("label", { class: "model" }, "Model",
-    h("input", { name: "model", placeholder: usual || "the server's default", value: state.drafts.get("model") ?? "", oninput: remember("model"), spellcheck: "false" }));
+    h("input", { name: "model", placeholder: usual || "the server's default", value: chosenModel(key) ?? "", oninput: remember(`model ${key}`), spellcheck: "false" }));
 }
 
 function agentChoice() {

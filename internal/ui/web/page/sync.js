@@ -3,7 +3,8 @@
 import { get, stream } from "./api.js";
 import { loadCampaign } from "./campaigns.js";
 import { changed, state } from "./state.js";
-import { learnTasks } from "./tasks.js";
+import { learnTasks, searchAgain } from "./tasks.js";
+import { loadThread } from "./thread.js";
 import { isLive } from "./format.js";
 import { isWatching, unwatch, watch } from "./watch.js";
 
@@ -39,6 +40,7 @@ export async function refresh() {
       undecided: overview.undecided.proposals, written: overview.written.proposals, checks: overview.checks.checks,
     });
     learnTasks(overview.tasks);
+    if (state.found) await searchAgain();
     if (["stats", "campaigns", "campaign"].includes(state.route.view)) await load();
   }
   changed();
@@ -80,6 +82,7 @@ function hear({ connected, changed: ids, problem }) {
     if (isWatching()) stale = true;
     else load();
   }
+  if (state.thread?.some(({ report }) => state.offline || ids?.includes("") || ids?.includes(report.id))) loadThread(state.thread.at(-1).report.id);
   // That a command has gone is in no log, so what it was running is looked at now and then.
   if (ids || state.offline || state.tasks?.some(isLive) || (state.campaign && isLive(state.campaign))) refreshSoon();
 }

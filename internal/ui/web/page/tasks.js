@@ -7,11 +7,11 @@ import { changed, state } from "./state.js";
 const searchDelay = 200;
 
 // learnTasks takes in the first page. The later ones stay for as long as it reaches them.
-export function learnTasks({ tasks, next }) {
-  const joint = state.tasks?.findIndex(({ id }) => id === tasks.at(-1)?.id) ?? -1;
-  if (!next || joint < 0) return void Object.assign(state, { tasks, next });
+export function learnTasks({ tasks, next }, list = state) {
+  const joint = list.tasks?.findIndex(({ id }) => id === tasks.at(-1)?.id) ?? -1;
+  if (!next || joint < 0) return void Object.assign(list, { tasks, next });
   const fresh = new Set(tasks.map(({ id }) => id));
-  state.tasks = [...tasks, ...state.tasks.slice(joint + 1).filter(({ id }) => !fresh.has(id))];
+  list.tasks = [...tasks, ...list.tasks.slice(joint + 1).filter(({ id }) => !fresh.has(id))];
 }
 
 // listed is what the sidebar shows: { tasks, next }.
@@ -34,13 +34,14 @@ export function search(words) {
   Object.assign(state, { search: words.trim(), found: null });
   clearTimeout(timer);
   changed();
-  if (!state.search) return;
-  timer = setTimeout(async () => {
-    const asked = state.search;
-    const found = await page(asked, "").catch(showFailure);
-    if (asked === state.search) state.found = found;
-    changed();
-  }, searchDelay);
+  if (state.search) timer = setTimeout(searchAgain, searchDelay);
+}
+
+export async function searchAgain() {
+  const asked = state.search;
+  const found = await page(asked, "").catch(showFailure);
+  if (found && asked === state.search) learnTasks(found, (state.found ??= {}));
+  changed();
 }
 
 // conversations keeps the latest turn of each.
