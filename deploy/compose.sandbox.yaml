@@ -2,7 +2,7 @@
 #   docker compose -f compose.yaml -f compose.sandbox.yaml up --detach
 # Their sandbox is made of user namespaces, which a container may use only with these options.
 
-x-sandbox: &sandbox [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
+x-sandbox: &sandbox [seccomp=unconfined, apparmor=unconfined, "${UNMASK:-systempaths=unconfined}"]
 
 services:
   toolhost:

@@ -134,6 +134,8 @@ func (a approval) withholds(file string, byTask, always bool) string {
 		return beyondMaxAllow
 	case always && a.selfApproval(), byTask && refusal == nil:
 		return ""
+	case byTask && a.submitter() == "":
+		return "the task's own allow-list does not count here, since NATS gave no name for whoever submitted it"
 	case byTask:
 		return "the task's own allow-list does not count: " + refusal.Error()
 	}

@@ -101,6 +101,9 @@ func Run(ctx context.Context, config Config) error {
 	var services errgroup.Group
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if err := config.Bus.TakeSubmissions(ctx); err != nil { // so that a task has its name while the coordinators are away
+		return err
+	}
 	p := &process{
 		Config: config, serving: ctx, runner: config.sandbox(), plainTools: slices.Concat(files.Tools(), pages.Tools()),
 		forges: forge.New(config.User.Forges, config.Getenv),

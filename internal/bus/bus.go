@@ -53,6 +53,7 @@ type Bus struct {
 	replies  replies
 	staffing staffing
 	self     atomic.Pointer[login]
+	unnamed  sync.Once
 
 	onUnwritable func(error)
 

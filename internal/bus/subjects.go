@@ -19,7 +19,7 @@ const (
 	// leadPrefix takes the lead's tool calls, so that a worker cannot borrow its grant.
 	leadPrefix = "errand.lead."
 	gatePrefix = "errand.gate."
-	// desk is where coordinators take jobs from users whom NATS names.
+	// desk is where coordinators and toolhosts take jobs from users whom NATS names.
 	desk = "errand.submit"
 	// rollCall is answered by every role. It has the form of a pool's ping, which is all that a worker may hear.
 	rollCall = pingPrefix + runJobs + ".+all"

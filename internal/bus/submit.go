@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -13,7 +14,7 @@ import (
 // Submit queues a task, or a round of a campaign, for a coordinator. A store that is nearly full refuses
 // a new one with ErrFull, and keeps what room it has for those under way or resumed.
 //
-// A guest hands it to a coordinator, who learns its user's name from the server: JetStream would drop that.
+// A guest hands it to a coordinator or a toolhost, who learns its user's name from the server: JetStream would drop that.
 // If none takes it, it is queued without a name.
 func (b *Bus) Submit(ctx context.Context, job *pb.Job) error {
 	if b.Guest() {
@@ -23,23 +24,35 @@ func (b *Bus) Submit(ctx context.Context, job *pb.Job) error {
 		if err := b.handIn(ctx, job); !errors.Is(err, errNoDesk) {
 			return err
 		}
+		b.unnamed.Do(func() {
+			b.log.Warn().Msg("queued without your name, since no current coordinator or toolhost could be asked to record it")
+		})
 	}
 	return b.SubmitFor(ctx, "", job)
 }
 
-var errNoDesk = errors.New("no coordinator takes submissions")
+var errNoDesk = errors.New("nobody takes submissions")
+
+// deskPatience rides out a restart, since some toolhosts let nobody approve a task without a name.
+const deskPatience = 10 * time.Second
 
 func (b *Bus) handIn(ctx context.Context, job *pb.Job) error {
 	msg, err := b.pack(ctx, desk, job.GetTask(), job)
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	return b.persist(ctx, func() error {
 		switch reply, err := b.attempt(ctx, msg); {
-		case errors.Is(err, errNoResponders), errors.Is(err, nats.ErrPermissionViolation):
+		case errors.Is(err, nats.ErrPermissionViolation): // the accounts of the first release
 			return errNoDesk
+		case errors.Is(err, errNoResponders):
+			if older, _ := b.StaffedLately(ctx, b.Tasks()); older && time.Since(began) > probeLasts || time.Since(began) > deskPatience {
+				return errNoDesk
+			}
+			return errUnserved
 		case err == nil && reply.Header.Get(noteHeader) == noteFailed:
-			return fmt.Errorf("the coordinator refuses it: %s", reply.Data)
+			return fmt.Errorf("it was refused: %s", reply.Data)
 		default:
 			return err
 		}
@@ -48,7 +61,10 @@ func (b *Bus) handIn(ctx context.Context, job *pb.Job) error {
 
 // TakeSubmissions queues what guests hand in, until ctx ends.
 func (b *Bus) TakeSubmissions(ctx context.Context) error {
-	sub, err := b.conn.QueueSubscribe(desk, "coordinators", func(msg *nats.Msg) {
+	if b.embedded { // it has no guests
+		return nil
+	}
+	sub, err := b.conn.QueueSubscribe(desk, "owners", func(msg *nats.Msg) {
 		go answer(ctx, b, msg, new(pb.Job), func(ctx context.Context, job *pb.Job) (*pb.Ping, error) {
 			sender, err := b.sender(ctx, msg)
 			if err != nil {
@@ -64,7 +80,7 @@ func (b *Bus) TakeSubmissions(ctx context.Context) error {
 	return nil
 }
 
-// SubmitFor queues a job in a user's name, which only a coordinator can record. It can be repeated.
+// SubmitFor queues a job in a user's name, which a guest cannot record. It can be repeated.
 func (b *Bus) SubmitFor(ctx context.Context, user string, job *pb.Job) (taken error) {
 	if resumed := job.GetEpoch() > 0 && job.GetCampaign() == nil; !resumed {
 		if err := b.checkRoom(ctx); err != nil {

@@ -48,7 +48,7 @@ func proposalLines(proposals []*pb.Proposal, width int) []string {
 	list := table{head: []string{"PROPOSAL", "STATE", "LINES", "PATH"}}
 	for _, group := range report.Groups(proposals) {
 		proposal := group[0]
-		state := draw.State(proposal.GetState()) + draw.Line(report.Decider(proposal))
+		state := strings.TrimSpace(draw.State(proposal.GetState()) + " " + draw.Line(report.Decider(proposal)))
 		if len(group) > 1 {
 			list.add([]string{draw.Line(proposal.GetRun()), state, "", draw.Line(report.Bulk(group))}, draw.Line(proposal.GetReason()))
 			continue

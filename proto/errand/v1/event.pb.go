@@ -43,7 +43,7 @@ const (
 	Source_SOURCE_CAMPAIGN Source = 9
 	// What toolhosts have published of a campaign.
 	Source_SOURCE_PUBLICATION Source = 10
-	// Who submitted a task, or a round of a campaign. Written by coordinators.
+	// Who submitted a task, or a round of a campaign. Written by coordinators and toolhosts.
 	Source_SOURCE_SUBMISSION Source = 11
 )
 

@@ -66,7 +66,7 @@ func probe(path string) (string, error) {
 func remedy(failure string, appArmor bool) string {
 	switch {
 	case strings.Contains(failure, "mount proc"):
-		return "the container masks parts of /proc. Start it with --security-opt systempaths=unconfined, or in Kubernetes with procMount: Unmasked"
+		return "the container masks parts of /proc. Start it with --security-opt systempaths=unconfined (podman: unmask=ALL), or in Kubernetes with procMount: Unmasked"
 	case appArmor:
 		return "AppArmor forbids its user namespace. Install apparmor-profiles, link /usr/share/apparmor/extra-profiles/bwrap-userns-restrict " +
 			"into /etc/apparmor.d, and load it with apparmor_parser -r"
