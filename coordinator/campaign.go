@@ -49,7 +49,7 @@ func (c *coordinator) carryRound(holding context.Context, job bus.Delivery, log 
 		return err
 	}
 	job.Job = cmp.Or(submitted.GetJob(), job.Job)
-	r := &round{Host: c.Host, job: job, client: client.OnBehalfOf(c.Bus, submitted.GetBy()), changed: make(chan struct{}, 1), attempts: map[string]*attempt{}}
+	r := &round{Host: c.Host, job: job, client: client.OnBehalfOf(c.Bus, submitted), changed: make(chan struct{}, 1), attempts: map[string]*attempt{}}
 	if r.fold, err = campaign.Read(holding, c.Bus, job.GetCampaign().GetName()); err != nil || r.fold.Ended != nil && r.fold.Round >= job.GetEpoch() {
 		return err
 	}

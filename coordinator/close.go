@@ -48,6 +48,11 @@ func (t *task) close(ctx context.Context, failure error) error {
 	if err := t.conclude(ctx); err != nil {
 		return err
 	}
+	for _, hash := range read(t, (*taskstate.Fold).OutdatedVersions) {
+		if err := t.Bus.EraseBlob(ctx, t.fold.ID, hash); err != nil {
+			return err
+		}
+	}
 	halted := t.mailbox.Halt.Reason()
 
 	outcome, cause := pb.Outcome_OUTCOME_CANCELLED, "" // of a task that was stopped before its first run
@@ -72,6 +77,7 @@ func (t *task) close(ctx context.Context, failure error) error {
 	if created {
 		t.Metrics.Recorded(event)
 		t.Tracer.Closed(closing)
+		t.countClosed()
 		t.log.Info().Stringer("outcome", closing.GetOutcome()).Msg("task closed")
 	}
 	return err

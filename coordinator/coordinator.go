@@ -6,6 +6,7 @@ package coordinator
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -22,16 +23,14 @@ import (
 func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if retention > 0 {
-		go prunePeriodically(ctx, host, retention)
-	}
 	host.Metrics.WatchQueues(host.Bus)
 	open, shut := contexts.Until(ctx, host.Drain)
 	defer shut()
 	if err := host.Bus.TakeSubmissions(open); err != nil {
 		return err
 	}
-	c := &coordinator{Host: host, tools: slices.Concat(delegationTools(), reviewTools())}
+	c := &coordinator{Host: host, tools: slices.Concat(delegationTools(), reviewTools()), indexDue: make(chan struct{}, 1)}
+	go c.keepUp(ctx, retention)
 	return host.Work(ctx, bus.Coordinator, host.Bus.Tasks(), func(ctx context.Context, job bus.Delivery, log zerolog.Logger) error {
 		if job.GetCampaign() != nil {
 			return c.carryRound(ctx, job, log)
@@ -43,5 +42,7 @@ func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
 type coordinator struct {
 	runner.Host
 	// tools are the lead's own.
-	tools []leadTool
+	tools    []leadTool
+	closed   atomic.Int64
+	indexDue chan struct{}
 }

@@ -25,6 +25,8 @@ type supervisor struct {
 	stoppedAt map[string]time.Time
 	// quiet has each run's latest sequence at the previous look.
 	quiet map[string]uint64
+	// moved has the runs that were queued again for workers of the first release.
+	moved map[string]bool
 }
 
 // sighting is an unfinished run at one moment.
@@ -32,11 +34,11 @@ type sighting struct {
 	id, pool, waiting string
 	last              uint64
 	stop              pb.StopReason
-	held              bool
+	held, claimed     bool
 }
 
 func (t *task) supervise(ctx context.Context) error {
-	s := supervisor{t, map[string]time.Time{}, map[string]uint64{}}
+	s := supervisor{t, map[string]time.Time{}, map[string]uint64{}, map[string]bool{}}
 	limit := t.request.GetLimits().GetTime().AsDuration()
 	left := limit - read(t, func(fold *taskstate.Fold) time.Duration { return fold.Active })
 	look, alarm := time.NewTicker(patience), time.NewTimer(limit)
@@ -63,7 +65,7 @@ func (t *task) supervise(ctx context.Context) error {
 		for _, run := range runs {
 			err := s.enforce(ctx, run, reason)
 			if err == nil && lookNow {
-				err = s.explainWait(ctx, run)
+				err = errors.Join(s.leaveBulkLane(ctx, run), s.explainWait(ctx, run))
 			}
 			if err != nil {
 				return err
@@ -89,7 +91,7 @@ func (t *task) supervise(ctx context.Context) error {
 func (s supervisor) sight() (runs []sighting) {
 	for _, run := range s.fold.Running() {
 		runs = append(runs, sighting{
-			id: run.ID, pool: run.Started.GetPool(), waiting: run.Waiting, last: run.Last, stop: run.Stop,
+			id: run.ID, pool: run.Started.GetPool(), waiting: run.Waiting, last: run.Last, stop: run.Stop, claimed: run.Claims.Latest != nil,
 			// A claim from before a resume is that of a command that is gone.
 			held: run.Claims.Held && run.Claims.Latest.GetEpoch() == s.job.GetEpoch(),
 		})
@@ -131,6 +133,18 @@ func (t *task) stop(ctx context.Context, run string, reason pb.StopReason) error
 	}
 	t.apply(event)
 	return nil
+}
+
+// leaveBulkLane queues a run again if its pool has come to have only workers that do not know that lane.
+func (s supervisor) leaveBulkLane(ctx context.Context, run sighting) error {
+	if !s.request.GetBulk() || run.claimed || s.moved[run.id] {
+		return nil
+	}
+	outdated, err := s.Bus.Outdated(ctx, s.Bus.Pool(run.pool).Bulk())
+	if s.moved[run.id] = outdated; !outdated {
+		return err
+	}
+	return s.dispatch(ctx, run.id, read(s.task, func(fold *taskstate.Fold) *pb.RunStarted { return fold.SubAgent(run.id).Started }))
 }
 
 // explainWait tells of a run that has not moved since the previous look for want of a worker.

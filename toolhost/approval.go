@@ -17,15 +17,28 @@ import (
 // approval is the toolhost's [policy], as it bears on one task.
 type approval struct {
 	config.Approval
-	// authors are who submitted the task, and then those that it follows up, whose files it takes over.
-	// One that NATS did not name is empty. They are read only if the policy needs them.
+	// authors are as from bus.Authors. They are read only if the policy needs them.
 	authors []string
 }
 
 func (a approval) selfApproval() bool { return a.SelfApproval == nil || *a.SelfApproval }
 
+// needsNames reports whether it matters who asks.
+func (a approval) needsNames() bool { return a.Approvers != nil || !a.selfApproval() }
+
+// ownPolicy leaves out on the local broker what needs names: its one user has none, and owns the folder anyway.
+func (p *process) ownPolicy() approval {
+	if p.Bus.Embedded() {
+		return approval{Approval: config.Approval{MaxAllow: p.User.Approval.MaxAllow}}
+	}
+	return approval{Approval: p.User.Approval}
+}
+
 func (p *process) describePolicy() *pb.ApprovalPolicy {
-	a := approval{Approval: p.User.Approval}
+	a := p.ownPolicy()
+	if a.MaxAllow == nil && !a.needsNames() {
+		return nil
+	}
 	described := &pb.ApprovalPolicy{MaxAllow: a.MaxAllow, Anyone: a.Approvers == nil, Approvers: a.Approvers, SelfApproval: a.selfApproval()}
 	if a.MaxAllow == nil {
 		described.MaxAllow = []string{"**"}
@@ -34,21 +47,13 @@ func (p *process) describePolicy() *pb.ApprovalPolicy {
 }
 
 func (p *process) approvalFor(ctx context.Context, task string) (approval, error) {
-	a := approval{Approval: p.User.Approval}
-	for seen := map[string]bool{"": true}; (a.Approvers != nil || !a.selfApproval()) && !seen[task]; {
-		submitted, err := p.Bus.Submitted(ctx, &pb.Job{Task: task})
-		if err == nil && submitted == nil && len(a.authors) > 0 {
-			var kept *pb.Event
-			if kept, err = p.Bus.Last(ctx, bus.LeadJournal(task)); kept == nil {
-				return a, err // it was pruned, so it had no file waiting
-			}
-		}
-		if err != nil {
-			return a, err
-		}
-		seen[task], a.authors, task = true, append(a.authors, submitted.GetBy()), submitted.GetJob().GetRequest().GetContinues()
+	a := p.ownPolicy()
+	if !a.needsNames() || task == "" {
+		return a, nil
 	}
-	return a, nil
+	submitted, err := p.Bus.Submitted(ctx, &pb.Job{Task: task})
+	a.authors = bus.Authors(submitted)
+	return a, err
 }
 
 func (a approval) submitter() string {
@@ -62,7 +67,7 @@ func (a approval) submitter() string {
 func (a approval) admits(user string) error {
 	var why string
 	switch {
-	case a.Approvers == nil && a.selfApproval():
+	case !a.needsNames():
 		return nil
 	case user == "":
 		why = "NATS gave no name for this user"
@@ -71,8 +76,8 @@ func (a approval) admits(user string) error {
 	case a.selfApproval():
 		return nil
 	case slices.Contains(a.authors, ""):
-		return errors.New("nobody can approve it: this toolhost allows no self-approval, and NATS gave no name for whoever submitted the task. " +
-			"Submit it again as a named user, with a current errand")
+		return errors.New("nobody can approve it: this toolhost allows no self-approval, and NATS gave no name for whoever submitted the task, or one that it carries on. " +
+			"Begin it afresh as a named user, with a current errand")
 	case slices.Contains(a.authors, user):
 		why = user + " submitted it, and this toolhost allows no self-approval"
 	default:

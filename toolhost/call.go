@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -81,14 +80,14 @@ func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access acce
 	if err != nil {
 		return nil, err
 	}
-	draft, err := h.drafts.of(ctx, h.Bus, request)
+	base := h.viewOf(ctx, access.policy, task, waiting)
+	draft, view, err := h.draftOf(ctx, request, base)
 	if err != nil {
 		return nil, err
 	}
-	base := h.viewOf(ctx, access.policy, task, waiting)
 	return &tools.Call{
 		ID: request.GetId(), Task: task, Run: request.GetRun(), Grant: access.grant, Policy: access.policy.Policy,
-		Base: base, View: tools.Lay(ctx, base, h.Bus, task, slices.Collect(maps.Values(draft))),
+		Base: base, View: view,
 		Draft: draft, Seen: request.GetSeen(), Blobs: h.Bus,
 		Permit: func(change *pb.FileChange, draft map[string]*pb.FileChange) error {
 			return access.policy.permit(access.grant, change, func(path string) bool { return draft[path] != nil || base.Drafts(path) })

@@ -31,14 +31,16 @@ func (p *process) guarded(decide decider) func(context.Context, bus.Sender, *pb.
 		if order := request.GetPublish(); order != nil && !remote.Allowed(p.Repositories.Globs, order.GetRepository()) {
 			return nil, bus.ErrDeclined // another toolhost's policy applies
 		}
-		approval, err := p.approvalFor(ctx, request.GetTask())
-		if err != nil {
-			return nil, err
-		} else if err := approval.check(sender, request); err != nil {
-			p.Log.Warn().Err(err).Str("task", request.GetTask()).Str("user", sender.User).Msg("refused")
-			return refusal(ctx, fmt.Errorf("nothing was done: %w", err))
-		}
-		return p.Tracer.Gate(request, sender.User, func() (*pb.GateResponse, error) { return decide(ctx, decision{approval, sender.User}, request) })
+		return p.Tracer.Gate(request, sender.User, func() (*pb.GateResponse, error) {
+			approval, err := p.approvalFor(ctx, request.GetTask())
+			if err != nil {
+				return nil, err
+			} else if err := approval.check(sender, request); err != nil {
+				p.Log.Warn().Err(err).Str("task", request.GetTask()).Str("user", sender.User).Msg("refused")
+				return refusal(ctx, fmt.Errorf("nothing was done: %w", err))
+			}
+			return decide(ctx, decision{approval, sender.User}, request)
+		})
 	}
 }
 

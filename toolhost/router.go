@@ -119,6 +119,9 @@ func (r router) checkoutFor(ctx context.Context, request *pb.GateRequest) (wante
 	if r.folder != nil {
 		wanted.Commit, wanted.Tip, err = r.local(wanted).Start(ctx, wanted.GetBase())
 	}
+	if err == nil && r.describePolicy() != nil && wanted.GetTip() != "" && wanted.GetTip() != wanted.GetCommit() {
+		err = fmt.Errorf("the base would bring commits onto %s that nobody is shown, which this toolhost's policy forbids: leave --base out, or name a new branch", wanted.GetBranch())
+	}
 	return wanted, err
 }
 

@@ -73,8 +73,10 @@ func (a *app) connect(ctx context.Context, options bus.Options) (err error) {
 	if a.log, err = a.logger(options.Patient); err != nil {
 		return err
 	}
-	if a.tracer, err = tracing.FromEnvironment(a.log); err != nil {
+	if a.tracer, err = tracing.FromEnvironment(a.log); err != nil && options.Patient {
 		return usage(err)
+	} else if err != nil { // the variables may be meant for another program
+		a.print.Note("No traces are sent: " + err.Error())
 	}
 	a.closers = append(a.closers, a.tracer.Close)
 	options.URL, options.Embedded, options.Log = a.server, a.local(), a.log

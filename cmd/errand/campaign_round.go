@@ -66,7 +66,7 @@ func (a *app) watchRound(ctx context.Context, name string, hosted bool) (*pb.Cam
 	display := a.print.Round()
 	ended, err := a.client.WatchCampaign(ctx, name, display.Update)
 	if display.Close(); err != nil && errors.Is(context.Cause(ctx), context.Canceled) {
-		a.print.Note(leavingCampaign(name, hosted))
+		a.print.Advise(leavingCampaign(name, hosted))
 		return nil, exitUndelivered
 	} else if err != nil {
 		return nil, err

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"os/exec"
 
+	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand/cmd/errand/internal/demo"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/bus/broker"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model"
 	"github.com/errand/errand/internal/model/scripted"
@@ -29,21 +32,21 @@ func (a *app) demoCommand() *cobra.Command {
 	return command
 }
 
-// demo takes none of the user's servers, keys or configuration. It shares only the state folder, so that show and undo work afterwards.
+// demo takes none of the user's servers, keys, configuration or store, and leaves nothing behind.
 func (a *app) demo(ctx context.Context, page, many bool) error {
 	watched := page || a.attended()
 	stage, err := demo.Start(watched)
 	if err != nil {
 		return err
 	}
-	defer stage.Close()
+	a.closers, a.stateDir, a.print.Fleeting = append(a.closers, stage.Close), stage.StateDir, true
 	a.server, a.model, a.contextWindow, a.config = "", scripted.Model, demo.ContextWindow, userConfig{File: new(config.File)}
 	workspace, err := a.place(stage.Dir)
 	if err == nil {
 		err = a.useModels(model.Options{BaseURL: stage.ModelURL})
 	}
 	if err == nil {
-		err = a.connect(ctx, bus.Options{Private: true})
+		err = a.connectInProcess(ctx)
 	}
 	if err == nil && many {
 		return a.demoCampaign(ctx, stage, workspace, page)
@@ -59,7 +62,7 @@ func (a *app) demo(ctx context.Context, page, many bool) error {
 	if err != nil {
 		return err
 	}
-	a.print.Note(fmt.Sprintf("Demo: only the model is scripted. The broker, the agents, their tools and the files are real.\nThe sample project is in %s", workspace.dir))
+	a.print.Note(fmt.Sprintf("Demo: only the model is scripted. The broker, the agents, their tools and the files are real.\nUntil it ends, the sample project is in %s", workspace.dir))
 
 	if leftOut != nil {
 		a.print.Note("Left out: running the failing test and the formatter, since " + leftOut.Error())
@@ -73,7 +76,32 @@ func (a *app) demo(ctx context.Context, page, many bool) error {
 	if page {
 		return a.servePage(ctx, pageAddress, task)
 	}
-	return a.follow(ctx, id, true)
+	if err := a.follow(ctx, id, true); !errors.Is(err, exitOK) || watched || a.json {
+		return err
+	}
+	patches, err := a.client.Patches(ctx, id)
+	if err == nil {
+		a.print.Note("\nWhat it wrote, which a person would have been asked about:")
+		a.print.Patches(patches)
+	}
+	return err
+}
+
+// connectInProcess starts a broker that ends with this command.
+func (a *app) connectInProcess(ctx context.Context) error {
+	server, err := broker.Start(a.stateDir)
+	if err != nil {
+		return err
+	}
+	a.closers = append(a.closers, func() { server.Shutdown(); server.WaitForShutdown() })
+	if a.log, err = a.logger(false); err != nil {
+		return err
+	}
+	if a.bus, err = bus.Connect(ctx, bus.Options{NATS: []nats.Option{nats.InProcessServer(server)}, Embedded: true, Private: true, Log: a.log}); err != nil {
+		return err
+	}
+	a.client, a.closers = client.New(a.bus), append(a.closers, a.bus.Close)
+	return nil
 }
 
 func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace place, page bool) error {
@@ -87,12 +115,19 @@ func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace pla
 	if err != nil {
 		return err
 	}
-	a.print.Note("Demo: only the model is scripted. The clones, the sandbox, the check and the commits are real.\nThe sample repositories are in " + stage.Dir)
+	a.print.Note("Demo: only the model is scripted. The clones, the sandbox, the check and the commits are real.\nUntil it ends, the sample repositories are in " + stage.Dir)
 	if page {
 		return a.servePage(ctx, pageAddress, a.task(workspace))
 	}
-	_, err = a.watchRound(ctx, request.GetName(), true)
-	return err // one repository is meant to fail
+	if _, err = a.watchRound(ctx, request.GetName(), true); err != nil || a.json { // one repository is meant to fail
+		return err
+	}
+	changes, err := a.client.Changes(ctx, request.GetName())
+	if err == nil {
+		a.print.Note("\nEach distinct change, as 'errand campaign diff' shows it before anything is pushed:")
+		a.print.Changes(request.GetName(), changes)
+	}
+	return err
 }
 
 // demoShell says why the demo's commands cannot run, if they cannot.

@@ -37,6 +37,10 @@ func (a *app) doctorCommand() *cobra.Command {
 					diagnosis.Findings = append(diagnosis.Findings, &pb.Finding{Part: part.name, Ok: true, Warning: true, Detail: lack.Error()})
 					continue
 				}
+				if skipped, ok := errors.AsType[notRun](err); ok {
+					diagnosis.Findings = append(diagnosis.Findings, &pb.Finding{Part: part.name, Skipped: true, Detail: "not run: " + skipped.Error()})
+					continue
+				}
 				if err != nil {
 					detail, code = err.Error(), codeOf(err)
 				}
@@ -102,6 +106,9 @@ func (a *app) checkRoles(ctx context.Context) (string, error) {
 	return "a coordinator, a worker and the workspace's toolhost answer", missing
 }
 
+// notRun is a check that has neither passed nor failed.
+type notRun struct{ error }
+
 // lacking is a finding that errand works without.
 type lacking struct{ error }
 
@@ -126,7 +133,7 @@ func (a *app) checkShell(ctx context.Context) (string, error) {
 
 func (a *app) checkEndpoint(ctx context.Context) (string, error) {
 	if !a.local() {
-		return "the workers hold it, so the canary tries it", nil
+		return "", notRun{errors.New("the workers hold it, so only the canary can try it")}
 	}
 	detail, err := a.models.Probe(ctx, "")
 	if errors.Is(err, model.ErrNotListed) {
@@ -137,7 +144,7 @@ func (a *app) checkEndpoint(ctx context.Context) (string, error) {
 
 func (a *app) checkCanary(ctx context.Context) (string, error) {
 	if a.bus.Guest() {
-		return "NOT RUN: it serves a scratch workspace, which this NATS user may not do; run doctor with a toolhost's credentials", nil
+		return "", notRun{errors.New("it serves a scratch workspace, which this NATS user may not do; run doctor with a toolhost's credentials")}
 	}
 	canary, err := doctor.NewCanary()
 	if err != nil {

@@ -352,14 +352,15 @@ func TestDoctorPassesAWorkingModelAndNamesWhereAnotherStops(t *testing.T) {
 	s.contains(left, `"runs":[]`)
 }
 
-func TestTheDemoNeedsNoKeyAndChangesRealFiles(t *testing.T) {
+func TestTheDemoNeedsNoKeyAndLeavesNothingBehind(t *testing.T) {
 	s := newShell(t, scripted.Steps(done))
-	out, said := s.errand(exitOK, "demo", "--json")
-	s.contains(said, "only the model is scripted")
-	task := decode(s, out, new(pb.Report))
-	s.workspace = task.GetWorkspace()
-	s.contains(s.get("billing/invoice.py")+s.get("notify/mail.py"), "round(net", "/ 100")
-	if len(task.GetRuns()) != 4 || len(s.model.Requests()) > 0 {
-		t.Errorf("%d runs, and %d requests to the user's own model", len(task.GetRuns()), len(s.model.Requests()))
+	temporary := t.TempDir()
+	s.env = append(s.env, "TMPDIR="+temporary)
+	out, said := s.errand(exitOK, "demo")
+	s.contains(said, "only the model is scripted", "applied")
+	s.contains(out, "+++ b/billing/invoice.py", "round(net", "+++ b/notify/mail.py")
+	left, err := os.ReadDir(temporary)
+	if _, stored := os.Stat(s.state); err != nil || len(left) > 0 || stored == nil || len(s.model.Requests()) > 0 {
+		t.Errorf("it left %v, a state folder (%v), and %d requests to the user's own model", left, stored, len(s.model.Requests()))
 	}
 }

@@ -47,7 +47,7 @@ func TestEachRoleServesItsHealthAndItsOwnMetrics(t *testing.T) {
 	s.env = append(s.env, "OPENAI_BASE_URL=", "OPENAI_API_KEY=")
 	keyless := s.role("worker", "--pool", "keyless")
 	status, _ := s.errand(exitOK, "status")
-	s.contains(status, "pool keyless", "unready", "approved by anyone")
+	s.contains(status, "pool keyless", "unready", "anyone may approve")
 	for want, roles := range map[int][]func(string) (int, string){http.StatusOK: {coordinator, worker, toolhost}, http.StatusServiceUnavailable: {keyless}} {
 		for _, ask := range roles {
 			alive, _ := ask("/healthz")

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -13,6 +15,7 @@ const onCluster = "On a cluster it lists every workspace's, unless --workspace n
 
 func (a *app) psCommand() *cobra.Command {
 	var all bool
+	var page client.TaskQuery
 	command := &cobra.Command{
 		Use:   "ps",
 		Short: "List this workspace's unfinished runs and running checks",
@@ -25,14 +28,28 @@ func (a *app) psCommand() *cobra.Command {
 					return err
 				}
 			}
-			runs, err := a.client.Runs(ctx, workspace, all)
+			var runs *pb.RunList
+			switch {
+			case page.Limit < 0, !all && (page.Limit > 0 || page.From != ""), page.Limit == 0 && page.From != "":
+				return usagef("ask for a page with --all --limit N, and for the next by adding --from")
+			case page.Limit > 0:
+				runs, err = a.client.FindRuns(ctx, page)
+			default:
+				runs, err = a.client.Runs(ctx, workspace, all)
+			}
 			if err != nil {
 				return err
 			}
-			return present(a, runs, func(runs *pb.RunList) { a.print.Runs(runs, workspace) })
+			return present(a, runs, func(runs *pb.RunList) {
+				if a.print.Runs(runs, workspace); runs.GetNext() != "" {
+					a.print.Note(fmt.Sprintf("For older ones: errand ps --all --limit %d --from %s", page.Limit, runs.GetNext()))
+				}
+			})
 		}),
 	}
 	command.Flags().BoolVarP(&all, "all", "a", false, "every run: finished ones and other workspaces' too")
+	command.Flags().IntVar(&page.Limit, "limit", 0, "with --all, a page of this many finished tasks, newest first")
+	command.Flags().StringVar(&page.From, "from", "", "with --limit, the `cursor` that the page before gave")
 	return command
 }
 

@@ -48,7 +48,7 @@ func (a *app) follow(ctx context.Context, id string, hosted bool) error {
 	}
 	switch left := err != nil && (errors.Is(err, cards.ErrLeft) || ctx.Err() != nil); {
 	case left:
-		a.print.Note(leavingNote(id, hosted))
+		a.print.Advise(leavingNote(id, hosted))
 		return exitUndelivered
 	case err != nil:
 		return err

@@ -73,8 +73,10 @@ func Connect(ctx context.Context, url string, options ...nats.Option) (*Client, 
 func New(b *bus.Bus) *Client { return &Client{b, b.Submit} }
 
 // OnBehalfOf is [New] for a coordinator, which opens a campaign's tasks in the name of whoever ran it.
-func OnBehalfOf(b *bus.Bus, user string) *Client {
-	return &Client{b, func(ctx context.Context, job *pb.Job) error { return b.SubmitFor(ctx, user, job) }}
+func OnBehalfOf(b *bus.Bus, round *pb.Submitted) *Client {
+	return &Client{b, func(ctx context.Context, job *pb.Job) error {
+		return b.SubmitFor(ctx, round.GetBy(), job, round.GetEarlier()...)
+	}}
 }
 
 // Close disconnects. Tasks go on.

@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/report"
@@ -26,42 +24,6 @@ func (c *Client) Catalog(ctx context.Context, workspace string) (*pb.Catalog, er
 func (c *Client) CatalogFor(ctx context.Context, task *pb.Task) (*pb.Catalog, error) {
 	response, err := c.gate(ctx, task.GetWorkspace(), &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: &pb.Describe{Untrusted: task.GetUntrusted(), Checkout: task.GetCheckout()}}})
 	return response.GetCatalog(), err
-}
-
-// Proposals lists a workspace's undecided proposals, oldest first, and those whose write has
-// begun and is not settled. An empty workspace means every one.
-func (c *Client) Proposals(ctx context.Context, workspace string) (*pb.ProposalList, error) {
-	proposals, err := c.proposals(ctx, bus.AllProposals)
-	if err != nil {
-		return new(pb.ProposalList), err
-	}
-	proposals = slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool {
-		return !undecided.holds(proposal) || !in(workspace, proposal.GetWorkspace())
-	})
-	return &pb.ProposalList{Proposals: proposals}, c.markWriting(ctx, proposals)
-}
-
-// markWriting replaces each proposal that the gate has begun to write with a copy that says so.
-func (c *Client) markWriting(ctx context.Context, proposals []*pb.Proposal) error {
-	looked, writing := map[string]bool{}, map[string]bool{}
-	for i, proposal := range proposals {
-		if workspace := proposal.GetWorkspace(); !looked[workspace] && taskstate.Undecided(proposal) {
-			looked[workspace] = true
-			last, err := c.bus.Last(ctx, bus.Intents(workspace))
-			if err != nil {
-				return err
-			}
-			for _, meant := range last.GetIntent().GetProposals() {
-				writing[meant.GetId()] = applied.holds(meant)
-			}
-		}
-		if writing[proposal.GetId()] && taskstate.Undecided(proposal) {
-			proposals[i] = proto.CloneOf(proposal)
-			proposals[i].State = pb.ProposalState_PROPOSAL_STATE_WRITING
-			proposals[i].Reason = "its write has begun. If that was interrupted, the next approve, reject or undo here first finishes it or takes it back"
-		}
-	}
-	return nil
 }
 
 // Patches returns the diff of a proposal, or those of a run or a task, less the ones that others superseded.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/bus"
@@ -123,24 +122,26 @@ func (c *Client) Runs(ctx context.Context, workspace string, finishedToo bool) (
 			return nil, err
 		}
 	}
-	return list, c.unfinishedTasks(ctx, workspace, func(current *pb.Report, request *pb.Task) {
-		busy := false
-		for _, run := range current.GetRuns() {
-			busy = busy || run.GetStatus() != pb.Status_STATUS_FINISHED
-			if finishedToo || run.GetStatus() != pb.Status_STATUS_FINISHED {
-				run.Waiting = cmp.Or(run.GetWaiting(), current.GetWaiting())
-				list.Runs = append(list.Runs, run)
-			}
+	return list, c.unfinishedTasks(ctx, workspace, func(current *pb.Report, request *pb.Task) { addUnfinished(list, current, request, finishedToo) })
+}
+
+func addUnfinished(list *pb.RunList, current *pb.Report, request *pb.Task, finishedToo bool) {
+	busy := false
+	for _, run := range current.GetRuns() {
+		busy = busy || run.GetStatus() != pb.Status_STATUS_FINISHED
+		if finishedToo || run.GetStatus() != pb.Status_STATUS_FINISHED {
+			run.Waiting = cmp.Or(run.GetWaiting(), current.GetWaiting())
+			list.Runs = append(list.Runs, run)
 		}
-		if !busy {
-			list.Runs = append(list.Runs, standIn(current, request))
+	}
+	if !busy {
+		list.Runs = append(list.Runs, standIn(current, request))
+	}
+	for _, check := range current.GetChecks() {
+		if isRunning(check) {
+			list.Checks = append(list.Checks, check)
 		}
-		for _, check := range current.GetChecks() {
-			if isRunning(check) {
-				list.Checks = append(list.Checks, check)
-			}
-		}
-	})
+	}
 }
 
 // standIn lists a task that is before its first run or after its last.
@@ -153,22 +154,4 @@ func standIn(current *pb.Report, request *pb.Task) *pb.Run {
 		row.Steps, row.Waiting = runs[0].GetSteps(), cmp.Or(row.GetWaiting(), "its runs have ended, and their proposals are being settled")
 	}
 	return row
-}
-
-// Stats sums the runs of finished tasks. An empty workspace means every one.
-func (c *Client) Stats(ctx context.Context, workspace string) (*pb.Stats, error) {
-	return c.StatsSince(ctx, workspace, time.Time{})
-}
-
-// StatsSince is [Client.Stats] for the tasks that have ended since a time.
-func (c *Client) StatsSince(ctx context.Context, workspace string, since time.Time) (*pb.Stats, error) {
-	var census report.Census
-	err := c.finishedTasks(ctx, workspace, func(closed *pb.Report) error {
-		if closed.GetEndedAt().AsTime().Before(since) {
-			return nil
-		}
-		census.Add(closed)
-		return nil
-	})
-	return census.Stats(), err
 }

@@ -90,3 +90,17 @@ func (c *Client) Thread(ctx context.Context, id string) (*pb.TaskList, error) {
 	slices.Reverse(thread.Tasks)
 	return thread, nil
 }
+
+// FindRuns lists the runs of a page of tasks.
+func (c *Client) FindRuns(ctx context.Context, query TaskQuery) (*pb.RunList, error) {
+	tasks, err := c.FindTasks(ctx, query)
+	list := &pb.RunList{Next: tasks.GetNext()}
+	for _, task := range tasks.GetTasks() {
+		if task.GetStatus() == pb.Status_STATUS_FINISHED {
+			list.Runs = append(list.Runs, task.GetRuns()...)
+		} else {
+			addUnfinished(list, task, &pb.Task{Prompt: task.GetPrompt(), SubmittedAt: task.GetStartedAt()}, true)
+		}
+	}
+	return list, err
+}

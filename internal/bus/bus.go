@@ -110,10 +110,8 @@ func (b *Bus) natsOptions(patient bool) []nats.Option {
 		}),
 		nats.ReconnectHandler(func(*nats.Conn) { b.log.Warn().Msg("connected to NATS again") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			if errors.Is(err, nats.ErrPermissionViolation) {
-				b.replies.deny(err) // the caller would see only a timeout
-			}
-			if !errors.Is(err, nats.ErrSlowConsumer) { // followers read what they dropped
+			told := errors.Is(err, nats.ErrPermissionViolation) && b.replies.deny(err) // the caller would see only a timeout
+			if !told && !errors.Is(err, nats.ErrSlowConsumer) {                        // followers read what they dropped
 				b.log.Warn().Err(err).Msg("NATS reports an error")
 			}
 		}),
@@ -154,6 +152,9 @@ func (b *Bus) Server() string {
 	}
 	return b.conn.ConnectedAddr()
 }
+
+// Embedded reports whether the server is the local broker.
+func (b *Bus) Embedded() bool { return b.embedded }
 
 // Holder names this process in claims and pings.
 func (b *Bus) Holder() string { return b.holder }

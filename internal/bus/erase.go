@@ -22,6 +22,11 @@ func (b *Bus) Erase(ctx context.Context, task string) error {
 	return nil
 }
 
+// EraseBlob removes one content of a task.
+func (b *Bus) EraseBlob(ctx context.Context, task, hash string) error {
+	return b.purge(ctx, blobsStream, jetstream.StreamPurgeRequest{Subject: blobsPrefix + token(task) + "." + token(hash) + ".*"})
+}
+
 // TrimIntents removes all of a workspace's intents but the last event, which may be unfinished work.
 func (b *Bus) TrimIntents(ctx context.Context, workspace string) error {
 	intents := Intents(workspace)

@@ -15,7 +15,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// ErrNameTaken means that two toolhosts serve different folders as one workspace.
+// ErrNameTaken means that two toolhosts serve one workspace from different folders, or under different policies.
 var ErrNameTaken = errors.New("the workspace's name is taken")
 
 const (
@@ -118,6 +118,9 @@ func (b *Bus) holdName(ctx context.Context, service Service, evict context.Cance
 			if other.GetFolder() != service.Folder && earlier(other) {
 				taken = fmt.Errorf("%w: %s already serves %s as %q; stop it, or choose another name with --workspace",
 					ErrNameTaken, other.GetHolder(), other.GetFolder(), service.Workspace)
+			}
+			if taken == nil && !proto.Equal(other.GetPolicy(), service.Policy) && earlier(other) { // each call would go by either
+				taken = fmt.Errorf("%w: %s already serves %q under another [policy]; stop it first", ErrNameTaken, other.GetHolder(), service.Workspace)
 			}
 			return taken == nil
 		})

@@ -70,15 +70,17 @@ func (r *replies) forget(inbox string) {
 	delete(r.waiting, inbox)
 }
 
-// deny fails the requests that a permissions violation names. Only its text holds the subject.
-func (r *replies) deny(violation error) {
+// deny fails the requests that a permissions violation names, and reports whether there were any. Only its text holds the subject.
+func (r *replies) deny(violation error) (found bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, waiter := range r.waiting {
 		if strings.Contains(violation.Error(), strconv.Quote(waiter.subject)) {
 			offer(waiter.denied, violation)
+			found = true
 		}
 	}
+	return found
 }
 
 func offer[T any](to chan<- T, value T) {

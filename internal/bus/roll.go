@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -44,11 +45,10 @@ func (b *Bus) Roll(ctx context.Context) (processes []*pb.Presence, queues []*pb.
 		asked[queue] = true
 		pings.Go(func() error {
 			_, err := b.ping(ctx, queue.pingSubject(), func(presence *pb.Presence) bool {
-				if mu.Lock(); presence.GetRole() == "" {
-					presence.Role, presence.Queue = queue.role(), queue.consumer()
-					pinged = append(pinged, presence)
-				}
-				mu.Unlock()
+				mu.Lock()
+				defer mu.Unlock()
+				presence.Role, presence.Queue = queue.role(), queue.consumer()
+				pinged = append(pinged, presence)
 				return true
 			})
 			return err
@@ -69,7 +69,12 @@ func (b *Bus) Roll(ctx context.Context) (processes []*pb.Presence, queues []*pb.
 	if failed := pings.Wait(); err == nil {
 		err = failed
 	}
-	return append(processes, pinged...), queues, err
+	heard := map[string]bool{}
+	return slices.DeleteFunc(append(processes, pinged...), func(presence *pb.Presence) (twice bool) {
+		self := fmt.Sprint(presence.GetHolder(), presence.GetQueue(), presence.GetWorkspace(), presence.GetStartedAt().AsTime())
+		twice, heard[self] = heard[self], true
+		return twice
+	}), queues, err
 }
 
 // Depths returns every shared queue, with its lanes summed. A guest may not ask.
@@ -89,14 +94,19 @@ func (b *Bus) Depths(ctx context.Context) ([]*pb.Queue, error) {
 			queues[name] = &pb.Queue{Name: name}
 		}
 		queue, taken := queues[name], info.Created
-		queue.Waiting, queue.Held = queue.GetWaiting()+int32(info.NumPending), queue.GetHeld()+int32(info.NumAckPending)
-		if lane.isBulk() {
-			queue.WaitingBulk = int32(info.NumPending)
+		waiting, held := int32(info.NumPending), int32(info.NumAckPending)
+		if held > 0 { // to the server, a job is held until its next holder acks it
+			if staffed, err := b.StaffedLately(ctx, lane); err == nil && !staffed {
+				waiting, held = waiting+held, 0
+			}
+		}
+		if queue.Waiting, queue.Held = queue.GetWaiting()+waiting, queue.GetHeld()+held; lane.isBulk() {
+			queue.WaitingBulk = waiting
 		}
 		if info.Delivered.Last != nil {
 			taken = *info.Delivered.Last
 		}
-		if info.NumPending > 0 {
+		if waiting > 0 {
 			queue.Stalled = durationpb.New(max(queue.GetStalled().AsDuration(), info.TimeStamp.Sub(taken).Round(time.Second)))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -81,18 +82,15 @@ func (b *Bus) TakeSubmissions(ctx context.Context) error {
 }
 
 // SubmitFor queues a job in a user's name, which a guest cannot record. It can be repeated.
-func (b *Bus) SubmitFor(ctx context.Context, user string, job *pb.Job) (taken error) {
+// Earlier are others whose work it carries on, beside those of the task or round before it.
+func (b *Bus) SubmitFor(ctx context.Context, user string, job *pb.Job, earlier ...string) (taken error) {
 	if resumed := job.GetEpoch() > 0 && job.GetCampaign() == nil; !resumed {
 		if err := b.checkRoom(ctx); err != nil {
 			return err
 		}
 	}
 	if user != "" {
-		submitted := &pb.Submitted{By: user, Job: job}
-		first, err := b.Create(ctx, submissionOf(job), &pb.Event{Kind: &pb.Event_Submitted{Submitted: submitted}})
-		if err == nil && !first {
-			submitted, err = b.Submitted(ctx, job)
-		}
+		submitted, err := b.recordSubmission(ctx, &pb.Submitted{By: user, Job: job, Earlier: earlier})
 		if err != nil {
 			return err
 		}
@@ -100,7 +98,45 @@ func (b *Bus) SubmitFor(ctx context.Context, user string, job *pb.Job) (taken er
 			taken = fmt.Errorf("%s has submitted it already", submitted.GetBy())
 		}
 	}
-	return errors.Join(b.enqueue(ctx, b.Tasks().For(job.GetFeatures()), job), taken)
+	err := b.enqueue(ctx, b.Tasks().For(job.GetFeatures()), job)
+	if errors.Is(err, nats.ErrPermissionViolation) && len(job.GetFeatures()) > 0 {
+		err = fmt.Errorf("%w. If it may submit other tasks, the server needs the current accounts.conf", err)
+	}
+	return errors.Join(err, taken)
+}
+
+// recordSubmission returns the one that counts, which is the first.
+func (b *Bus) recordSubmission(ctx context.Context, submitted *pb.Submitted) (*pb.Submitted, error) {
+	job := submitted.GetJob()
+	begun, err := b.Last(ctx, LeadJournal(job.GetTask()))
+	if err != nil {
+		return nil, err
+	}
+	before := &pb.Job{Task: job.GetRequest().GetContinues()}
+	if job.GetCampaign() != nil && job.GetEpoch() > 1 {
+		before = &pb.Job{Task: job.GetTask(), Campaign: job.GetCampaign(), Epoch: job.GetEpoch() - 1}
+	}
+	if before.GetTask() != "" { // they are copied, since that record may be pruned
+		previous, err := b.Submitted(ctx, before)
+		if err != nil {
+			return nil, err
+		}
+		submitted.Earlier = slices.Compact(slices.Sorted(slices.Values(slices.Concat(submitted.GetEarlier(), Authors(previous)))))
+	}
+	if begun == nil {
+		if first, err := b.Create(ctx, submissionOf(job), &pb.Event{Kind: &pb.Event_Submitted{Submitted: submitted}}); first || err != nil {
+			return submitted, err
+		}
+	}
+	if submitted, err = b.Submitted(ctx, job); submitted == nil && err == nil {
+		err = errors.New("that task has begun without a name, and cannot be given one")
+	}
+	return submitted, err
+}
+
+// Authors returns whose work a job is, its submitter first. One that NATS did not name is empty.
+func Authors(submitted *pb.Submitted) []string {
+	return append([]string{submitted.GetBy()}, submitted.GetEarlier()...)
 }
 
 // Submitted returns who submitted a job, and what they asked. It is nil if nobody is named.

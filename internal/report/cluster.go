@@ -21,6 +21,9 @@ func QueueName(name string) string {
 
 // Policy sums up who may have what written.
 func Policy(policy *pb.ApprovalPolicy) string {
+	if policy == nil {
+		return "no policy: anyone may approve"
+	}
 	who, reach := "anyone", "nothing"
 	if !policy.GetAnyone() {
 		who = cmp.Or(strings.Join(policy.GetApprovers(), ", "), "nobody")
@@ -45,4 +48,13 @@ func Absences(cluster *pb.Cluster) (absences []string) {
 		}
 	}
 	return absences
+}
+
+// Publishing sums up which repositories a toolhost checks out, and who may publish to them. It is empty for other processes.
+func Publishing(process *pb.Presence) string {
+	if len(process.GetRepositories()) == 0 {
+		return ""
+	}
+	who, _, _ := strings.Cut(Policy(process.GetPolicy()), ";")
+	return strings.Join(process.GetRepositories(), ", ") + "; " + who
 }

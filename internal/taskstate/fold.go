@@ -36,13 +36,14 @@ type Fold struct {
 	granted   []*RunState
 	proposals register[*pb.Proposal]
 	checks    register[*pb.Check]
+	versions  versions
 
 	latest time.Time
 }
 
 // NewFold returns the fold of a task with no events.
 func NewFold(task string) *Fold {
-	f := &Fold{ID: task, runs: map[string]*RunState{}}
+	f := &Fold{ID: task, runs: map[string]*RunState{}, versions: versions{}}
 	f.Own = f.journal(ids.Lead(task))
 	return f
 }
@@ -128,6 +129,7 @@ func (f *Fold) applyJournal(event *pb.Event) bool {
 		f.applyOwn(event)
 	}
 	run.observe(event)
+	f.versions.note(event.GetToolsRan().GetResults())
 	if event.GetReplied() != nil {
 		f.Own.Claims.stalled = 0 // the task is getting somewhere
 	}

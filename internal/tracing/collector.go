@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
+	"golang.org/x/net/http/httpguts"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/internal/config"
@@ -40,7 +41,7 @@ func newCollector() (collector, error) {
 	for pair := range strings.FieldsFuncSeq(setting("HEADERS"), func(r rune) bool { return r == ',' }) {
 		name, encoded, paired := strings.Cut(pair, "=")
 		value, err := url.PathUnescape(strings.TrimSpace(encoded))
-		if !paired || err != nil { // it is not quoted, since it may be a key
+		if !paired || err != nil || !httpguts.ValidHeaderFieldName(strings.TrimSpace(name)) { // it is not quoted, since it may be a key
 			return c, errors.New("OTEL_EXPORTER_OTLP_HEADERS must be name=value pairs with commas between, and each value percent-encoded")
 		}
 		c.header.Set(strings.TrimSpace(name), value)

@@ -6,10 +6,12 @@ import (
 	"testing"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
+	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -36,6 +38,17 @@ func TestMaxAllowBoundsAllowAlwaysAllowAndBranches(t *testing.T) {
 	s.Run(onBranch)
 	if got := s.Git(s.Workspace, "diff", "--name-only", "main", "release"); got != "docs/x.md" {
 		t.Errorf("the branch has %q", got)
+	}
+
+	onBranch.Checkout = &pb.Checkout{Branch: "old", Base: "release"}
+	s.Git(s.Workspace, "branch", "old")
+	if ahead := s.Run(onBranch); !strings.Contains(ahead.GetError(), "nobody is shown") {
+		t.Errorf("from a base that is ahead of the branch: %v", ahead)
+	}
+	lax := s.Roles(s.as("toolhost")).Toolhost
+	lax.User = new(config.File)
+	if _, err := system.Start(s.Ctx, system.Roles{Toolhost: lax}); !errors.Is(err, bus.ErrNameTaken) {
+		t.Errorf("a second toolhost with no policy: %v", err)
 	}
 
 	task := s.Run(s.Task("build", "write", "**"))
@@ -91,6 +104,10 @@ func TestNobodyApprovesTheirOwnWork(t *testing.T) {
 	next := s.Task("build", "shout")
 	next.Continues = first.GetId()
 	followUp := s.runAs("reviewer", next) // it takes the developer's file over
+	if _, err = s.Client.SubmitAs(s.Ctx, unnamed, s.Task("build", "shout")); err == nil {
+		t.Error("a task got a name afterwards")
+	}
+	must(t, s.as("coordinator").Erase(s.Ctx, first.GetId()))
 	for _, user := range []string{"developer", "reviewer"} {
 		_, err = s.client(user).Approve(s.Ctx, followUp.GetId())
 		refused(t, err, user+" submitted it")
@@ -108,9 +125,12 @@ func TestNobodyApprovesTheirOwnWork(t *testing.T) {
 func TestPublishingIsAnApproval(t *testing.T) {
 	s := newTeam(t, writes("new.txt"), config.Approval{Approvers: []string{"developer", "reviewer"}, SelfApproval: new(false)})
 	repository := s.Remote("shop", "a.txt", "a\n")
-	must(t, s.client("developer").RunCampaign(s.Ctx, &pb.CampaignRequest{Name: "add", Repositories: []string{repository}, Task: &pb.Task{Agent: "build", Prompt: "write"}}))
+	request := &pb.CampaignRequest{Name: "add", Repositories: []string{repository}, Task: &pb.Task{Agent: "build", Prompt: "write"}, Redo: true}
+	must(t, s.client("developer").RunCampaign(s.Ctx, request))
+	s.WaitCampaign("add")
+	must(t, s.Client.RunCampaign(s.Ctx, request)) // it is still the developer's work too
 	task, err := s.Client.Report(s.Ctx, s.WaitCampaign("add").GetRepos()[0].GetTask())
-	if err != nil || task.GetSubmittedBy() != "developer" {
+	if err != nil || task.GetSubmittedBy() != "client" {
 		t.Fatalf("a campaign's task: %v, %v", task, err)
 	}
 	for _, user := range []string{"developer", "client"} {

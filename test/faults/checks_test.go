@@ -12,40 +12,76 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// checkTasks wants every run delivered, every file right, and each file written by one proposal, once.
-func checkTasks(t *testing.T, workspace string, reports []*pb.Report, log []*pb.Event) {
-	intended, applied := map[string]int{}, map[string]int{}
+// check wants every run delivered, every file right and written once, and no action or push made twice.
+func (w *workload) check(log []*pb.Event) {
+	t, writes, lost := w.t, map[string][2]int{}, 0
 	for _, event := range log {
 		for _, write := range event.GetIntent().GetWrites() {
-			intended[write.GetChange().GetPath()]++
+			path := write.GetChange().GetPath()
+			writes[path] = [2]int{writes[path][0] + 1, writes[path][1]}
 		}
 		if proposal := event.GetProposal(); proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED {
-			applied[proposal.GetPath()]++
+			writes[proposal.GetPath()] = [2]int{writes[proposal.GetPath()][0], writes[proposal.GetPath()][1] + 1}
 		}
 	}
-	for _, report := range reports {
-		if len(report.GetRuns()) != 1+len(agentFiles()) || len(report.GetProposals()) != 1+len(agentFiles()) {
-			t.Errorf("%s has the wrong runs or proposals: %v", report.GetId(), report)
+	for number, report := range w.reports {
+		if report == nil {
+			continue
 		}
-		for _, run := range report.GetRuns() {
-			if run.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED {
-				t.Errorf("%s of %s ended %s: %s", run.GetId(), report.GetId(), run.GetOutcome(), run.GetError())
+		dir, runs := folder(number), 1
+		want := map[string]string{"a.txt": original, "b.txt": original, leadFile: original}
+		switch jobOf(number) {
+		case "":
+			want["a.txt"], want["b.txt"], want[leadFile], runs = edited(dir+"/a.txt", editsPerFile), edited(dir+"/b.txt", editsPerFile), edited(dir+"/"+leadFile, 1), 3
+		case editJob:
+			want["a.txt"] = edited(dir+"/a.txt", editsPerFile)
+		case commandJob:
+			want["a.txt"], want["b.txt"], want["moved.txt"] = original+"ran\n", "", original
+		case actionJob:
+			lost += w.checkAction(dir, report)
+		case branchJob:
+			if got := w.git(w.workspace, "log", "--format=%H", "--name-only", "main.."+dir, "--"); got != report.GetCommit()+"\n\nok\n" {
+				t.Errorf("the branch of %s has %q", report.GetId(), got)
 			}
 		}
-		for _, file := range append(agentFiles(), leadFile) {
-			path, edits := report.GetPrompt()+"/"+file, editsPerFile
-			if file == leadFile {
-				edits = 1
+		if len(report.GetRuns()) != runs || report.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED ||
+			slices.ContainsFunc(report.GetRuns(), func(run *pb.Run) bool { return run.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED }) {
+			t.Errorf("%s did not deliver: %v", dir, report)
+		}
+		for file, wanted := range want {
+			content, _ := os.ReadFile(filepath.Join(w.ended, dir, file)) // an absent one is empty
+			once := [2]int{1, 1}
+			if wanted == original && file != "moved.txt" {
+				once = [2]int{}
 			}
-			content, err := os.ReadFile(filepath.Join(workspace, path))
-			if want := edited(path, edits); err != nil || string(content) != want {
-				t.Errorf("%s of %s holds %q (%v), want %q", path, report.GetId(), content, err, want)
-			}
-			if intended[path] != 1 || applied[path] != 1 {
-				t.Errorf("%s of %s has %d intents and was applied %d times", path, report.GetId(), intended[path], applied[path])
+			if got := writes[dir+"/"+file]; string(content) != wanted || got != once {
+				t.Errorf("%s/%s of %s holds %q, want %q; its intents and applications: %v", dir, file, report.GetId(), content, wanted, got)
 			}
 		}
 	}
+	if late := w.git(w.workspace, "status", "--porcelain"); late != "" {
+		t.Errorf("written after their tasks had ended: %s", late)
+	}
+	for _, repo := range w.repos {
+		got := w.git(repo.GetUrl(), "reflog", "--format=%H", "errand/bump") + w.git(repo.GetUrl(), "show", "errand/bump:dep.txt") + w.git(repo.GetUrl(), "cat-file", "-t", "errand/bump:ok")
+		if repo.GetState() != pb.RepoState_REPO_STATE_PUBLISHED || got != repo.GetCommit()+"\n"+original+"ran\nblob\n" {
+			t.Errorf("%v has %q", repo, got)
+		}
+	}
+	t.Logf("%d repositories; %d actions whose result was lost, and which say so", len(w.repos), lost)
+}
+
+// checkAction returns 1 for an action that does not know whether it happened.
+func (w *workload) checkAction(title string, report *pb.Report) (lost int) {
+	filed, actions := w.tracker.count(title), report.GetProposals()
+	switch {
+	case len(actions) == 1 && actions[0].GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED && filed == 1:
+	case len(actions) == 1 && actions[0].GetState() == pb.ProposalState_PROPOSAL_STATE_FAILED && filed <= 1:
+		lost = 1
+	default:
+		w.t.Errorf("%s was filed %d times: %v", title, filed, report)
+	}
+	return lost
 }
 
 func checkFollower(t *testing.T, followed []uint64, log []*pb.Event) {

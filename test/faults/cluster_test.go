@@ -59,11 +59,11 @@ func (p *process) lastWords() []byte {
 	return said[max(0, len(said)-2000):]
 }
 
-// cluster is three NATS servers on the shipped configuration, two coordinators, three workers and a toolhost.
+// cluster is three NATS servers on the shipped configuration, two coordinators, three workers, and three toolhosts: one for the folder, and two for repositories.
 type cluster struct {
-	// The owners are the coordinators and the toolhost.
+	// The owners are the coordinators and the toolhosts.
 	servers, owners, workers []*process
-	url, workspace           string
+	url, workspace, remotes  string
 	// partitions says whether hosts can be cut off.
 	partitions bool
 
@@ -74,18 +74,23 @@ type cluster struct {
 
 func password(user string) string { return user + "-secret" }
 
-func startCluster(t *testing.T, programs string, hosts network, modelURL string, size plan) *cluster {
-	c := &cluster{t: t, net: hosts, programs: programs, workspace: t.TempDir()}
+func startCluster(t *testing.T, programs string, hosts network, modelURL, trackerURL string, size plan) *cluster {
+	c := &cluster{t: t, net: hosts, programs: programs, workspace: t.TempDir(), remotes: t.TempDir()}
 	_, c.partitions = hosts.(*bridge)
 	c.addServers()
 	lease := "--lease=" + size.lease.String()
 	for i := range 2 {
-		c.owners = append(c.owners, c.role("coordinator", i, modelURL, "--replicas=3", lease))
+		c.owners = append(c.owners, c.role("coordinator", i, modelURL, "--replicas=3", lease, fmt.Sprint("--concurrency=", size.atOnce)))
 	}
 	for i := range 3 {
-		c.workers = append(c.workers, c.role("worker", i, modelURL, "--concurrency=24"))
+		c.workers = append(c.workers, c.role("worker", i, modelURL, fmt.Sprint("--concurrency=", size.atOnce)))
 	}
-	c.owners = append(c.owners, c.role("toolhost", 0, modelURL, "--replicas=3", "--workspace="+workspaceName, "--dir="+c.workspace))
+	config := filepath.Join(t.TempDir(), "config.toml")
+	must(t, os.WriteFile(config, fmt.Appendf(nil, "[shell]\nenabled = true\n[mcp.tracker]\nurl = %q\n", trackerURL), 0o600))
+	c.owners = append(c.owners, c.role("toolhost", 0, modelURL, "--replicas=3", "--config="+config, "--workspace="+workspaceName, "--dir="+c.workspace))
+	for i := 1; i <= 2; i++ {
+		c.owners = append(c.owners, c.role("toolhost", i, modelURL, "--replicas=3", "--config="+config, lease, "--repos="+c.remotes+"/**"))
+	}
 
 	for _, p := range slices.Concat(c.servers, c.owners, c.workers) {
 		t.Cleanup(func() {

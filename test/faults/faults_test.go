@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/errand/errand/internal/rig/need"
 )
 
 var (
@@ -29,14 +31,14 @@ type plan struct {
 
 func TestLoopback(t *testing.T) {
 	run(t, build(t), loopback{}, plan{
-		tasks: 24, atOnce: 6, lease: 3 * time.Second, longestFault: 5 * time.Second, faultsFor: 15 * time.Second, patience: 3 * time.Minute,
+		tasks: 40, atOnce: 10, lease: 3 * time.Second, longestFault: 5 * time.Second, faultsFor: 15 * time.Second, patience: 3 * time.Minute,
 	})
 }
 
 func TestNamespaces(t *testing.T) {
 	if programs := os.Getenv(insideVariable); programs != "" {
 		run(t, programs, newBridge(t), plan{
-			tasks: *tasks, atOnce: 25, lease: 5 * time.Second, longestFault: 15 * time.Second, faultsFor: 15 * time.Minute, patience: 20 * time.Minute,
+			tasks: *tasks, atOnce: min(max(25, *tasks/30), 300), lease: 5 * time.Second, longestFault: 15 * time.Second, faultsFor: time.Hour, patience: time.Hour,
 		})
 		return
 	}
@@ -49,20 +51,22 @@ func TestNamespaces(t *testing.T) {
 }
 
 func run(t *testing.T, programs string, net network, size plan) {
+	need.Bubblewrap(t)
 	model := newModel(t, net.home())
-	cluster := startCluster(t, programs, net, model.url, size)
-	work := newWorkload(t, cluster, size)
+	tracker := newTracker(t, net.home())
+	cluster := startCluster(t, programs, net, model.url, tracker.url, size)
+	work := newWorkload(t, cluster, tracker, size)
 
 	began := time.Now()
 	nemesis := startNemesis(t, cluster, size)
-	reports := work.run()
+	work.run()
 	took, faults := time.Since(began), nemesis.stop()
 
 	events := work.log()
-	checkTasks(t, cluster.workspace, reports, events)
+	work.check(events)
 	checkFollower(t, work.followed(events), events)
 	checkCalls(t, model.calls(), faults, events)
-	t.Logf("seed %d: %d tasks and %d events in %s under %s", *seed, len(reports), len(events), took.Round(time.Second), census(faults))
+	t.Logf("seed %d: %d tasks and %d events in %s under %s", *seed, size.tasks, len(events), took.Round(time.Second), census(faults))
 }
 
 // build returns a folder with errand, and the nats-server that this module requires.

@@ -17,8 +17,8 @@ import (
 	"github.com/errand/errand/internal/model/scripted"
 )
 
-// Each task has a folder of three files. Two sub-agents edit one each, and then
-// the lead its own. An edit adds a line, so one that was made twice would show.
+// A task has a folder of three files. Under a lead, two sub-agents edit one each, and then
+// the lead its own. An edit or a command adds a line, so one that was made twice would show.
 const (
 	editsPerFile = 3
 	original     = "end\n"
@@ -88,10 +88,18 @@ func (m *model) answer(ctx context.Context, r *scripted.Request) scripted.Reply 
 	pause(ctx, takes)
 
 	var reply scripted.Reply
-	if slices.Contains(r.Tools, "spawn_agent") {
+	switch dir, job, _ := strings.Cut(r.Prompt(), "/"); {
+	case slices.Contains(r.Tools, "spawn_agent"):
 		reply = m.lead(r)
-	} else if r.Step() < editsPerFile {
+	case slices.Contains(agentFiles(), job) && r.Step() < editsPerFile:
 		reply = edit(r.Prompt(), r.Step())
+	case r.Step() > 0:
+	case job == commandJob:
+		reply = scripted.Call("shell", scripted.Args{"command": fmt.Sprintf("cd %s && echo ran >> a.txt && mv b.txt moved.txt", dir)})
+	case job == actionJob:
+		reply = scripted.Call("mcp__tracker__create", scripted.Args{"title": dir})
+	default: // on a branch, or in a campaign's repository
+		reply = scripted.Call("write_file", scripted.Args{"file_path": "ok", "content": "ok\n"})
 	}
 	reply.Text = replyText(number)
 	return reply

@@ -24,7 +24,7 @@ type fault struct {
 }
 
 // nemesis has one fault at a time among the servers, so that a majority stands, and
-// beside it one among the workers, and one among the coordinators and the toolhost.
+// beside it one among the workers, and one among the coordinators and the toolhosts.
 type nemesis struct {
 	t       *testing.T
 	cluster *cluster

@@ -4,31 +4,58 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// workload is a user who submits and watches tasks, and an observer who follows the log, both through the faults.
+// The jobs of tasks, as their prompts end. An empty one is the lead's.
+const (
+	editJob     = "a.txt"
+	commandJob  = "command"
+	actionJob   = "action"
+	branchJob   = "branch"
+	campaignJob = "campaign"
+)
+
+// jobOf gives, of twenty tasks, three a lead, thirteen an edit, and one each the other jobs.
+func jobOf(task int) string {
+	if jobs := []string{"", commandJob, "", actionJob, "", branchJob, campaignJob}; task%20 < len(jobs) {
+		return jobs[task%20]
+	}
+	return editJob
+}
+
+// workload is a user who submits, approves and publishes, and an observer who follows the log, both through the faults.
 type workload struct {
-	t                *testing.T
+	*cluster
 	ctx              context.Context
 	size             plan
+	tracker          *tracker
 	client, observer *client.Client
 	// feed has the sequence of each event that the observer was given.
 	feed chan uint64
+	// ended has the folders of the tasks that have ended, which keeps the workspace small.
+	ended   string
+	reports []*pb.Report
+	repos   []*pb.Repo
 }
 
-func folder(task int) string { return fmt.Sprintf("t%03d", task) }
+func folder(task int) string { return fmt.Sprintf("t%05d", task) }
 
-func newWorkload(t *testing.T, c *cluster, size plan) *workload {
+func newWorkload(t *testing.T, c *cluster, k *tracker, size plan) *workload {
 	ctx, cancel := context.WithTimeout(t.Context(), size.patience)
 	t.Cleanup(cancel)
 	connect := func(user string) *client.Client {
@@ -37,14 +64,11 @@ func newWorkload(t *testing.T, c *cluster, size plan) *workload {
 		t.Cleanup(client.Close)
 		return client
 	}
-	for task := range size.tasks {
-		dir := filepath.Join(c.workspace, folder(task))
-		must(t, os.Mkdir(dir, 0o755))
-		for _, file := range append(agentFiles(), leadFile) {
-			must(t, os.WriteFile(filepath.Join(dir, file), []byte(original), 0o644))
-		}
+	w := &workload{
+		cluster: c, ctx: ctx, size: size, tracker: k, client: connect("developer"), observer: connect("observer"),
+		feed: make(chan uint64, 1000*size.tasks), ended: t.TempDir(), reports: make([]*pb.Report, size.tasks),
 	}
-	w := &workload{t, ctx, size, connect("client"), connect("observer"), make(chan uint64, 1000*size.tasks)}
+	w.commit(c.workspace, "dep.txt")
 	go func() {
 		defer close(w.feed) // which shows as a gap
 		_ = w.observer.Events(ctx, client.EventQuery{Follow: true}, func(event *pb.Event) error {
@@ -55,31 +79,98 @@ func newWorkload(t *testing.T, c *cluster, size plan) *workload {
 	return w
 }
 
-// run returns the report of each task that ended.
-func (w *workload) run() (ended []*pb.Report) {
-	reports := make([]*pb.Report, w.size.tasks)
-	var users errgroup.Group
-	users.SetLimit(w.size.atOnce)
-	for task := range reports {
-		users.Go(func() error {
-			limits := &pb.Limits{Tokens: int64(task%2) * 10_000_000} // so every second task is metered
-			id, err := w.client.Submit(w.ctx, &pb.Task{Workspace: workspaceName, Prompt: folder(task), Allow: []string{"**"}, Limits: limits})
-			if err == nil {
-				reports[task], err = w.client.Watch(w.ctx, id, nil)
-			}
-			if err != nil {
-				w.t.Errorf("%s (%s) did not end: %v", folder(task), id, err)
-			}
-			return nil
-		})
+func (w *workload) git(dir string, args ...string) string {
+	git := exec.Command("git", append([]string{"-C", dir, "-c", "user.name=Test", "-c", "user.email=test@example.com"}, args...)...)
+	git.Env = []string{"PATH=" + os.Getenv("PATH")}
+	printed, _ := git.CombinedOutput() // a complaint is not what the caller wants either
+	return string(printed)
+}
+
+func (w *workload) write(dir string, files ...string) (err error) {
+	err = os.MkdirAll(dir, 0o755)
+	for _, file := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), []byte(original), 0o644))
 	}
-	must(w.t, users.Wait())
-	for _, report := range reports {
-		if report != nil {
-			ended = append(ended, report)
+	return err
+}
+
+func (w *workload) commit(dir string, files ...string) {
+	must(w.t, w.write(dir, files...))
+	if said := w.git(dir, "init", "-qb", "main", "--template=") + w.git(dir, "add", ".") + w.git(dir, "commit", "-qm", "Begin"); said != "" {
+		w.t.Fatal(said)
+	}
+}
+
+func (w *workload) run() {
+	request := &pb.CampaignRequest{Name: "bump", MaxFailures: -1, Concurrency: int32(1 + w.size.atOnce/20), Task: &pb.Task{
+		Agent: "build", Prompt: "Mend it.", Checkout: &pb.Checkout{Script: "echo ran >> dep.txt", Check: "test -e ok"},
+	}}
+	for task := range w.reports {
+		if jobOf(task) == campaignJob { // every second one needs an agent
+			request.Repositories = append(request.Repositories, filepath.Join(w.remotes, folder(task)))
+			w.commit(filepath.Join(w.remotes, folder(task)), []string{"dep.txt", "ok"}[:1+task/20%2]...)
 		}
 	}
-	return ended
+	var users errgroup.Group
+	users.SetLimit(1 + w.size.atOnce)
+	users.Go(func() error { return w.runCampaign(request) })
+	for task := range w.reports {
+		if jobOf(task) != campaignJob {
+			users.Go(func() (err error) {
+				if w.reports[task], err = w.runTask(task); err != nil {
+					w.t.Errorf("%s (%s) did not end: %v", folder(task), w.reports[task].GetId(), err)
+				}
+				if task%500 == 499 {
+					fmt.Fprintf(w.t.Output(), "%s %s has ended\n", time.Now().Format(time.TimeOnly), folder(task))
+				}
+				return nil
+			})
+		}
+	}
+	must(w.t, users.Wait())
+}
+
+func (w *workload) runTask(number int) (*pb.Report, error) {
+	dir, job := folder(number), jobOf(number)
+	task := &pb.Task{Workspace: workspaceName, Prompt: dir + "/" + job, Agent: "build", Allow: []string{"**"}}
+	switch job {
+	case "":
+		task.Agent, task.Prompt, task.Limits = "", dir, &pb.Limits{Tokens: int64(number/20%2) * 10_000_000} // so every second one is metered
+	case branchJob:
+		task.Checkout = &pb.Checkout{Branch: dir}
+	}
+	if err := w.write(filepath.Join(w.workspace, dir), append(agentFiles(), leadFile)...); err != nil {
+		return nil, err
+	}
+	id, err := w.client.Submit(w.ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	report, err := w.client.Watch(w.ctx, id, nil)
+	// Like a person, it approves again for as long as nothing says what became of the action.
+	for job == actionJob && err == nil && slices.ContainsFunc(report.GetProposals(), func(p *pb.Proposal) bool { return taskstate.Undecided(p) || taskstate.Running(p) }) {
+		if _, err := w.client.Approve(w.ctx, id); err != nil {
+			pause(w.ctx, time.Second)
+		}
+		report, err = w.client.Report(w.ctx, id)
+	}
+	return report, errors.Join(err, os.Rename(filepath.Join(w.workspace, dir), filepath.Join(w.ended, dir)))
+}
+
+// runCampaign publishes until every repository is.
+func (w *workload) runCampaign(request *pb.CampaignRequest) error {
+	if err := w.client.RunCampaign(w.ctx, request); err != nil {
+		return err
+	}
+	current, err := w.client.WatchCampaign(w.ctx, request.GetName(), nil)
+	for err == nil && slices.ContainsFunc(current.GetRepos(), func(repo *pb.Repo) bool { return repo.GetState() == pb.RepoState_REPO_STATE_CHANGED }) {
+		if _, err := w.client.Publish(w.ctx, client.Publishing{Campaign: request.GetName()}); err != nil {
+			pause(w.ctx, time.Second)
+		}
+		current, err = w.client.Campaign(w.ctx, request.GetName())
+	}
+	w.repos = current.GetRepos()
+	return err
 }
 
 func (w *workload) log() (events []*pb.Event) {

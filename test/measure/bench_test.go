@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -23,6 +25,8 @@ type bench struct {
 	binary, workspace, state string
 	env                      []string
 	broker                   *exec.Cmd
+	// first, if set, is the name and arguments of each run's first call. NUMBER in it stands for a new one each time.
+	first string
 }
 
 func build(b *testing.B) string {
@@ -36,17 +40,21 @@ func build(b *testing.B) string {
 // newBench has a model that reads one small file a step, after a pause, and answers at the last step.
 // It is not internal/scripted, which keeps and checks every request and would cost more than errand.
 func newBench(b *testing.B, binary string, steps int, pause time.Duration) *bench {
+	e, number := &bench{B: b, binary: binary, workspace: b.TempDir(), state: b.TempDir()}, new(atomic.Int64)
 	model := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		time.Sleep(pause)
 		delta := `{"content":"Done."},"finish_reason":"stop"`
 		if step := bytes.Count(body, []byte(`"tool_call_id"`)); step < steps-1 {
-			delta = fmt.Sprintf(`{"tool_calls":[{"index":0,"id":"c%d","function":{"name":"read_file","arguments":"{\"file_path\":\"0/%d\"}"}}]},"finish_reason":"tool_calls"`, step, step%100)
+			call := fmt.Sprintf(`"name":"read_file","arguments":"{\"file_path\":\"0/%d\"}"`, step%100)
+			if step == 0 && e.first != "" {
+				call = strings.ReplaceAll(e.first, "NUMBER", fmt.Sprint(number.Add(1)))
+			}
+			delta = fmt.Sprintf(`{"tool_calls":[{"index":0,"id":"c%d","function":{%s}}]},"finish_reason":"tool_calls"`, step, call)
 		}
 		fmt.Fprintf(w, "data: {\"choices\":[{\"delta\":%s}],\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":9}}\n\ndata: [DONE]\n\n", delta, len(body)/4)
 	}))
 	b.Cleanup(model.Close)
-	e := &bench{B: b, binary: binary, workspace: b.TempDir(), state: b.TempDir()}
 	e.env = []string{
 		"PATH=" + os.Getenv("PATH"), "ERRAND_STATE_DIR=" + e.state, "OPENAI_BASE_URL=" + model.URL + "/v1",
 		"ERRAND_MODEL=measure", "ERRAND_CONTEXT_WINDOW=100000000", "ERRAND_MAX_TOKENS=0",
@@ -99,7 +107,8 @@ func (e *bench) startBroker() {
 	e.broker = e.command("broker")
 	e.must(e.broker.Start())
 	for socket := filepath.Join(e.state, "run", "broker.sock"); ; time.Sleep(time.Millisecond) {
-		if _, err := os.Stat(socket); err == nil {
+		if conn, err := net.Dial("unix", socket); err == nil {
+			conn.Close()
 			return
 		}
 	}
@@ -125,9 +134,9 @@ func (e *bench) serve(args ...string) {
 	go func() { _, _ = io.Copy(io.Discard, logs) }()
 }
 
-func (e *bench) batch(tasks, atOnce int) (string, time.Duration) {
+func (e *bench) batch(agent string, tasks, atOnce int) (string, time.Duration) {
 	file := filepath.Join(e.TempDir(), "tasks.jsonl")
-	e.must(os.WriteFile(file, []byte(strings.Repeat(`{"agent": "explore", "prompt": "Look."}`+"\n", tasks)), 0o644))
+	e.must(os.WriteFile(file, []byte(strings.Repeat(`{"agent": "`+agent+`", "prompt": "Look."}`+"\n", tasks)), 0o644))
 	return e.errand("batch", file, "--json", "--concurrency", strconv.Itoa(atOnce))
 }
 

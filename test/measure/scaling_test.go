@@ -39,7 +39,7 @@ func scale(b *testing.B, binary string, pause time.Duration) {
 			}
 			tasks := workers * slots * rounds
 			for b.Loop() {
-				if reports, _ := e.batch(tasks, tasks); strings.Count(reports, "\n") != tasks {
+				if reports, _ := e.batch("explore", tasks, tasks); strings.Count(reports, "\n") != tasks {
 					b.Fatal("a task is missing")
 				}
 			}

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -21,8 +22,9 @@ type parcel struct {
 	bus  *bus.Bus
 	task string
 
-	blob   string
-	stored loop.Draft
+	blob string
+	// since has the changes that were made after the blob was stored.
+	since map[string]*pb.FileChange
 }
 
 // packed is a draft as a ToolRequest carries it.
@@ -32,35 +34,30 @@ type packed struct {
 	empty   bool
 }
 
-func (p *parcel) pack(ctx context.Context, draft loop.Draft) (packed, error) {
-	if len(draft) <= maxInline || p.bus == nil {
-		return packed{changes: draft.Changes(), empty: len(draft) == 0}, nil
+// note is told of every change to the draft, but for its being emptied.
+func (p *parcel) note(changes []*pb.FileChange) {
+	for _, change := range changes {
+		if p.blob != "" {
+			p.since[change.GetPath()] = change
+		}
 	}
-	if since := p.since(draft); len(since) <= maxInline {
-		return packed{blob: p.blob, changes: since}, nil
+}
+
+// pack returns the draft as it is after some results of a step.
+func (p *parcel) pack(ctx context.Context, before loop.Draft, results []*pb.ToolResult) (packed, error) {
+	if p.blob != "" && len(before) > maxInline && len(p.since) <= maxInline {
+		return packed{blob: p.blob, changes: slices.Collect(maps.Values(p.since))}, nil
+	}
+	draft := maps.Clone(before)
+	draft.Lay(loop.Drafted(results...)...)
+	if p.blob = ""; len(draft) <= maxInline || p.bus == nil {
+		return packed{changes: draft.Changes(), empty: len(draft) == 0}, nil
 	}
 	content, err := proto.Marshal(&pb.Draft{Changes: draft.Changes()})
 	if err != nil {
 		return packed{}, err
 	}
-	blob, err := p.bus.PutBlob(ctx, p.task, content)
-	if err == nil {
-		p.blob, p.stored = blob, maps.Clone(draft)
-	}
-	return packed{blob: blob}, err
-}
-
-// since returns what to lay on the stored draft to get this one.
-func (p *parcel) since(draft loop.Draft) (changes []*pb.FileChange) {
-	for path, change := range draft {
-		if p.stored[path] != change {
-			changes = append(changes, change)
-		}
-	}
-	for path := range p.stored {
-		if draft[path] == nil {
-			changes = append(changes, &pb.FileChange{Path: path})
-		}
-	}
-	return changes
+	p.blob, err = p.bus.PutBlob(ctx, p.task, content)
+	p.since = map[string]*pb.FileChange{}
+	return packed{blob: p.blob}, err
 }

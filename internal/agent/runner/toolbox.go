@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -98,13 +97,12 @@ func (t *toolbox) reads(call *pb.ToolCall) bool {
 func (t *toolbox) Call(ctx context.Context, state *loop.State) ([]*pb.ToolResult, error) {
 	calls := state.Pending
 	results := make([]*pb.ToolResult, len(calls))
-	draft := maps.Clone(state.Draft)
 	var output atomic.Int64
 	for start, end := 0, 0; start < len(calls); start = end {
 		for end = start + 1; end < len(calls) && t.reads(calls[start]) && t.reads(calls[end]); {
 			end++
 		}
-		carried, err := t.draft.pack(ctx, draft)
+		carried, err := t.draft.pack(ctx, state.Draft, results[:start])
 		if err != nil {
 			return nil, err
 		}
@@ -128,7 +126,7 @@ func (t *toolbox) Call(ctx context.Context, state *loop.State) ([]*pb.ToolResult
 		if err := errors.Join(fill(start), others.Wait()); err != nil {
 			return nil, err
 		}
-		draft.Lay(loop.Drafted(results[start:end]...)...)
+		t.draft.note(loop.Drafted(results[start:end]...))
 	}
 	guide(results, state.Guided())
 	return results, nil
@@ -176,7 +174,7 @@ func (t *toolbox) call(ctx context.Context, position int, draft packed, earlier 
 
 // Verify implements loop.Toolbox.
 func (t *toolbox) Verify(ctx context.Context, state *loop.State) (*pb.ToolResult, error) {
-	draft, err := t.draft.pack(ctx, state.Draft)
+	draft, err := t.draft.pack(ctx, state.Draft, nil)
 	if err != nil {
 		return nil, err
 	}

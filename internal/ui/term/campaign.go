@@ -25,7 +25,7 @@ func (p *Printer) RoundResult(current *pb.Campaign) {
 		repos = slices.DeleteFunc(slices.Clone(repos), func(repo *pb.Repo) bool { return repo.GetError() == "" })
 	}
 	p.err("")
-	p.out(sections(repoLines(repos, p.outScreen.width()), campaignVerdict(current, p.outScreen.width()), campaignNext(current))...)
+	p.out(sections(repoLines(repos, p.outScreen.width()), campaignVerdict(current, p.outScreen.width()), p.advice(campaignNext(current)))...)
 }
 
 func repoLines(repos []*pb.Repo, width int) []string {
@@ -152,7 +152,7 @@ func (p *Printer) Changes(name string, list *pb.ChangeList) {
 		lines := append([]string{draw.Bold.On(heading + ":")}, draw.Wrap(strings.Join(names, " "), min(p.outScreen.width(), proseWidth))...)
 		if len(change.GetPatches()) == 0 {
 			lines = append(lines, "It was published, and has been pruned since.")
-		} else if campaign.Count(change.GetRepos())[campaign.Changed] > 0 {
+		} else if campaign.Count(change.GetRepos())[campaign.Changed] > 0 && !p.Fleeting {
 			lines = append(lines, command("Push", "campaign publish "+draw.Line(name)+" "+change.GetId()+" --pr"))
 		}
 		if !p.outScreen.terminal() { // as comments, which git apply passes over

@@ -3,7 +3,6 @@ package term
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/ui/term/draw"
@@ -28,7 +27,7 @@ func (p *Printer) Cluster(cluster *pb.Cluster, local bool) {
 		processes.add([]string{
 			draw.Line(process.GetRole()), draw.Line(cmp.Or(process.GetWorkspace(), report.QueueName(process.GetQueue()))), busy,
 			draw.Line(process.GetVersion()), age(process.GetStartedAt()), draw.Line(process.GetHolder()),
-		}, unready, draw.Line(strings.Join(process.GetRepositories(), ", ")))
+		}, unready, draw.Line(report.Publishing(process)))
 	}
 	queues := table{head: []string{"QUEUE", "HELD", "WAITING", "OF BATCHES", "LAST TAKEN"}}
 	for _, queue := range cluster.GetQueues() {

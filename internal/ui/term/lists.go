@@ -141,6 +141,8 @@ func (p *Printer) Diagnosis(diagnosis *pb.Diagnosis) {
 		mark := draw.Green.On("ok  ")
 		if finding.GetWarning() {
 			mark = draw.Yellow.On("note")
+		} else if finding.GetSkipped() {
+			mark = draw.Yellow.On("skip")
 		} else if !finding.GetOk() {
 			mark = draw.Red.With(draw.Bold).With(draw.Reverse).On("FAIL")
 		}

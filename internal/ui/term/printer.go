@@ -27,6 +27,8 @@ const (
 // Printer writes results to Out and progress to Err. Only [Printer.Progress]
 // reports a failed write, since it alone has work to stop.
 type Printer struct {
+	// Fleeting says that the store ends with this command, so no later command is suggested.
+	Fleeting bool
 	Out, Err io.Writer
 
 	outScreen, errScreen screen
@@ -128,3 +130,18 @@ func (p *Printer) Error(err error) {
 
 // Note prints a line on Err.
 func (p *Printer) Note(note string) { p.err(draw.Wrap(draw.Prose(note), p.errScreen.width())...) }
+
+// advice returns the commands to go on with, if there will be anything for them to work on.
+func (p *Printer) advice(commands []string) []string {
+	if p.Fleeting {
+		return nil
+	}
+	return commands
+}
+
+// Advise is Note for what to run next.
+func (p *Printer) Advise(note string) {
+	if !p.Fleeting {
+		p.Note(note)
+	}
+}

@@ -24,7 +24,8 @@ func (p *Printer) Result(task *pb.Report) {
 	} else {
 		p.out(answer...)
 	}
-	lines := summary{task: task, width: p.errScreen.width(), short: true}.lines()
+	brief := summary{task: task, width: p.errScreen.width(), short: true}
+	lines := sections(brief.lines(), p.advice(brief.next()))
 	if len(answer) > 0 {
 		lines = append([]string{""}, lines...)
 	}
@@ -33,7 +34,8 @@ func (p *Printer) Result(task *pb.Report) {
 
 // Report prints a task's answer and its whole summary on Out.
 func (p *Printer) Report(task *pb.Report) {
-	p.out(sections(p.outScreen.taskAnswer(task), summary{task: task, width: p.outScreen.width()}.lines())...)
+	whole := summary{task: task, width: p.outScreen.width()}
+	p.out(sections(p.outScreen.taskAnswer(task), whole.lines(), whole.next())...)
 }
 
 type summary struct {
@@ -42,9 +44,9 @@ type summary struct {
 	short bool
 }
 
-// lines puts the verdict and what to do next last, where the eye lands.
+// lines puts the verdict last, where the eye lands.
 func (s summary) lines() []string {
-	return sections(s.runs(), s.proposals(), slices.Concat(s.verdict(), s.spending(), s.redone()), s.next())
+	return sections(s.runs(), s.proposals(), slices.Concat(s.verdict(), s.spending(), s.redone()))
 }
 
 func (s summary) runs() []string {

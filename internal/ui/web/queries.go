@@ -145,6 +145,8 @@ type status struct {
 	// Words has the name of each queue, and Policies the policy of each workspace, in order.
 	Words    map[string]string `json:"words"`
 	Policies []string          `json:"policies"`
+	// Publishing goes with the processes.
+	Publishing []string `json:"publishing"`
 }
 
 func (s *Server) status(ctx context.Context, _ string) (status, error) {
@@ -155,6 +157,7 @@ func (s *Server) status(ctx context.Context, _ string) (status, error) {
 	}
 	for _, process := range cluster.GetProcesses() {
 		told.Words[process.GetQueue()] = text.Visible(report.QueueName(process.GetQueue()))
+		told.Publishing = append(told.Publishing, text.Visible(report.Publishing(process)))
 	}
 	for _, workspace := range cluster.GetWorkspaces() {
 		told.Policies = append(told.Policies, text.Visible(report.Policy(workspace.GetPolicy())))

@@ -758,9 +758,11 @@ func (*Event_Publication) isEvent_Kind() {}
 
 // Submitted ties a request to the user that NATS authenticated. It counts over whatever a job of the same task says.
 type Submitted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	By            string                 `protobuf:"bytes,1,opt,name=by,proto3" json:"by,omitempty"`
-	Job           *Job                   `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	By    string                 `protobuf:"bytes,1,opt,name=by,proto3" json:"by,omitempty"`
+	Job   *Job                   `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	// Who submitted the tasks that it follows up, or its campaign's rounds. One that NATS did not name is empty.
+	Earlier       []string `protobuf:"bytes,3,rep,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -805,6 +807,13 @@ func (x *Submitted) GetBy() string {
 func (x *Submitted) GetJob() *Job {
 	if x != nil {
 		return x.Job
+	}
+	return nil
+}
+
+func (x *Submitted) GetEarlier() []string {
+	if x != nil {
+		return x.Earlier
 	}
 	return nil
 }
@@ -2271,10 +2280,11 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\vround_ended\x184 \x01(\v2\x15.errand.v1.RoundEndedH\x00R\n" +
 	"roundEnded\x12:\n" +
 	"\vpublication\x185 \x01(\v2\x16.errand.v1.PublicationH\x00R\vpublicationB\x06\n" +
-	"\x04kind\"=\n" +
+	"\x04kind\"W\n" +
 	"\tSubmitted\x12\x0e\n" +
 	"\x02by\x18\x01 \x01(\tR\x02by\x12 \n" +
-	"\x03job\x18\x02 \x01(\v2\x0e.errand.v1.JobR\x03job\"_\n" +
+	"\x03job\x18\x02 \x01(\v2\x0e.errand.v1.JobR\x03job\x12\x18\n" +
+	"\aearlier\x18\x03 \x03(\tR\aearlier\"_\n" +
 	"\n" +
 	"TaskOpened\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.errand.v1.TaskR\x04task\x12,\n" +

@@ -172,7 +172,9 @@ type FileChange struct {
 	// The path that the file had, which the same draft deletes.
 	MovedFrom string `protobuf:"bytes,6,opt,name=moved_from,json=movedFrom,proto3" json:"moved_from,omitempty"`
 	// No model typed any of it, so the lead need not read the whole diff.
-	ByCommand     bool `protobuf:"varint,7,opt,name=by_command,json=byCommand,proto3" json:"by_command,omitempty"`
+	ByCommand bool `protobuf:"varint,7,opt,name=by_command,json=byCommand,proto3" json:"by_command,omitempty"`
+	// Of the new content, in bytes. The first release leaves it out.
+	Size          int64 `protobuf:"varint,8,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +256,13 @@ func (x *FileChange) GetByCommand() bool {
 		return x.ByCommand
 	}
 	return false
+}
+
+func (x *FileChange) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
 }
 
 // Draft is a run's changes so far, as a blob holds them.
@@ -1015,7 +1024,7 @@ var File_errand_v1_proposal_proto protoreflect.FileDescriptor
 
 const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/proposal.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x01\n" +
+	"\x18errand/v1/proposal.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcb\x01\n" +
 	"\n" +
 	"FileChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
@@ -1026,7 +1035,8 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\n" +
 	"moved_from\x18\x06 \x01(\tR\tmovedFrom\x12\x1d\n" +
 	"\n" +
-	"by_command\x18\a \x01(\bR\tbyCommand\"8\n" +
+	"by_command\x18\a \x01(\bR\tbyCommand\x12\x12\n" +
+	"\x04size\x18\b \x01(\x03R\x04size\"8\n" +
 	"\x05Draft\x12/\n" +
 	"\achanges\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\achanges\"R\n" +
 	"\x06Action\x12\x12\n" +

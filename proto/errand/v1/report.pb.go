@@ -1109,9 +1109,11 @@ func (x *Update) GetStreaming() []*Delta {
 
 // RunList is what ps prints.
 type RunList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Runs          []*Run                 `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
-	Checks        []*Check               `protobuf:"bytes,2,rep,name=checks,proto3" json:"checks,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Runs   []*Run                 `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	Checks []*Check               `protobuf:"bytes,2,rep,name=checks,proto3" json:"checks,omitempty"`
+	// As in TaskList.
+	Next          string `protobuf:"bytes,3,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1158,6 +1160,13 @@ func (x *RunList) GetChecks() []*Check {
 		return x.Checks
 	}
 	return nil
+}
+
+func (x *RunList) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
 }
 
 type ProposalList struct {
@@ -1713,7 +1722,9 @@ type Finding struct {
 	Ok     bool                   `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
 	Detail string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	// All works without this part, but less can be done.
-	Warning       bool `protobuf:"varint,4,opt,name=warning,proto3" json:"warning,omitempty"`
+	Warning bool `protobuf:"varint,4,opt,name=warning,proto3" json:"warning,omitempty"`
+	// It did not run, so it is not ok, and has not failed either.
+	Skipped       bool `protobuf:"varint,5,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1772,6 +1783,13 @@ func (x *Finding) GetDetail() string {
 func (x *Finding) GetWarning() bool {
 	if x != nil {
 		return x.Warning
+	}
+	return false
+}
+
+func (x *Finding) GetSkipped() bool {
+	if x != nil {
+		return x.Skipped
 	}
 	return false
 }
@@ -1921,10 +1939,11 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x06Update\x12)\n" +
 	"\x06report\x18\x01 \x01(\v2\x11.errand.v1.ReportR\x06report\x12%\n" +
 	"\x05lines\x18\x02 \x03(\v2\x0f.errand.v1.LineR\x05lines\x12.\n" +
-	"\tstreaming\x18\x03 \x03(\v2\x10.errand.v1.DeltaR\tstreaming\"W\n" +
+	"\tstreaming\x18\x03 \x03(\v2\x10.errand.v1.DeltaR\tstreaming\"k\n" +
 	"\aRunList\x12\"\n" +
 	"\x04runs\x18\x01 \x03(\v2\x0e.errand.v1.RunR\x04runs\x12(\n" +
-	"\x06checks\x18\x02 \x03(\v2\x10.errand.v1.CheckR\x06checks\"Y\n" +
+	"\x06checks\x18\x02 \x03(\v2\x10.errand.v1.CheckR\x06checks\x12\x12\n" +
+	"\x04next\x18\x03 \x01(\tR\x04next\"Y\n" +
 	"\fProposalList\x121\n" +
 	"\tproposals\x18\x01 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12\x16\n" +
 	"\x06notice\x18\x02 \x01(\tR\x06notice\"L\n" +
@@ -1965,12 +1984,13 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x04kept\x18\x02 \x03(\tR\x04kept\x12\x1c\n" +
 	"\tcampaigns\x18\x03 \x03(\tR\tcampaigns\";\n" +
 	"\tDiagnosis\x12.\n" +
-	"\bfindings\x18\x01 \x03(\v2\x12.errand.v1.FindingR\bfindings\"_\n" +
+	"\bfindings\x18\x01 \x03(\v2\x12.errand.v1.FindingR\bfindings\"y\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04part\x18\x01 \x01(\tR\x04part\x12\x0e\n" +
 	"\x02ok\x18\x02 \x01(\bR\x02ok\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x18\n" +
-	"\awarning\x18\x04 \x01(\bR\awarning\"D\n" +
+	"\awarning\x18\x04 \x01(\bR\awarning\x12\x18\n" +
+	"\askipped\x18\x05 \x01(\bR\askipped\"D\n" +
 	"\x06Output\x12&\n" +
 	"\x05check\x18\x01 \x01(\v2\x10.errand.v1.CheckR\x05check\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text*\xcf\x02\n" +

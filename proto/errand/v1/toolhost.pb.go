@@ -1383,7 +1383,7 @@ func (x *Workspace) GetPolicy() *ApprovalPolicy {
 	return nil
 }
 
-// ApprovalPolicy is a toolhost's [policy].
+// ApprovalPolicy is a toolhost's [policy]. It is absent where that sets no limit.
 type ApprovalPolicy struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	MaxAllow []string               `protobuf:"bytes,1,rep,name=max_allow,json=maxAllow,proto3" json:"max_allow,omitempty"`

@@ -33,7 +33,7 @@ func (c *Call) HasRead(path string, file workspace.File) bool {
 
 // Entry returns the draft's entry for a path once a change is made to it.
 func (c *Call) Entry(change Change) *pb.FileChange {
-	entry := &pb.FileChange{Path: change.Path, Base: hashOf(change.Before), Hash: hashOf(change.After), ByCommand: !change.Typed}
+	entry := &pb.FileChange{Path: change.Path, Base: hashOf(change.Before), Hash: hashOf(change.After), ByCommand: !change.Typed, Size: int64(len(change.After.Content))}
 	baseMode := change.Before.Mode
 	if earlier := c.Draft[change.Path]; earlier != nil {
 		entry.Base, entry.ByCommand = earlier.GetBase(), entry.GetByCommand() && (earlier.GetByCommand() || !change.After.Exists)

@@ -37,7 +37,7 @@ func (s *Stage) Campaign(ctx context.Context, task *pb.Task) (*pb.CampaignReques
 	task.Agent, task.Prompt, task.Checkout = "build", campaignPrompt, &pb.Checkout{
 		Title: "Move to metrics.example.com", Script: "sed -i 's/" + oldHost + "/metrics.example.com/' service.conf", Check: "! grep -rn " + oldHost + " *",
 	}
-	request := &pb.CampaignRequest{Name: "demo-" + strings.TrimPrefix(filepath.Base(s.Dir), dirPrefix), Task: task, Concurrency: 4}
+	request := &pb.CampaignRequest{Name: "demo", Task: task, Concurrency: 4}
 	for _, service := range services {
 		dir := filepath.Join(s.Dir, "shop", service.name)
 		files := map[string]string{"service.conf": fmt.Sprintf("name = %s\nmetrics = %s\n", service.name, oldHost)}

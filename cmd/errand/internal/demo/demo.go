@@ -4,9 +4,11 @@ package demo
 import (
 	"context"
 	"embed"
+	"errors"
 	"io/fs"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,19 +38,21 @@ func Allow(watched bool) []string {
 	return []string{"**"}
 }
 
-const dirPrefix = "errand-demo-"
-
-// Stage is a temporary folder for the samples, which stays, and the model on loopback.
+// Stage is a temporary folder for the samples and the store, and the model on loopback.
 type Stage struct {
-	Dir, ModelURL string
-	server        *httptest.Server
+	Dir, StateDir, ModelURL string
+	server                  *httptest.Server
 }
 
 // Start sets the stage. A watched model streams at a human pace.
 func Start(watched bool) (*Stage, error) {
-	dir, err := os.MkdirTemp("", dirPrefix)
+	root, err := os.MkdirTemp("", "errand-demo-")
 	if err != nil {
 		return nil, err
+	}
+	dir, state := filepath.Join(root, "sample"), filepath.Join(root, "state")
+	if err := errors.Join(os.Mkdir(dir, 0o700), os.Mkdir(state, 0o700)); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(root))
 	}
 	server := httptest.NewServer(scripted.New(func(ctx context.Context, request *scripted.Request) scripted.Reply {
 		reply := play(ctx, request)
@@ -57,7 +61,7 @@ func Start(watched bool) (*Stage, error) {
 		}
 		return reply
 	}))
-	return &Stage{dir, server.URL + "/v1", server}, nil
+	return &Stage{dir, state, server.URL + "/v1", server}, nil
 }
 
 // Project puts the sample project into the stage's folder.
@@ -69,10 +73,11 @@ func (s *Stage) Project() error {
 	return os.CopyFS(s.Dir, files)
 }
 
-// Close stops the model.
+// Close stops the model, and removes the folder.
 func (s *Stage) Close() {
 	s.server.CloseClientConnections()
 	s.server.Close()
+	_ = os.RemoveAll(filepath.Dir(s.Dir)) // the system clears what is left
 }
 
 type part struct {

@@ -6,15 +6,15 @@ import { state } from "./state.js";
 
 export function statusView() {
   if (!state.status) return [h("h1", null, "Status"), !state.problem && h("p", { class: "muted" }, "Asking who is there…")];
-  const { cluster, absences, words, policies } = state.status;
+  const { cluster, absences, words, policies, publishing } = state.status;
   const section = (title, heads, rows) => rows.length > 0 && h("section", { "aria-label": title }, h("h2", null, title), table(heads, rows));
   return [
     h("h1", null, "Status"),
     h("p", { class: "muted" }, `NATS ${cluster.natsVersion}`),
     absences?.map((absence) => h("p", { class: "alert warn", role: "alert" }, absence)),
-    section("Processes", ["Role", "Serves", "Busy", "Version", "Up for"], cluster.processes.map((process) => [
+    section("Processes", ["Role", "Serves", "Busy", "Version", "Up for"], cluster.processes.map((process, at) => [
       [process.role, h("small", null, process.holder)],
-      [process.workspace || words[process.queue], h("small", null, process.repositories.join(", ")),
+      [process.workspace || words[process.queue], h("small", null, publishing[at]),
         process.unready && h("span", { class: "status warn" }, `unready: ${process.unready}`)],
       process.slots > 0 ? `${process.busy} of ${process.slots}` : "–",
       process.version,

@@ -1,0 +1,67 @@
+package coordinator
+
+import (
+	"context"
+	"time"
+
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/bus"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+const (
+	pruneEvery = time.Hour
+	// indexEvery is how many tasks a coordinator closes before it brings the indexes up to date, which guests cannot.
+	indexEvery = 250
+)
+
+// keepUp prunes and indexes. It goes by the store's own retention, and by fallback only if the store was never told one.
+func (c *coordinator) keepUp(ctx context.Context, fallback time.Duration) {
+	c.prune(ctx, fallback)
+	for tick := time.Tick(pruneEvery); ; {
+		select {
+		case <-tick:
+			c.prune(ctx, fallback)
+		case <-c.indexDue:
+		case <-ctx.Done():
+			return
+		}
+		lists := client.New(c.Bus)
+		if _, err := lists.Stats(ctx, ""); err == nil { // a reader would meet the same error, and tell of it
+			_, _ = lists.Proposals(ctx, "")
+		}
+	}
+}
+
+func (c *coordinator) countClosed() {
+	if c.closed.Add(1)%indexEvery == 0 {
+		select {
+		case c.indexDue <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *coordinator) prune(ctx context.Context, fallback time.Duration) {
+	if fallback == 0 {
+		return
+	}
+	pruned, err := pruneExpired(ctx, c.Bus, fallback)
+	if err != nil && ctx.Err() == nil {
+		c.Log.Warn().Err(err).Msg("prune failed")
+	} else if count := len(pruned.GetTasks()); count > 0 {
+		c.Log.Info().Int("tasks", count).Msg("pruned")
+	}
+}
+
+func pruneExpired(ctx context.Context, b *bus.Bus, fallback time.Duration) (*pb.Pruned, error) {
+	retention, err := b.Retention(ctx, fallback)
+	if err != nil || retention == 0 {
+		return nil, err
+	}
+	oldest, err := b.Oldest(ctx)
+	if err != nil || time.Since(oldest) <= retention { // every local command gets here, so spare it the search
+		return nil, err
+	}
+	return client.New(b).Prune(ctx, retention)
+}
