@@ -152,3 +152,5 @@ func TestACrashAtAnyEventCostsAtMostOneModelCall(t *testing.T) {
 func (*world) Verify(context.Context, *loop.State) (*pb.ToolResult, error) {
 	return new(pb.ToolResult), nil
 }
+
+func (*world) Traceless(calls []*pb.ToolCall) bool { return calls[0].GetName() == "read" }

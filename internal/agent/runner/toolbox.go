@@ -93,6 +93,11 @@ func (t *toolbox) reads(call *pb.ToolCall) bool {
 	return tool.Find(t.specs, call.GetName()).GetEffect() == pb.Effect_EFFECT_READS
 }
 
+// Traceless implements loop.Toolbox. Other tools that read fetch a page, ask a server or run a command.
+func (t *toolbox) Traceless(calls []*pb.ToolCall) bool {
+	return !slices.ContainsFunc(calls, func(call *pb.ToolCall) bool { return !slices.Contains([]string{tool.ReadFile, tool.Glob, tool.Grep}, call.GetName()) })
+}
+
 // Call runs neighbouring reads side by side, and everything else alone and in order.
 func (t *toolbox) Call(ctx context.Context, state *loop.State) ([]*pb.ToolResult, error) {
 	calls := state.Pending
