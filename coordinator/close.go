@@ -35,7 +35,7 @@ func (t *task) close(ctx context.Context, failure error) error {
 	if err := t.await(ctx, func(fold *taskstate.Fold) bool { return len(fold.Running()) == 0 }); err != nil {
 		return err
 	}
-	if err := t.handOverDrafts(ctx); errors.Is(err, errNotProposed) {
+	if err := t.proposeDrafts(ctx); errors.Is(err, errNotProposed) {
 		failure = cmp.Or(failure, err)
 	} else if err != nil {
 		return err
@@ -83,8 +83,8 @@ func (t *task) close(ctx context.Context, failure error) error {
 	return err
 }
 
-// handOverDrafts proposes what the lead never got to hear of. With no lead, delivered work counts as accepted.
-func (t *task) handOverDrafts(ctx context.Context) (lost error) {
+// proposeDrafts proposes what the lead never got to hear of. With no lead, delivered work counts as accepted, which is where its files are written.
+func (t *task) proposeDrafts(ctx context.Context) (lost error) {
 	// Every run has finished, so none of them changes any more.
 	own := t.fold.Own
 	for _, run := range append(read(t, (*taskstate.Fold).SubAgents), own) {

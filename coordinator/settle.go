@@ -14,7 +14,7 @@ import (
 // Settle implements loop.Team. It runs after the step is in the journal, and each part of it may be repeated.
 func (l *lead) Settle(ctx context.Context, state *loop.State) (*pb.Event, error) {
 	if len(state.Draft) > 0 && (state.Answered || l.handsOver) {
-		return l.handOver(ctx)
+		return l.proposeOwnDraft(ctx)
 	}
 	for _, id := range slices.Sorted(maps.Keys(l.undispatched)) {
 		if err := l.dispatch(ctx, id, l.undispatched[id]); err != nil {
@@ -28,8 +28,8 @@ func (l *lead) Settle(ctx context.Context, state *loop.State) (*pb.Event, error)
 	return nil, l.release(ctx, state)
 }
 
-// handOver makes accepted proposals of the lead's own draft.
-func (l *lead) handOver(ctx context.Context) (*pb.Event, error) {
+// proposeOwnDraft makes accepted proposals of the lead's own draft.
+func (l *lead) proposeOwnDraft(ctx context.Context) (*pb.Event, error) {
 	response, err := l.propose(ctx, l.fold.Own)
 	if err != nil {
 		return nil, err

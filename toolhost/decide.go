@@ -87,17 +87,17 @@ func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) 
 		h.Log.Info().Str("task", task).Str("run", proposal.GetRun()).Str("proposal", proposal.GetId()).
 			Str("path", proposal.GetPath()).Stringer("state", proposal.GetState()).Str("decided_by", proposal.GetDecidedBy()).Msg("proposal")
 	}
-	if approval := request.GetApprove(); err == nil && approval.GetAlways() && h.checkout == nil && response.GetRefusal() == "" {
-		err = h.allowAlways(d, approval, response)
+	if approved := request.GetApprove(); err == nil && approved.GetAlways() && h.checkout == nil && response.GetRefusal() == "" {
+		err = h.allowAlways(d, approved, response)
 	}
 	return response, err
 }
 
-func (h *host) allowAlways(d decision, approval *pb.Decision, response *pb.GateResponse) error {
+func (h *host) allowAlways(d decision, approved *pb.Decision, response *pb.GateResponse) error {
 	var paths, beyond []string
 	for _, proposal := range response.GetProposals() {
 		switch {
-		case !slices.Contains(approval.GetProposals(), proposal.GetId()) || !taskstate.Allowable(proposal):
+		case !slices.Contains(approved.GetProposals(), proposal.GetId()) || !taskstate.Allowable(proposal):
 		case d.reaches(proposal.GetPath()):
 			paths = append(paths, proposal.GetPath())
 		default:

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
+	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
 )
 
@@ -186,17 +187,8 @@ func (b *Bus) persist(ctx context.Context, attempt func() error) error {
 			warnAt = time.Now().Add(warnEvery)
 			b.log.Warn().Err(err).AnErr("connection", b.conn.LastError()).Msg("still trying")
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := contexts.Sleep(ctx, pause); err != nil {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -17,12 +17,12 @@ const UnwritableSubject = "errand.unwritable"
 // restartGrace is time for a broker that finds room again to make way for a new one, before any write is refused.
 const restartGrace = time.Second
 
-// ErrUnwritable means that the local broker's disk takes no more. What it holds is whole.
-var ErrUnwritable = errors.New("the state folder cannot be written to")
+// errUnwritable means that the local broker's disk takes no more. What it holds is whole.
+var errUnwritable = errors.New("the state folder cannot be written to")
 
 // Unwritable explains a failure of the state folder's disk, and says what to do.
 func Unwritable(cause string) error {
-	return fmt.Errorf("%w: %s. Make room on its disk, or mend it, and try again: what was stored is kept", ErrUnwritable, cause)
+	return fmt.Errorf("%w: %s. Make room on its disk, or mend it, and try again: what was stored is kept", errUnwritable, cause)
 }
 
 // disk is what one connection to the local broker has heard of the broker's disk. The Bus's lock guards it.

@@ -134,7 +134,7 @@ func (b *Bus) storeAfter(ctx context.Context, msg *nats.Msg, last uint64) (seque
 	err = b.persist(ctx, func() error {
 		ack, err := b.ask(ctx, msg)
 		sequence = ack.Sequence
-		if errors.Is(err, ErrFull) || errors.Is(err, ErrUnwritable) {
+		if errors.Is(err, ErrFull) || errors.Is(err, errUnwritable) {
 			return fmt.Errorf("%w: %w", errAgain, err)
 		}
 		return err

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/version"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -131,7 +132,7 @@ func (b *Bus) holdName(ctx context.Context, service Service, evict context.Cance
 	}
 	started := time.Now()
 	go func() {
-		for sleep(ctx, rivalsEvery) == nil {
+		for contexts.Sleep(ctx, rivalsEvery) == nil {
 			if err := findRival(func(other *pb.Presence) bool { return other.GetStartedAt().AsTime().Before(started) }); errors.Is(err, ErrNameTaken) {
 				evict(err)
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/turns"
 )
 
@@ -32,7 +33,7 @@ func (c *crew) take(ctx context.Context, lane Queue) error {
 			err = c.pull(ctx, link, lane, consumer)
 		}
 		c.bus.log.Debug().Err(err).Msg("pull ended")
-		_ = sleep(ctx, firstPause) // the loop's condition sees the end
+		_ = contexts.Sleep(ctx, firstPause) // the loop's condition sees the end
 	}
 	return nil
 }
@@ -51,7 +52,7 @@ func (c *crew) bind(ctx context.Context, lane Queue) (consumer jetstream.Consume
 		if !errors.Is(err, jetstream.ErrConsumerNotFound) {
 			break
 		}
-		if err := sleep(ctx, longestPause); err != nil {
+		if err := contexts.Sleep(ctx, longestPause); err != nil {
 			return nil, err
 		}
 	}

@@ -30,3 +30,13 @@ func Watched(ctx context.Context, watch func(context.Context) error) (context.Co
 	start := time.AfterFunc(watchAfter, func() { cancel(watch(ctx)) })
 	return ctx, func() { start.Stop(); cancel(nil) }
 }
+
+// Sleep fails if ctx ends first.
+func Sleep(ctx context.Context, pause time.Duration) error {
+	select {
+	case <-time.After(pause):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

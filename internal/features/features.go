@@ -41,7 +41,7 @@ var known = []feature{
 		return FundedByCampaign(task) || (agent == "" || agent == definitions.Lead) && (task.GetLimits().GetCostUsd() > 0 || (tokens > 0 && tokens < loop.DefaultMaxTokens))
 	}},
 	{"checkout", true, func(task *pb.Task) bool { return task.GetCheckout() != nil }},
-	{Campaigns, false, func(task *pb.Task) bool { return task.GetCampaign() != "" }},
+	{Campaigns, false, FundedByCampaign},
 	{"compact", true, (*pb.Task).GetCompact},
 	{"output_schema", true, func(task *pb.Task) bool { return task.GetOutputSchema() != "" }},
 	{"reasoning_effort", true, func(task *pb.Task) bool { return task.GetReasoningEffort() != "" }},

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/errand/errand/internal/text"
 )
 
 const probeTimeout = 10 * time.Second
@@ -81,11 +83,5 @@ func someIDs(list gjson.Result) string {
 	for _, entry := range entries(list) {
 		ids = append(ids, entry.Get("id").Str)
 	}
-	switch {
-	case len(ids) == 0:
-		return "none"
-	case len(ids) > shown:
-		return fmt.Sprintf("%s and %d more", strings.Join(ids[:shown], ", "), len(ids)-shown)
-	}
-	return strings.Join(ids, ", ")
+	return cmp.Or(text.List(ids, shown), "none")
 }

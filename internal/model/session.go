@@ -15,6 +15,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/model/wire"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -99,12 +100,10 @@ func pause(ctx context.Context, request loop.Request, retried *pb.Retried) error
 			return err
 		}
 	}
-	select {
-	case <-time.After(retried.GetDelay().AsDuration()):
-		return nil
-	case <-ctx.Done():
+	if contexts.Sleep(ctx, retried.GetDelay().AsDuration()) != nil {
 		return context.Cause(ctx)
 	}
+	return nil
 }
 
 func (s *Session) learn(f *fault) {

@@ -93,15 +93,15 @@ func TooLate(proposal *pb.Proposal) string {
 
 // Extent says what a proposal does to its file, such as "+1 -1" or "moved from a.txt, +2 -0".
 func Extent(proposal *pb.Proposal) string {
-	parts := Kinds(proposal)
+	parts := kindsOf(proposal)
 	if added, removed := proposal.GetAddedLines(), proposal.GetRemovedLines(); len(parts) == 0 || added+removed > 0 {
 		parts = append(parts, fmt.Sprintf("+%d -%d", added, removed))
 	}
 	return strings.Join(parts, ", ")
 }
 
-// Kinds names what a proposal changes that its count of lines does not show.
-func Kinds(proposal *pb.Proposal) (kinds []string) {
+// kindsOf names what a proposal changes that its count of lines does not show.
+func kindsOf(proposal *pb.Proposal) (kinds []string) {
 	before, after := proposal.GetBaseMode(), proposal.GetNewMode()
 	switch {
 	case proposal.GetAction() != nil:

@@ -40,7 +40,7 @@ func (w *workload) check(log []*pb.Event) {
 		case actionJob:
 			lost += w.checkAction(dir, report)
 		case branchJob:
-			if got := w.git(w.workspace, "log", "--format=%H", "--name-only", "main.."+dir, "--"); got != report.GetCommit()+"\n\nok\n" {
+			if got := w.git(w.workspace(number), "log", "--format=%H", "--name-only", "main.."+dir, "--"); got != report.GetCommit()+"\n\nok\n" {
 				t.Errorf("the branch of %s has %q", report.GetId(), got)
 			}
 		}
@@ -59,8 +59,10 @@ func (w *workload) check(log []*pb.Event) {
 			}
 		}
 	}
-	if late := w.git(w.workspace, "status", "--porcelain"); late != "" {
-		t.Errorf("written after their tasks had ended: %s", late)
+	for _, workspace := range w.workspaces {
+		if late := w.git(workspace, "status", "--porcelain"); late != "" {
+			t.Errorf("written after their tasks had ended: %s", late)
+		}
 	}
 	for _, repo := range w.repos {
 		got := w.git(repo.GetUrl(), "reflog", "--format=%H", "errand/bump") + w.git(repo.GetUrl(), "show", "errand/bump:dep.txt") + w.git(repo.GetUrl(), "cat-file", "-t", "errand/bump:ok")

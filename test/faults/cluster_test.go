@@ -19,8 +19,6 @@ import (
 	"github.com/errand/errand/internal/model/scripted"
 )
 
-const workspaceName = "faults"
-
 // process is one program on a host of its own. It can be killed and started again.
 type process struct {
 	name, address string
@@ -59,11 +57,12 @@ func (p *process) lastWords() []byte {
 	return said[max(0, len(said)-2000):]
 }
 
-// cluster is three NATS servers on the shipped configuration, two coordinators, three workers, and three toolhosts: one for the folder, and two for repositories.
+// cluster is three NATS servers on the shipped configuration, two coordinators, three workers, a toolhost for each workspace, and two for repositories.
 type cluster struct {
-	// The owners are the coordinators and the toolhosts.
-	servers, owners, workers []*process
-	url, workspace, remotes  string
+	servers, coordinators, workers, toolhosts []*process
+	// workspaces are folders, each served under its own name.
+	workspaces   []string
+	url, remotes string
 	// partitions says whether hosts can be cut off.
 	partitions bool
 
@@ -75,24 +74,29 @@ type cluster struct {
 func password(user string) string { return user + "-secret" }
 
 func startCluster(t *testing.T, programs string, hosts network, modelURL, trackerURL string, size plan) *cluster {
-	c := &cluster{t: t, net: hosts, programs: programs, workspace: t.TempDir(), remotes: t.TempDir()}
+	c := &cluster{t: t, net: hosts, programs: programs, remotes: t.TempDir()}
 	_, c.partitions = hosts.(*bridge)
 	c.addServers()
 	lease := "--lease=" + size.lease.String()
 	for i := range 2 {
-		c.owners = append(c.owners, c.role("coordinator", i, modelURL, "--replicas=3", lease, fmt.Sprint("--concurrency=", size.atOnce)))
+		c.coordinators = append(c.coordinators, c.role("coordinator", i, modelURL, "--replicas=3", lease, fmt.Sprint("--concurrency=", size.atOnce)))
 	}
 	for i := range 3 {
 		c.workers = append(c.workers, c.role("worker", i, modelURL, fmt.Sprint("--concurrency=", size.atOnce)))
 	}
 	config := filepath.Join(t.TempDir(), "config.toml")
 	must(t, os.WriteFile(config, fmt.Appendf(nil, "[shell]\nenabled = true\n[mcp.tracker]\nurl = %q\n", trackerURL), 0o600))
-	c.owners = append(c.owners, c.role("toolhost", 0, modelURL, "--replicas=3", "--config="+config, "--workspace="+workspaceName, "--dir="+c.workspace))
-	for i := 1; i <= 2; i++ {
-		c.owners = append(c.owners, c.role("toolhost", i, modelURL, "--replicas=3", "--config="+config, lease, "--repos="+c.remotes+"/**"))
+	for i := range size.workspaces + 2 {
+		serves := "--repos=" + c.remotes + "/**"
+		if i < size.workspaces {
+			c.workspaces = append(c.workspaces, filepath.Join(t.TempDir(), fmt.Sprint("workspace-", i)))
+			must(t, os.Mkdir(c.workspaces[i], 0o755))
+			serves = "--dir=" + c.workspaces[i]
+		}
+		c.toolhosts = append(c.toolhosts, c.role("toolhost", i, modelURL, "--replicas=3", "--config="+config, lease, serves))
 	}
 
-	for _, p := range slices.Concat(c.servers, c.owners, c.workers) {
+	for _, p := range slices.Concat(c.servers, c.coordinators, c.workers, c.toolhosts) {
 		t.Cleanup(func() {
 			if err := p.kill(); err != nil {
 				t.Error(err)
@@ -100,7 +104,7 @@ func startCluster(t *testing.T, programs string, hosts network, modelURL, tracke
 		})
 		must(t, p.start())
 	}
-	for _, p := range slices.Concat(c.owners, c.workers) {
+	for _, p := range slices.Concat(c.coordinators, c.workers, c.toolhosts) {
 		c.awaitReady(p, size.patience)
 	}
 	return c

@@ -21,24 +21,29 @@ var (
 
 // plan is the size of a run.
 type plan struct {
-	tasks, atOnce int
-	lease         time.Duration
+	// A gate writes one change at a time, so a large run needs several workspaces.
+	tasks, atOnce, workspaces int
+	lease                     time.Duration
 	// A fault lasts up to longestFault, and none starts after faultsFor.
 	longestFault, faultsFor time.Duration
+	// serversRest is long: an election takes up to nine seconds, and no task moves meanwhile.
+	serversRest time.Duration
 	// patience turns a hang into a failure.
 	patience time.Duration
 }
 
 func TestLoopback(t *testing.T) {
 	run(t, build(t), loopback{}, plan{
-		tasks: 40, atOnce: 10, lease: 3 * time.Second, longestFault: 5 * time.Second, faultsFor: 15 * time.Second, patience: 3 * time.Minute,
+		tasks: 40, atOnce: 10, workspaces: 1, lease: 3 * time.Second,
+		serversRest: 3 * time.Second, longestFault: 5 * time.Second, faultsFor: 15 * time.Second, patience: 3 * time.Minute,
 	})
 }
 
 func TestNamespaces(t *testing.T) {
 	if programs := os.Getenv(insideVariable); programs != "" {
 		run(t, programs, newBridge(t), plan{
-			tasks: *tasks, atOnce: min(max(25, *tasks/30), 300), lease: 5 * time.Second, longestFault: 15 * time.Second, faultsFor: time.Hour, patience: time.Hour,
+			tasks: *tasks, atOnce: min(max(25, *tasks/25), 400), workspaces: min(1+*tasks/1000, 9), lease: 5 * time.Second,
+			serversRest: 45 * time.Second, longestFault: 15 * time.Second, faultsFor: time.Hour, patience: time.Hour,
 		})
 		return
 	}

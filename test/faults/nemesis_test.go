@@ -24,7 +24,7 @@ type fault struct {
 }
 
 // nemesis has one fault at a time among the servers, so that a majority stands, and
-// beside it one among the workers, and one among the coordinators and the toolhosts.
+// beside it one among the processes of each role.
 type nemesis struct {
 	t       *testing.T
 	cluster *cluster
@@ -40,10 +40,10 @@ func startNemesis(t *testing.T, c *cluster, size plan) *nemesis {
 	ctx, cancel := context.WithTimeout(t.Context(), size.faultsFor)
 	n := &nemesis{t: t, cluster: c, size: size, cancel: cancel}
 	t.Cleanup(func() { n.stop() })
-	// Servers get longer rests: an election takes up to nine seconds, and no task moves meanwhile.
-	n.hands.Go(func() { n.torment(ctx, 1, c.servers, size.longestFault*2/3) })
+	n.hands.Go(func() { n.torment(ctx, 1, c.servers, size.serversRest) })
 	n.hands.Go(func() { n.torment(ctx, 2, c.workers, size.longestFault/6) })
-	n.hands.Go(func() { n.torment(ctx, 3, c.owners, size.longestFault/3) })
+	n.hands.Go(func() { n.torment(ctx, 3, c.coordinators, size.longestFault*2/3) })
+	n.hands.Go(func() { n.torment(ctx, 4, c.toolhosts, size.longestFault/3) })
 	return n
 }
 

@@ -68,7 +68,9 @@ func newWorkload(t *testing.T, c *cluster, k *tracker, size plan) *workload {
 		cluster: c, ctx: ctx, size: size, tracker: k, client: connect("developer"), observer: connect("observer"),
 		feed: make(chan uint64, 1000*size.tasks), ended: t.TempDir(), reports: make([]*pb.Report, size.tasks),
 	}
-	w.commit(c.workspace, "dep.txt")
+	for _, workspace := range c.workspaces {
+		w.commit(workspace, "dep.txt")
+	}
 	go func() {
 		defer close(w.feed) // which shows as a gap
 		_ = w.observer.Events(ctx, client.EventQuery{Follow: true}, func(event *pb.Event) error {
@@ -78,6 +80,8 @@ func newWorkload(t *testing.T, c *cluster, k *tracker, size plan) *workload {
 	}()
 	return w
 }
+
+func (w *workload) workspace(task int) string { return w.workspaces[task%len(w.workspaces)] }
 
 func (w *workload) git(dir string, args ...string) string {
 	git := exec.Command("git", append([]string{"-C", dir, "-c", "user.name=Test", "-c", "user.email=test@example.com"}, args...)...)
@@ -132,14 +136,14 @@ func (w *workload) run() {
 
 func (w *workload) runTask(number int) (*pb.Report, error) {
 	dir, job := folder(number), jobOf(number)
-	task := &pb.Task{Workspace: workspaceName, Prompt: dir + "/" + job, Agent: "build", Allow: []string{"**"}}
+	task := &pb.Task{Workspace: filepath.Base(w.workspace(number)), Prompt: dir + "/" + job, Agent: "build", Allow: []string{"**"}}
 	switch job {
 	case "":
 		task.Agent, task.Prompt, task.Limits = "", dir, &pb.Limits{Tokens: int64(number/20%2) * 10_000_000} // so every second one is metered
 	case branchJob:
 		task.Checkout = &pb.Checkout{Branch: dir}
 	}
-	if err := w.write(filepath.Join(w.workspace, dir), append(agentFiles(), leadFile)...); err != nil {
+	if err := w.write(filepath.Join(w.workspace(number), dir), append(agentFiles(), leadFile)...); err != nil {
 		return nil, err
 	}
 	id, err := w.client.Submit(w.ctx, task)
@@ -154,7 +158,7 @@ func (w *workload) runTask(number int) (*pb.Report, error) {
 		}
 		report, err = w.client.Report(w.ctx, id)
 	}
-	return report, errors.Join(err, os.Rename(filepath.Join(w.workspace, dir), filepath.Join(w.ended, dir)))
+	return report, errors.Join(err, os.Rename(filepath.Join(w.workspace(number), dir), filepath.Join(w.ended, dir)))
 }
 
 // runCampaign publishes until every repository is.

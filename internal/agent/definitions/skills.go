@@ -10,7 +10,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -93,7 +92,7 @@ func readSkill(t tree, name string) (*Skill, error) {
 		values[canonicalKey(f.key)] = oneLine(f.value.Value)
 	}
 	skill := &Skill{Body: strings.TrimSpace(doc.body), Skill: &pb.Skill{
-		Name: text.Clip(cmp.Or(values[keyName], oneLine(path.Base(path.Dir(name)))), maxNameRunes), Path: t.shown(name), Warnings: doc.warnings,
+		Name: clip(cmp.Or(values[keyName], oneLine(path.Base(path.Dir(name)))), maxNameRunes), Path: t.shown(name), Warnings: doc.warnings,
 	}}
 	switch {
 	case isTrue(values[keyManual]):

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/contexts"
 )
 
 const (
@@ -66,12 +67,7 @@ func awaitRoom(ctx context.Context, broker *server.Server, stateDir string, caus
 	defer conn.Close()
 	for {
 		_ = conn.Publish(bus.UnwritableSubject, []byte(cause.Error())) // it is repeated, for clients that come later too
-		select {
-		case <-time.After(checkRoomEvery):
-		case <-ctx.Done():
-			return
-		}
-		if checkRoom(stateDir) == nil {
+		if contexts.Sleep(ctx, checkRoomEvery) != nil || checkRoom(stateDir) == nil {
 			return
 		}
 	}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/google/renameio/v2"
+
 	"github.com/errand/errand/internal/bus"
 )
 
@@ -91,10 +93,7 @@ func (d Damage) remove(store string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(d.Path+".tmp", bytes.Join(read.sound, nil), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(d.Path+".tmp", d.Path)
+	return renameio.WriteFile(d.Path, bytes.Join(read.sound, nil), 0o600, renameio.WithTempDir(filepath.Dir(d.Path)))
 }
 
 // alone runs work on a server that no other process can reach.

@@ -57,15 +57,12 @@ func reportPage(current *pb.Report, id string, offset uint) string {
 func verdict(current *pb.Report) string {
 	switch current.GetStatus() {
 	case pb.Status_STATUS_INTERRUPTED:
-		return "INTERRUPTED, with no outcome. The user can carry it on with: errand resume " + current.GetId()
+		return "INTERRUPTED, with no outcome. The user can carry it on with: errand " + report.Resumption(current)
 	case pb.Status_STATUS_FINISHED:
 	default:
 		return "NOT FINISHED (" + headway(current) + "). Call wait_task for its outcome."
 	}
-	verdict, why := report.Outcome(current.GetOutcome()), current.GetError()
-	if runs := current.GetRuns(); why == "" && len(runs) > 0 {
-		why = report.Why(runs[0])
-	}
+	verdict, why := report.Outcome(current.GetOutcome()), report.WhyTask(current)
 	if why != "" {
 		verdict += " (" + text.Brief(why, entryBytes) + ")"
 	}

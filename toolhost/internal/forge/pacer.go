@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/contexts"
 )
 
 const (
@@ -62,10 +63,8 @@ func (p *pacer) RoundTrip(request *http.Request) (*http.Response, error) {
 		if wait := time.Until(turn); wait > 0 && ctx.Value(impatienceKey{}) != nil {
 			return nil, fmt.Errorf("the forge's rate limit lifts in %s", wait.Round(time.Second))
 		}
-		select {
-		case <-time.After(time.Until(turn)):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := contexts.Sleep(ctx, time.Until(turn)); err != nil {
+			return nil, err
 		}
 		response, err := p.next.RoundTrip(request)
 		if err != nil {

@@ -12,21 +12,21 @@ import (
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-// move takes one file on disk from one version to another.
-type move struct {
+// rewrite takes one file on disk from one version to another.
+type rewrite struct {
 	path     string
 	from, to version
 	// setsMode is false if the file keeps whatever permissions it has.
 	setsMode bool
 }
 
-func movesOf(intent *pb.Intent) (moves []move) {
+func rewritesOf(intent *pb.Intent) (rewrites []rewrite) {
 	for _, write := range intent.GetWrites() {
 		change := write.GetChange()
 		from, to := outlines(change, write.GetMode())
-		moves = append(moves, move{change.GetPath(), from, to, change.GetBaseMode() != change.GetMode()})
+		rewrites = append(rewrites, rewrite{change.GetPath(), from, to, change.GetBaseMode() != change.GetMode()})
 	}
-	return moves
+	return rewrites
 }
 
 // look returns what is on disk at a path. Nothing is, beyond a link.
@@ -38,9 +38,9 @@ func (g *Gate) look(path string) (version, error) {
 	return versionOf(file), err
 }
 
-// carryOut makes the moves, and returns the first thing in the way. Deletions go
+// carryOut makes the rewrites, and returns the first thing in the way. Deletions go
 // first: they make room, and a file may give way to a folder, or the reverse.
-func (g *Gate) carryOut(ctx context.Context, task string, moves []move) *pb.Obstacle {
+func (g *Gate) carryOut(ctx context.Context, task string, rewrites []rewrite) *pb.Obstacle {
 	var first atomic.Pointer[pb.Obstacle]
 	blame := func(path string, cause error) {
 		if cause != nil {
@@ -48,32 +48,32 @@ func (g *Gate) carryOut(ctx context.Context, task string, moves []move) *pb.Obst
 		}
 	}
 	for _, deleting := range []bool{true, false} {
-		_ = each(moves, func(m move) error {
-			if m.to.Exists != deleting && first.Load() == nil {
-				blame(m.path, g.make(ctx, task, m))
+		_ = each(rewrites, func(r rewrite) error {
+			if r.to.Exists != deleting && first.Load() == nil {
+				blame(r.path, g.rewrite(ctx, task, r))
 			}
 			return nil
 		})
 	}
 	if first.Load() == nil {
-		blame(".", g.tidy(moves))
+		blame(".", g.tidy(rewrites))
 	}
 	return first.Load()
 }
 
-// takeBack undoes whichever of the moves were made: all are tried, since a crash may have got
+// takeBack undoes whichever of the rewrites were made: all are tried, since a crash may have got
 // further. On a full disk one may need the room that another frees, so it goes on while any succeeds.
-func (g *Gate) takeBack(ctx context.Context, task string, moves []move) error {
-	var all []move
-	for _, m := range moves {
-		g.files.Abandon(m.path)
-		all = append(all, move{m.path, m.to, m.from, m.setsMode})
+func (g *Gate) takeBack(ctx context.Context, task string, rewrites []rewrite) error {
+	var all []rewrite
+	for _, r := range rewrites {
+		g.files.Abandon(r.path)
+		all = append(all, rewrite{r.path, r.to, r.from, r.setsMode})
 	}
 	for left := all; len(left) > 0; {
 		var failure error
-		stuck := slices.DeleteFunc(slices.Clone(left), func(m move) bool {
-			err := g.make(ctx, task, m)
-			if now, lookErr := g.look(m.path); err == nil || lookErr != nil || !now.like(m.from) {
+		stuck := slices.DeleteFunc(slices.Clone(left), func(r rewrite) bool {
+			err := g.rewrite(ctx, task, r)
+			if now, lookErr := g.look(r.path); err == nil || lookErr != nil || !now.like(r.from) {
 				return true // it is back, or is somebody else's now
 			}
 			failure = err
@@ -87,29 +87,29 @@ func (g *Gate) takeBack(ctx context.Context, task string, moves []move) error {
 	return g.tidy(all)
 }
 
-// make takes a file to where it is to be, unless it is there already.
-func (g *Gate) make(ctx context.Context, task string, m move) error {
+// rewrite takes a file to where it is to be, unless it is there already.
+func (g *Gate) rewrite(ctx context.Context, task string, r rewrite) error {
 	// The content is fetched first, so that as little as possible comes between the look and the write.
-	if err := g.fetch(ctx, task, &m.to); err != nil {
+	if err := g.fetch(ctx, task, &r.to); err != nil {
 		return err
 	}
-	switch current, err := g.look(m.path); {
-	case err != nil, current.like(m.to) && (!m.setsMode || current.Mode == m.to.Mode):
+	switch current, err := g.look(r.path); {
+	case err != nil, current.like(r.to) && (!r.setsMode || current.Mode == r.to.Mode):
 		return err
-	case !current.like(m.from) && !current.like(m.to):
+	case !current.like(r.from) && !current.like(r.to):
 		return errChanged
-	case m.to.Exists:
-		return g.files.Write(m.path, m.to.File, !m.setsMode)
+	case r.to.Exists:
+		return g.files.Write(r.path, r.to.File, !r.setsMode)
 	}
-	return g.files.Remove(m.path)
+	return g.files.Remove(r.path)
 }
 
-// tidy removes the folders that deletions have emptied, and makes the moves durable.
-func (g *Gate) tidy(moves []move) error {
-	paths := make([]string, len(moves))
-	for i, m := range moves {
-		if paths[i] = m.path; !m.to.Exists {
-			g.files.RemoveEmptyParents(m.path)
+// tidy removes the folders that deletions have emptied, and makes the rewrites durable.
+func (g *Gate) tidy(rewrites []rewrite) error {
+	paths := make([]string, len(rewrites))
+	for i, r := range rewrites {
+		if paths[i] = r.path; !r.to.Exists {
+			g.files.RemoveEmptyParents(r.path)
 		}
 	}
 	return g.files.SyncFolders(paths)

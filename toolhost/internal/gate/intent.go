@@ -67,7 +67,7 @@ func describe(obstacle *pb.Obstacle) string {
 
 // writeAllOrNone sets the intent's obstacle if it leaves none written. An error leaves the intent open.
 func (g *Gate) writeAllOrNone(ctx context.Context, intents *bus.Appender, intent *pb.Intent) error {
-	forward := movesOf(intent)
+	forward := rewritesOf(intent)
 	if intent.GetObstacle() == nil {
 		if intent.Obstacle = g.carryOut(ctx, intent.GetTask(), forward); intent.GetObstacle() == nil || ctx.Err() != nil {
 			return ctx.Err()

@@ -20,6 +20,7 @@ export function tokens({ inputTokens, outputTokens }) {
 export const cachedShare = ({ cachedTokens, inputTokens }) => `${Math.floor((100 * Number(cachedTokens)) / Math.max(1, Number(inputTokens)))}%`;
 
 export function cost(usd) {
+  if (usd > 0 && usd < 0.0001) return "under $0.0001";
   return usd === undefined ? "unknown" : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 }
 

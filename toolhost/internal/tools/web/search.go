@@ -16,6 +16,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/contexts"
 )
 
 const (
@@ -128,10 +129,8 @@ func (s *searcher) search(ctx context.Context, query string) ([]result, error) {
 		if !brief || attempt == maxAttempts {
 			return nil, fmt.Errorf("the provider answered %s: %s", r.statusLine(), cmp.Or(s.provider.advice(r), "carry on without it"))
 		}
-		select {
-		case <-ctx.Done():
-			return nil, explain(ctx.Err())
-		case <-time.After(pause):
+		if err := contexts.Sleep(ctx, pause); err != nil {
+			return nil, explain(err)
 		}
 	}
 }
