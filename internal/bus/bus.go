@@ -54,7 +54,9 @@ type Bus struct {
 	replies  replies
 	staffing staffing
 	self     atomic.Pointer[login]
-	unnamed  sync.Once
+	// reached is a sequence that the log is known to have, and a recent one while events come and go.
+	reached atomic.Uint64
+	unnamed sync.Once
 
 	onUnwritable func(error)
 

@@ -36,7 +36,13 @@ type Follower struct {
 	cursor uint64
 	// latest is the last sequence passed on for each subject. It is nil where order across subjects matters.
 	latest map[string]uint64
+	// reached has how far the log was known to go before each of the latest reads, oldest first.
+	reached [confirmations]uint64
 }
+
+// confirmations is how many reads must find nothing up to a sequence before it is not searched again.
+// One could be answered by a leader that has been replaced and does not know it.
+const confirmations = 3
 
 // Follow passes on the events after a sequence in the log's order, until ctx ends or each fails.
 func (b *Bus) Follow(ctx context.Context, subject Subject, after uint64, each func(*pb.Event) error) error {
@@ -82,7 +88,7 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 		case <-f.link.Done():
 			err, recheck = f.catchUp(ctx), f.bus.recheck()
 		case <-recheck:
-			err, recheck = f.catchUp(ctx), f.bus.recheck()
+			err, recheck = f.recheck(ctx), f.bus.recheck()
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
@@ -116,15 +122,32 @@ func (f *Follower) push(ctx context.Context, msg *nats.Msg) error {
 	return f.pass(ctx, message)
 }
 
-func (f *Follower) catchUp(ctx context.Context) (err error) {
+// read passes on what the log has, and returns how far it was known to go before.
+func (f *Follower) read(ctx context.Context) (reached uint64, err error) {
 	f.link = f.bus.currentLink()
 	f.dropped, _ = f.sub.Dropped() // fails only once closed, as the read then does
+	reached = f.bus.reached.Load()
 	f.cursor, err = f.bus.scan(ctx, logStream, string(f.subject), f.cursor, func(message stored) error {
 		if message.sequence <= f.latest[message.subject] {
 			return nil
 		}
 		return f.pass(ctx, message)
 	})
+	return reached, err
+}
+
+func (f *Follower) catchUp(ctx context.Context) error {
+	_, err := f.read(ctx)
+	return err
+}
+
+// recheck also moves the cursor over other subjects' events, or a long wait would search ever more of the log.
+func (f *Follower) recheck(ctx context.Context) error {
+	reached, err := f.read(ctx)
+	if err == nil {
+		copy(f.reached[:], append(f.reached[1:], reached))
+		f.cursor = max(f.cursor, f.reached[0])
+	}
 	return err
 }
 

@@ -69,6 +69,7 @@ func (a *Appender) Append(ctx context.Context, event *pb.Event) error {
 		if !hasCode(err, codeWrongLastMessage) {
 			if err == nil {
 				a.last = sequence
+				a.bus.reach(sequence)
 				place(event, a.subject, sequence)
 			}
 			return err

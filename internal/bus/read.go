@@ -46,7 +46,7 @@ func (b *Bus) Read(ctx context.Context, subject Subject, after uint64, each func
 	})
 }
 
-// ErrEnough, returned by the function that takes events, ends a read without an error.
+// ErrEnough ends a read without an error, if the function that takes events returns it.
 var ErrEnough = errors.New("enough has been read")
 
 // firstWindow is how far back from its start a backward read looks first, in sequences.
@@ -105,8 +105,15 @@ func (b *Bus) decodeEvent(ctx context.Context, message stored) (*pb.Event, error
 	} else if err != nil {
 		return nil, err
 	}
+	b.reach(message.sequence)
 	place(event, Subject(message.subject), message.sequence)
 	return event, nil
+}
+
+func (b *Bus) reach(sequence uint64) {
+	if sequence > b.reached.Load() { // a race leaves it a little behind, which is harmless
+		b.reached.Store(sequence)
+	}
 }
 
 func (b *Bus) scan(ctx context.Context, stream, filter string, after uint64, each func(stored) error) (uint64, error) {

@@ -51,7 +51,7 @@ func startGitea(t *testing.T) gitea {
 			t.Fatal(err)
 		}
 	}
-	dir, err := os.MkdirTemp("", "gitea") // a test's own folder is closed to other users
+	dir, err := os.MkdirTemp("", "gitea") //nolint:usetesting // a test's own folder is closed to other users
 	must(err)
 	t.Cleanup(func() { must(os.RemoveAll(dir)) })
 	probe, err := net.Listen("tcp", "127.0.0.1:0")
@@ -84,7 +84,10 @@ func startGitea(t *testing.T) gitea {
 	must(err)
 	must(server.Start())
 	t.Cleanup(func() { _ = server.Wait() }) // the test's end kills it
-	for lines := bufio.NewScanner(log); lines.Scan() && !strings.Contains(lines.Text(), "Starting new Web server"); {
+	for lines := bufio.NewScanner(log); lines.Scan(); {
+		if strings.Contains(lines.Text(), "Starting new Web server") {
+			break
+		}
 	}
 	go func() { _, _ = io.Copy(io.Discard, log) }()
 	for {

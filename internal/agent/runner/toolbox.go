@@ -95,7 +95,9 @@ func (t *toolbox) reads(call *pb.ToolCall) bool {
 
 // Traceless implements loop.Toolbox. Other tools that read fetch a page, ask a server or run a command.
 func (t *toolbox) Traceless(calls []*pb.ToolCall) bool {
-	return !slices.ContainsFunc(calls, func(call *pb.ToolCall) bool { return !slices.Contains([]string{tool.ReadFile, tool.Glob, tool.Grep}, call.GetName()) })
+	return !slices.ContainsFunc(calls, func(call *pb.ToolCall) bool {
+		return !slices.Contains([]string{tool.ReadFile, tool.Glob, tool.Grep}, call.GetName())
+	})
 }
 
 // Call runs neighbouring reads side by side, and everything else alone and in order.

@@ -57,7 +57,7 @@ func (u *menu) narrow(typed string) {
 	if at := slices.IndexFunc(best, func(choice Choice) bool { return choice.Label == typed }); at > 0 {
 		best[0], best[at] = best[at], best[0]
 	}
-	u.matches, u.cursor = append(best, others...), 0
+	u.matches, u.cursor = slices.Concat(best, others), 0
 }
 
 // move reports whether the key was one for choosing.

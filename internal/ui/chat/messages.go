@@ -70,7 +70,7 @@ func (m *model) dispatch() tea.Cmd {
 	t, next := m.turn, m.queued[0]
 	switch run := mainRun(t.report); {
 	case t.stopping:
-	case next.steers() && !(t.report.GetAwaitsPerson() && m.changedSettings()) && run != nil && run.GetStatus() != pb.Status_STATUS_FINISHED && !t.deaf:
+	case next.steers() && (!t.report.GetAwaitsPerson() || !m.changedSettings()) && run != nil && run.GetStatus() != pb.Status_STATUS_FINISHED && !t.deaf:
 		m.queued, t.sent, t.sending = m.queued[1:], append(t.sent, next), true
 		return func() tea.Msg {
 			err := m.Client.Send(m.ctx, t.id, next.steering())

@@ -139,11 +139,12 @@ func (p *Printer) Diagnosis(diagnosis *pb.Diagnosis) {
 	var lines []string
 	for _, finding := range diagnosis.GetFindings() {
 		mark := draw.Green.On("ok  ")
-		if finding.GetWarning() {
+		switch {
+		case finding.GetWarning():
 			mark = draw.Yellow.On("note")
-		} else if finding.GetSkipped() {
+		case finding.GetSkipped():
 			mark = draw.Yellow.On("skip")
-		} else if !finding.GetOk() {
+		case !finding.GetOk():
 			mark = draw.Red.With(draw.Bold).With(draw.Reverse).On("FAIL")
 		}
 		lead := mark + gap + draw.Pad(draw.Line(finding.GetPart()), partWidth) + gap

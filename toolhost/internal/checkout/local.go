@@ -124,7 +124,7 @@ func (l Local) CheckOut(ctx context.Context, in Folder, commit string) (*Checkou
 	c, err := l.checkOut(ctx, in, commit)
 	if err != nil {
 		if promisors, _ := l.git().run(ctx, "config", "--get-regexp", `^remote\..*\.promisor$`); promisors != "" {
-			err = fmt.Errorf("this is a partial clone, and errand fetches nothing into it: first get all the files of %.12s, as with 'git archive %.12[1]s >/dev/null' (%w)", commit, err)
+			err = fmt.Errorf("this is a partial clone, and errand fetches nothing into it: first get all the files of %.12s, as with 'git archive %.12s >/dev/null' (%w)", commit, commit, err)
 		}
 	}
 	return c, err
