@@ -56,6 +56,7 @@ type Bus struct {
 	self     atomic.Pointer[login]
 	// reached is a sequence that the log is known to have, and a recent one while events come and go.
 	reached atomic.Uint64
+	reading chan struct{}
 	unnamed sync.Once
 
 	onUnwritable func(error)
@@ -73,7 +74,7 @@ type Bus struct {
 // Connect reaches the server and opens the store, creating it if need be.
 func Connect(ctx context.Context, options Options) (*Bus, error) {
 	host, _ := os.Hostname() // only a label
-	b := &Bus{embedded: options.Embedded, holder: fmt.Sprintf("%s:%d", host, os.Getpid()), log: options.Log}
+	b := &Bus{embedded: options.Embedded, holder: fmt.Sprintf("%s:%d", host, os.Getpid()), log: options.Log, reading: make(chan struct{}, readsAtOnce)}
 	b.link, b.cutLink = context.WithCancel(context.Background())
 	b.disk, b.onUnwritable = b.disk.next(), options.OnUnwritable
 	if options.Private {

@@ -156,9 +156,25 @@ func (b *Bus) scan(ctx context.Context, stream, filter string, after uint64, eac
 	}
 }
 
+// readsAtOnce has a burst of reads, as after a takeover, wait here. Waiting in
+// the server, each would time out and be sent again, and the burst would never end.
+const readsAtOnce = 32
+
+func (b *Bus) persistReading(ctx context.Context, attempt func() error) error {
+	return b.persist(ctx, func() error {
+		select {
+		case b.reading <- struct{}{}:
+			defer func() { <-b.reading }()
+			return attempt()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+}
+
 // page is one batched direct get, which nats.go does not offer.
 func (b *Bus) page(ctx context.Context, stream string, request getRequest) (page []stored, more bool, err error) {
-	err = b.persist(ctx, func() error {
+	err = b.persistReading(ctx, func() error {
 		var end *nats.Msg
 		page = nil
 		msg := &nats.Msg{Subject: b.api + "DIRECT.GET." + stream, Data: mustJSON(request)}
@@ -187,7 +203,7 @@ func (b *Bus) page(ctx context.Context, stream string, request getRequest) (page
 // fromLeader returns one message, or nil, from the only server that cannot be behind.
 func (b *Bus) fromLeader(ctx context.Context, stream string, request getRequest) (*stored, error) {
 	var response apiResponse
-	err := b.persist(ctx, func() (err error) {
+	err := b.persistReading(ctx, func() (err error) {
 		response, err = b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.MSG.GET." + stream, Data: mustJSON(request)})
 		return err
 	})
