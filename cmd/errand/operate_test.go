@@ -46,7 +46,11 @@ func TestEachRoleServesItsHealthAndItsOwnMetrics(t *testing.T) {
 
 	s.env = append(s.env, "OPENAI_BASE_URL=", "OPENAI_API_KEY=")
 	keyless := s.role("worker", "--pool", "keyless")
-	status, _ := s.errand(exitOK, "status")
+	var status string
+	for !strings.Contains(status, "Nobody takes the 1 job in pool gpu") && !t.Failed() { // it is queued a moment after its task
+		out, said := s.errand(exitOK, "status")
+		status = out + said
+	}
 	s.contains(status, "pool keyless", "unready", "anyone may approve")
 	for want, roles := range map[int][]func(string) (int, string){http.StatusOK: {coordinator, worker, toolhost}, http.StatusServiceUnavailable: {keyless}} {
 		for _, ask := range roles {

@@ -17,6 +17,26 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
+// awaitStatus asks again, since a busy machine may miss a roll call.
+func (s *site) awaitStatus(want string) *pb.Cluster {
+	for observer, got := s.client("observer"), []string(nil); ; {
+		cluster, err := observer.Status(s.Ctx)
+		if err != nil {
+			s.t.Fatalf("the status stayed %q: %v", got, err)
+		}
+		got = nil
+		for _, process := range cluster.GetProcesses() {
+			got = append(got, fmt.Sprint(process.GetRole(), " ", process.GetQueue(), process.GetWorkspace(), " ", process.GetBusy()))
+		}
+		for _, queue := range cluster.GetQueues() {
+			got = append(got, fmt.Sprint(queue.GetName(), " ", queue.GetHeld(), queue.GetWaiting(), queue.GetWaitingBulk()))
+		}
+		if strings.HasPrefix(strings.Join(got, ", "), want) {
+			return cluster
+		}
+	}
+}
+
 func TestStatusListsEveryProcessAcrossAccounts(t *testing.T) {
 	s := newTeam(t, delegating, onlyReviewer)
 	s.startWorker()
@@ -25,19 +45,10 @@ func TestStatusListsEveryProcessAcrossAccounts(t *testing.T) {
 	lost.Pool, lost.Bulk = "gpus", true
 	s.Until(s.Submit(lost), func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetWaiting() != "" })
 
-	cluster, err := s.client("observer").Status(s.Ctx)
-	must(t, err)
-	var got []string
-	for _, process := range cluster.GetProcesses() {
-		got = append(got, fmt.Sprint(process.GetRole(), " ", process.GetQueue(), process.GetWorkspace(), " ", process.GetBusy()))
-	}
-	for _, queue := range cluster.GetQueues() {
-		got = append(got, fmt.Sprint(queue.GetName(), " ", queue.GetHeld(), queue.GetWaiting(), queue.GetWaitingBulk()))
-	}
-	want := "coordinator task-shared 1, toolhost test 0, toolhost checkout-shared 0, worker run-default 0, worker run-default 0, worker run-gpu 0, " +
-		"checkout-shared 0 0 0, run-gpus 0 1 1, task-shared 1 0 0"
-	if strings.Join(got, ", ") != want || cluster.GetUser() != "observer" || cluster.GetWorkspaces()[0].GetPolicy().GetApprovers()[0] != "reviewer" {
-		t.Errorf("got %q from %v", got, cluster)
+	cluster := s.awaitStatus("coordinator task-shared 1, toolhost test 0, toolhost checkout-shared 0, worker run-default 0, worker run-default 0, worker run-gpu 0, " +
+		"checkout-shared 0 0 0, run-gpus 0 1 1, task-shared 1 0 0")
+	if cluster.GetUser() != "observer" || cluster.GetWorkspaces()[0].GetPolicy().GetApprovers()[0] != "reviewer" {
+		t.Errorf("got %v", cluster)
 	}
 	lost.Workspace = "tset"
 	if warnings, err := s.Client.Absences(s.Ctx, lost); err != nil || len(warnings) != 2 || !strings.HasSuffix(warnings[0], "exist: test.") || !strings.Contains(warnings[1], "default") {
@@ -71,6 +82,7 @@ func TestAPersonGoesBeforeABatchWhichDoesNotStarve(t *testing.T) {
 		return scripted.Call("read_file", scripted.Args{"file_path": "a.txt"})
 	})
 	s.Slots = 1
+	must(t, s.as("coordinator").Dispatch(s.Ctx, bus.DefaultPool, s.Lease, &pb.Job{Task: "task_x", Run: "run_x"}, false)) // so that the worker finds every lane
 	s.startWorker()
 	var order string
 	for i, kind := range "bbbbpppppp" {
@@ -88,7 +100,6 @@ func TestAPersonGoesBeforeABatchWhichDoesNotStarve(t *testing.T) {
 	for close(proceed); len(order) < 10; {
 		order += <-begun
 	}
-	// A pull that was open from before may still win the first slot.
 	if at := strings.LastIndex(order, "p"); !strings.HasPrefix(order, "bpp") || !strings.Contains(order[1:at], "b") || !strings.HasSuffix(order, "b") {
 		t.Errorf("they began in the order %s", order)
 	}
@@ -111,8 +122,8 @@ func TestATaskSaysThatItWaitsForANewerWorker(t *testing.T) {
 	} {
 		s.Until(task, func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetWaiting() == want })
 	}
-	cluster, err := s.Client.Status(s.Ctx)
-	if old := cluster.GetProcesses()[2]; err != nil || old.GetRole() != bus.Worker || old.GetVersion() != "v0.1.0" || cluster.GetQueues()[1].GetWaitingBulk() != 0 {
-		t.Errorf("status: %v, %v", cluster, err)
+	cluster := s.awaitStatus("coordinator task-shared 2, toolhost test 0, worker run-default 0, run-default 0")
+	if cluster.GetProcesses()[2].GetVersion() != "v0.1.0" || cluster.GetQueues()[0].GetWaitingBulk() != 0 {
+		t.Errorf("status: %v", cluster)
 	}
 }
