@@ -47,8 +47,8 @@ func (c *Client) Watch(ctx context.Context, id string, each func(*pb.Update) err
 	if err != nil {
 		return nil, err
 	}
-	if each != nil && w.fold.Own.Last == 0 { // it is queued, or there is no such task
-		if _, _, err := c.standing(ctx, task); err != nil {
+	if each != nil && w.fold.Closed == nil {
+		if err := w.lookAtQueue(ctx); err != nil {
 			follower.Close()
 			return nil, err
 		}
@@ -203,6 +203,22 @@ func (w *watch) wait(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// lookAtQueue fails if there is no such task, and keeps the first update from showing an interrupted one as running.
+func (w *watch) lookAtQueue(ctx context.Context) error {
+	b := w.client.bus
+	open, err := b.OpenTasks(ctx, w.fold.ID)
+	switch {
+	case err == nil && len(open) == 0: // unless it has just ended
+		_, _, err = w.client.standing(ctx, w.fold.ID)
+	case err == nil && open[0].Queue.Private():
+		var staffed bool
+		if staffed, err = b.Staffed(ctx, open[0].Queue); !staffed {
+			w.sight(&open[0], false)
+		}
+	}
+	return err
 }
 
 // askQueue finds out whether anybody is still there to carry a quiet task on.
