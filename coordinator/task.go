@@ -88,7 +88,7 @@ func (t *task) carry(holding context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	poisoned := own.Claims.Poisoned()
+	poisoned := t.fold.Poisoned()
 	replaying = false
 	helpers.Go(func() { fail(follower.Run(ctx)) })
 	helpers.Go(func() { fail(t.supervise(ctx)) })

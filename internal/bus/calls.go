@@ -21,12 +21,17 @@ const (
 	noteWorking = "working"
 	// noteAgain says that the toolhost is leaving, or leaves the call to another, so it should be repeated.
 	noteAgain = "again"
+	// busyBody goes with noteAgain if the call only found no turn.
+	busyBody = "busy"
 	// noteFailed has the error as its body.
 	noteFailed = "failed"
 )
 
 // ErrToolhost means that the call arrived and the toolhost answered with an error, so repeating it will not help.
 var ErrToolhost = errors.New("the toolhost could not carry out the call")
+
+// ErrBusy has a call repeated, and its caller told that it waits for its turn.
+var ErrBusy = errors.New("waiting for its turn: others are changing the workspace")
 
 var errUnserved = fmt.Errorf("%w: no toolhost", errAgain)
 
@@ -35,8 +40,8 @@ var errUnserved = fmt.Errorf("%w: no toolhost", errAgain)
 type Toolhost struct {
 	Bus       *Bus
 	Workspace string
-	// Absent, if set, is called once in each call that has waited a while. An error ends the call.
-	Absent func(reason string) error
+	// Waits, if set, is told why a call has waited a while, whenever the reason is new. An error ends the call.
+	Waits func(*pb.Notice) error
 }
 
 // Tool carries out a tool call.
@@ -62,16 +67,16 @@ func (t Toolhost) call(ctx context.Context, prefix, task string, request, respon
 		return err
 	}
 	var reply *nats.Msg
-	began, tell := time.Now(), t.Absent
+	began, told := time.Now(), ""
 	err = t.Bus.persist(ctx, func() error {
 		if reply, err = t.Bus.attempt(ctx, msg); !errors.Is(err, errAgain) {
 			return err
 		}
-		if tell != nil && time.Since(began) > quietFor && t.Bus.Connected() {
-			if err := tell(t.absence()); err != nil {
+		if wait := t.waitAfter(reply); t.Waits != nil && wait.GetText() != told && time.Since(began) > quietFor && t.Bus.Connected() {
+			if err := t.Waits(wait); err != nil {
 				return err
 			}
-			tell = nil
+			told = wait.GetText()
 		}
 		return errUnserved
 	})
@@ -96,11 +101,15 @@ func (b *Bus) attempt(ctx context.Context, msg *nats.Msg) (reply *nats.Msg, err 
 	return reply, err
 }
 
-func (t Toolhost) absence() string {
-	if t.Workspace == Repositories || IsCheckout(t.Workspace) {
-		return "no toolhost with --repos is free for this repository"
+// waitAfter explains an attempt that came to nothing. Its last reply may be nil.
+func (t Toolhost) waitAfter(reply *nats.Msg) *pb.Notice {
+	switch {
+	case reply != nil && string(reply.Data) == busyBody:
+		return &pb.Notice{Waiting: true, Quiet: true, Text: ErrBusy.Error()}
+	case t.Workspace == Repositories || IsCheckout(t.Workspace):
+		return &pb.Notice{Waiting: true, Text: "no toolhost with --repos is free for this repository"}
 	}
-	return "no toolhost serves workspace " + t.Workspace
+	return &pb.Notice{Waiting: true, Text: "no toolhost serves workspace " + t.Workspace}
 }
 
 // Service is what a toolhost offers. Each call has a goroutine of its own.
@@ -209,6 +218,8 @@ func answer[Request taskMessage, Response proto.Message](
 	switch {
 	case err == nil:
 		_ = b.conn.PublishMsg(reply) // the caller asks again
+	case errors.Is(err, ErrBusy):
+		b.note(msg, noteAgain, busyBody)
 	case ctx.Err() != nil, errors.Is(err, ErrDeclined):
 		b.note(msg, noteAgain, "")
 	default:

@@ -55,8 +55,8 @@ func TestAToolhostsFailureReachesItsCaller(t *testing.T) {
 func TestACallSaysThatItWaitsForAToolhostAndIsAnsweredWhenOneComes(t *testing.T) {
 	s := newStore(t)
 	var said string
-	toolhost := bus.Toolhost{Bus: s.connect(), Workspace: "workspace", Absent: func(reason string) error {
-		said = reason
+	toolhost := bus.Toolhost{Bus: s.connect(), Workspace: "workspace", Waits: func(wait *pb.Notice) error {
+		said = wait.GetText()
 		s.serve()
 		return nil
 	}}

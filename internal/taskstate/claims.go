@@ -21,8 +21,10 @@ type Claims struct {
 	Takeovers int32
 	// Seized holds if the latest claim was one.
 	Seized bool
-	// stalled counts the claims since the latest step, graceful handovers and resumes apart.
+	// stalled counts the claims since the latest step, less those that were handed over or only waited.
 	stalled int
+	// waiting holds if the holder's last word was that the job stands still, so that its end says nothing of the job.
+	waiting bool
 }
 
 // Apply folds in one event of the journal.
@@ -31,6 +33,8 @@ func (c *Claims) Apply(event *pb.Event) {
 	case *pb.Event_Claimed:
 		if kind.Claimed.GetEpoch() > c.Latest.GetEpoch() {
 			c.stalled = 0
+		} else if c.Held && c.waiting {
+			c.excuse()
 		}
 		if c.Seized = c.Held; c.Seized {
 			c.Takeovers++
@@ -39,14 +43,18 @@ func (c *Claims) Apply(event *pb.Event) {
 		c.Count++
 		c.stalled++
 	case *pb.Event_Released:
-		c.Held, c.stalled = false, max(0, c.stalled-1)
+		c.Held = false
+		c.excuse()
 		if kind.Released.GetUnable() != "" {
 			c.Count, c.Declined = c.Count-1, append(c.Declined, kind.Released.GetProcess())
 		}
 	case *pb.Event_Replied:
 		c.stalled = 0
 	}
+	c.waiting = event.GetNotice().GetWaiting()
 }
+
+func (c *Claims) excuse() { c.stalled = max(0, c.stalled-1) }
 
 // Poisoned returns why the latest claimant must fail the job instead of running it, if it must.
 func (c *Claims) Poisoned() error {

@@ -100,6 +100,7 @@ func (f *Fold) Learn(proposal *pb.Proposal) bool {
 		return false
 	}
 	f.proposals.put(proposal.GetId(), proposal)
+	f.progress()
 	f.Commit = cmp.Or(proposal.GetCommit(), f.Commit)
 	return true
 }
@@ -117,6 +118,9 @@ func (f *Fold) applyJournal(event *pb.Event) bool {
 		return false
 	}
 	f.tick(event)
+	if run == f.Own && event.GetClaimed() != nil && slices.ContainsFunc(f.Running(), (*RunState).outOfHand) {
+		run.Claims.waiting = true
+	}
 	run.Claims.Apply(event)
 	if notice := event.GetNotice(); notice.GetAbout() != "" && run == f.Own {
 		if about := f.journal(notice.GetAbout()); about.Last < event.GetSequence() {
@@ -131,9 +135,21 @@ func (f *Fold) applyJournal(event *pb.Event) bool {
 	run.observe(event)
 	f.versions.note(event.GetToolsRan().GetResults())
 	if event.GetReplied() != nil {
-		f.Own.Claims.stalled = 0 // the task is getting somewhere
+		f.progress()
 	}
 	return true
+}
+
+// progress notes that the task is getting somewhere, whoever holds it.
+func (f *Fold) progress() { f.Own.Claims.stalled = 0 }
+
+// Poisoned is that of the task's own claims. Once the run that decides the outcome has
+// ended, all that is left is to close the task, which failing it would have to do too.
+func (f *Fold) Poisoned() error {
+	if main := f.Main(); main != nil && main.Finished != nil {
+		return nil
+	}
+	return f.Own.Claims.Poisoned()
 }
 
 func (f *Fold) applyOwn(event *pb.Event) {

@@ -51,6 +51,12 @@ func (r *RunState) Funded() (answered, granted bool) {
 	return answered, granted
 }
 
+// outOfHand holds for a run that its coordinator can only wait for.
+func (r *RunState) outOfHand() bool {
+	answered, _ := r.Funded()
+	return r.Waiting != "" || r.Claims.Held && (r.Quote == nil || answered)
+}
+
 // Unheard returns the messages that wait for the run, or that it never heard.
 func (r *RunState) Unheard() (messages []string) {
 	for _, event := range r.steers {

@@ -14,9 +14,10 @@ import (
 )
 
 var (
-	seed  = flag.Uint64("seed", 1, "seeds the choice of faults")
-	tasks = flag.Int("tasks", 200, "tasks of the run in namespaces")
-	logs  = flag.String("logs", "", "keep each process's log in this `folder`")
+	seed   = flag.Uint64("seed", 1, "seeds the choice of faults")
+	tasks  = flag.Int("tasks", 200, "tasks of the run in namespaces")
+	atOnce = flag.Int("at-once", 25, "how many of those are open at a time")
+	logs   = flag.String("logs", "", "keep each process's log in this `folder`")
 )
 
 // plan is the size of a run.
@@ -42,7 +43,7 @@ func TestLoopback(t *testing.T) {
 func TestNamespaces(t *testing.T) {
 	if programs := os.Getenv(insideVariable); programs != "" {
 		run(t, programs, newBridge(t), plan{
-			tasks: *tasks, atOnce: min(max(25, *tasks/25), 400), workspaces: min(1+*tasks/1000, 9), lease: 5 * time.Second,
+			tasks: *tasks, atOnce: *atOnce, workspaces: min(1+*tasks/1000, 9), lease: 5 * time.Second,
 			serversRest: 45 * time.Second, longestFault: 15 * time.Second, faultsFor: time.Hour, patience: time.Hour,
 		})
 		return

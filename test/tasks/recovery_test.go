@@ -73,27 +73,6 @@ func TestACoordinatorThatWaitsHandsOverAtOnce(t *testing.T) {
 	equal(t, "who asked for the sub-agent", keys(asked(r, "part")), "w w")
 }
 
-func TestARunThatKillsEveryWorkerFailsAtItsFifthClaim(t *testing.T) {
-	claimed := make(chan struct{})
-	r := rig.Idle(t, func(ctx context.Context, _ *request) reply {
-		claimed <- struct{}{}
-		<-ctx.Done()
-		return say("Never heard.")
-	}, t.TempDir())
-	start(r, "coordinator", "c")
-	start(r, "toolhost", "t")
-	id := r.Submit(r.Task("explore", "look"))
-	for range 4 {
-		victim := start(r, "worker", "victim")
-		<-claimed
-		r.Must(victim.Stop())
-	}
-	start(r, "worker", "survivor")
-	task := r.Wait(id)
-	contains(t, "error", task.GetError(), "claimed 5 times")
-	equal(t, "who asked", keys(r.Model.Requests()), "victim victim victim victim")
-}
-
 func TestAFencedWorkerAndAFencedLeadChangeNothing(t *testing.T) {
 	held := newLatch()
 	r := rig.New(t, held.at(1, steps(edit("a.txt", "alpha", "one"), edit("a.txt", "one", "zombie"), say("Done."))))

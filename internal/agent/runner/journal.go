@@ -89,9 +89,7 @@ func (j *HeldJournal) Notify(ctx context.Context, notice *pb.Notice) error {
 
 // Toolhost returns the way to a workspace's toolhost. A wait for it is told in this journal.
 func (j *HeldJournal) Toolhost(ctx context.Context, workspace string) bus.Toolhost {
-	return bus.Toolhost{Bus: j.host.Bus, Workspace: workspace, Absent: func(reason string) error {
-		return j.Notify(ctx, &pb.Notice{Text: reason, Waiting: true})
-	}}
+	return bus.Toolhost{Bus: j.host.Bus, Workspace: workspace, Waits: func(wait *pb.Notice) error { return j.Notify(ctx, wait) }}
 }
 
 // Declined means that this process cannot serve a run, and that another is there which has not tried.

@@ -35,7 +35,7 @@ func (g *Gate) Act(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.P
 		proposal.Accepted = true
 		return g.run(ctx, proposal, "", call)
 	}
-	if err := g.exclusively(ctx, func(string) {}, func(*bus.Appender) error { return g.record(ctx, proposal.GetTask(), []*pb.Proposal{proposal}) }); err != nil {
+	if err := g.exclusively(ctx, forever, func(string) {}, func(*bus.Appender) error { return g.record(ctx, proposal.GetTask(), []*pb.Proposal{proposal}) }); err != nil {
 		return nil, err
 	}
 	book, err := g.ledgers.current(ctx, proposal.GetTask())
@@ -43,7 +43,7 @@ func (g *Gate) Act(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.P
 }
 
 func (g *Gate) actionLock(id string) *flock.Flock {
-	return flock.New(filepath.Join(filepath.Dir(g.lock.Path()), id))
+	return flock.New(filepath.Join(filepath.Dir(g.lock.file.Path()), id))
 }
 
 // run makes an action's call unless the log shows that it has been decided, and returns it as it then stands.
@@ -93,7 +93,7 @@ func abandon(action *pb.Proposal) bool {
 
 // advance records a change to an action as the log has it, or as given if it is new.
 func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb.Proposal) bool) (*pb.Proposal, error) {
-	err := g.exclusively(ctx, func(string) {}, func(*bus.Appender) error {
+	err := g.exclusively(ctx, forever, func(string) {}, func(*bus.Appender) error {
 		book, err := g.ledgers.current(ctx, action.GetTask())
 		if action = proto.CloneOf(cmp.Or(book.get(action.GetId()), action)); err != nil || !change(action) {
 			return err

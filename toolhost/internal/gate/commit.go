@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gofrs/flock"
-
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -32,7 +30,7 @@ type Branch interface {
 
 // OpenCheckout returns the gate of one task's checkout. It follows the log until ctx ends.
 func OpenCheckout(ctx context.Context, b *bus.Bus, name, task string, files *workspace.Workspace, branch Branch) (*Gate, error) {
-	g := &Gate{bus: b, name: name, files: files, branch: branch, intents: bus.Commits(task), ledgers: &ledgers{bus: b}, lock: flock.New(branch.Lock())}
+	g := &Gate{bus: b, name: name, files: files, branch: branch, intents: bus.Commits(task), ledgers: &ledgers{bus: b}, lock: newLock(branch.Lock())}
 	return g, b.OnChange(ctx, bus.Proposals(task), g.ledgers.expire)
 }
 

@@ -11,21 +11,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
-
-	"github.com/gofrs/flock"
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
-
-const lockPoll = 2 * time.Millisecond
 
 // Gate guards one workspace. It keeps nothing that it cannot read again from the log.
 type Gate struct {
@@ -37,9 +32,7 @@ type Gate struct {
 	// branch is nil unless the files are a checkout.
 	branch Branch
 
-	// Two local commands are two toolhosts, so a mutex alone would not do.
-	turn sync.Mutex
-	lock *flock.Flock
+	lock *lock
 }
 
 // Rules are the workspace's settings at the time of one request.
@@ -67,14 +60,14 @@ func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspa
 	if err := os.MkdirAll(locks, 0o700); err != nil {
 		return nil, fmt.Errorf("create the state folder (--state-dir): %w", err)
 	}
-	g := &Gate{bus: b, name: name, files: files, intents: bus.Intents(name), ledgers: &ledgers{bus: b}, lock: flock.New(filepath.Join(locks, ids.Digest(files.Dir())))}
+	g := &Gate{bus: b, name: name, files: files, intents: bus.Intents(name), ledgers: &ledgers{bus: b}, lock: newLock(filepath.Join(locks, ids.Digest(files.Dir())))}
 	if err := b.OnChange(ctx, bus.AllProposals, g.ledgers.expire); err != nil {
 		return nil, err
 	}
 	last, err := b.Last(ctx, g.intents)
 	if last.GetIntent() != nil {
 		// If it cannot be settled now, each decision tries again and says why.
-		if err := g.exclusively(ctx, tell, func(*bus.Appender) error { return nil }); err != nil {
+		if err := g.exclusively(ctx, forever, tell, func(*bus.Appender) error { return nil }); err != nil {
 			tell(err.Error())
 		}
 	}
@@ -97,10 +90,14 @@ func (g *Gate) Changes(ctx context.Context, task string) (bool, error) {
 func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules) (*pb.GateResponse, error) {
 	response := new(pb.GateResponse)
 	concerned, disposed, results := map[string]bool{}, map[string]bool{}, map[string][]*pb.Check{}
+	patience := forever // a person keeps their place
+	if request.GetWriter() != 0 {
+		patience = taskPatience
+	}
 	// Checks take minutes, so they run between transactions, and each transaction looks at the disk afresh.
-	for {
+	for ; ; patience = forever {
 		tx := &transaction{Gate: g, Rules: rules, request: request, concerned: concerned, disposed: disposed, results: results}
-		err := g.exclusively(ctx, func(notice string) { response.Notice = notice }, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
+		err := g.exclusively(ctx, patience, func(notice string) { response.Notice = notice }, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
 		if err == nil && tx.unchecked == nil {
 			response.Notice = strings.Trim(response.GetNotice()+"; "+tx.remark, "; ")
 			err = g.runApproved(ctx, tx.approved, rules)
@@ -125,13 +122,11 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 }
 
 // exclusively runs work under the workspace's lock, with no intent left unfinished. It tells of one that it had to settle.
-func (g *Gate) exclusively(ctx context.Context, tell func(string), work func(intents *bus.Appender) error) error {
-	g.turn.Lock()
-	defer g.turn.Unlock()
-	if _, err := g.lock.TryLockContext(ctx, lockPoll); err != nil {
-		return fmt.Errorf("lock the workspace: %w", err)
+func (g *Gate) exclusively(ctx context.Context, patience time.Duration, tell func(string), work func(intents *bus.Appender) error) error {
+	if err := g.lock.take(ctx, patience); err != nil {
+		return err
 	}
-	defer g.lock.Close()
+	defer g.lock.release()
 
 	last, err := g.bus.Last(ctx, g.intents)
 	if err != nil {
