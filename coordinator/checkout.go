@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/contexts"
@@ -68,22 +69,22 @@ func (t *task) runScript(ctx context.Context) (wanted bool, err error) {
 	}
 	if draft := t.scripted().GetDraft(); len(draft) > 0 {
 		response, err := t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Propose{Propose: &pb.Propose{Run: run, Draft: draft}}})
-		made := proposedIDs(response.GetProposals())
 		if err != nil {
 			return false, err
-		} else if len(made) < len(draft) {
-			return false, fmt.Errorf("%w: the script's changes were refused: %s", errCannotStart, refusalOf(response))
+		} else if refusal := refusalOf(response); refusal != "" {
+			return false, fmt.Errorf("%w: the script's changes were refused: %s", errCannotStart, refusal)
 		}
-		if err := t.accept(ctx, &pb.Decision{Proposals: made, Hold: true}); err != nil {
+		if err := t.accept(ctx, &pb.Decision{Proposals: proposedIDs(response.GetProposals()), Hold: true}); err != nil {
 			return false, err
 		}
 	}
 	return t.scripted().GetFailure() != "" && t.request.GetPrompt() != "", nil
 }
 
+// refusalOf leaves out what an earlier holder of the task went on to commit, or to drop.
 func refusalOf(response *pb.GateResponse) string {
 	for _, proposal := range response.GetProposals() {
-		if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED {
+		if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED && !strings.HasPrefix(proposal.GetReason(), taskstate.NotCommitted) {
 			return proposal.GetPath() + ": " + proposal.GetReason()
 		}
 	}

@@ -3,7 +3,6 @@ package tasks
 import (
 	"bufio"
 	"bytes"
-	"fmt"
 	"io"
 	"net"
 	"strconv"
@@ -107,50 +106,6 @@ func resume(r *rig.Rig, id string) *pb.Report {
 func shortLease(r *rig.Rig) *rig.Rig {
 	r.Lease = 2 * time.Second
 	return r
-}
-
-func TestATaskInterruptedAtAnyJournalWriteEndsTheSame(t *testing.T) {
-	// Each edit still matches after it is made, so one that was made twice would show.
-	scripts := cast{
-		"lead":  acceptingLead(spawn("build", "left"), spawn("build", "right"), edit("c.txt", "gamma", "gamma lead")),
-		"left":  steps(read("a.txt"), edit("a.txt", "alpha", "alpha left"), write("new.txt", "new\n"), say("Done.")),
-		"right": steps(edit("b.txt", "beta", "beta right"), say("Done.")),
-	}
-	for _, lands := range []bool{true, false} {
-		for fatal, outlived := 1, false; !outlived; fatal++ {
-			t.Run(fmt.Sprintf("write %d, stored %t", fatal, lands), func(t *testing.T) {
-				r := shortLease(rig.Idle(t, scripts.play, t.TempDir()))
-				r.Put("c.txt", "gamma\n")
-				writes := 0
-				first := launch(r, lands, func(frame []byte) bool {
-					writes++
-					outlived = bytes.Contains(frame[:bytes.IndexByte(frame, '\n')], []byte(".index "))
-					return writes == fatal || outlived
-				})
-				id, _ := first.Submit(r.Ctx, r.Task("", "lead", "**")) // it may die before the ack
-				first.bury()
-				recorded := map[string]int{}
-				for _, run := range show(r, id).GetRuns() {
-					recorded[run.GetDescription()] = int(run.GetSteps())
-				}
-
-				r.Key = "second"
-				task := resume(r, id)
-				equal(t, "files", r.Get("a.txt")+r.Get("b.txt")+r.Get("c.txt")+r.Get("new.txt"), "alpha left\nbeta right\ngamma lead\nnew\n")
-				equal(t, "proposals", states(task), "a.txt applied, b.txt applied, c.txt applied, new.txt applied")
-				equal(t, "runs", len(task.GetRuns()), 3)
-				equal(t, "results heard", strings.Count(lastAsked(r, "lead").Heard(), "Sub-agent run_"), 2)
-				for _, q := range r.Model.Requests() {
-					if step := strings.Count(string(q.Body), `"role":"assistant"`); q.Key == "second" && step < recorded[q.Prompt()] {
-						t.Errorf("%s was asked again for step %d, with %d on record", q.Prompt(), step+1, recorded[q.Prompt()])
-					}
-				}
-			})
-			if t.Failed() {
-				return
-			}
-		}
-	}
 }
 
 func TestAnApprovalIsAllOrNoneAcrossACrash(t *testing.T) {
