@@ -129,7 +129,7 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	// Nothing has been done yet, so a stop need not wait for an absent toolhost.
 	asking, cancel := contexts.Until(ctx, t.mailbox.Halt.Now())
 	defer cancel()
-	describe := &pb.Describe{Untrusted: t.request.GetUntrusted(), Checkout: t.request.GetCheckout(), NoAgents: t.request.GetPrompt() == ""}
+	describe := &pb.Describe{Untrusted: t.request.GetUntrusted(), Checkout: t.request.GetCheckout(), NoAgents: t.request.GetPrompt() == "", Agent: t.request.GetAgent()}
 	response, err := t.gate(asking, &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: describe}})
 	if err != nil && (ctx.Err() != nil || asking.Err() == nil) {
 		return nil, err
@@ -145,10 +145,7 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	if t.request.GetReadOnly() {
 		definitions.MakeReadOnly(catalog)
 	}
-	if agent, err := definitions.Find(catalog, t.request.GetAgent()); err == nil && agent.GetName() != definitions.Lead {
-		catalog.Agents = []*pb.Agent{agent} // a batch need not store every agent and tool with every task
-		catalog.Tools = slices.DeleteFunc(catalog.Tools, func(spec *pb.ToolSpec) bool { return !slices.Contains(agent.GetTools(), spec.GetName()) })
-	}
+	definitions.Narrow(catalog, t.request.GetAgent())
 	opened := &pb.TaskOpened{Task: t.request, Catalog: catalog}
 	if err := t.journal.Append(ctx, &pb.Event{Kind: &pb.Event_TaskOpened{TaskOpened: opened}}); err != nil {
 		return nil, err

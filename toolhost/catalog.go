@@ -17,7 +17,7 @@ import (
 // standingTools returns the tools that are the same for as long as the toolhost runs.
 func (h *host) standingTools() ([]tools.Tool, error) {
 	all := slices.Concat(h.plainTools, []tools.Tool{skills.Tool(h.skillsOf)})
-	if h.noShell() == nil {
+	if h.shellless == nil {
 		all = append(all, h.commands.ShellTool(h.User.Shell.AllowHosts))
 	}
 	for _, own := range h.Tools {
@@ -65,8 +65,8 @@ func (h *host) catalog(ctx context.Context, p *policy, untrusted bool) *pb.Catal
 	catalog.Checkout = h.checkout
 	catalog.Branch, _ = h.files.Branch()
 	catalog.Skipped, catalog.Warnings = append(catalog.Skipped, skipped...), slices.Concat(catalog.Warnings, p.warnings, warnings, served.Warnings)
-	if err := h.noShell(); err != nil {
-		catalog.NoShell = err.Error()
+	if h.shellless != nil {
+		catalog.NoShell = h.shellless.Error()
 	}
 	return catalog
 }

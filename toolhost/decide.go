@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/remote"
@@ -54,7 +55,9 @@ func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) 
 	case describe.GetNoAgents():
 		return &pb.GateResponse{Catalog: &pb.Catalog{Checkout: h.checkout, Untrusted: describe.GetUntrusted()}}, nil
 	case describe != nil:
-		return &pb.GateResponse{Catalog: h.catalog(ctx, policy, describe.GetUntrusted())}, nil
+		catalog := h.catalog(ctx, policy, describe.GetUntrusted())
+		definitions.Narrow(catalog, describe.GetAgent())
+		return &pb.GateResponse{Catalog: catalog}, nil
 	case request.GetRunScript() != nil:
 		return h.runScript(ctx, request)
 	case request.GetMakeCommit() != nil && h.folder == nil:

@@ -68,6 +68,8 @@ type process struct {
 	// serving ends with the toolhost.
 	serving context.Context
 	runner  *sandbox.Runner
+	// shellless says why agents get no shell, or is nil.
+	shellless error
 	// plainTools need nothing of the workspace but what a call brings.
 	plainTools []tools.Tool
 	checkouts  checkouts
@@ -105,7 +107,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	p := &process{
-		Config: config, serving: ctx, runner: config.sandbox(), plainTools: slices.Concat(files.Tools(), pages.Tools()),
+		Config: config, serving: ctx, runner: config.sandbox(), shellless: config.noShell(), plainTools: slices.Concat(files.Tools(), pages.Tools()),
 		forges: forge.New(config.User.Forges, config.Getenv),
 	}
 	var starting atomic.Int32

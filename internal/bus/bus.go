@@ -59,6 +59,10 @@ type Bus struct {
 	reading chan struct{}
 	unnamed sync.Once
 
+	pools sync.Map
+	// roomCheckedAt is when the store was last seen to have room. Whoever takes it from here may look again.
+	roomCheckedAt chan time.Time
+
 	onUnwritable func(error)
 
 	mu sync.Mutex
@@ -66,15 +70,14 @@ type Bus struct {
 	link    context.Context
 	cutLink context.CancelFunc
 	disk    disk
-	// roomCheckedAt is when the store was last seen to have room.
-	roomCheckedAt time.Time
-	pools         sync.Map
 }
 
 // Connect reaches the server and opens the store, creating it if need be.
 func Connect(ctx context.Context, options Options) (*Bus, error) {
 	host, _ := os.Hostname() // only a label
 	b := &Bus{embedded: options.Embedded, holder: fmt.Sprintf("%s:%d", host, os.Getpid()), log: options.Log, reading: make(chan struct{}, readsAtOnce)}
+	b.roomCheckedAt = make(chan time.Time, 1)
+	b.roomCheckedAt <- time.Time{}
 	b.link, b.cutLink = context.WithCancel(context.Background())
 	b.disk, b.onUnwritable = b.disk.next(), options.OnUnwritable
 	if options.Private {

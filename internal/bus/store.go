@@ -251,10 +251,14 @@ func (b *Bus) updateStream(ctx context.Context, config jetstream.StreamConfig) e
 
 // checkRoom refuses new work at nine tenths of a stream's limit, so that running tasks can finish.
 func (b *Bus) checkRoom(ctx context.Context) error {
-	b.mu.Lock()
-	recent := time.Since(b.roomCheckedAt) < time.Second
-	b.mu.Unlock()
-	if recent {
+	var checkedAt time.Time
+	select {
+	case checkedAt = <-b.roomCheckedAt:
+		defer func() { b.roomCheckedAt <- checkedAt }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if time.Since(checkedAt) < time.Second {
 		return nil
 	}
 	for _, name := range []string{logStream, blobsStream} {
@@ -266,8 +270,6 @@ func (b *Bus) checkRoom(ctx context.Context) error {
 			return ErrFull
 		}
 	}
-	b.mu.Lock()
-	b.roomCheckedAt = time.Now()
-	b.mu.Unlock()
+	checkedAt = time.Now()
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/netip"
@@ -43,7 +42,8 @@ type endpoint struct {
 	// api is empty unless the user chose one.
 	api string
 
-	client    openai.Client
+	// options make the SDK's client. As a field, that would link the types of all its services: 2 MB.
+	options   []option.RequestOption
 	transport *http.Transport
 	limiter   *limiter
 	// answered tells a server that is down from a wrong address.
@@ -82,14 +82,14 @@ func newEndpoint(name string, settings config.Endpoint, key string, concurrency 
 		transport: newTransport(bound),
 		limiter:   newLimiter(bound),
 	}
-	e.client = e.newClient(*base)
+	e.options = e.clientOptions(*base)
 	return e, nil
 }
 
 func newTransport(connections int) *http.Transport {
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		DialContext:         dial,
 		TLSHandshakeTimeout: connectTimeout,
 		ForceAttemptHTTP2:   true,
 		// Without pings, retries would go to the same dead HTTP/2 connection.
@@ -101,8 +101,8 @@ func newTransport(connections int) *http.Transport {
 	}
 }
 
-// newClient avoids openai.NewClient, which sends the environment's keys and headers to any URL.
-func (e *endpoint) newClient(base url.URL) openai.Client {
+// clientOptions avoids openai.NewClient, which sends the environment's keys and headers to any URL.
+func (e *endpoint) clientOptions(base url.URL) []option.RequestOption {
 	query := base.Query()
 	base.Path, base.RawPath, base.RawQuery = base.Path+"/", "", ""
 	options := []option.RequestOption{
@@ -126,7 +126,7 @@ func (e *endpoint) newClient(base url.URL) openai.Client {
 	for name := range query {
 		options = append(options, option.WithQuery(name, query.Get(name)))
 	}
-	return openai.Client{Options: options}
+	return options
 }
 
 // do returns the server's response, whatever its status. llama.cpp closes connections
@@ -143,12 +143,12 @@ func (e *endpoint) do(ctx context.Context, method, path string, body *wire.Paylo
 
 func (e *endpoint) send(ctx context.Context, method, path string, body *wire.Payload) (*http.Response, error) {
 	var response *http.Response
-	var err error
-	if body == nil {
-		err = e.client.Execute(ctx, method, path, nil, &response)
-	} else {
-		err = e.client.Execute(ctx, method, path, nil, &response, option.WithMiddleware(body.Attach))
+	var attach []option.RequestOption
+	if body != nil {
+		attach = append(attach, option.WithMiddleware(body.Attach))
 	}
+	client := openai.Client{Options: e.options}
+	err := client.Execute(ctx, method, path, nil, &response, attach...)
 	// The SDK's own error loses the message of every envelope but OpenAI's.
 	if response == nil || (err != nil && response.StatusCode < http.StatusBadRequest) {
 		return nil, err

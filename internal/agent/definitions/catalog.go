@@ -164,6 +164,14 @@ func Find(c *pb.Catalog, name string) (*pb.Agent, error) {
 	return nil, fmt.Errorf("no agent is named %.100q%s; choose from: %s", name, hint, strings.Join(choices, ", "))
 }
 
+// Narrow leaves only an agent that runs alone, and its tools, so that a batch does not send and store all with every task.
+func Narrow(c *pb.Catalog, name string) {
+	if agent, err := Find(c, name); err == nil && agent.GetName() != Lead {
+		c.Agents = []*pb.Agent{agent}
+		c.Tools = slices.DeleteFunc(c.Tools, func(spec *pb.ToolSpec) bool { return !slices.Contains(agent.GetTools(), spec.GetName()) })
+	}
+}
+
 // nameKey is equal for names that a person would take for the same.
 func nameKey(name string) string {
 	return strings.Map(func(r rune) rune {

@@ -8,9 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/errand/errand/internal/bus"
 )
@@ -93,15 +96,14 @@ func inspectStream(store, stream string) (found []Damage, last uint64, err error
 	if !newChecksummer(stream).settingsMatch(settings, sum) {
 		note(filepath.Join(folder, settingsFile), "does not match its checksum")
 	}
-	var buffer bytes.Buffer // one for all blocks, which spares the collector the whole store
-	for position, path := range paths {
-		read, err := loadBlock(stream, path, &buffer)
-		if err != nil {
-			return nil, 0, err
-		}
+	blocks, err := surveyBlocks(stream, paths)
+	if err != nil {
+		return nil, 0, err
+	}
+	for position, read := range blocks {
 		// Only the newest block is being written, and a write that was torn was never acknowledged.
 		if read.damaged || read.torn && position < len(paths)-1 {
-			note(path, "has records that cannot be read")
+			note(paths[position], "has records that cannot be read")
 		}
 		last = max(last, read.last)
 	}
@@ -110,6 +112,23 @@ func inspectStream(store, stream string) (found []Damage, last uint64, err error
 		last = indexed
 	}
 	return found, last, nil
+}
+
+// surveyBlocks reads blocks on every core, and keeps none of their records.
+func surveyBlocks(stream string, paths []string) ([]block, error) {
+	blocks, cores := make([]block, len(paths)), runtime.GOMAXPROCS(0)
+	var readers errgroup.Group
+	for first := range cores {
+		readers.Go(func() (err error) {
+			var buffer bytes.Buffer // one for all its blocks, which spares the collector the whole store
+			for at := first; at < len(paths) && err == nil; at += cores {
+				blocks[at], err = loadBlock(stream, paths[at], &buffer)
+				blocks[at].sound = nil
+			}
+			return err
+		})
+	}
+	return blocks, readers.Wait()
 }
 
 // blockPaths returns a stream's blocks, oldest first.

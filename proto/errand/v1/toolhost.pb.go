@@ -398,7 +398,9 @@ type Describe struct {
 	Untrusted bool      `protobuf:"varint,1,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
 	Checkout  *Checkout `protobuf:"bytes,2,opt,name=checkout,proto3" json:"checkout,omitempty"`
 	// No agent will run, so the catalog needs only its checkout.
-	NoAgents      bool `protobuf:"varint,3,opt,name=no_agents,json=noAgents,proto3" json:"no_agents,omitempty"`
+	NoAgents bool `protobuf:"varint,3,opt,name=no_agents,json=noAgents,proto3" json:"no_agents,omitempty"`
+	// Only this agent will run, so the catalog may leave out the others and their tools.
+	Agent         string `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -452,6 +454,13 @@ func (x *Describe) GetNoAgents() bool {
 		return x.NoAgents
 	}
 	return false
+}
+
+func (x *Describe) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
 }
 
 // RunScript runs a checkout's script, and then the required checks on what it changed.
@@ -1488,11 +1497,12 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\vmake_commit\x18\f \x01(\v2\x15.errand.v1.MakeCommitH\x00R\n" +
 	"makeCommit\x12.\n" +
 	"\apublish\x18\r \x01(\v2\x12.errand.v1.PublishH\x00R\apublishB\v\n" +
-	"\toperation\"v\n" +
+	"\toperation\"\x8c\x01\n" +
 	"\bDescribe\x12\x1c\n" +
 	"\tuntrusted\x18\x01 \x01(\bR\tuntrusted\x12/\n" +
 	"\bcheckout\x18\x02 \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\x12\x1b\n" +
-	"\tno_agents\x18\x03 \x01(\bR\bnoAgents\"\x1d\n" +
+	"\tno_agents\x18\x03 \x01(\bR\bnoAgents\x12\x14\n" +
+	"\x05agent\x18\x04 \x01(\tR\x05agent\"\x1d\n" +
 	"\tRunScript\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\"\f\n" +
 	"\n" +
