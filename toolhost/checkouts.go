@@ -3,7 +3,6 @@ package toolhost
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -123,11 +122,6 @@ func (r router) hostOf(ctx context.Context, task string, wanted *pb.Checkout, fi
 	return h, err
 }
 
-var errClosed = errors.New("the task has ended")
-
 func (p *process) untilClosed(ctx context.Context, task string) error {
-	if err := p.Bus.Follow(ctx, bus.Closing(task), 0, func(*pb.Event) error { return errClosed }); !errors.Is(err, errClosed) {
-		return err
-	}
-	return nil
+	return p.Bus.Follow(ctx, bus.Closing(task), 0, func(*pb.Event) error { return bus.ErrEnough })
 }

@@ -32,6 +32,8 @@ func (p *process) takeCheckouts(ctx context.Context, ready func()) error {
 	})
 }
 
+var errClosed = errors.New("the task has ended")
+
 func (p *process) serveCheckout(ctx context.Context, task, repository string) error {
 	if !remote.Allowed(p.Repositories.Globs, repository) {
 		if closing, err := p.Bus.Last(ctx, bus.Closing(task)); closing != nil || err != nil {

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -13,8 +12,6 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-var errRecent = errors.New("the rest are more recent")
-
 // Prune erases the tasks and campaigns that ended longer ago than age, but none with an undecided proposal or an unpublished commit.
 func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, error) {
 	pruned, trimmed, cutoff := new(pb.Pruned), map[string]bool{}, time.Now().Add(-age)
@@ -24,7 +21,7 @@ func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, erro
 	}
 	err = c.finishedTasks(ctx, "", func(closed *pb.Report) error {
 		if closed.GetEndedAt().AsTime().After(cutoff) {
-			return errRecent
+			return bus.ErrEnough // the rest are more recent
 		}
 		proposals, err := c.proposals(ctx, bus.Proposals(closed.GetId()))
 		if err != nil {
@@ -44,9 +41,6 @@ func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, erro
 		pruned.Tasks = append(pruned.Tasks, closed.GetId())
 		return c.bus.Erase(ctx, closed.GetId())
 	})
-	if errors.Is(err, errRecent) {
-		err = nil
-	}
 	return pruned, err
 }
 

@@ -48,7 +48,7 @@ const confirmations = 3
 func (b *Bus) Follow(ctx context.Context, subject Subject, after uint64, each func(*pb.Event) error) error {
 	follower := &Follower{bus: b, subject: subject, each: each, cursor: after}
 	if err := follower.start(ctx); err != nil {
-		return err
+		return unlessEnough(err)
 	}
 	return follower.Run(ctx)
 }
@@ -93,7 +93,7 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 			err = ctx.Err()
 		}
 	}
-	return err
+	return unlessEnough(err)
 }
 
 // recheck has jitter: the followers of a batch start together, and their reads would stall the server together.

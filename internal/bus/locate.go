@@ -44,7 +44,8 @@ func (b *Bus) Locate(ctx context.Context, prefix string) (map[string]string, err
 	if err != nil || !strings.HasPrefix(prefix, ids.TaskPrefix) {
 		return found, err
 	}
-	return found, b.subjects(ctx, logStream, logPrefix+task+".lead.*", func(name string) {
+	// After the queue, which a task leaves only once it has this subject.
+	return found, b.subjects(ctx, logStream, logPrefix+task+".index", func(name string) {
 		task, _, _ := Subject(name).split()
 		keep(task, task)
 	})

@@ -37,17 +37,25 @@ type getRequest struct {
 
 // Read passes on, in order, every event of a subject after a sequence, and returns the last one's.
 func (b *Bus) Read(ctx context.Context, subject Subject, after uint64, each func(*pb.Event) error) (uint64, error) {
-	return b.scan(ctx, logStream, string(subject), after, func(message stored) error {
+	last, err := b.scan(ctx, logStream, string(subject), after, func(message stored) error {
 		event, err := b.decodeEvent(ctx, message)
 		if err != nil {
 			return err
 		}
 		return each(event)
 	})
+	return last, unlessEnough(err)
 }
 
-// ErrEnough ends a read without an error, if the function that takes events returns it.
+// ErrEnough ends a read or a follow without an error, if the function that takes events returns it.
 var ErrEnough = errors.New("enough has been read")
+
+func unlessEnough(err error) error {
+	if errors.Is(err, ErrEnough) {
+		return nil
+	}
+	return err
+}
 
 // firstWindow is how far back from its start a backward read looks first, in sequences.
 const firstWindow = 512
@@ -69,7 +77,7 @@ func (b *Bus) ReadBack(ctx context.Context, subject Subject, before uint64, each
 			}
 			found = append(found, message)
 			return nil
-		}); err != nil && !errors.Is(err, ErrEnough) {
+		}); unlessEnough(err) != nil {
 			return err
 		}
 		for i := len(found) - 1; i >= 0 && err == nil; i-- {
@@ -80,10 +88,7 @@ func (b *Bus) ReadBack(ctx context.Context, subject Subject, before uint64, each
 		}
 		before = after + 1
 	}
-	if errors.Is(err, ErrEnough) {
-		return nil
-	}
-	return err
+	return unlessEnough(err)
 }
 
 // Last returns a subject's latest event, or nil.

@@ -2,7 +2,6 @@ package tasks
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -48,14 +47,12 @@ func killCoordinators(r *rig.Rig, task string, qualifies func(*pb.Event) bool) {
 		end, err := r.Bus.End(r.Ctx)
 		r.Must(err)
 		victim := start(r, "coordinator", "victim")
-		if err := r.Bus.Follow(r.Ctx, bus.LeadJournal(task), end, func(event *pb.Event) error {
+		r.Must(r.Bus.Follow(r.Ctx, bus.LeadJournal(task), end, func(event *pb.Event) error {
 			if qualifies(event) {
 				return bus.ErrEnough
 			}
 			return nil
-		}); !errors.Is(err, bus.ErrEnough) {
-			r.Must(err)
-		}
+		}))
 		r.Must(victim.Stop())
 	}
 	start(r, "coordinator", "survivor")

@@ -2,7 +2,6 @@ package commands
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/errand/errand/internal/bus"
@@ -11,8 +10,6 @@ import (
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
 )
-
-var errRunEnded = errors.New("the run has ended")
 
 // session returns a run's own, which lasts until the run or the toolhost ends. Lost says that the run has had another before.
 func (r *Runner) session(ctx context.Context, call *tools.Call) (session *sandbox.Session, lost bool, err error) {
@@ -38,7 +35,7 @@ func (r *Runner) session(ctx context.Context, call *tools.Call) (session *sandbo
 		// From before the last event, which may be the end already.
 		_ = r.Bus.Follow(r.Serving, journal, max(last.GetSequence(), 1)-1, func(event *pb.Event) error {
 			if event.GetRunFinished() != nil {
-				return errRunEnded
+				return bus.ErrEnough
 			}
 			return nil
 		})
