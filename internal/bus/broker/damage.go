@@ -162,7 +162,12 @@ func loadBlock(stream, path string, buffer *bytes.Buffer) (block, error) {
 		return block{}, err
 	}
 	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return block{}, err
+	}
 	buffer.Reset()
+	buffer.Grow(int(info.Size()) + bytes.MinRead)
 	if _, err := buffer.ReadFrom(file); err != nil {
 		return block{}, err
 	}
