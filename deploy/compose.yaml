@@ -46,8 +46,10 @@ x-errand-environment: &errand-environment
 
 x-model: &model
   ERRAND_MODEL: ${ERRAND_MODEL:?}
-  OPENAI_API_KEY: ${OPENAI_API_KEY:-}
-  OPENAI_BASE_URL: ${OPENAI_BASE_URL:-}
+  # Passed on only if they are set.
+  OPENAI_API_KEY:
+  OPENAI_BASE_URL:
+  ANTHROPIC_API_KEY:
 
 services:
   # The ports are on loopback because TLS is off.

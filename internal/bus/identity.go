@@ -37,7 +37,7 @@ func (b *Bus) sender(ctx context.Context, msg *nats.Msg) (Sender, error) {
 	if size > 0 {
 		size += len("NATS/1.0\r\n\r\n")
 	}
-	if size != msg.Size()-len(msg.Subject)-len(msg.Reply)-len(msg.Data) {
+	if size != headerBytes(msg) {
 		return Sender{Guest: true}, nil
 	} else if msg.Header[requestInfo] == nil {
 		return Sender{}, nil

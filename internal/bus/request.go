@@ -148,13 +148,18 @@ const headerSlack = 64
 // garbled reports whether the server's headers may be missing from those parsed. The server appends
 // them to the publisher's unchecked, so a worker can hide them behind a blank line and forge its own.
 func garbled(msg *nats.Msg) bool {
-	unparsed := msg.Size() - len(msg.Subject) - len(msg.Reply) - len(msg.Data)
+	unparsed := headerBytes(msg)
 	for key, values := range msg.Header {
 		for _, value := range values {
 			unparsed -= len(key) + len(value)
 		}
 	}
 	return unparsed > headerSlack
+}
+
+// headerBytes is the size of the headers as they came, whatever could be parsed of them.
+func headerBytes(msg *nats.Msg) int {
+	return msg.Size() - len(msg.Subject) - len(msg.Reply) - len(msg.Data)
 }
 
 // serverHeader returns the last value, since the server adds its own after the publisher's. A garbled message has none.

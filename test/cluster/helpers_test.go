@@ -81,9 +81,12 @@ func siteAt(t *testing.T, url string, script scripted.Script, secure ...nats.Opt
 }
 
 // newTeam is a site with a worker too, whose toolhost has a policy and may check any repository out.
-func newTeam(t *testing.T, script scripted.Script, policy config.Approval) *site {
+func newTeam(t *testing.T, script scripted.Script, policy config.Approval, prepare ...func(*rig.Rig)) *site {
 	s := &site{rig.Idle(t, script, t.TempDir()), t, serve(t, filepath.Join(shipped(t), "server.conf")).ClientURL(), nil}
 	s.Config.Approval, s.Repositories = policy, []string{remote.Any}
+	for _, change := range prepare {
+		change(s.Rig)
+	}
 	s.open().startWorker()
 	return s
 }

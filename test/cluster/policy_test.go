@@ -1,9 +1,15 @@
 package cluster
 
 import (
+	"context"
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
@@ -89,6 +95,29 @@ func TestOnlyApproversHaveAnythingWritten(t *testing.T) {
 	refused(t, err, "Ask reviewer")
 	if _, err = reviewer.Accept(s.Ctx, task.GetId()); err != nil || s.Get("new.txt") != "new\n" {
 		t.Errorf("an approver's own allow-list: %v", err)
+	}
+}
+
+func TestOnlyApproversHaveAnActionCarriedOut(t *testing.T) {
+	var filed atomic.Int32
+	tools := mcp.NewServer(&mcp.Implementation{Name: "tracker"}, nil)
+	mcp.AddTool(tools, &mcp.Tool{Name: "create"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, struct{}, error) {
+		filed.Add(1)
+		return nil, struct{}{}, nil
+	})
+	tracker := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return tools }, nil))
+	t.Cleanup(func() { tracker.CloseClientConnections(); tracker.Close() })
+	s := newTeam(t, scripted.Steps(scripted.Call("mcp__tracker__create", nil), scripted.Say("Done.")), onlyReviewer, func(r *rig.Rig) {
+		r.Config.MCP = map[string]config.Server{"tracker": {URL: tracker.URL}}
+	})
+	task := s.runAs("developer", s.Task("build", "file it", "**"))
+	_, err := s.client("developer").Approve(s.Ctx, task.GetId())
+	refused(t, err, "Ask reviewer")
+	if filed.Load() != 0 {
+		t.Fatal("it was called")
+	}
+	if _, err = s.client("reviewer").Approve(s.Ctx, task.GetId()); err != nil || filed.Load() != 1 {
+		t.Errorf("approved, it was called %d times: %v", filed.Load(), err)
 	}
 }
 

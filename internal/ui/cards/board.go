@@ -35,7 +35,7 @@ type Board struct {
 // NewBoard returns that of a task of which nothing is known yet.
 func NewBoard(task string) *Board {
 	host, _ := os.Hostname() // without it, workers are named in full
-	return &Board{task: task, host: host, width: assumedWidth, height: assumedHeight, now: time.Now(), stories: map[string]*story{}}
+	return &Board{task: task, host: host, width: draw.AssumedWidth, height: draw.AssumedHeight, now: time.Now(), stories: map[string]*story{}}
 }
 
 // Working draws the sub-agents that have not finished in at most height lines: as cards if those fit, and otherwise as a line each.

@@ -48,7 +48,7 @@ func attend(t *testing.T, r *rig.Rig, task *pb.Task) *terminal {
 	in, keyboard := io.Pipe()
 	term := &terminal{model: newModel(ctx, r.Client, id), t: t, task: id, keyboard: keyboard, done: make(chan struct{}), redraw: make(chan struct{}, 1)}
 	term.program = tea.NewProgram(term, tea.WithInput(in), tea.WithOutput(io.Discard), tea.WithContext(ctx),
-		tea.WithoutSignalHandler(), tea.WithWindowSize(assumedWidth, assumedHeight))
+		tea.WithoutSignalHandler(), tea.WithWindowSize(draw.AssumedWidth, draw.AssumedHeight))
 	go func() {
 		defer close(term.done)
 		defer in.Close()

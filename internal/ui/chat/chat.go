@@ -4,12 +4,10 @@ package chat
 
 import (
 	"context"
-	"fmt"
 	"os"
 
-	tea "charm.land/bubbletea/v2"
-
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/ui/term/draw"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -38,23 +36,6 @@ func Run(ctx context.Context, options Options, in, out *os.File) (*pb.Report, er
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	m := newModel(ctx, options)
-	err := run(ctx, m, in, out)
+	err := draw.Interact(ctx, m, in, out)
 	return m.latest(), err
-}
-
-// The size of a terminal that does not tell its own.
-const (
-	assumedWidth  = 80
-	assumedHeight = 24
-)
-
-func run(ctx context.Context, m tea.Model, in, out *os.File) error {
-	_, err := tea.NewProgram(m, tea.WithInput(in), tea.WithOutput(out), tea.WithContext(ctx),
-		tea.WithoutSignalHandler(), tea.WithWindowSize(assumedWidth, assumedHeight)).Run()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	} else if err != nil {
-		return fmt.Errorf("draw the conversation: %w", err)
-	}
-	return nil
 }

@@ -16,8 +16,8 @@ var ErrDeclined = errors.New("nothing was chosen")
 
 // Choose asks a question before there is a conversation. It returns the choice, or what was typed if that matches none.
 func Choose(ctx context.Context, title string, choices []Choice, in, out *os.File) (string, error) {
-	q := &question{menu: menu{title: draw.Line(title), all: choices, matches: choices}, composer: newComposer(), width: assumedWidth, height: assumedHeight}
-	if err := run(ctx, q, in, out); err != nil || q.answer == "" {
+	q := &question{menu: menu{title: draw.Line(title), all: choices, matches: choices}, composer: newComposer(), width: draw.AssumedWidth, height: draw.AssumedHeight}
+	if err := draw.Interact(ctx, q, in, out); err != nil || q.answer == "" {
 		return "", cmp.Or(err, ErrDeclined)
 	}
 	return q.answer, nil

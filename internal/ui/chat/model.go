@@ -55,7 +55,7 @@ type model struct {
 func newModel(ctx context.Context, options Options) *model {
 	options.Template = proto.CloneOf(options.Template)
 	return &model{
-		Options: options, ctx: ctx, news: make(chan then), width: assumedWidth, height: assumedHeight, now: time.Now(),
+		Options: options, ctx: ctx, news: make(chan then), width: draw.AssumedWidth, height: draw.AssumedHeight, now: time.Now(),
 		composer: newComposer(), review: newReview(), warned: map[string]bool{},
 	}
 }

@@ -17,12 +17,8 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-const (
-	// assumedWidth is for a terminal that does not tell its own.
-	assumedWidth = 80
-	// proseWidth is the longest line of an answer that is still easy to read.
-	proseWidth = 100
-)
+// proseWidth is the longest line of an answer that is still easy to read.
+const proseWidth = 100
 
 // Printer writes results to Out and progress to Err. Only [Printer.Progress]
 // reports a failed write, since it alone has work to stop.
@@ -51,7 +47,7 @@ func detect(w io.Writer, getenv func(string) string) screen {
 	if !ok || !term.IsTerminal(file.Fd()) {
 		return screen{}
 	}
-	found := screen{columns: assumedWidth, profile: colorprofile.ANSI}
+	found := screen{columns: draw.AssumedWidth, profile: colorprofile.ANSI}
 	if columns, _, err := term.GetSize(file.Fd()); err == nil && columns > 0 {
 		found.columns = columns
 	}
