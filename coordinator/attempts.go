@@ -28,7 +28,11 @@ type attempt struct {
 	// forget ends the following of its log.
 	forget   context.CancelFunc
 	stopping bool
+	// inherited holds if the task had ended before this round began, so that what cut it short is over.
+	inherited bool
 }
+
+const wasUnfunded = "the budget ran out before it was done"
 
 // startMore fills the free slots, in the order of the list.
 func (r *round) startMore(ctx context.Context) error {
@@ -77,7 +81,9 @@ func (r *round) recover(ctx context.Context, repo *pb.Repo) error {
 	if err != nil {
 		return err
 	}
-	return r.follow(ctx, repo)
+	err = r.follow(ctx, repo)
+	r.attempts[repo.GetTask()].inherited = repo.GetRound() < r.fold.Round && task.GetStatus() == pb.Status_STATUS_FINISHED
+	return err
 }
 
 func (r *round) follow(ctx context.Context, repo *pb.Repo) error {
@@ -114,7 +120,7 @@ func (r *round) collect(ctx context.Context) error {
 		a := r.attempts[task.GetId()]
 		a.forget()
 		delete(r.attempts, task.GetId())
-		if err := r.record(ctx, r.verdict(a.repo, task)); err != nil {
+		if err := r.record(ctx, r.verdict(a, task)); err != nil {
 			return err
 		}
 	}
@@ -123,8 +129,8 @@ func (r *round) collect(ctx context.Context) error {
 }
 
 // verdict says what a task that has ended means for its repository. One that the campaign cut short has not been reached.
-func (r *round) verdict(before *pb.Repo, task *pb.Report) *pb.Repo {
-	repo := proto.CloneOf(before)
+func (r *round) verdict(a *attempt, task *pb.Report) *pb.Repo {
+	repo := proto.CloneOf(a.repo)
 	unfunded := false
 	for _, run := range task.GetRuns() {
 		repo.ByAgent, repo.CostUsd = true, repo.GetCostUsd()+run.GetCostUsd()
@@ -132,7 +138,7 @@ func (r *round) verdict(before *pb.Repo, task *pb.Report) *pb.Repo {
 		unfunded = unfunded || run.GetStopReason() == pb.StopReason_STOP_REASON_COST_LIMIT
 	}
 	switch delivered := task.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED; {
-	case repo.GetRound() < r.fold.Redone:
+	case repo.GetRound() < r.fold.Redone, a.inherited && !delivered && (unfunded || task.GetOutcome() == pb.Outcome_OUTCOME_CANCELLED):
 		r.next = 0
 		return campaign.Reset(repo)
 	case delivered && task.GetCommit() == "":
@@ -145,7 +151,7 @@ func (r *round) verdict(before *pb.Repo, task *pb.Report) *pb.Repo {
 			}
 		}
 	case unfunded:
-		repo.State, repo.Error, r.halted = campaign.Pending, "the budget ran out before it was done", cmp.Or(r.halted, budgetSpent)
+		repo.State, repo.Error, r.halted = campaign.Pending, wasUnfunded, cmp.Or(r.halted, budgetSpent)
 	case r.halted == wasStopped:
 		repo.State, repo.Error = campaign.Pending, wasStopped
 	case task.GetOutcome() == pb.Outcome_OUTCOME_PARTIAL && len(task.GetRuns()) == 0:

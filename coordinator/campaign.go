@@ -94,6 +94,8 @@ func (r *round) drive(ctx context.Context) error {
 			if err := r.recover(ctx, repo); err != nil {
 				return err
 			}
+		} else if repo.GetRound() == r.fold.Round && repo.GetError() == wasUnfunded { // under an earlier holder
+			r.halted = budgetSpent
 		}
 	}
 	for {

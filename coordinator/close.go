@@ -35,17 +35,8 @@ func (t *task) close(ctx context.Context, failure error) error {
 	if err := t.await(ctx, func(fold *taskstate.Fold) bool { return len(fold.Running()) == 0 }); err != nil {
 		return err
 	}
-	if err := t.proposeDrafts(ctx); errors.Is(err, errNotProposed) {
-		failure = cmp.Or(failure, err)
-	} else if err != nil {
-		return err
-	}
-	refusal, err := t.commit(ctx, failure)
+	failure, err := t.deliver(ctx, failure)
 	if err != nil {
-		return err
-	}
-	failure = cmp.Or(failure, refusal)
-	if err := t.conclude(ctx); err != nil {
 		return err
 	}
 	for _, hash := range read(t, (*taskstate.Fold).OutdatedVersions) {
@@ -59,10 +50,10 @@ func (t *task) close(ctx context.Context, failure error) error {
 	switch {
 	case failure != nil:
 		outcome, cause = pb.Outcome_OUTCOME_FAILED, failure.Error()
-	case t.mailbox.Halt.Reason() == pb.StopReason_STOP_REASON_TIME_LIMIT:
-		outcome, cause = pb.Outcome_OUTCOME_PARTIAL, ""
-	case halted == 0 && t.scripted() != nil:
+	case t.scripted() != nil && (halted == 0 || read(t, t.committed)):
 		outcome = pb.Outcome_OUTCOME_DELIVERED // the script was enough
+	case halted == pb.StopReason_STOP_REASON_TIME_LIMIT:
+		outcome = pb.Outcome_OUTCOME_PARTIAL
 	}
 	closing := read(t, func(fold *taskstate.Fold) *pb.Report { return report.Closing(fold, outcome, cause) })
 	if closing.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED && loop.StopsAtOnce(halted) &&
@@ -81,6 +72,23 @@ func (t *task) close(ctx context.Context, failure error) error {
 		t.log.Info().Stringer("outcome", closing.GetOutcome()).Msg("task closed")
 	}
 	return err
+}
+
+// deliver takes the runs' work as far as it may go, and returns why the task has failed, if it has.
+func (t *task) deliver(ctx context.Context, failure error) (cause, err error) {
+	if read(t, t.committed) {
+		return cmp.Or(failure, read(t, uncommitted)), nil
+	}
+	if err := t.proposeDrafts(ctx); errors.Is(err, errNotProposed) {
+		failure = cmp.Or(failure, err)
+	} else if err != nil {
+		return nil, err
+	}
+	refusal, err := t.commit(ctx, failure)
+	if err != nil {
+		return nil, err
+	}
+	return cmp.Or(failure, refusal), t.conclude(ctx)
 }
 
 // proposeDrafts proposes what the lead never got to hear of. With no lead, delivered work counts as accepted, which is where its files are written.

@@ -40,7 +40,14 @@ func (t *task) commit(ctx context.Context, failure error) (refusal, err error) {
 	if response.GetRefusal() != "" {
 		return errors.New(response.GetRefusal()), err
 	}
-	return read(t, func(fold *taskstate.Fold) error { return leftOut(fold, taskstate.Undecided) }), err
+	return read(t, uncommitted), err
+}
+
+func uncommitted(fold *taskstate.Fold) error { return leftOut(fold, taskstate.Undecided) }
+
+// committed holds once a remote repository's task has only to be closed. It then needs no toolhost, and the remote may be out of reach.
+func (t *task) committed(fold *taskstate.Fold) bool {
+	return t.isRemote() && fold.Commit != "" && !slices.ContainsFunc(fold.Proposals(), taskstate.Undecided)
 }
 
 func (t *task) makeCommit(ctx context.Context) (*pb.GateResponse, error) {

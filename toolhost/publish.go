@@ -1,6 +1,7 @@
 package toolhost
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,25 +32,12 @@ func (p *process) publish(ctx context.Context, d decision, request *pb.GateReque
 	if order == nil {
 		return nil, errors.ErrUnsupported
 	}
-	job := &publishing{process: p, order: order, by: d.by, subject: bus.Publications(ids.Campaign(order.GetCampaign()), order.GetRepository())}
-	if err := job.recall(ctx); err != nil {
-		return nil, err
-	}
-	var failure error
-	if order.GetCommit() == "" {
-		if failure = job.look(ctx); failure != nil { // the record stands
-			return refusal(ctx, failure)
+	for { // of two that publish at once, the one that is overtaken starts over from the other's record
+		job := &publishing{process: p, order: order, by: d.by}
+		if response, err := job.run(ctx, request.GetTask()); !errors.Is(err, bus.ErrFenced) {
+			return response, err
 		}
-	} else {
-		job.now.Error = ""
-		failure = job.carryOut(ctx, request.GetTask())
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	} else if failure != nil {
-		job.now.Error = strings.ToValidUTF8(failure.Error(), "\uFFFD")
-	}
-	return &pb.GateResponse{Publication: job.now}, job.record(ctx)
 }
 
 // publishing is one order for one repository.
@@ -57,22 +45,44 @@ type publishing struct {
 	*process
 	order   *pb.Publish
 	by      string
-	subject bus.Subject
+	journal *bus.Appender
 	// recorded is what the log has, and now what has happened since.
 	recorded, now *pb.Publication
 	// pushed are the commits that the campaign has ever begun to push there.
 	pushed []string
 }
 
+func (j *publishing) run(ctx context.Context, task string) (*pb.GateResponse, error) {
+	if err := j.recall(ctx); err != nil {
+		return nil, err
+	}
+	var failure error
+	if j.order.GetCommit() == "" {
+		if failure = j.look(ctx); failure != nil { // the record stands
+			return refusal(ctx, failure)
+		}
+	} else {
+		j.now.Error = ""
+		failure = j.carryOut(ctx, task)
+	}
+	if ctx.Err() != nil || errors.Is(failure, bus.ErrFenced) {
+		return nil, cmp.Or(ctx.Err(), failure)
+	} else if failure != nil {
+		j.now.Error = strings.ToValidUTF8(failure.Error(), "\uFFFD")
+	}
+	return &pb.GateResponse{Publication: j.now}, j.record(ctx)
+}
+
 func (j *publishing) recall(ctx context.Context) error {
 	j.recorded = &pb.Publication{Repository: j.order.GetRepository()}
-	_, err := j.Bus.Read(ctx, j.subject, 0, func(event *pb.Event) error {
+	subject := bus.Publications(ids.Campaign(j.order.GetCampaign()), j.order.GetRepository())
+	last, err := j.Bus.Read(ctx, subject, 0, func(event *pb.Event) error {
 		if publication := event.GetPublication(); publication != nil {
 			j.recorded, j.pushed = publication, append(j.pushed, publication.GetPushing())
 		}
 		return nil
 	})
-	j.now = proto.CloneOf(j.recorded)
+	j.now, j.journal = proto.CloneOf(j.recorded), j.Bus.Appender(subject, last)
 	return err
 }
 
@@ -81,7 +91,7 @@ func (j *publishing) record(ctx context.Context) error {
 		return nil
 	}
 	j.recorded = proto.CloneOf(j.now)
-	return j.Bus.Post(ctx, j.subject, &pb.Event{Kind: &pb.Event_Publication{Publication: j.recorded}})
+	return j.journal.Append(ctx, &pb.Event{Kind: &pb.Event_Publication{Publication: j.recorded}})
 }
 
 // look learns how a pull request stands.

@@ -6,8 +6,12 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// maxStalls keeps one bad job from killing every process in turn.
-const maxStalls = 5
+const (
+	// maxStalls keeps one bad job from killing every process in turn.
+	maxStalls = 5
+	// maxWaits does so for a job that always has to wait before it does its harm.
+	maxWaits = 45
+)
 
 // Claims follows who holds a journal.
 type Claims struct {
@@ -23,6 +27,8 @@ type Claims struct {
 	Seized bool
 	// stalled counts the claims since the latest step, less those that were handed over or only waited.
 	stalled int
+	// waited counts those that only waited.
+	waited int
 	// waiting holds if the holder's last word was that the job stands still, so that its end says nothing of the job.
 	waiting bool
 }
@@ -32,8 +38,9 @@ func (c *Claims) Apply(event *pb.Event) {
 	switch kind := event.GetKind().(type) {
 	case *pb.Event_Claimed:
 		if kind.Claimed.GetEpoch() > c.Latest.GetEpoch() {
-			c.stalled = 0
-		} else if c.Held && c.waiting {
+			c.stalled, c.waited = 0, 0
+		} else if c.Held && c.waiting && c.waited < maxWaits {
+			c.waited++
 			c.excuse()
 		}
 		if c.Seized = c.Held; c.Seized {
@@ -49,9 +56,16 @@ func (c *Claims) Apply(event *pb.Event) {
 			c.Count, c.Declined = c.Count-1, append(c.Declined, kind.Released.GetProcess())
 		}
 	case *pb.Event_Replied:
-		c.stalled = 0
+		c.progress()
 	}
 	c.waiting = event.GetNotice().GetWaiting()
+}
+
+// progress notes that the job is getting somewhere. A verdict stands, since its holder has begun to act on it.
+func (c *Claims) progress() {
+	if c.stalled < maxStalls {
+		c.stalled, c.waited = 0, 0
+	}
 }
 
 func (c *Claims) excuse() { c.stalled = max(0, c.stalled-1) }
@@ -61,5 +75,5 @@ func (c *Claims) Poisoned() error {
 	if c.stalled < maxStalls {
 		return nil
 	}
-	return fmt.Errorf("it was claimed %d times without a step between: it may be crashing the processes that take it, so see their logs", c.stalled)
+	return fmt.Errorf("it was claimed %d times without a step between: it may be crashing the processes that take it, so see their logs", c.stalled+c.waited)
 }

@@ -100,7 +100,7 @@ func (f *Fold) Learn(proposal *pb.Proposal) bool {
 		return false
 	}
 	f.proposals.put(proposal.GetId(), proposal)
-	f.progress()
+	f.Own.Claims.progress()
 	f.Commit = cmp.Or(proposal.GetCommit(), f.Commit)
 	return true
 }
@@ -135,18 +135,15 @@ func (f *Fold) applyJournal(event *pb.Event) bool {
 	run.observe(event)
 	f.versions.note(event.GetToolsRan().GetResults())
 	if event.GetReplied() != nil {
-		f.progress()
+		f.Own.Claims.progress()
 	}
 	return true
 }
 
-// progress notes that the task is getting somewhere, whoever holds it.
-func (f *Fold) progress() { f.Own.Claims.stalled = 0 }
-
 // Poisoned is that of the task's own claims. Once the run that decides the outcome has
-// ended, all that is left is to close the task, which failing it would have to do too.
+// ended by itself, all that is left is to close the task, which failing it would have to do too.
 func (f *Fold) Poisoned() error {
-	if main := f.Main(); main != nil && main.Finished != nil {
+	if main := f.Main(); main != nil && main.Finished != nil && main.Finished.GetReason() != pb.StopReason_STOP_REASON_STOPPED {
 		return nil
 	}
 	return f.Own.Claims.Poisoned()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -114,6 +115,22 @@ func TestPublishingReplacesOnlyTheCampaignsOwnCommits(t *testing.T) {
 	again.Repositories = []string{"file://" + own}
 	equal(t, "with a shorter list", repoStates(r.RunCampaign(again).GetRepos()), "changed changed")
 	equal(t, "what is published unnamed", len(publish(r)), 1)
+}
+
+func TestPublishingSeveralTimesAtOncePushesOnce(t *testing.T) {
+	need.Bubblewrap(t)
+	t.Parallel()
+	r := rig.New(t, nil, anyRepository)
+	one := r.Remote("one", "dep.txt", "v1\n")
+	commit := r.RunCampaign(upgrade("", one)).GetRepos()[0].GetCommit()
+	var publishers sync.WaitGroup
+	for range 6 {
+		publishers.Go(func() { _, _ = r.Client.Publish(r.Ctx, client.Publishing{Campaign: "bump"}) })
+	}
+	publishers.Wait()
+	repos := r.WaitCampaign("bump").GetRepos()
+	equal(t, "the record", repoStates(repos)+repos[0].GetError(), "published")
+	equal(t, "pushes", r.Git(one, "reflog", "--format=%H", "errand/bump"), commit)
 }
 
 func TestFailuresInARowStopACampaignUntilItIsRunAgain(t *testing.T) {

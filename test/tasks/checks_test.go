@@ -99,3 +99,23 @@ func TestARunningCheckIsListedAndCanBeStopped(t *testing.T) {
 	equal(t, "the run goes on", states(r.Wait(id)), "a.txt awaiting approval")
 	equal(t, "the model was told", slices.ContainsFunc(lastAsked(r, "change").Results(), func(s string) bool { return strings.Contains(s, "stopped") }), true)
 }
+
+func TestACheckThatAHandoverCutsShortIsRunAgain(t *testing.T) {
+	r := rig.Idle(t, steps(edit("a.txt", "alpha", "A"), say("Done.")), t.TempDir())
+	withCheck(t, config.Check{Command: []string{"sh", "-c", "test -e quick || tail -f /dev/null"}, Required: true})(r)
+	first := start(r, "coordinator", "first")
+	start(r, "toolhost", "t")
+	start(r, "worker", "w")
+	id := r.Submit(r.Task("build", "change", "**"))
+	checkIs := func(state pb.CheckState) func(*pb.Report) bool {
+		return func(task *pb.Report) bool {
+			return len(task.GetChecks()) > 0 && task.GetChecks()[0].GetState() == state
+		}
+	}
+	r.Until(id, checkIs(pb.CheckState_CHECK_STATE_RUNNING))
+	r.Must(first.Drain())
+	r.Until(id, checkIs(pb.CheckState_CHECK_STATE_STOPPED))
+	r.Put("quick", "")
+	start(r, "coordinator", "second")
+	equal(t, "proposals and the file", states(r.Wait(id))+" "+r.Get("a.txt"), "a.txt applied A\n")
+}

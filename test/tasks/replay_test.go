@@ -3,9 +3,13 @@ package tasks
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
 	"github.com/errand/errand/internal/rig/need"
@@ -109,4 +113,47 @@ func TestARepositoryInterruptedAtAnyJournalWriteEndsTheSame(t *testing.T) {
 			})
 		})
 	}
+}
+
+func dyingAt(r *rig.Rig, subject string, lands bool) *process {
+	return launch(r, lands, func(frame []byte) bool { return bytes.Contains(frame[:bytes.IndexByte(frame, '\n')], []byte(subject)) })
+}
+
+func TestACommittedRepositoryIsDeliveredWhateverComesBeforeItsTaskIsClosed(t *testing.T) {
+	need.Bubblewrap(t)
+	t.Parallel()
+	r := shortLease(rig.Idle(t, nil, t.TempDir()))
+	anyRepository(r)
+	task := upgrade("").GetTask()
+	task.Checkout.Branch, task.Checkout.Repository = "errand/bump", r.Remote("one", "dep.txt", "v1\n")
+	first := dyingAt(r, ".index ", false)
+	id, err := first.Submit(r.Ctx, task)
+	r.Must(err)
+	first.bury()
+	r.Must(os.RemoveAll(task.GetCheckout().GetRepository()))
+	r.Must(r.Bus.Post(r.Ctx, bus.Inbox(id, ids.Lead(id)), &pb.Event{Kind: &pb.Event_Stop{Stop: &pb.Stop{Reason: pb.StopReason_STOP_REASON_STOPPED}}}))
+	ended := resume(r, id)
+	equal(t, "the ending", fmt.Sprint(ended.GetOutcome(), " ", ended.GetError(), states(ended)), "OUTCOME_DELIVERED dep.txt applied")
+}
+
+func TestARoundTakesUpWhatAnEarlierOneCutShortAndDidNotRecord(t *testing.T) {
+	t.Parallel()
+	r := shortLease(rig.Idle(t, steps(read("dep.txt"), edit("dep.txt", "v1", "v2"), say("Done.")), t.TempDir()))
+	anyRepository(r)
+	r.Config.Models = map[string]config.Model{scripted.Model: {ID: scripted.Model, InputPrice: new(100.0), OutputPrice: new(0.0)}}
+	request := &pb.CampaignRequest{
+		Name: "bump", Repositories: []string{r.Remote("one", "dep.txt", "v1\n")},
+		Task: &pb.Task{Agent: "build", Prompt: "Upgrade.", Limits: &pb.Limits{CostUsd: 0.3}},
+	}
+	first := dyingAt(r, ".index ", true)
+	r.Must(first.RunCampaign(r.Ctx, request))
+	first.bury()
+	r.Must(r.Bus.Follow(r.Ctx, bus.AllClosings, 0, func(event *pb.Event) error {
+		equal(t, "why it ended", event.GetTaskClosed().GetRuns()[0].GetStopReason(), pb.StopReason_STOP_REASON_COST_LIMIT)
+		return bus.ErrEnough
+	}))
+	r.WaitCampaign("bump") // until it shows as interrupted
+	request.Task.Limits.CostUsd = 100
+	r.Must(immortal(r).RunCampaign(r.Ctx, request))
+	equal(t, "with more", repoStates(r.WaitCampaign("bump").GetRepos()), "changed")
 }

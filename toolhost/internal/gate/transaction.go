@@ -54,7 +54,7 @@ func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 	if writer := t.request.GetWriter(); writer != 0 {
 		if last, err := t.bus.Last(ctx, bus.LeadJournal(t.request.GetTask())); err != nil {
 			return err
-		} else if last.GetWriter() != writer {
+		} else if last.GetWriter() != writer || last.GetReleased() != nil {
 			return errFencedLead
 		}
 	}
