@@ -152,6 +152,9 @@ func (b *Bus) Close() {
 // Connected reports whether a server is in reach now.
 func (b *Bus) Connected() bool { return b.conn.IsConnected() }
 
+// lone reports whether the server is known to be no part of a cluster. While the connection is down, it is not.
+func (b *Bus) lone() bool { return b.conn.ConnectedClusterName() == "" && b.conn.IsConnected() }
+
 // Server names the server in reach, without any password.
 func (b *Bus) Server() string {
 	if b.embedded {

@@ -101,7 +101,7 @@ func (b *Bus) recheck() <-chan time.Time {
 	wait := recheckCluster
 	if b.embedded {
 		return nil
-	} else if b.conn.IsConnected() && b.conn.ConnectedClusterName() == "" {
+	} else if b.lone() {
 		wait = recheckServer
 	}
 	return time.After(wait/2 + rand.N(wait))

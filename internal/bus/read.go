@@ -121,7 +121,27 @@ func (b *Bus) reach(sequence uint64) {
 	}
 }
 
-func (b *Bus) scan(ctx context.Context, stream, filter string, after uint64, each func(stored) error) (uint64, error) {
+// scan passes on the messages after a sequence. In a cluster any replica answers for a page, and may
+// lag, so the leader has the last word. It has the first too where, as a rule, nothing is new.
+func (b *Bus) scan(ctx context.Context, stream, filter string, after uint64, each func(stored) error) (_ uint64, err error) {
+	for paging := after == 0 || b.lone(); ; paging = true {
+		if paging {
+			if after, err = b.scanPages(ctx, stream, filter, after, each); err != nil || b.lone() {
+				return after, err
+			}
+		}
+		message, err := b.fromLeader(ctx, stream, getRequest{From: after + 1, Next: filter})
+		if message == nil {
+			return after, err
+		}
+		if err := each(*message); err != nil {
+			return after, err
+		}
+		after = message.sequence
+	}
+}
+
+func (b *Bus) scanPages(ctx context.Context, stream, filter string, after uint64, each func(stored) error) (uint64, error) {
 	for {
 		page, more, err := b.page(ctx, stream, getRequest{From: after + 1, Next: filter, Batch: pageMessages, MaxBytes: pageBytes})
 		if err != nil {
@@ -143,21 +163,9 @@ func (b *Bus) scan(ctx context.Context, stream, filter string, after uint64, eac
 			}
 			after = message.sequence
 		}
-		if more {
-			continue
-		}
-		if b.conn.ConnectedClusterName() == "" {
+		if !more {
 			return after, nil
 		}
-		// Any replica answers a direct get, and it may lag. The leader has the last word.
-		message, err := b.fromLeader(ctx, stream, getRequest{From: after + 1, Next: filter})
-		if message == nil {
-			return after, err
-		}
-		if err := each(*message); err != nil {
-			return after, err
-		}
-		after = message.sequence
 	}
 }
 
