@@ -94,7 +94,7 @@ func (r *round) drive(ctx context.Context) error {
 			if err := r.recover(ctx, repo); err != nil {
 				return err
 			}
-		} else if repo.GetRound() == r.fold.Round && repo.GetError() == wasUnfunded { // under an earlier holder
+		} else if !repo.GetUnlisted() && repo.GetError() == wasUnfunded { // under an earlier holder, since a new round resets those on its list
 			r.halted = budgetSpent
 		}
 	}

@@ -45,21 +45,20 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 	called, offered := access.policy.tool(name)
 	if strings.HasPrefix(name, tool.ServerPrefix) {
 		if called, err = h.serverTool(serving, access.grant, name); err != nil {
-			return tool.Failure(err), serving.Err()
+			return h.unreachable(serving, request, err)
 		}
 	} else if !offered {
 		return tool.Failure(fmt.Errorf("this toolhost has no tool %q", name)), nil
-	}
-	if !called.Timed {
-		ctx, cancel = context.WithTimeoutCause(ctx, tools.Deadline, errDeadline)
-		defer cancel()
 	}
 	if called.Spec.GetEffect() == pb.Effect_EFFECT_ACTS {
 		if access.grant.GetReadOnly() { // the tool only read when the task began
 			return tool.Failure(errors.New("this tool now acts, and the task is read-only")), nil
 		}
-		return h.act(ctx, request, called)
+		cancel()
+		return h.act(serving, request, called)
 	}
+	ctx, cancel = bounded(ctx, called)
+	defer cancel()
 	call, err := h.prepare(ctx, request, access)
 	if err != nil {
 		return nil, err
@@ -72,6 +71,14 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 		result.Guidance = append(result.Guidance, h.guidance(access, request, result)...)
 	}
 	return result, nil
+}
+
+// bounded gives a deadline to a tool that does not keep its own time.
+func bounded(ctx context.Context, called tools.Tool) (context.Context, context.CancelFunc) {
+	if called.Timed {
+		return ctx, func() {}
+	}
+	return context.WithTimeoutCause(ctx, tools.Deadline, errDeadline)
 }
 
 func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access access) (*tools.Call, error) {
@@ -104,23 +111,21 @@ func (h *host) viewOf(ctx context.Context, p *policy, task string, proposals []*
 	return tools.Lay(ctx, workspace.View{Workspace: p.files}, h.Bus, task, changes)
 }
 
-// untilAbandoned returns once nobody waits for a call any more: the claim with that writer has ended or,
-// if that counts, its run has. A coordinator goes on after its lead. A caller of the first release sends no writer.
+// untilAbandoned returns once nobody waits for a call any more.
 func (h *host) untilAbandoned(ctx context.Context, task, run string, writer uint64, endsWithRun bool) error {
 	journal := bus.JournalOf(task, run)
 	last, err := h.Bus.Last(ctx, journal)
-	if err != nil {
+	if err = cmp.Or(err, abandoned(last, writer, endsWithRun)); err != nil {
 		return err
 	}
-	writer = cmp.Or(writer, last.GetWriter())
-	look := func(event *pb.Event) error {
-		if event.GetWriter() != writer || event.GetReleased() != nil || endsWithRun && event.GetRunFinished() != nil {
-			return errAbandoned
-		}
-		return nil
+	return h.Bus.Follow(ctx, journal, last.GetSequence(), func(event *pb.Event) error { return abandoned(event, last.GetWriter(), endsWithRun) })
+}
+
+// abandoned fails if an event shows that the claim with that writer has ended or, if that counts, its run has.
+// A coordinator goes on after its lead. A caller of the first release sends no writer.
+func abandoned(event *pb.Event, writer uint64, endsWithRun bool) error {
+	if writer != 0 && event.GetWriter() != writer || event.GetReleased() != nil || endsWithRun && event.GetRunFinished() != nil {
+		return errAbandoned
 	}
-	if err := look(last); err != nil {
-		return err
-	}
-	return h.Bus.Follow(ctx, journal, last.GetSequence(), look)
+	return nil
 }

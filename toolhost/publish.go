@@ -32,8 +32,8 @@ func (p *process) publish(ctx context.Context, d decision, request *pb.GateReque
 	if order == nil {
 		return nil, errors.ErrUnsupported
 	}
-	for { // of two that publish at once, the one that is overtaken starts over from the other's record
-		job := &publishing{process: p, order: order, by: d.by}
+	for overtaken := false; ; overtaken = true {
+		job := &publishing{process: p, order: order, by: d.by, overtaken: overtaken}
 		if response, err := job.run(ctx, request.GetTask()); !errors.Is(err, bus.ErrFenced) {
 			return response, err
 		}
@@ -46,6 +46,8 @@ type publishing struct {
 	order   *pb.Publish
 	by      string
 	journal *bus.Appender
+	// overtaken holds if it starts over, because another has added to the record meanwhile.
+	overtaken bool
 	// recorded is what the log has, and now what has happened since.
 	recorded, now *pb.Publication
 	// pushed are the commits that the campaign has ever begun to push there.
@@ -61,6 +63,8 @@ func (j *publishing) run(ctx context.Context, task string) (*pb.GateResponse, er
 		if failure = j.look(ctx); failure != nil { // the record stands
 			return refusal(ctx, failure)
 		}
+	} else if j.overtaken && cmp.Or(j.now.GetPushing(), j.now.GetCommit(), j.order.GetCommit()) != j.order.GetCommit() { // which may be the newer one
+		return refusal(ctx, errors.New("another of its commits was being published at the same time: look at it, and publish again"))
 	} else {
 		j.now.Error = ""
 		failure = j.carryOut(ctx, task)
@@ -124,7 +128,9 @@ func (j *publishing) carryOut(ctx context.Context, id string) error {
 	}
 	// What people did to the branch after the push stands: they may have added to it, or merged and deleted it.
 	if j.now.GetCommit() != j.order.GetCommit() {
-		j.now.Pushing, j.now.PublishedBy = j.order.GetCommit(), j.by
+		if !j.overtaken || j.now.GetPushing() != j.order.GetCommit() { // or two publishers would overtake each other for ever
+			j.now.Pushing, j.now.PublishedBy = j.order.GetCommit(), j.by
+		}
 		if err := j.record(ctx); err != nil {
 			return err
 		}

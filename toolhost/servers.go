@@ -1,29 +1,19 @@
 package toolhost
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
 
-	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/tracing"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/forge"
-	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/servers"
 )
-
-// maxActionBytes is as much as a person can be asked to approve in one call.
-const maxActionBytes = 256 << 10
 
 func (c Config) serverPool(dir string) *servers.Pool {
 	keys := []string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY", c.User.Web.BraveAPIKeyEnv}
@@ -77,45 +67,4 @@ func (h *host) serverTool(ctx context.Context, grant *pb.Grant, name string) (to
 	}
 	entries, _ := h.folder.serverEntries(grant.GetUntrusted())
 	return h.folder.servers.Tool(ctx, entries, name)
-}
-
-func callOf(acting tools.Tool) gate.Call {
-	return func(ctx context.Context, arguments string) (*pb.ToolResult, error) {
-		return acting.Handle(ctx, nil, arguments)
-	}
-}
-
-// reach readies the call of an action that a person has approved.
-func (h *host) reach(ctx context.Context, action *pb.Proposal) (gate.Call, error) {
-	access, err := h.access(ctx, action.GetTask(), action.GetRun())
-	if err != nil {
-		return nil, err
-	}
-	acting, err := h.serverTool(ctx, access.grant, action.GetAction().GetTool())
-	return callOf(acting), err
-}
-
-// act answers a call of a tool that acts: with a proposal or, if the user has allowed the tool, with its result.
-func (h *host) act(ctx context.Context, request *pb.ToolRequest, acting tools.Tool) (*pb.ToolResult, error) {
-	if len(request.GetCall().GetArguments()) > maxActionBytes {
-		return tool.Failure(fmt.Errorf("an action's arguments may have %d KiB", maxActionBytes>>10)), nil
-	}
-	var call gate.Call
-	if acting.Allowed {
-		call = callOf(acting)
-	}
-	proposal, err := h.gate.Act(ctx, &pb.Proposal{
-		Id: ids.Action(request.GetRun(), request.GetId()), Task: request.GetTask(), Run: request.GetRun(),
-		Action: &pb.Action{Tool: acting.Spec.GetName(), Arguments: request.GetCall().GetArguments()},
-	}, call)
-	switch result := proposal.GetAction().GetResult(); {
-	case err != nil:
-		return nil, err
-	case proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED:
-		return &pb.ToolResult{Output: result, Acted: true}, nil
-	case taskstate.AwaitsApproval(proposal):
-		return &pb.ToolResult{Acted: true, Output: "Proposed as " + proposal.GetId() + ". It has not run: it runs once if the user approves it, so do not call it again, and do not say that it is done."}, nil
-	default:
-		return &pb.ToolResult{Failed: true, Output: cmp.Or(result, "Error: "+report.Standing(proposal))}, nil
-	}
 }

@@ -1,7 +1,9 @@
 package tasks
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -134,6 +136,49 @@ func TestAnActionThatACrashCutShortIsNotRepeated(t *testing.T) {
 	equal(t, "proposals", states(r.Wait(id)), "mcp__tracker__create failed")
 	contains(t, "the result", lastAsked(r, "file it").Results()[0], "may have happened")
 	equal(t, "tickets", k.filed(), "slow")
+}
+
+func TestAnActionOutlastsItsWorker(t *testing.T) {
+	k, configured := newTracker(t, "create")
+	r := shortLease(rig.Idle(t, steps(create("slow"), say("Done.")), t.TempDir()))
+	configured(r)
+	start(r, "coordinator", "c")
+	start(r, "toolhost", "t")
+	first := start(r, "worker", "first")
+	id := r.Submit(r.Task("build", "file it"))
+	k.slow.wait(r)
+	r.Must(first.Stop())
+	start(r, "worker", "second")
+	r.Until(id, func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetTakeovers() > 0 })
+	k.slow.open()
+	equal(t, "proposals and tickets", states(r.Wait(id))+" "+k.filed(), "mcp__tracker__create applied slow")
+}
+
+func TestAnActionIsNotMadeForARunThatHasEnded(t *testing.T) {
+	k, configured := newTracker(t, "create")
+	r := rig.New(t, steps(say("Nothing to do.")), configured)
+	run := r.Run(r.Task("build", "idle")).GetRuns()[0]
+	_, err := bus.Toolhost{Bus: r.Bus, Workspace: rig.Name}.Tool(r.Ctx, &pb.ToolRequest{
+		Task: run.GetTask(), Run: run.GetId(), Id: "late", Call: &pb.ToolCall{Name: "mcp__tracker__create", Arguments: `{"title": "late"}`},
+	})
+	contains(t, "the answer", fmt.Sprint(err), "its run has ended")
+	equal(t, "tickets", k.filed(), "")
+}
+
+func TestARepeatedActionIsAnsweredFromTheRecordWhileItsServerIsAway(t *testing.T) {
+	k, configured := newTracker(t, "create")
+	r := shortLease(rig.Idle(t, steps(create("login"), say("Done.")), t.TempDir()))
+	configured(r)
+	first := launch(r, false, func(frame []byte) bool {
+		return bytes.Contains(frame, []byte(".run.")) && bytes.Contains(frame, []byte("ticket-7"))
+	})
+	id, err := first.Submit(r.Ctx, r.Task("build", "file it"))
+	r.Must(err)
+	first.bury()
+	r.Config.MCP = nil
+	resume(r, id)
+	contains(t, "the result", lastAsked(r, "file it").Results()[0], "ticket-7: login")
+	equal(t, "tickets", k.filed(), "login")
 }
 
 func TestAReadOnlyTaskBindsEveryAgent(t *testing.T) {

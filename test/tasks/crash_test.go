@@ -3,6 +3,7 @@ package tasks
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"net"
 	"strconv"
@@ -31,9 +32,15 @@ type process struct {
 	roles *system.System
 }
 
-func launch(r *rig.Rig, lands bool, fatal func(frame []byte) bool) *process {
+// connectMortal returns a process with no roles yet.
+func connectMortal(r *rig.Rig, private, lands bool, fatal func(frame []byte) bool) *process {
 	p := &process{rig: r, fatal: fatal, lands: lands, dead: make(chan struct{})}
-	p.bus = r.Connect(bus.Options{Private: true, NATS: []nats.Option{nats.InProcessServer(p), nats.NoReconnect()}})
+	p.bus = r.Connect(bus.Options{Private: private, NATS: []nats.Option{nats.InProcessServer(p), nats.NoReconnect()}})
+	return p
+}
+
+func launch(r *rig.Rig, lands bool, fatal func(frame []byte) bool) *process {
+	p := connectMortal(r, true, lands, fatal)
 	p.Client, p.roles = client.New(p.bus), r.Start(r.Roles(p.bus))
 	return p
 }
@@ -96,13 +103,15 @@ func resume(r *rig.Rig, id string) *pb.Report {
 		case pb.Status_STATUS_FINISHED:
 			return show(r, id)
 		case pb.Status_STATUS_INTERRUPTED:
-			_, err := next.Resume(r.Ctx, id, false)
-			r.Must(err)
+			if _, err := next.Resume(r.Ctx, id, false); !errors.Is(err, client.ErrRefused) { // its last write may only just have landed
+				r.Must(err)
+			}
 			return r.Wait(id)
 		}
 	}
 }
 
+// shortLease is for a job that was on its way to a process that dies, and waits the lease out.
 func shortLease(r *rig.Rig) *rig.Rig {
 	r.Lease = 2 * time.Second
 	return r

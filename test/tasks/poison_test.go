@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gofrs/flock"
 
@@ -25,6 +24,7 @@ func TestAJobThatKillsEveryHolderFailsAtItsFifthClaim(t *testing.T) {
 				<-ctx.Done()
 				return say("Never heard.")
 			}, t.TempDir())
+			shortLease(r)
 			if start(r, "toolhost", "t"); role == "worker" {
 				start(r, "coordinator", "c")
 			}
@@ -64,9 +64,7 @@ func TestATaskThatOnlyWaitsOutlivesItsCoordinators(t *testing.T) {
 	change := steps(edit("a.txt", "alpha", "A"), say("Done."))
 	idle := func(t *testing.T, script scripted.Script) *rig.Rig {
 		t.Parallel()
-		r := rig.Idle(t, script, t.TempDir())
-		r.Lease = time.Second // a job that was on its way to a victim waits that out
-		return r
+		return shortLease(rig.Idle(t, script, t.TempDir()))
 	}
 	// begin returns a task that has got as far as holds says, and has no coordinator.
 	begin := func(r *rig.Rig, task *pb.Task, holds func(*pb.Report) bool) string {

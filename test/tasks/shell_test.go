@@ -1,6 +1,7 @@
 package tasks
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/rig"
 	"github.com/errand/errand/internal/rig/need"
@@ -79,6 +81,34 @@ func TestARunIsToldThatARestartLostItsIgnoredFiles(t *testing.T) {
 	pause.open()
 	r.Wait(id)
 	contains(t, "the second result", lastAsked(r, "change").Results()[1], "kept\n", "No such file", "The sandbox was restarted")
+}
+
+func TestACommandThatIsRepeatedLeavesItsMarkOnce(t *testing.T) {
+	need.Bubblewrap(t)
+	r := shortLease(rig.Idle(t, steps(shell("echo once >> /tmp/log; cp /tmp/log a.txt"), say("Done.")), t.TempDir()))
+	start(r, "coordinator", "c")
+	start(r, "toolhost", "t")
+	first := connectMortal(r, false, false, func(frame []byte) bool { return bytes.Contains(frame, []byte("Exit status 0")) })
+	first.roles = r.Start(system.Roles{Worker: r.Roles(first.bus).Worker, Pool: bus.DefaultPool})
+	id := r.Submit(r.Task("build", "change", "**"))
+	first.bury()
+	start(r, "worker", "second")
+	equal(t, "commands run", len(r.Wait(id).GetChecks()), 1)
+	equal(t, "the file", r.Get("a.txt"), "once\n")
+}
+
+func TestARunIsToldThatAHandoverLostItsIgnoredFiles(t *testing.T) {
+	need.Bubblewrap(t)
+	r := shortLease(rig.Idle(t, steps(shell("touch /tmp/x"), shell("test -e /tmp/x && echo waits && tail -f /dev/null"), say("Done.")), t.TempDir()))
+	start(r, "coordinator", "c")
+	start(r, "toolhost", "t")
+	first := start(r, "worker", "first")
+	id := r.Submit(r.Task("build", "change"))
+	r.Until(id, func(task *pb.Report) bool { return len(task.GetChecks()) == 2 })
+	r.Must(first.Drain())
+	start(r, "worker", "second")
+	r.Wait(id)
+	contains(t, "the second result", lastAsked(r, "change").Results()[1], "The sandbox was restarted")
 }
 
 func TestADiscardedDeletionOfIgnoredFilesIsToldAndNeverWritten(t *testing.T) {

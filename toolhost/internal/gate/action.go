@@ -42,6 +42,15 @@ func (g *Gate) Act(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.P
 	return book.get(proposal.GetId()), err
 }
 
+// Acted returns an action as it stands once any call of it is over, or nil if there is none.
+func (g *Gate) Acted(ctx context.Context, task, id string) (*pb.Proposal, error) {
+	book, err := g.ledgers.current(ctx, task)
+	if action := book.get(id); !taskstate.Running(action) {
+		return action, err
+	}
+	return g.run(ctx, book.get(id), "", nil) // one that has begun is not called again
+}
+
 func (g *Gate) actionLock(id string) *flock.Flock {
 	return flock.New(filepath.Join(filepath.Dir(g.lock.file.Path()), id))
 }
@@ -99,7 +108,7 @@ func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb
 			return err
 		}
 		action.Revision++
-		return g.record(ctx, action.GetTask(), []*pb.Proposal{action})
+		return g.appendAfter(ctx, action.GetTask(), book, action) // a toolhost with another state folder shares no lock
 	})
 	return action, err
 }

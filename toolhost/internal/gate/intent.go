@@ -123,13 +123,11 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 	}
 	store := func(inOrder []*pb.Proposal) error {
 		for _, proposal := range inOrder {
-			known := book.entries[proposal.GetId()]
-			if known.proposal.GetRevision() >= proposal.GetRevision() {
+			if book.get(proposal.GetId()).GetRevision() >= proposal.GetRevision() {
 				continue
 			}
-			journal := g.bus.Appender(bus.Proposal(task, proposal.GetId()), known.sequence)
-			if err := journal.Append(ctx, &pb.Event{Kind: &pb.Event_Proposal{Proposal: proposal}}); err != nil {
-				return fmt.Errorf("record %s: %w", proposal.GetId(), err)
+			if err := g.appendAfter(ctx, task, book, proposal); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -152,6 +150,15 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 		if err := each(round, store); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// appendAfter stores a proposal's next state, and fails if the log has moved on from the book.
+func (g *Gate) appendAfter(ctx context.Context, task string, known book, proposal *pb.Proposal) error {
+	journal := g.bus.Appender(bus.Proposal(task, proposal.GetId()), known.entries[proposal.GetId()].sequence)
+	if err := journal.Append(ctx, &pb.Event{Kind: &pb.Event_Proposal{Proposal: proposal}}); err != nil {
+		return fmt.Errorf("record %s: %w", proposal.GetId(), err)
 	}
 	return nil
 }

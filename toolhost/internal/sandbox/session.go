@@ -56,6 +56,13 @@ func (s *Session) Close() {
 	s.reset()
 }
 
+// Reset has the next command start afresh.
+func (s *Session) Reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reset()
+}
+
 func (s *Session) reset() {
 	if s.scratch != nil {
 		s.scratch.remove()

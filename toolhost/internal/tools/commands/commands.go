@@ -34,7 +34,7 @@ type Runner struct {
 	// Commit is the one that is checked out, if the workspace is a checkout.
 	Commit string
 
-	// sessions maps a run's journal to its sandbox.Session.
+	// sessions maps a run's journal to its session.
 	sessions sync.Map
 	closing  sync.WaitGroup
 }

@@ -52,21 +52,19 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*
 	if err = cmp.Or(err, Permitted(call)); err != nil {
 		return nil, err
 	}
-	session, lost, err := r.session(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	outcome, err := r.command(ctx, call, session, command)
-	if err != nil {
-		return nil, err
-	} else if lost {
-		outcome.Notes = append(outcome.Notes, "The sandbox was restarted: ignored files and /tmp from your earlier commands are gone. Your draft is whole.")
-	}
-	if args.Discard && outcome.CutOff == "" {
-		outcome.Notes = append(outcome.Notes, sandbox.IgnoredStays)
-	}
-	changes, told := keep(outcome)
-	return call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
+	return r.once(ctx, call, func(s *session) (*pb.ToolResult, error) {
+		outcome, err := r.command(ctx, call, s.sandbox, command)
+		if err != nil {
+			return nil, err
+		} else if s.lost {
+			outcome.Notes = append(outcome.Notes, "The sandbox was restarted: ignored files and /tmp from your earlier commands are gone. Your draft is whole.")
+		}
+		if args.Discard && outcome.CutOff == "" {
+			outcome.Notes = append(outcome.Notes, sandbox.IgnoredStays)
+		}
+		changes, told := keep(outcome)
+		return call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
+	})
 }
 
 var errCommandStopped = errors.New("the command was stopped, and none of its changes were kept. Ignored files and /tmp start afresh")

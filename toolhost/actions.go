@@ -1,0 +1,90 @@
+package toolhost
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/taskstate"
+	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/gate"
+	"github.com/errand/errand/toolhost/internal/tools"
+)
+
+// maxActionBytes is as much as a person can be asked to approve in one call.
+const maxActionBytes = 256 << 10
+
+func callOf(acting tools.Tool) gate.Call {
+	return func(ctx context.Context, arguments string) (*pb.ToolResult, error) {
+		return acting.Handle(ctx, nil, arguments)
+	}
+}
+
+// reach readies the call of an action that a person has approved.
+func (h *host) reach(ctx context.Context, action *pb.Proposal) (gate.Call, error) {
+	access, err := h.access(ctx, action.GetTask(), action.GetRun())
+	if err != nil {
+		return nil, err
+	}
+	acting, err := h.serverTool(ctx, access.grant, action.GetAction().GetTool())
+	return callOf(acting), err
+}
+
+// act answers a call of a tool that acts: with a proposal or, if the user has allowed the tool, with its result.
+func (h *host) act(serving context.Context, request *pb.ToolRequest, acting tools.Tool) (*pb.ToolResult, error) {
+	if len(request.GetCall().GetArguments()) > maxActionBytes {
+		return tool.Failure(fmt.Errorf("an action's arguments may have %d KiB", maxActionBytes>>10)), nil
+	}
+	// The request may have lain in a frozen process since before its run was stopped.
+	journal := bus.JournalOf(request.GetTask(), request.GetRun())
+	last, err := h.Bus.Last(serving, journal)
+	if err = cmp.Or(err, abandoned(last, request.GetWriter(), true)); err != nil {
+		return nil, err
+	}
+	// From here on it outlasts its caller: cut short, it could only say that it may have happened.
+	ctx, cancel := contexts.Watched(serving, func(ctx context.Context) error {
+		return h.Bus.Follow(ctx, journal, last.GetSequence(), func(event *pb.Event) error {
+			if event.GetRunFinished() != nil {
+				return errAbandoned
+			}
+			return nil
+		})
+	})
+	defer cancel()
+	ctx, cancel = bounded(ctx, acting)
+	defer cancel()
+	var call gate.Call
+	if acting.Allowed {
+		call = callOf(acting)
+	}
+	proposal, err := h.gate.Act(ctx, &pb.Proposal{
+		Id: ids.Action(request.GetRun(), request.GetId()), Task: request.GetTask(), Run: request.GetRun(),
+		Action: &pb.Action{Tool: acting.Spec.GetName(), Arguments: request.GetCall().GetArguments()},
+	}, call)
+	return resultOf(proposal), err
+}
+
+// unreachable answers a call whose server is not there. A model that took a repeat's failure for the action's would act again.
+func (h *host) unreachable(ctx context.Context, request *pb.ToolRequest, cause error) (*pb.ToolResult, error) {
+	earlier, err := h.gate.Acted(ctx, request.GetTask(), ids.Action(request.GetRun(), request.GetId()))
+	if earlier == nil {
+		return tool.Failure(cause), cmp.Or(ctx.Err(), err)
+	}
+	return resultOf(earlier), err
+}
+
+func resultOf(proposal *pb.Proposal) *pb.ToolResult {
+	switch result := proposal.GetAction().GetResult(); {
+	case proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED:
+		return &pb.ToolResult{Output: result, Acted: true}
+	case taskstate.AwaitsApproval(proposal):
+		return &pb.ToolResult{Acted: true, Output: "Proposed as " + proposal.GetId() + ". It has not run: it runs once if the user approves it, so do not call it again, and do not say that it is done."}
+	default:
+		return &pb.ToolResult{Failed: true, Output: cmp.Or(result, "Error: "+report.Standing(proposal))}
+	}
+}
