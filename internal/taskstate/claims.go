@@ -25,7 +25,7 @@ type Claims struct {
 	Takeovers int32
 	// Seized holds if the latest claim was one.
 	Seized bool
-	// stalled counts the claims since the latest step, less those that were handed over or only waited.
+	// stalled counts the claims since the latest progress, less those that were handed over or only waited.
 	stalled int
 	// waited counts those that only waited.
 	waited int
@@ -55,7 +55,8 @@ func (c *Claims) Apply(event *pb.Event) {
 		if kind.Released.GetUnable() != "" {
 			c.Count, c.Declined = c.Count-1, append(c.Declined, kind.Released.GetProcess())
 		}
-	case *pb.Event_Replied:
+	}
+	if advances(event) {
 		c.progress()
 	}
 	c.waiting = event.GetNotice().GetWaiting()
@@ -66,6 +67,15 @@ func (c *Claims) progress() {
 	if c.stalled < maxStalls {
 		c.stalled, c.waited = 0, 0
 	}
+}
+
+// advances holds for an event that no successor has to bring about again.
+func advances(event *pb.Event) bool {
+	switch event.GetKind().(type) {
+	case *pb.Event_TaskOpened, *pb.Event_Scripted, *pb.Event_RunStarted, *pb.Event_Replied, *pb.Event_ToolsRan, *pb.Event_RunFinished:
+		return true
+	}
+	return false
 }
 
 func (c *Claims) excuse() { c.stalled = max(0, c.stalled-1) }

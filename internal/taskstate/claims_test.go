@@ -15,7 +15,7 @@ func TestTheClaimThatFailsAJob(t *testing.T) {
 	}{
 		"dies at once":          {nil, 5},
 		"dies waiting":          {[]*pb.Event{waits}, 50},
-		"dies after its wait":   {[]*pb.Event{waits, {Kind: &pb.Event_ToolsRan{}}}, 5},
+		"dies after its wait":   {[]*pb.Event{waits, {Kind: &pb.Event_Quote{}}}, 5},
 		"hands over":            {[]*pb.Event{{Kind: &pb.Event_Released{}}}, 0},
 		"takes a step and dies": {[]*pb.Event{{Kind: &pb.Event_Replied{}}}, 0},
 	} {

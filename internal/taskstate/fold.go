@@ -134,7 +134,7 @@ func (f *Fold) applyJournal(event *pb.Event) bool {
 	}
 	run.observe(event)
 	f.versions.note(event.GetToolsRan().GetResults())
-	if event.GetReplied() != nil {
+	if advances(event) {
 		f.Own.Claims.progress()
 	}
 	return true

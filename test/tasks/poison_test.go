@@ -9,6 +9,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
@@ -16,38 +17,45 @@ import (
 )
 
 func TestAJobThatKillsEveryHolderFailsAtItsFifthClaim(t *testing.T) {
-	for role, agent := range map[string]string{"worker": "explore", "coordinator": ""} {
+	// A lead's first holder gets as far as opening the task, which is progress.
+	for role, c := range map[string]struct {
+		agent   string
+		victims int
+	}{"worker": {"explore", 4}, "coordinator": {"", 5}} {
 		t.Run(role, func(t *testing.T) {
-			claimed := make(chan struct{})
-			r := rig.Idle(t, func(ctx context.Context, _ *request) reply {
-				claimed <- struct{}{}
+			asking := make(chan struct{}, 10)
+			r := shortLease(rig.Idle(t, func(ctx context.Context, _ *request) reply {
+				asking <- struct{}{}
 				<-ctx.Done()
 				return say("Never heard.")
-			}, t.TempDir())
-			shortLease(r)
+			}, t.TempDir()))
 			if start(r, "toolhost", "t"); role == "worker" {
 				start(r, "coordinator", "c")
 			}
-			id := r.Submit(r.Task(agent, "look"))
-			for range 4 {
+			id := r.Submit(r.Task(c.agent, "look"))
+			for range c.victims {
 				victim := start(r, role, "victim")
-				<-claimed
+				select {
+				case <-asking:
+				case <-r.Ctx.Done():
+					t.Fatal("the job failed too soon")
+				}
 				r.Must(victim.Stop())
 			}
 			start(r, role, "survivor")
 			contains(t, "error", r.Wait(id).GetError(), "claimed 5 times")
-			equal(t, "who asked", keys(r.Model.Requests()), "victim victim victim victim")
+			equal(t, "model calls", len(r.Model.Requests()), c.victims)
 		})
 	}
 }
 
-// killCoordinators has six take a task in turn, and stops each, with no handover, once it has stored an event that qualifies.
-func killCoordinators(r *rig.Rig, task string, qualifies func(*pb.Event) bool) {
+// killHolders has six processes of a role take a journal in turn, and stops each, with no handover, once it has stored an event that qualifies.
+func killHolders(r *rig.Rig, role string, journal bus.Subject, qualifies func(*pb.Event) bool) {
 	for range 6 {
 		end, err := r.Bus.End(r.Ctx)
 		r.Must(err)
-		victim := start(r, "coordinator", "victim")
-		r.Must(r.Bus.Follow(r.Ctx, bus.LeadJournal(task), end, func(event *pb.Event) error {
+		victim := start(r, role, "victim")
+		r.Must(r.Bus.Follow(r.Ctx, journal, end, func(event *pb.Event) error {
 			if qualifies(event) {
 				return bus.ErrEnough
 			}
@@ -55,12 +63,14 @@ func killCoordinators(r *rig.Rig, task string, qualifies func(*pb.Event) bool) {
 		}))
 		r.Must(victim.Stop())
 	}
-	start(r, "coordinator", "survivor")
+	start(r, role, "survivor")
 }
+
+func isWait(event *pb.Event) bool { return event.GetNotice().GetWaiting() }
 
 func isClaim(event *pb.Event) bool { return event.GetClaimed() != nil }
 
-func TestATaskThatOnlyWaitsOutlivesItsCoordinators(t *testing.T) {
+func TestATaskThatOnlyWaitsOutlivesItsHolders(t *testing.T) {
 	change := steps(edit("a.txt", "alpha", "A"), say("Done."))
 	idle := func(t *testing.T, script scripted.Script) *rig.Rig {
 		t.Parallel()
@@ -89,7 +99,7 @@ func TestATaskThatOnlyWaitsOutlivesItsCoordinators(t *testing.T) {
 		r := idle(t, change)
 		start(r, "toolhost", "t")
 		id := begin(r, r.Task("build", "change", "**"), func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetWaiting() != "" })
-		killCoordinators(r, id, isClaim)
+		killHolders(r, "coordinator", bus.LeadJournal(id), isClaim)
 		start(r, "worker", "w")
 		delivers(t, r, id)
 	})
@@ -99,7 +109,7 @@ func TestATaskThatOnlyWaitsOutlivesItsCoordinators(t *testing.T) {
 		start(r, "toolhost", "t")
 		start(r, "worker", "w")
 		id := begin(r, r.Task("build", "change", "**"), func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetSteps() > 0 })
-		killCoordinators(r, id, isClaim)
+		killHolders(r, "coordinator", bus.LeadJournal(id), isClaim)
 		held.open()
 		delivers(t, r, id)
 	})
@@ -108,14 +118,24 @@ func TestATaskThatOnlyWaitsOutlivesItsCoordinators(t *testing.T) {
 		lock := lockGate(r)
 		start(r, "worker", "w")
 		id := begin(r, r.Task("build", "change", "**"), func(task *pb.Report) bool { return strings.Contains(task.GetWaiting(), "waiting for its turn") })
-		killCoordinators(r, id, isClaim)
+		killHolders(r, "coordinator", bus.LeadJournal(id), isClaim)
 		r.Must(lock.Close())
+		delivers(t, r, id)
+	})
+	t.Run("for its funding", func(t *testing.T) {
+		r := idle(t, change)
+		start(r, "toolhost", "t")
+		task := r.Task("build", "change", "**")
+		task.Features = []string{features.Metered}
+		id := begin(r, task, func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetWaiting() != "" })
+		killHolders(r, "worker", bus.RunJournal(id, ids.Run(id, 0, 0)), isWait)
+		start(r, "coordinator", "c")
 		delivers(t, r, id)
 	})
 	t.Run("for a toolhost", func(t *testing.T) {
 		r := idle(t, change)
 		id := r.Submit(r.Task("build", "change", "**"))
-		killCoordinators(r, id, func(event *pb.Event) bool { return event.GetNotice().GetWaiting() })
+		killHolders(r, "coordinator", bus.LeadJournal(id), isWait)
 		start(r, "toolhost", "t")
 		start(r, "worker", "w")
 		delivers(t, r, id)

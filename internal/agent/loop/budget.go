@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"time"
 
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -75,7 +76,7 @@ func (l *Loop) afford(ctx context.Context, next *pb.Usage) error {
 		if err := l.record(ctx, &pb.Event{Kind: &pb.Event_Quote{Quote: quote}}); err != nil {
 			return err
 		}
-		funding, err := l.Funding(l.wanted, quote.GetId())
+		funding, err := l.awaitFunding(ctx, quote.GetId())
 		if err != nil {
 			return err
 		}
@@ -85,4 +86,19 @@ func (l *Loop) afford(ctx context.Context, next *pb.Usage) error {
 		return unaffordableError{refusal}
 	}
 	return nil
+}
+
+// fundingPatience is how long a run waits for its funding before it says so.
+const fundingPatience = 2 * time.Second
+
+func (l *Loop) awaitFunding(ctx context.Context, quote uint64) (*pb.Funding, error) {
+	brief, cancel := context.WithTimeout(l.wanted, fundingPatience)
+	defer cancel()
+	if funding, err := l.Funding(brief, quote); err == nil || l.wanted.Err() != nil {
+		return funding, err
+	}
+	if err := l.noteWait(ctx, "waiting for a coordinator to fit its next call into the budget"); err != nil {
+		return nil, err
+	}
+	return l.Funding(l.wanted, quote)
 }

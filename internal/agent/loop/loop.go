@@ -190,10 +190,7 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 		Streamed:     l.Streamed,
 		Retried:      l.retrier(ctx),
 		Wanted:       l.wanted,
-		Queued: func() error {
-			notice := &pb.Notice{Text: "waiting for its turn: the endpoint takes no more calls at once", Waiting: true, Quiet: true}
-			return l.record(ctx, &pb.Event{Kind: &pb.Event_Notice{Notice: notice}})
-		},
+		Queued:       func() error { return l.noteWait(ctx, "waiting for its turn: the endpoint takes no more calls at once") },
 	})
 	failure, failed := errors.AsType[*ModelError](err)
 	switch {
@@ -208,6 +205,11 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 	default:
 		return l.giveUpOn(failure)
 	}
+}
+
+// noteWait says why the run stands still, where that is ordinary.
+func (l *Loop) noteWait(ctx context.Context, reason string) error {
+	return l.record(ctx, &pb.Event{Kind: &pb.Event_Notice{Notice: &pb.Notice{Text: reason, Waiting: true, Quiet: true}}})
 }
 
 // giveUpOn ends the run for a model call that failed, unless another process may do better.
