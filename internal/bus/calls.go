@@ -19,7 +19,7 @@ const (
 	noteHeader = "Errand-Note"
 	// noteWorking is sent every second, so that a slow call can be told from a dead toolhost.
 	noteWorking = "working"
-	// noteAgain says that the toolhost is leaving, or leaves the call to another, so it should be repeated.
+	// noteAgain says that the toolhost is leaving, leaves the call to another, or was overtaken by one, so it should be repeated.
 	noteAgain = "again"
 	// busyBody goes with noteAgain if the call only found no turn.
 	busyBody = "busy"
@@ -220,7 +220,7 @@ func answer[Request taskMessage, Response proto.Message](
 		_ = b.conn.PublishMsg(reply) // the caller asks again
 	case errors.Is(err, ErrBusy):
 		b.note(msg, noteAgain, busyBody)
-	case ctx.Err() != nil, errors.Is(err, ErrDeclined):
+	case ctx.Err() != nil, errors.Is(err, ErrDeclined), errors.Is(err, ErrFenced): // after a lapsed lease, two toolhosts may have one checkout
 		b.note(msg, noteAgain, "")
 	default:
 		b.note(msg, noteFailed, err.Error())

@@ -3,7 +3,9 @@ package bus_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/errand/errand/internal/bus"
@@ -64,4 +66,20 @@ func TestACallSaysThatItWaitsForAToolhostAndIsAnsweredWhenOneComes(t *testing.T)
 	s.must(err)
 	equal(t, "the wait", said, "no toolhost serves workspace workspace")
 	equal(t, "the reply", response.GetRefusal(), "late")
+}
+
+func TestACallWhoseToolhostIsOvertakenIsRepeated(t *testing.T) {
+	s := newStore(t)
+	var calls atomic.Int32
+	s.background(func(ctx context.Context) error {
+		return s.connect().Serve(ctx, bus.Service{Workspace: "workspace", Ready: func() {}, Gate: func(context.Context, bus.Sender, *pb.GateRequest) (*pb.GateResponse, error) {
+			if calls.Add(1) == 1 {
+				return nil, fmt.Errorf("record it: %w", bus.ErrFenced)
+			}
+			return &pb.GateResponse{Notice: "done"}, nil
+		}})
+	})
+	response, err := bus.Toolhost{Bus: s.connect(), Workspace: "workspace"}.Gate(s.ctx, rejection("any"))
+	s.must(err)
+	equal(t, "the reply", response.GetNotice(), "done")
 }
