@@ -68,13 +68,13 @@ func (t *task) runScript(ctx context.Context) (wanted bool, err error) {
 		}
 	}
 	if draft := t.scripted().GetDraft(); len(draft) > 0 {
-		response, err := t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Propose{Propose: &pb.Propose{Run: run, Draft: draft}}})
+		response, err := t.proposeOnce(ctx, &pb.Propose{Run: run, Draft: draft})
 		if err != nil {
 			return false, err
 		} else if refusal := refusalOf(response); refusal != "" {
 			return false, fmt.Errorf("%w: the script's changes were refused: %s", errCannotStart, refusal)
 		}
-		if err := t.accept(ctx, &pb.Decision{Proposals: proposedIDs(response.GetProposals()), Hold: true}); err != nil {
+		if err := t.hold(ctx, response.GetProposals()); err != nil {
 			return false, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -37,10 +38,7 @@ func (l *lead) proposeOwnDraft(ctx context.Context) (*pb.Event, error) {
 	if refusal := response.GetRefusal(); refusal != "" {
 		return &pb.Event{Kind: &pb.Event_Heard{Heard: &pb.Heard{Speaker: pb.Speaker_SPEAKER_NEWS, Text: notProposed + refusal, DraftProposed: true}}}, nil
 	}
-	if own := proposedIDs(response.GetProposals()); len(own) > 0 {
-		err = l.accept(ctx, &pb.Decision{Proposals: own, Hold: true})
-	}
-	return &pb.Event{Kind: &pb.Event_DraftProposed{DraftProposed: new(pb.DraftProposed)}}, err
+	return &pb.Event{Kind: &pb.Event_DraftProposed{DraftProposed: new(pb.DraftProposed)}}, l.hold(ctx, response.GetProposals())
 }
 
 // collect proposes the draft of the next sub-agent whose result the lead is to hear.
@@ -113,10 +111,30 @@ func (t *task) propose(ctx context.Context, run *taskstate.RunState) (*pb.GateRe
 		}
 		return request
 	})
-	if len(request.GetDraft()) == 0 {
-		return nil, nil
+	return t.proposeOnce(ctx, request)
+}
+
+// proposeOnce asks the gate only if the log lacks the answer. Were a successor to repeat each
+// request, a task behind a busy gate might never get further than its previous holder did.
+func (t *task) proposeOnce(ctx context.Context, request *pb.Propose) (*pb.GateResponse, error) {
+	made := read(t, func(fold *taskstate.Fold) (made []*pb.Proposal) {
+		for _, change := range request.GetDraft() {
+			made = append(made, fold.Proposal(ids.Proposal(request.GetRun(), request.GetStep(), change.GetPath())))
+		}
+		return made
+	})
+	if !slices.Contains(made, nil) {
+		return &pb.GateResponse{Proposals: made}, nil
 	}
 	return t.gate(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Propose{Propose: request}})
+}
+
+// hold accepts those that have not been, and has none written yet.
+func (t *task) hold(ctx context.Context, proposals []*pb.Proposal) error {
+	if fresh := proposedIDs(slices.DeleteFunc(slices.Clone(proposals), (*pb.Proposal).GetAccepted)); len(fresh) > 0 {
+		return t.accept(ctx, &pb.Decision{Proposals: fresh, Hold: true})
+	}
+	return nil
 }
 
 // accept tells people of a refusal: the proposals stay undecided, and so go to a person in the end.
