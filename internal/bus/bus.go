@@ -59,9 +59,8 @@ type Bus struct {
 	reading chan struct{}
 	unnamed sync.Once
 
-	pools sync.Map
-	// roomCheckedAt is when the store was last seen to have room. Whoever takes it from here may look again.
-	roomCheckedAt chan time.Time
+	pools                  sync.Map
+	roomCheck, leaderCheck standing
 
 	onUnwritable func(error)
 
@@ -76,8 +75,7 @@ type Bus struct {
 func Connect(ctx context.Context, options Options) (*Bus, error) {
 	host, _ := os.Hostname() // only a label
 	b := &Bus{embedded: options.Embedded, holder: fmt.Sprintf("%s:%d", host, os.Getpid()), log: options.Log, reading: make(chan struct{}, readsAtOnce)}
-	b.roomCheckedAt = make(chan time.Time, 1)
-	b.roomCheckedAt <- time.Time{}
+	b.roomCheck, b.leaderCheck = newStanding(), newStanding()
 	b.link, b.cutLink = context.WithCancel(context.Background())
 	b.disk, b.onUnwritable = b.disk.next(), options.OnUnwritable
 	if options.Private {

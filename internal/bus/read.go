@@ -212,20 +212,3 @@ func (b *Bus) page(ctx context.Context, stream string, request getRequest) (page
 	})
 	return page, more, err
 }
-
-// fromLeader returns one message, or nil, from the only server that cannot be behind.
-func (b *Bus) fromLeader(ctx context.Context, stream string, request getRequest) (*stored, error) {
-	var response apiResponse
-	err := b.persistReading(ctx, func() (err error) {
-		response, err = b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.MSG.GET." + stream, Data: mustJSON(request)})
-		return err
-	})
-	if hasCode(err, jetstream.JSErrCodeMessageNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	message := response.Message
-	header, _ := nats.DecodeHeadersMsg(message.Header) // most messages have none
-	return &stored{message.Subject, message.Sequence, header, message.Data}, nil
-}

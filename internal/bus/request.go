@@ -181,6 +181,8 @@ type apiResponse struct {
 	Sequence uint64                  `json:"seq"`
 	Config   *jetstream.StreamConfig `json:"config"`
 	State    *jetstream.StreamState  `json:"state"`
+	Cluster  *jetstream.ClusterInfo  `json:"cluster"`
+	Time     time.Time               `json:"ts"`
 	// Total counts the subjects that match a filter, of which State lists one page.
 	Total   int `json:"total"`
 	Message struct {

@@ -251,25 +251,16 @@ func (b *Bus) updateStream(ctx context.Context, config jetstream.StreamConfig) e
 
 // checkRoom refuses new work at nine tenths of a stream's limit, so that running tasks can finish.
 func (b *Bus) checkRoom(ctx context.Context) error {
-	var checkedAt time.Time
-	select {
-	case checkedAt = <-b.roomCheckedAt:
-		defer func() { b.roomCheckedAt <- checkedAt }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if time.Since(checkedAt) < time.Second {
+	return b.unlessJustPassed(ctx, b.roomCheck, func() error {
+		for _, name := range []string{logStream, blobsStream} {
+			info, err := b.streamInfo(ctx, name)
+			if err != nil {
+				return err
+			}
+			if limit := info.Config.MaxBytes; limit > 0 && info.State.Bytes >= uint64(limit)/10*9 {
+				return ErrFull
+			}
+		}
 		return nil
-	}
-	for _, name := range []string{logStream, blobsStream} {
-		info, err := b.streamInfo(ctx, name)
-		if err != nil {
-			return err
-		}
-		if limit := info.Config.MaxBytes; limit > 0 && info.State.Bytes >= uint64(limit)/10*9 {
-			return ErrFull
-		}
-	}
-	checkedAt = time.Now()
-	return nil
+	})
 }

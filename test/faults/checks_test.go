@@ -20,6 +20,11 @@ func (w *workload) check(log []*pb.Event) {
 			path := write.GetChange().GetPath()
 			writes[path] = [2]int{writes[path][0] + 1, writes[path][1]}
 		}
+		for _, result := range event.GetToolsRan().GetResults() {
+			if result.GetFailed() && result.GetName() != actionTool {
+				t.Errorf("%s of %s failed: %s", result.GetName(), event.GetTask(), result.GetOutput())
+			}
+		}
 		if proposal := event.GetProposal(); proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED {
 			writes[proposal.GetPath()] = [2]int{writes[proposal.GetPath()][0], writes[proposal.GetPath()][1] + 1}
 		}

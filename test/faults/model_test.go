@@ -23,6 +23,7 @@ const (
 	editsPerFile = 3
 	original     = "end\n"
 	leadFile     = "lead.txt"
+	actionTool   = "mcp__tracker__create"
 )
 
 func agentFiles() []string { return []string{"a.txt", "b.txt"} }
@@ -97,7 +98,7 @@ func (m *model) answer(ctx context.Context, r *scripted.Request) scripted.Reply 
 	case job == commandJob:
 		reply = scripted.Call("shell", scripted.Args{"command": fmt.Sprintf("cd %s && echo ran >> a.txt && mv b.txt moved.txt", dir)})
 	case job == actionJob:
-		reply = scripted.Call("mcp__tracker__create", scripted.Args{"title": dir})
+		reply = scripted.Call(actionTool, scripted.Args{"title": dir})
 	default: // on a branch, or in a campaign's repository
 		reply = scripted.Call("write_file", scripted.Args{"file_path": "ok", "content": "ok\n"})
 	}
