@@ -59,13 +59,14 @@ func (j *publishing) run(ctx context.Context, task string) (*pb.GateResponse, er
 		return nil, err
 	}
 	var failure error
-	if j.order.GetCommit() == "" {
+	switch commit := j.order.GetCommit(); {
+	case commit == "":
 		if failure = j.look(ctx); failure != nil { // the record stands
 			return refusal(ctx, failure)
 		}
-	} else if j.overtaken && cmp.Or(j.now.GetPushing(), j.now.GetCommit(), j.order.GetCommit()) != j.order.GetCommit() { // which may be the newer one
+	case j.overtaken && cmp.Or(j.now.GetPushing(), j.now.GetCommit(), commit) != commit: // which may be the newer one
 		return refusal(ctx, errors.New("another of its commits was being published at the same time: look at it, and publish again"))
-	} else {
+	default:
 		j.now.Error = ""
 		failure = j.carryOut(ctx, task)
 	}

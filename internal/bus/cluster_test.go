@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
-	"sync"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -25,15 +25,20 @@ import (
 type cluster struct {
 	*store
 	servers []*server.Server
-	// cutOff has a lock for each server's id. While that is held, nothing passes to or from the server.
-	cutOff atomic.Pointer[map[string]*sync.RWMutex]
+	cut     atomic.Pointer[partition]
+}
+
+// partition holds back all that passes to or from one server, until it is mended.
+type partition struct {
+	server *server.Server
+	mended <-chan struct{}
 }
 
 func newCluster(t *testing.T) *cluster {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute) // turns a hang into a failure
 	t.Cleanup(cancel)
-	c, locks := &cluster{store: &store{t: t, ctx: ctx}}, map[string]*sync.RWMutex{}
+	c := &cluster{store: &store{t: t, ctx: ctx}}
 	var doors []net.Listener
 	var routes []*url.URL
 	for range 3 {
@@ -53,11 +58,8 @@ func newCluster(t *testing.T) *cluster {
 		c.must(err)
 		s.Start()
 		t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-		c.servers, locks[s.ID()] = append(c.servers, s), new(sync.RWMutex)
-	}
-	c.cutOff.Store(&locks)
-	for number, door := range doors {
-		go c.relay(door, c.servers[number])
+		c.servers = append(c.servers, s)
+		go c.relay(door, s)
 	}
 	return c
 }
@@ -73,33 +75,33 @@ func (c *cluster) relay(door net.Listener, to *server.Server) {
 			in.Close()
 			continue
 		}
-		route := &route{locks: *c.cutOff.Load(), to: to.ID()}
-		go route.pass(out, in)
-		go route.pass(in, out)
+		route := &route{to: to}
+		go c.pass(route, out, in)
+		go c.pass(route, in, out)
 	}
 }
 
-// route is one connection between two servers. The one that dialled names itself in its first words.
+// route is one connection between two servers.
 type route struct {
-	locks map[string]*sync.RWMutex
-	to    string
-	from  atomic.Pointer[sync.RWMutex]
+	to *server.Server
+	// greeting has the id of the server that dialled.
+	greeting atomic.Pointer[string]
 }
 
-func (r *route) pass(to io.WriteCloser, from io.Reader) {
+func (r *route) touches(s *server.Server) bool {
+	greeting := r.greeting.Load()
+	return r.to == s || greeting != nil && strings.Contains(*greeting, s.ID())
+}
+
+func (c *cluster) pass(r *route, to io.WriteCloser, from io.Reader) {
 	defer to.Close()
 	for buffer := make([]byte, 32<<10); ; {
 		size, err := from.Read(buffer)
-		for id, lock := range r.locks {
-			if bytes.HasPrefix(buffer[:size], []byte("CONNECT")) && bytes.Contains(buffer[:size], []byte(id)) {
-				r.from.Store(lock)
-			}
+		if first, _, _ := bytes.Cut(buffer[:size], []byte("\r\n")); bytes.HasPrefix(first, []byte("CONNECT")) {
+			r.greeting.Store(new(string(first)))
 		}
-		for _, lock := range []*sync.RWMutex{r.locks[r.to], r.from.Load()} {
-			if lock != nil {
-				lock.RLocker().Lock()
-				lock.RLocker().Unlock()
-			}
+		if cut := c.cut.Load(); cut != nil && r.touches(cut.server) {
+			<-cut.mended
 		}
 		if _, failed := to.Write(buffer[:size]); err != nil || failed != nil {
 			return

@@ -16,14 +16,12 @@ func TestALeaderThatIsCutOffIsNotBelieved(t *testing.T) {
 	c := newCluster(t)
 	c.connectTo(c.servers[0], zerolog.Nop())
 	leader, other := c.leader()
-	answered, waits := context.WithCancel(c.ctx)
+	waiting, waits := context.WithCancel(c.ctx)
 	defer waits()
 	reader := c.connectTo(leader, zerolog.New(io.Discard).Hook(zerolog.HookFunc(func(*zerolog.Event, zerolog.Level, string) { waits() })))
 	writer := c.connectTo(other, zerolog.Nop())
 
-	cut := (*c.cutOff.Load())[leader.ID()]
-	cut.Lock()
-	context.AfterFunc(answered, cut.Unlock) // the network mends once the reader says that it waits
+	c.cut.Store(&partition{leader, waiting.Done()}) // the network mends once the reader says that it waits
 	subject := bus.JournalOf("task", "run")
 	_, err := writer.Create(c.ctx, subject, notice("stored by the new leader"))
 	c.must(err)

@@ -24,7 +24,7 @@ type sendBuffer [128 << 10]byte
 var sendBuffers = sync.Pool{New: func() any { return new(sendBuffer) }}
 
 func (s sender) ReadFrom(body io.Reader) (int64, error) {
-	buffer := sendBuffers.Get().(*sendBuffer) //nolint:errcheck // the pool holds nothing else
+	buffer := sendBuffers.Get().(*sendBuffer)
 	defer sendBuffers.Put(buffer)
 	return io.CopyBuffer(struct{ io.Writer }{s.Conn}, body, buffer[:])
 }
