@@ -200,7 +200,9 @@ func decisionOn(proposals []*pb.Proposal, revisions map[string]int32) *pb.Decisi
 // gate does not wait for an absent toolhost: a person is waiting for the answer.
 func (c *Client) gate(ctx context.Context, workspace string, request *pb.GateRequest) (*pb.GateResponse, error) {
 	toolhost := bus.Toolhost{Bus: c.bus, Workspace: workspace, Waits: func(wait *pb.Notice) error {
-		if workspace == bus.Repositories {
+		if wait.GetQuiet() { // it is there, and busy
+			return nil
+		} else if workspace == bus.Repositories {
 			return errorf(ErrNoToolhost, "no toolhost may reach %s: start 'errand toolhost --repos GLOB'", request.GetPublish().GetRepository())
 		}
 		return errorf(ErrNoToolhost, "%s: start 'errand toolhost' beside it", wait.GetText())

@@ -19,9 +19,9 @@ const (
 	noteHeader = "Errand-Note"
 	// noteWorking is sent every second, so that a slow call can be told from a dead toolhost.
 	noteWorking = "working"
-	// noteAgain says that the toolhost is leaving, leaves the call to another, or was overtaken by one, so it should be repeated.
+	// noteAgain says that the toolhost is leaving or leaves the call to another, so it should be repeated.
 	noteAgain = "again"
-	// busyBody goes with noteAgain if the call only found no turn.
+	// busyBody goes with noteAgain if the call found no turn, or was overtaken.
 	busyBody = "busy"
 	// noteFailed has the error as its body.
 	noteFailed = "failed"
@@ -218,9 +218,9 @@ func answer[Request taskMessage, Response proto.Message](
 	switch {
 	case err == nil:
 		_ = b.conn.PublishMsg(reply) // the caller asks again
-	case errors.Is(err, ErrBusy):
+	case errors.Is(err, ErrBusy), errors.Is(err, ErrFenced): // after a lapsed lease, two toolhosts may have one checkout
 		b.note(msg, noteAgain, busyBody)
-	case ctx.Err() != nil, errors.Is(err, ErrDeclined), errors.Is(err, ErrFenced): // after a lapsed lease, two toolhosts may have one checkout
+	case ctx.Err() != nil, errors.Is(err, ErrDeclined):
 		b.note(msg, noteAgain, "")
 	default:
 		b.note(msg, noteFailed, err.Error())

@@ -41,7 +41,7 @@ type Follower struct {
 }
 
 // confirmations is how many reads must find nothing up to a sequence before it is not searched again.
-// One could be answered by a leader that has been replaced and does not know it.
+// A deposed leader that has just been thawed can pass confirmLeader, and what one answer of its skipped would be lost for good.
 const confirmations = 3
 
 // Follow passes on the events after a sequence in the log's order, until ctx ends or each fails.

@@ -20,7 +20,7 @@ const reindexAfter = 1000
 // The index is empty if there is none, or if anything has been erased since.
 // CatchUp returns the last sequence that it read.
 func (b *Bus) Indexed(ctx context.Context, name string, catchUp func(*pb.Index) (uint64, error)) error {
-	info, err := b.streamInfo(ctx, logStream)
+	info, err := b.logInfo(ctx)
 	if err != nil {
 		return err
 	}

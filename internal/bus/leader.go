@@ -23,9 +23,7 @@ var errDeposed = fmt.Errorf("%w: the server may be cut off from its cluster", er
 func (b *Bus) fromLeader(ctx context.Context, stream string, request getRequest) (*stored, error) {
 	var response apiResponse
 	err := b.persistReading(ctx, func() (err error) {
-		if err = b.confirmLeader(ctx); err == nil {
-			response, err = b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.MSG.GET." + stream, Data: mustJSON(request)})
-		}
+		response, err = b.askLeader(ctx, "STREAM.MSG.GET."+stream, mustJSON(request))
 		return err
 	})
 	if hasCode(err, jetstream.JSErrCodeMessageNotFound) {
@@ -36,6 +34,22 @@ func (b *Bus) fromLeader(ctx context.Context, stream string, request getRequest)
 	message := response.Message
 	header, _ := nats.DecodeHeadersMsg(message.Header) // most messages have none
 	return &stored{message.Subject, message.Sequence, header, message.Data}, nil
+}
+
+// logInfo is streamInfo for the log, whose end a deposed leader would not know.
+func (b *Bus) logInfo(ctx context.Context) (info apiResponse, err error) {
+	err = b.persist(ctx, func() (err error) {
+		info, err = b.askLeader(ctx, "STREAM.INFO."+logStream, nil)
+		return err
+	})
+	return info, err
+}
+
+func (b *Bus) askLeader(ctx context.Context, operation string, request []byte) (apiResponse, error) {
+	if err := b.confirmLeader(ctx); err != nil {
+		return apiResponse{}, err
+	}
+	return b.ask(ctx, &nats.Msg{Subject: b.api + operation, Data: request})
 }
 
 // confirmLeader fails while a deposed leader might answer. The log stands for all streams, since every user may ask about it.
@@ -53,15 +67,18 @@ func (b *Bus) confirmLeader(ctx context.Context) error {
 }
 
 // undisputed reports whether the leader hears from a majority. A new one must also hear from the
-// nearest server, which otherwise may be the old one, and would be the first to answer.
+// nearest server, which otherwise may be the old one, and would be the first to answer. Older servers do not say whether a leader is new.
 func undisputed(cluster *jetstream.ClusterInfo, now time.Time, nearest string) bool {
-	isNew, heard := cluster.LeaderSince != nil && now.Sub(*cluster.LeaderSince) < stepsDownWithin, 1
+	isNew, heard, members := cluster.LeaderSince != nil && now.Sub(*cluster.LeaderSince) < stepsDownWithin, 1, 1
 	for _, replica := range cluster.Replicas {
-		if replica.Active > 0 && replica.Active < heardWithin { // zero means never
+		if replica.Pending { // it is being added, and has no vote yet
+			continue
+		}
+		if members++; replica.Active > 0 && replica.Active < heardWithin { // zero means never
 			heard++
 		} else if isNew && replica.Name == nearest {
 			return false
 		}
 	}
-	return 2*heard > 1+len(cluster.Replicas)
+	return 2*heard > members
 }

@@ -49,5 +49,7 @@ func TestWhichLeaderIsUndisputed(t *testing.T) {
 		}
 		equal(t, name, bus.Undisputed(cluster, now, "near"), c.want)
 	}
+	growing := &jetstream.ClusterInfo{Replicas: []*jetstream.PeerInfo{{Name: "near", Pending: true}, {Name: "far", Pending: true}}}
+	equal(t, "its replicas have yet to join", bus.Undisputed(growing, time.Now(), "near"), true)
 	equal(t, "it has no replicas", bus.Undisputed(new(jetstream.ClusterInfo), time.Now(), "near"), true)
 }

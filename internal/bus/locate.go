@@ -4,8 +4,6 @@ import (
 	"context"
 	"strings"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/errand/errand/internal/ids"
 )
 
@@ -66,7 +64,7 @@ func (b *Bus) subjects(ctx context.Context, stream, filter string, each func(str
 	for {
 		var page apiResponse
 		err := b.persist(ctx, func() (err error) {
-			page, err = b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.INFO." + stream, Data: mustJSON(request)})
+			page, err = b.askLeader(ctx, "STREAM.INFO."+stream, mustJSON(request))
 			return err
 		})
 		if err != nil {

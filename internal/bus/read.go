@@ -47,7 +47,7 @@ func (b *Bus) Read(ctx context.Context, subject Subject, after uint64, each func
 	return last, unlessEnough(err)
 }
 
-// ErrEnough ends a read or a follow without an error, if the function that takes events returns it.
+// ErrEnough ends Read, ReadBack, Follow or a Follower's Run without an error, if the function that takes events returns it.
 var ErrEnough = errors.New("enough has been read")
 
 func unlessEnough(err error) error {
@@ -63,7 +63,7 @@ const firstWindow = 512
 // ReadBack passes on the events of a subject before a sequence, latest first. Zero starts at the end.
 // JetStream only reads forwards, so it reads windows that double, and costs as much as it goes back.
 func (b *Bus) ReadBack(ctx context.Context, subject Subject, before uint64, each func(*pb.Event) error) error {
-	info, err := b.streamInfo(ctx, logStream)
+	info, err := b.logInfo(ctx)
 	if err != nil {
 		return err
 	}

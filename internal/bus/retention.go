@@ -10,7 +10,7 @@ const retentionKey = "errand.retention"
 
 // Retention returns how long the store keeps finished tasks, or fallback if it was never told. Zero means for ever.
 func (b *Bus) Retention(ctx context.Context, fallback time.Duration) (time.Duration, error) {
-	info, err := b.streamInfo(ctx, logStream)
+	info, err := b.logInfo(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -27,7 +27,7 @@ func (b *Bus) Retention(ctx context.Context, fallback time.Duration) (time.Durat
 
 // SetRetention tells every process that shares the store, now or later, how long it keeps finished tasks.
 func (b *Bus) SetRetention(ctx context.Context, retention time.Duration) error {
-	info, err := b.streamInfo(ctx, logStream)
+	info, err := b.logInfo(ctx)
 	if err != nil || info.Config.Metadata[retentionKey] == retention.String() {
 		return err
 	}

@@ -166,7 +166,7 @@ func (b *Bus) streamInfo(ctx context.Context, name string) (info apiResponse, er
 
 // StoreID tells this store from any other, so that a sequence kept elsewhere can be known to be one of its own.
 func (b *Bus) StoreID(ctx context.Context) (string, error) {
-	info, err := b.streamInfo(ctx, logStream)
+	info, err := b.logInfo(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -175,7 +175,7 @@ func (b *Bus) StoreID(ctx context.Context) (string, error) {
 
 // Oldest returns when the log's first event was stored. It costs the same in a log of any size.
 func (b *Bus) Oldest(ctx context.Context) (time.Time, error) {
-	info, err := b.streamInfo(ctx, logStream)
+	info, err := b.logInfo(ctx)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -184,7 +184,7 @@ func (b *Bus) Oldest(ctx context.Context) (time.Time, error) {
 
 // End returns the sequence of the log's latest event.
 func (b *Bus) End(ctx context.Context) (uint64, error) {
-	info, err := b.streamInfo(ctx, logStream)
+	info, err := b.logInfo(ctx)
 	if err != nil {
 		return 0, err
 	}

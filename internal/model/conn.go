@@ -16,7 +16,7 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 }
 
 // sender is a connection that sends a body through a buffer that is used again.
-// net/http's own is new for each request, which was a fifth of all that a step allocated.
+// net/http's own is new for each request, and would be a fifth of all that a step allocates.
 type sender struct{ net.Conn }
 
 type sendBuffer [128 << 10]byte
