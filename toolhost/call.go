@@ -93,7 +93,7 @@ func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access acce
 		return nil, err
 	}
 	return &tools.Call{
-		ID: request.GetId(), Task: task, Run: request.GetRun(), Grant: access.grant, Policy: access.policy.Policy,
+		ID: request.GetId(), Step: request.GetStep(), Task: task, Run: request.GetRun(), Grant: access.grant, Policy: access.policy.Policy,
 		Base: base, View: view,
 		Draft: draft, Seen: request.GetSeen(), Blobs: h.Bus,
 		Permit: func(change *pb.FileChange, draft map[string]*pb.FileChange) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/rig"
 	"github.com/errand/errand/internal/rig/need"
 	"github.com/errand/errand/internal/system"
@@ -83,9 +84,11 @@ func TestARunIsToldThatARestartLostItsIgnoredFiles(t *testing.T) {
 	contains(t, "the second result", lastAsked(r, "change").Results()[1], "kept\n", "No such file", "The sandbox was restarted")
 }
 
-func TestACommandThatIsRepeatedLeavesItsMarkOnce(t *testing.T) {
+func TestCommandsThatAreRepeatedLeaveTheirMarksOnce(t *testing.T) {
 	need.Bubblewrap(t)
-	r := shortLease(rig.Idle(t, steps(shell("echo once >> /tmp/log; cp /tmp/log a.txt"), say("Done.")), t.TempDir()))
+	const marks = 20
+	commands := append(slices.Repeat([]scripted.Reply{shell("echo once >> /tmp/log")}, marks), shell("cp /tmp/log a.txt"))
+	r := shortLease(rig.Idle(t, steps(scripted.Together(commands...), say("Done.")), t.TempDir()))
 	start(r, "coordinator", "c")
 	start(r, "toolhost", "t")
 	first := connectMortal(r, false, false, func(frame []byte) bool { return bytes.Contains(frame, []byte("Exit status 0")) })
@@ -93,8 +96,8 @@ func TestACommandThatIsRepeatedLeavesItsMarkOnce(t *testing.T) {
 	id := r.Submit(r.Task("build", "change", "**"))
 	first.bury()
 	start(r, "worker", "second")
-	equal(t, "commands run", len(r.Wait(id).GetChecks()), 1)
-	equal(t, "the file", r.Get("a.txt"), "once\n")
+	equal(t, "commands run", len(r.Wait(id).GetChecks()), len(commands))
+	equal(t, "the file", r.Get("a.txt"), strings.Repeat("once\n", marks))
 }
 
 func TestARunIsToldThatAHandoverLostItsIgnoredFiles(t *testing.T) {

@@ -170,7 +170,7 @@ func (t *toolbox) call(ctx context.Context, position int, draft packed, earlier 
 		}
 	}
 	request := &pb.ToolRequest{
-		Id: ids.Call(t.ID, state.Steps, position), Guided: state.Guided(),
+		Id: ids.Call(t.ID, state.Steps, position), Step: state.Steps, Guided: state.Guided(),
 		Call: &pb.ToolCall{Id: call.GetId(), Name: spec.GetName(), Arguments: call.GetArguments()},
 	}
 	if spec.GetEffect() == pb.Effect_EFFECT_DRAFTS {

@@ -42,7 +42,9 @@ type ToolRequest struct {
 	// The sources of the Guidance that the run has.
 	Guided []string `protobuf:"bytes,9,rep,name=guided,proto3" json:"guided,omitempty"`
 	// In place of a call: run the required checks on the draft. The result has failed if one has.
-	Verify        bool `protobuf:"varint,10,opt,name=verify,proto3" json:"verify,omitempty"`
+	Verify bool `protobuf:"varint,10,opt,name=verify,proto3" json:"verify,omitempty"`
+	// The step that makes the call. Only the calls of a run's latest step are ever repeated.
+	Step          int32 `protobuf:"varint,11,opt,name=step,proto3" json:"step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +147,13 @@ func (x *ToolRequest) GetVerify() bool {
 		return x.Verify
 	}
 	return false
+}
+
+func (x *ToolRequest) GetStep() int32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
 }
 
 // GateRequest is an operation that workers may not ask for.
@@ -1466,7 +1475,7 @@ var File_errand_v1_toolhost_proto protoreflect.FileDescriptor
 
 const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x15errand/v1/event.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\x02\n" +
+	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x15errand/v1/event.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x02\n" +
 	"\vToolRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1479,7 +1488,8 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"draft_blob\x18\b \x01(\tR\tdraftBlob\x12\x16\n" +
 	"\x06guided\x18\t \x03(\tR\x06guided\x12\x16\n" +
 	"\x06verify\x18\n" +
-	" \x01(\bR\x06verify\"\xe1\x04\n" +
+	" \x01(\bR\x06verify\x12\x12\n" +
+	"\x04step\x18\v \x01(\x05R\x04step\"\xe1\x04\n" +
 	"\vGateRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\x06R\x06writer\x121\n" +

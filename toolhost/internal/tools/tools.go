@@ -57,6 +57,7 @@ type Blobs interface {
 type Call struct {
 	// ID is the same for a repeat of this call, and for no other.
 	ID, Task, Run string
+	Step          int32
 	Grant         *pb.Grant
 	Policy        config.Policy
 	// Base is the disk with the task's waiting proposals on it. View adds the run's draft.

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -14,21 +15,15 @@ import (
 	"github.com/errand/errand/toolhost/internal/tools"
 )
 
-// remembered is how many of a run's latest commands can be repeated without running again. A step that is replayed repeats all of its own.
-const remembered = 16
-
 // session is a run's sandbox, and what was answered from it. A command leaves its mark on ignored files and /tmp, so it must not run there twice.
 type session struct {
 	mu      sync.Mutex
 	sandbox *sandbox.Session
 	// lost holds until the run has been told that its earlier sandbox is gone.
-	lost    bool
-	answers []answer
-}
-
-type answer struct {
-	call   string
-	result *pb.ToolResult
+	lost bool
+	// answers are those of the latest step, by call. A step that is replayed repeats all of its own.
+	answers map[string]*pb.ToolResult
+	step    int32
 }
 
 // once runs a call unless it is a repeat. One that is given up halfway takes the sandbox with it.
@@ -39,17 +34,25 @@ func (r *Runner) once(ctx context.Context, call *tools.Call, run func(*session) 
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if at := slices.IndexFunc(s.answers, func(a answer) bool { return a.call == call.ID }); at >= 0 {
-		return proto.CloneOf(s.answers[at].result), nil
-	} else if ctx.Err() != nil {
+	switch {
+	case call.Step < s.step:
+		return nil, errors.New("the run has gone on without this command")
+	case call.Step > s.step:
+		s.step = call.Step
+		clear(s.answers)
+	case s.answers[call.ID] != nil:
+		return proto.CloneOf(s.answers[call.ID]), nil
+	}
+	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
 	result, err := run(s)
 	if err == nil {
-		s.lost, s.answers = false, append(s.answers[max(0, len(s.answers)+1-remembered):], answer{call.ID, proto.CloneOf(result)})
+		s.lost, s.answers[call.ID] = false, proto.CloneOf(result)
 	} else if ctx.Err() != nil {
 		s.sandbox.Reset()
-		s.lost, s.answers = true, nil
+		s.lost = true
+		clear(s.answers)
 	}
 	return result, err
 }
@@ -68,7 +71,7 @@ func (r *Runner) session(ctx context.Context, call *tools.Call) (*session, error
 	if err != nil {
 		return nil, err
 	}
-	s := &session{sandbox: r.Sandbox.Session()}
+	s := &session{sandbox: r.Sandbox.Session(), answers: map[string]*pb.ToolResult{}}
 	s.lost = slices.ContainsFunc(earlier.Checks(), func(check *pb.Check) bool { return check.GetRun() == call.Run && check.GetCommand() != "" })
 	if known, raced := r.sessions.LoadOrStore(journal, s); raced {
 		return known.(*session), nil
