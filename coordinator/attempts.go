@@ -81,9 +81,7 @@ func (r *round) recover(ctx context.Context, repo *pb.Repo) error {
 	if err != nil {
 		return err
 	}
-	err = r.follow(ctx, repo)
-	r.attempts[repo.GetTask()].inherited = repo.GetRound() < r.fold.Round && task.GetStatus() == pb.Status_STATUS_FINISHED
-	return err
+	return r.follow(ctx, repo)
 }
 
 func (r *round) follow(ctx context.Context, repo *pb.Repo) error {
@@ -95,7 +93,10 @@ func (r *round) follow(ctx context.Context, repo *pb.Repo) error {
 	ctx, a.forget = context.WithCancel(ctx)
 	r.attempts[repo.GetTask()] = a
 	follower, err := r.Bus.Track(ctx, subject, func(event *pb.Event) error {
-		r.update(func() { a.fold.Apply(event) })
+		r.update(func() {
+			a.fold.Apply(event)
+			a.inherited = a.inherited || event.GetTaskClosed() != nil && event.GetSequence() < r.fold.OpenedAt
+		})
 		return nil
 	})
 	if err == nil {

@@ -31,6 +31,8 @@ type Fold struct {
 	// Request is the latest round's, less its list. It is nil before the first.
 	Request *pb.CampaignRequest
 	Round   int32
+	// OpenedAt is the sequence at which that round began.
+	OpenedAt uint64
 	// Ended is set once that round has.
 	Ended *pb.RoundEnded
 	// Repos are as the coordinator recorded them, which knows nothing of publishing.
@@ -68,7 +70,7 @@ func (f *Fold) Apply(event *pb.Event) {
 	switch kind := event.GetKind().(type) {
 	case *pb.Event_RoundOpened:
 		f.Open(f.Claims.Latest.GetEpoch(), kind.RoundOpened)
-		f.startedAt = event.GetTime()
+		f.OpenedAt, f.startedAt = event.GetSequence(), event.GetTime()
 	case *pb.Event_Repo:
 		f.put(kind.Repo)
 	case *pb.Event_RoundEnded:

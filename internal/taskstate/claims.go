@@ -85,5 +85,5 @@ func (c *Claims) Poisoned() error {
 	if c.stalled < maxStalls {
 		return nil
 	}
-	return fmt.Errorf("it was claimed %d times without a step between: it may be crashing the processes that take it, so see their logs", c.stalled+c.waited)
+	return fmt.Errorf("it was claimed %d times with no progress between: it may be crashing the processes that take it, so see their logs", c.stalled+c.waited)
 }

@@ -52,10 +52,7 @@ func (r *RunState) Funded() (answered, granted bool) {
 }
 
 // outOfHand holds for a run that its coordinator can only wait for.
-func (r *RunState) outOfHand() bool {
-	answered, _ := r.Funded()
-	return r.Waiting != "" || r.Claims.Held && (r.Quote == nil || answered)
-}
+func (r *RunState) outOfHand() bool { return r.Waiting != "" || r.Claims.Held }
 
 // Unheard returns the messages that wait for the run, or that it never heard.
 func (r *RunState) Unheard() (messages []string) {
