@@ -48,12 +48,7 @@ func (h *host) act(serving context.Context, request *pb.ToolRequest, acting tool
 	}
 	// From here on it outlasts its caller: cut short, it could only say that it may have happened.
 	ctx, cancel := contexts.Watched(serving, func(ctx context.Context) error {
-		return h.Bus.Follow(ctx, journal, last.GetSequence(), func(event *pb.Event) error {
-			if event.GetRunFinished() != nil {
-				return errAbandoned
-			}
-			return nil
-		})
+		return cmp.Or(h.Bus.UntilFinished(ctx, journal, last.GetSequence()), errAbandoned)
 	})
 	defer cancel()
 	ctx, cancel = bounded(ctx, acting)

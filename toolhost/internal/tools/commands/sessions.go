@@ -80,12 +80,7 @@ func (r *Runner) session(ctx context.Context, call *tools.Call) (*session, error
 		defer s.sandbox.Close()
 		defer r.sessions.Delete(journal)
 		// From before the last event, which may be the end already.
-		_ = r.Bus.Follow(r.Serving, journal, max(last.GetSequence(), 1)-1, func(event *pb.Event) error {
-			if event.GetRunFinished() != nil {
-				return bus.ErrEnough
-			}
-			return nil
-		})
+		_ = r.Bus.UntilFinished(r.Serving, journal, max(last.GetSequence(), 1)-1)
 	})
 	return s, nil
 }
