@@ -37,9 +37,13 @@ func (b *Bus) fromLeader(ctx context.Context, stream string, request getRequest)
 }
 
 // logInfo is streamInfo for the log, whose end a deposed leader would not know.
-func (b *Bus) logInfo(ctx context.Context) (info apiResponse, err error) {
+func (b *Bus) logInfo(ctx context.Context) (apiResponse, error) {
+	return b.infoFromLeader(ctx, logStream, nil)
+}
+
+func (b *Bus) infoFromLeader(ctx context.Context, stream string, request []byte) (info apiResponse, err error) {
 	err = b.persist(ctx, func() (err error) {
-		info, err = b.askLeader(ctx, "STREAM.INFO."+logStream, nil)
+		info, err = b.askLeader(ctx, "STREAM.INFO."+stream, request)
 		return err
 	})
 	return info, err

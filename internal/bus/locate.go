@@ -62,11 +62,7 @@ func (b *Bus) subjects(ctx context.Context, stream, filter string, each func(str
 		Offset int    `json:"offset"`
 	}{Filter: filter}
 	for {
-		var page apiResponse
-		err := b.persist(ctx, func() (err error) {
-			page, err = b.askLeader(ctx, "STREAM.INFO."+stream, mustJSON(request))
-			return err
-		})
+		page, err := b.infoFromLeader(ctx, stream, mustJSON(request))
 		if err != nil {
 			return err
 		}

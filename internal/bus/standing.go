@@ -14,13 +14,21 @@ type checked struct {
 	err          error
 }
 
+// answers reports whether this run will do for a caller: a failure if the caller waited for it, and a pass for a second on the same connection.
+func (c checked) answers(link context.Context, asked time.Time) bool {
+	if c.err != nil {
+		return asked.Before(c.ended)
+	}
+	return c.link == link && asked.Sub(c.began) < time.Second
+}
+
 func newStanding() standing {
 	s := make(standing, 1)
 	s <- checked{}
 	return s
 }
 
-// unlessJustPassed runs a check, unless it has passed on this connection within a second. Callers share a run, also one that fails.
+// unlessJustPassed runs a check, unless its latest run answers the caller.
 func (b *Bus) unlessJustPassed(ctx context.Context, s standing, check func() error) error {
 	asked := time.Now()
 	var latest checked
@@ -31,7 +39,7 @@ func (b *Bus) unlessJustPassed(ctx context.Context, s standing, check func() err
 		return ctx.Err()
 	}
 	next := checked{began: time.Now(), link: b.currentLink()}
-	if latest.err != nil && asked.Before(latest.ended) || latest.err == nil && latest.link == next.link && asked.Sub(latest.began) < time.Second {
+	if latest.answers(next.link, asked) {
 		return latest.err
 	}
 	if next.err = check(); ctx.Err() == nil { // a caller that gave up has learned nothing for the others
