@@ -119,7 +119,10 @@ func (r *round) drive(ctx context.Context) error {
 	}
 	ctx, cancel := contexts.Linger(ctx, closingGrace)
 	defer cancel()
-	return r.journal.Append(ctx, &pb.Event{Kind: &pb.Event_RoundEnded{RoundEnded: ended}})
+	if err := r.journal.Append(ctx, &pb.Event{Kind: &pb.Event_RoundEnded{RoundEnded: ended}}); err != nil {
+		return err
+	}
+	return r.Bus.Sync()
 }
 
 func (r *round) locked(do func()) {

@@ -25,7 +25,8 @@ func (r *round) fund(ctx context.Context) error {
 		if r.budget() > 0 {
 			left.Dollars = max(r.budget()-r.fold.Dollars, math.SmallestNonzeroFloat64) // zero would be no limit
 		}
-		answers, _ = fundings(left, r.admitted(left.Dollars)...)
+		admitted := r.admitted(left.Dollars)
+		answers, _ = fundings(left, len(r.attempts)-len(admitted), admitted...)
 	})
 	for _, answer := range answers {
 		if err := r.Bus.Post(ctx, bus.Inbox(answer.GetTask(), answer.GetRun()), &pb.Event{Kind: answer.GetKind()}); err != nil {
@@ -46,7 +47,7 @@ func (r *round) admitted(left float64) (tasks []*taskstate.Fold) {
 		if main == nil {
 			continue
 		}
-		if answered, _ := main.Funded(); answered || left == 0 || a.fold.Spent().Tokens() > 0 {
+		if main.Funding() != nil || left == 0 || a.fold.Spent().Tokens() > 0 {
 			tasks = append(tasks, a.fold)
 		} else if main.Quote != nil {
 			waiting = append(waiting, a.fold)

@@ -10,6 +10,7 @@ import (
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/remote"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -48,7 +49,7 @@ func (t *task) runScript(ctx context.Context) (wanted bool, err error) {
 	}
 	run := ids.Script(t.fold.ID)
 	if t.scripted() == nil {
-		if err := t.grant(ctx, run, []string{tool.Shell, tool.WriteFile}, nil); err != nil {
+		if err := t.grant(ctx, run, &pb.Agent{Tools: []string{tool.Shell, tool.WriteFile}}, nil); err != nil {
 			return false, err
 		}
 		asking, cancel := contexts.Until(ctx, t.mailbox.Halt.Now())
@@ -106,7 +107,7 @@ func (t *task) checkoutBrief() (brief string) {
 			". If it needs no change, make none, and say so. Nobody can answer a question."
 	}
 	if check := checkout.GetCheck(); check != "" {
-		brief += "\n\nNothing is committed unless this check passes, in a fresh sandbox with your changes in place:\n" + text.Clip(check, 2000)
+		brief += "\n\nNothing is committed unless this check passes, in a fresh sandbox with your changes in place:\n" + text.Clip(secret.Mask(check), 2000)
 	}
 	if scripted := t.scripted(); scripted != nil {
 		var paths []string
@@ -117,7 +118,7 @@ func (t *task) checkoutBrief() (brief string) {
 		if len(paths) > 0 {
 			changed = "Its changes are in place, in " + text.List(paths, maxScriptedPaths) + "."
 		}
-		brief += fmt.Sprintf("\n\nThis script has already run:\n%s\n%s That was not enough. %s", text.Clip(checkout.GetScript(), 2000), changed, scripted.GetFailure())
+		brief += fmt.Sprintf("\n\nThis script has already run:\n%s\n%s That was not enough. %s", text.Clip(secret.Mask(checkout.GetScript()), 2000), changed, scripted.GetFailure())
 	}
 	return brief
 }

@@ -71,7 +71,10 @@ func (t *task) close(ctx context.Context, failure error) error {
 		t.countClosed()
 		t.log.Info().Stringer("outcome", closing.GetOutcome()).Msg("task closed")
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return t.Bus.Sync()
 }
 
 // deliver takes the runs' work as far as it may go, and returns why the task has failed, if it has.

@@ -7,7 +7,6 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -17,10 +16,13 @@ import (
 )
 
 // Run takes tasks until host.Drain ends and they are handed over, or until ctx
-// ends. It prunes tasks that ended longer ago than retention, unless that is zero.
+// ends.
 //
 // It is for the errand command, which shares one connection between roles.
-func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
+func Run(ctx context.Context, host runner.Host) error {
+	if err := host.Bus.RequireOwner(bus.Coordinator); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	host.Metrics.WatchQueues(host.Bus)
@@ -30,7 +32,7 @@ func Run(ctx context.Context, host runner.Host, retention time.Duration) error {
 		return err
 	}
 	c := &coordinator{Host: host, tools: slices.Concat(delegationTools(), reviewTools()), indexDue: make(chan struct{}, 1)}
-	go c.keepUp(ctx, retention)
+	go c.keepUp(ctx)
 	return host.Work(ctx, bus.Coordinator, host.Bus.Tasks(), func(ctx context.Context, job bus.Delivery, log zerolog.Logger) error {
 		if job.GetCampaign() != nil {
 			return c.carryRound(ctx, job, log)

@@ -84,7 +84,7 @@ func (l leadCall) spawn(ctx context.Context, args spawnArgs) (*pb.ToolResult, er
 	if len(args.Scope) > 0 {
 		started.Instructions += "\n\nYou may change only files that match: " + strings.Join(args.Scope, ", ")
 	}
-	if err := l.createRun(ctx, l.ID, started, args.Scope); err != nil {
+	if err := l.createRun(ctx, l.ID, agent, started, args.Scope); err != nil {
 		return nil, err
 	}
 	if l.Drafting { // it must see that draft, which becomes proposals after this step
@@ -146,7 +146,7 @@ func (l leadCall) message(ctx context.Context, args messageArgs) (*pb.ToolResult
 	if err := l.unfinished(args.ID); err != nil {
 		return tool.Failure(err), nil
 	}
-	err := l.Bus.Post(ctx, bus.Inbox(l.fold.ID, args.ID), &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: args.Text, Key: l.ID}}})
+	err := l.Bus.Post(ctx, bus.Inbox(l.fold.ID, args.ID), &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: args.Text, Key: l.ID, ByLead: true}}})
 	return &pb.ToolResult{Output: "Sent. It hears this before its next step."}, err
 }
 
@@ -154,5 +154,5 @@ func (l leadCall) stopAgent(ctx context.Context, args stopArgs) (*pb.ToolResult,
 	if err := l.unfinished(args.ID); err != nil {
 		return tool.Failure(err), nil
 	}
-	return &pb.ToolResult{Output: "Stopping it. What it had done will arrive as a message."}, l.stop(ctx, args.ID, pb.StopReason_STOP_REASON_STOPPED)
+	return &pb.ToolResult{Output: "Stopping it. What it had done will arrive as a message."}, l.postStop(ctx, args.ID, &pb.Stop{Reason: pb.StopReason_STOP_REASON_STOPPED, ByLead: true})
 }

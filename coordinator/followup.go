@@ -15,12 +15,12 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// followUp takes over from the task that this one follows up, which may then be pruned. Its
-// waiting files become the given run's, and its history is returned.
-func (t *task) followUp(ctx context.Context, run string) ([]*pb.Turn, error) {
+// followUp takes over from the task that this one follows up, which may then be pruned.
+// Its waiting files become the given run's, and its history and expectation go into started.
+func (t *task) followUp(ctx context.Context, run string, started *pb.RunStarted) error {
 	id := t.request.GetContinues()
 	if id == "" {
-		return nil, nil
+		return nil
 	}
 	earlier, err := taskstate.Read(ctx, t.Bus, id, bus.TaskLog(id))
 	for err == nil && earlier.Main() == nil && earlier.Closed.GetContinues() != "" { // it ended before any agent began
@@ -30,19 +30,36 @@ func (t *task) followUp(ctx context.Context, run string) ([]*pb.Turn, error) {
 	main := earlier.Main()
 	switch {
 	case err != nil, main == nil && earlier.Closed != nil:
-		return nil, err
+		return err
 	case main == nil:
-		return nil, fmt.Errorf("%w: %s has no history to follow up", errCannotStart, id)
+		return fmt.Errorf("%w: %s has no history to follow up", errCannotStart, id)
 	}
 	var state loop.State
 	if _, err := t.Bus.Read(ctx, bus.JournalOf(id, main.ID), 0, func(event *pb.Event) error { state.Apply(event); return nil }); err != nil {
-		return nil, err
+		return err
 	}
 	if err := t.copyImages(ctx, id, state.History); err != nil {
-		return nil, err
+		return err
 	}
 	note, err := t.adopt(ctx, earlier, run)
-	return append(slices.Clip(state.WholeSteps()), &pb.Turn{Kind: &pb.Turn_User{User: note}}), err
+	started.History = append(slices.Clip(state.WholeSteps()), &pb.Turn{Kind: &pb.Turn_User{User: note}})
+	t.expectAfter(earlier, started)
+	return err
+}
+
+// expectAfter sets what a follow-up must bring. A retry owes what the earlier task did. After a
+// delivery the next message may be a question, so an agent that was not named again owes only an answer.
+func (t *task) expectAfter(earlier *taskstate.Fold, started *pb.RunStarted) {
+	delivered := earlier.Closed.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED
+	owedChanges := earlier.ExpectsChanges() || earlier.Closed.GetShortfall() == pb.Shortfall_SHORTFALL_CHECK || earlier.Closed.GetShortfall() == pb.Shortfall_SHORTFALL_ACTION_FAILED
+	switch {
+	case t.request.GetRetry() && !delivered && owedChanges && !t.request.GetReadOnly():
+		started.CarriedExpectation = pb.Expectation_EXPECTATION_PROPOSALS
+	case t.request.GetRetry() && earlier.Closed.GetOutcome() == pb.Outcome_OUTCOME_EMPTY:
+		started.CarriedExpectation = pb.Expectation_EXPECTATION_ANSWER
+	case t.request.GetAgentInherited() && !t.request.GetRetry() && delivered:
+		started.Expects = pb.Expectation_EXPECTATION_ANSWER
+	}
 }
 
 func (t *task) copyImages(ctx context.Context, earlier string, history []*pb.Turn) error {

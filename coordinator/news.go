@@ -37,7 +37,7 @@ func (l *lead) Hear(ctx context.Context, state *loop.State) (*pb.Heard, error) {
 	resting := state.Answered || (state.Waiting && len(read(l.task, (*taskstate.Fold).Running)) > 0)
 	if changed := read(l.task, l.untold); len(changed) > 0 && (!resting || slices.ContainsFunc(changed, needsLead)) {
 		opening := "Proposals have changed:"
-		if state.Answered && slices.ContainsFunc(changed, failedCheck) {
+		if state.Answered && slices.ContainsFunc(changed, taskstate.BlockedByCheck) {
 			opening = "A required check failed, so nothing was written. Your reads still show these changes. Mend the cause and answer again, or give up and say why."
 		}
 		return l.news(ctx, opening, changed)
@@ -67,7 +67,7 @@ func (l *lead) untold(fold *taskstate.Fold) []*pb.Proposal {
 }
 
 func needsLead(proposal *pb.Proposal) bool {
-	return toReview(proposal) || failedCheck(proposal) || approvedAndRun(proposal) || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED ||
+	return toReview(proposal) || taskstate.BlockedByCheck(proposal) || approvedAndRun(proposal) || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED ||
 		proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_CONFLICT || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE
 }
 
@@ -80,13 +80,6 @@ func approvedAndRun(proposal *pb.Proposal) bool {
 
 func toReview(proposal *pb.Proposal) bool {
 	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_PROPOSED && !proposal.GetAccepted()
-}
-
-// failedCheck reports whether a proposal is kept from the disk by a required check that ran and failed.
-func failedCheck(proposal *pb.Proposal) bool {
-	return taskstate.AwaitsApproval(proposal) && slices.ContainsFunc(proposal.GetChecks(), func(check *pb.Check) bool {
-		return check.GetState() == pb.CheckState_CHECK_STATE_FAILED
-	})
 }
 
 // result tells how a sub-agent ended.

@@ -88,16 +88,16 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 	if started.GetLead() {
 		only = t.fold.Own.ID
 	}
-	if started.History, err = t.followUp(ctx, only); err != nil {
+	if err := t.followUp(ctx, only, started); err != nil {
 		return err
 	}
 	if !started.GetLead() {
-		if err := t.createRun(ctx, only, started, nil); err != nil {
+		if err := t.createRun(ctx, only, agent, started, nil); err != nil {
 			return err
 		}
 		return t.dispatch(ctx, only, started)
 	}
-	if err := t.grant(ctx, t.fold.Own.ID, started.GetTools(), nil); err != nil {
+	if err := t.grant(ctx, t.fold.Own.ID, agent, nil); err != nil {
 		return err
 	}
 	event := &pb.Event{Kind: &pb.Event_RunStarted{RunStarted: started}}
@@ -187,9 +187,10 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 	return started
 }
 
-func (t *task) grant(ctx context.Context, run string, tools, scope []string) error {
+func (t *task) grant(ctx context.Context, run string, agent *pb.Agent, scope []string) error {
 	grant := &pb.Grant{
-		Workspace: t.request.GetWorkspace(), Tools: tools, Scope: scope, Allow: t.request.GetAllow(),
+		Workspace: t.request.GetWorkspace(), Tools: agent.GetTools(), Scope: scope, Allow: t.request.GetAllow(),
+		AllowHosts: t.request.GetAllowHosts(), DenyRead: agent.GetDenyRead(), DenyWrite: agent.GetDenyWrite(),
 		Untrusted: t.request.GetUntrusted(), ReadOnly: t.request.GetReadOnly(),
 		Checkout: read(t, func(fold *taskstate.Fold) *pb.Checkout { return fold.Opened.GetCatalog().GetCheckout() }),
 	}
@@ -199,8 +200,8 @@ func (t *task) grant(ctx context.Context, run string, tools, scope []string) err
 	return t.create(ctx, bus.Grant(t.fold.ID, run), &pb.Event{Kind: &pb.Event_Grant{Grant: grant}})
 }
 
-func (t *task) createRun(ctx context.Context, run string, started *pb.RunStarted, scope []string) error {
-	if err := t.grant(ctx, run, started.GetTools(), scope); err != nil {
+func (t *task) createRun(ctx context.Context, run string, agent *pb.Agent, started *pb.RunStarted, scope []string) error {
+	if err := t.grant(ctx, run, agent, scope); err != nil {
 		return err
 	}
 	return t.create(ctx, bus.RunJournal(t.fold.ID, run), &pb.Event{Kind: &pb.Event_RunStarted{RunStarted: started}})

@@ -123,13 +123,13 @@ func (l *lead) diffPage(ctx context.Context, news *pb.ProposalNews, from, room i
 	if err != nil {
 		return "", err
 	}
-	diff, err := patch.Of(ctx, l.Bus, event.GetProposal())
+	diff, err := patch.ForModel(ctx, l.Bus, event.GetProposal())
 	if errors.Is(err, bus.ErrDamaged) {
 		return "[Its diff cannot be read: " + err.Error() + "]", nil
 	} else if err != nil {
 		return "", err
 	}
-	lines := foldedLines(strings.ToValidUTF8(string(patch.Readable(diff)), "\uFFFD"))
+	lines := foldedLines(strings.ToValidUTF8(string(diff), "\uFFFD"))
 	var page strings.Builder
 	start := min(max(0, from-1), len(lines))
 	end := start

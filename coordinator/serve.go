@@ -7,7 +7,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/errand/errand/internal/agent/runner"
-	"github.com/errand/errand/internal/bus"
 )
 
 // Options sets up a coordinator. Only Server is required.
@@ -32,6 +31,6 @@ func Serve(ctx context.Context, o Options) error {
 	program := runner.Program{Server: o.Server, NATS: o.NATS, ConfigFile: o.ConfigFile, Model: o.Model, Concurrency: o.Concurrency, Log: o.Log, Ready: o.Ready}
 	return program.Serve(ctx, func(ctx context.Context, host runner.Host) error {
 		host.Slots = max(host.Slots, runner.TasksAtOnce)
-		return Run(ctx, host, bus.DefaultRetention)
+		return Run(ctx, host)
 	})
 }

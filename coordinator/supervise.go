@@ -127,7 +127,11 @@ func (s supervisor) enforce(ctx context.Context, run sighting, reason pb.StopRea
 }
 
 func (t *task) stop(ctx context.Context, run string, reason pb.StopReason) error {
-	event := &pb.Event{Kind: &pb.Event_Stop{Stop: &pb.Stop{Reason: reason}}}
+	return t.postStop(ctx, run, &pb.Stop{Reason: reason})
+}
+
+func (t *task) postStop(ctx context.Context, run string, stop *pb.Stop) error {
+	event := &pb.Event{Kind: &pb.Event_Stop{Stop: stop}}
 	if err := t.Bus.Post(ctx, bus.Inbox(t.fold.ID, run), event); err != nil {
 		return err
 	}

@@ -15,13 +15,13 @@ const (
 	indexEvery = 250
 )
 
-// keepUp prunes and indexes. It goes by the store's own retention, and by fallback only if the store was never told one.
-func (c *coordinator) keepUp(ctx context.Context, fallback time.Duration) {
-	c.prune(ctx, fallback)
+// keepUp indexes, and prunes if somebody has given the store a retention.
+func (c *coordinator) keepUp(ctx context.Context) {
+	c.prune(ctx)
 	for tick := time.Tick(pruneEvery); ; {
 		select {
 		case <-tick:
-			c.prune(ctx, fallback)
+			c.prune(ctx)
 		case <-c.indexDue:
 		case <-ctx.Done():
 			return
@@ -42,11 +42,8 @@ func (c *coordinator) countClosed() {
 	}
 }
 
-func (c *coordinator) prune(ctx context.Context, fallback time.Duration) {
-	if fallback == 0 {
-		return
-	}
-	pruned, err := pruneExpired(ctx, c.Bus, fallback)
+func (c *coordinator) prune(ctx context.Context) {
+	pruned, err := pruneExpired(ctx, c.Bus)
 	if err != nil && ctx.Err() == nil {
 		c.Log.Warn().Err(err).Msg("prune failed")
 	} else if count := len(pruned.GetTasks()); count > 0 {
@@ -54,8 +51,8 @@ func (c *coordinator) prune(ctx context.Context, fallback time.Duration) {
 	}
 }
 
-func pruneExpired(ctx context.Context, b *bus.Bus, fallback time.Duration) (*pb.Pruned, error) {
-	retention, err := b.Retention(ctx, fallback)
+func pruneExpired(ctx context.Context, b *bus.Bus) (*pb.Pruned, error) {
+	retention, err := b.Retention(ctx)
 	if err != nil || retention == 0 {
 		return nil, err
 	}

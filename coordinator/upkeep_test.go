@@ -11,7 +11,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-func TestTheStoresRetentionWinsOverAProcesssOwn(t *testing.T) {
+func TestOnlyARetentionThatWasSetErasesTasks(t *testing.T) {
 	server, err := broker.Start(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
@@ -26,14 +26,17 @@ func TestTheStoresRetentionWinsOverAProcesssOwn(t *testing.T) {
 	if _, err := b.Create(t.Context(), bus.Closing("task_old"), closed); err != nil {
 		t.Fatal(err)
 	}
+	if retention, err := b.Retention(t.Context()); retention != 0 || err != nil {
+		t.Fatalf("a new store has the retention %s (%v)", retention, err)
+	}
 	for _, step := range []struct {
-		stored, own time.Duration
-		pruned      int
-	}{{0, time.Nanosecond, 0}, {time.Hour, time.Nanosecond, 0}, {time.Nanosecond, time.Hour, 1}} {
+		stored time.Duration
+		pruned int
+	}{{0, 0}, {time.Hour, 0}, {time.Nanosecond, 1}} {
 		if err := b.SetRetention(t.Context(), step.stored); err != nil {
 			t.Fatal(err)
 		}
-		if pruned, err := pruneExpired(t.Context(), b, step.own); err != nil || len(pruned.GetTasks()) != step.pruned {
+		if pruned, err := pruneExpired(t.Context(), b); err != nil || len(pruned.GetTasks()) != step.pruned {
 			t.Errorf("%+v: pruned %v (%v)", step, pruned, err)
 		}
 	}

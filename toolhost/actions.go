@@ -11,18 +11,30 @@ import (
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/tools/servers"
 )
 
 // maxActionBytes is as much as a person can be asked to approve in one call.
 const maxActionBytes = 256 << 10
 
-func callOf(acting tools.Tool) gate.Call {
+// callOf returns a call that, once begun, outlasts the toolhost's shutdown: cut short, it could only say that it may have
+// happened. It ends at the tool's own time limit, or when abandoned returns.
+func (h *host) callOf(acting tools.Tool, policy *policy, abandoned func(context.Context) error) gate.Call {
 	return func(ctx context.Context, arguments string) (*pb.ToolResult, error) {
-		return acting.Handle(ctx, nil, arguments)
+		ctx, cancel := contexts.Watched(context.WithoutCancel(ctx), abandoned)
+		defer cancel()
+		result, err := acting.Handle(ctx, nil, arguments)
+		return maskResult(policy.files.Secrets(), result, err)
 	}
+}
+
+func never(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
 }
 
 // reach readies the call of an action that a person has approved.
@@ -32,11 +44,17 @@ func (h *host) reach(ctx context.Context, action *pb.Proposal) (gate.Call, error
 		return nil, err
 	}
 	acting, err := h.serverTool(ctx, access.grant, action.GetAction().GetTool())
-	return callOf(acting), err
+	if err != nil {
+		return nil, err
+	}
+	if differing := servers.Differences(action.GetAction(), acting); len(differing) > 0 {
+		return nil, fmt.Errorf("its server is not the one that it was proposed for, since these differ here: %s. Approve it where they are as the task had them", text.List(differing, 10))
+	}
+	return h.callOf(acting, access.policy, never), nil
 }
 
 // act answers a call of a tool that acts: with a proposal or, if the user has allowed the tool, with its result.
-func (h *host) act(serving context.Context, request *pb.ToolRequest, acting tools.Tool) (*pb.ToolResult, error) {
+func (h *host) act(serving context.Context, request *pb.ToolRequest, policy *policy, acting tools.Tool) (*pb.ToolResult, error) {
 	if len(request.GetCall().GetArguments()) > maxActionBytes {
 		return tool.Failure(fmt.Errorf("an action's arguments may have %d KiB", maxActionBytes>>10)), nil
 	}
@@ -46,20 +64,18 @@ func (h *host) act(serving context.Context, request *pb.ToolRequest, acting tool
 	if err = cmp.Or(err, abandoned(last, request.GetWriter(), true)); err != nil {
 		return nil, err
 	}
-	// From here on it outlasts its caller: cut short, it could only say that it may have happened.
-	ctx, cancel := contexts.Watched(serving, func(ctx context.Context) error {
+	untilRunEnds := func(ctx context.Context) error {
 		return cmp.Or(h.Bus.UntilFinished(ctx, journal, last.GetSequence()), errAbandoned)
-	})
-	defer cancel()
-	ctx, cancel = bounded(ctx, acting)
+	}
+	ctx, cancel := contexts.Watched(serving, untilRunEnds)
 	defer cancel()
 	var call gate.Call
 	if acting.Allowed {
-		call = callOf(acting)
+		call = h.callOf(acting, policy, untilRunEnds)
 	}
 	proposal, err := h.gate.Act(ctx, &pb.Proposal{
 		Id: ids.Action(request.GetRun(), request.GetId()), Task: request.GetTask(), Run: request.GetRun(),
-		Action: &pb.Action{Tool: acting.Spec.GetName(), Arguments: request.GetCall().GetArguments()},
+		Action: &pb.Action{Tool: acting.Spec.GetName(), Arguments: request.GetCall().GetArguments(), ServerDigests: acting.ServerDigests()},
 	}, call)
 	return resultOf(proposal), err
 }

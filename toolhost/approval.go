@@ -29,9 +29,9 @@ func (a approval) needsNames() bool { return a.Approvers != nil || !a.selfApprov
 // ownPolicy leaves out on the local broker what needs names: its one user has none, and owns the folder anyway.
 func (p *process) ownPolicy() approval {
 	if p.Bus.Embedded() {
-		return approval{Approval: config.Approval{MaxAllow: p.User.Approval.MaxAllow}}
+		return approval{Approval: config.Approval{MaxAllow: p.approval.MaxAllow}}
 	}
-	return approval{Approval: p.User.Approval}
+	return approval{Approval: p.approval}
 }
 
 func (p *process) describePolicy() *pb.ApprovalPolicy {

@@ -31,6 +31,11 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 	if access.policy.broken != nil {
 		return nil, access.policy.broken
 	}
+	result, err := h.dispatch(serving, request, access)
+	return maskResult(access.policy.files.Secrets(), result, err)
+}
+
+func (h *host) dispatch(serving context.Context, request *pb.ToolRequest, access access) (_ *pb.ToolResult, err error) {
 	ctx, cancel := contexts.Watched(serving, func(ctx context.Context) error {
 		return h.untilAbandoned(ctx, request.GetTask(), request.GetRun(), request.GetWriter(), true)
 	})
@@ -55,7 +60,7 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 			return tool.Failure(errors.New("this tool now acts, and the task is read-only")), nil
 		}
 		cancel()
-		return h.act(serving, request, called)
+		return h.act(serving, request, access.policy, called)
 	}
 	ctx, cancel = bounded(ctx, called)
 	defer cancel()
@@ -92,10 +97,14 @@ func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access acce
 	if err != nil {
 		return nil, err
 	}
+	hosts, err := h.grantedHosts(ctx, task, access.grant)
+	if err != nil {
+		return nil, err
+	}
 	return &tools.Call{
 		ID: request.GetId(), Step: request.GetStep(), Task: task, Run: request.GetRun(), Grant: access.grant, Policy: access.policy.Policy,
 		Base: base, View: view,
-		Draft: draft, Seen: request.GetSeen(), Blobs: h.Bus,
+		Draft: draft, Seen: request.GetSeen(), Blobs: h.Bus, Hosts: hosts,
 		Permit: func(change *pb.FileChange, draft map[string]*pb.FileChange) error {
 			return access.policy.permit(access.grant, change, func(path string) bool { return draft[path] != nil || base.Drafts(path) })
 		},

@@ -14,6 +14,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/checkout"
 	"github.com/errand/errand/toolhost/internal/gate"
+	"github.com/errand/errand/toolhost/internal/secretscan"
 )
 
 // checkouts are those that the toolhost has on its disk. Each stays until its task has ended and no call uses it.
@@ -111,11 +112,11 @@ func (r router) hostOf(ctx context.Context, task string, wanted *pb.Checkout, fi
 	if r.folder == nil && wanted.GetBase() == wanted.GetBranch() {
 		return nil, fmt.Errorf("%s is the branch that it starts from: publish on another, or name that one with --base", wanted.GetBranch())
 	}
-	h, err := r.open(ctx, r.name, files.Dir, r.runner.Beside())
+	h, err := r.open(ctx, r.name, files.Dir, r.runner.ForCheckout())
 	if err != nil {
 		return nil, err
 	}
-	h.folder, h.checkout, h.commands.Commit = r.folder, wanted, files.Commit
+	h.folder, h.checkout, h.commands.Commit, h.secrets = r.folder, wanted, files.Commit, secretscan.ForClone(ctx)
 	if h.gate, err = gate.OpenCheckout(ctx, r.Bus, r.name, task, h.files, branch{r, wanted, files}); err != nil {
 		h.close()
 	}

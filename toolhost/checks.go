@@ -14,15 +14,34 @@ import (
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/commands"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-// runRequiredChecks runs them on a view. If ctx ends, the one under way counts as stopped.
-func (h *host) runRequiredChecks(ctx context.Context, p *policy, task, run string, view workspace.View) (checks []*pb.Check, err error) {
+// checkProposals runs the required checks for the gate, on the disk with some proposals laid on it.
+func (h *host) checkProposals(ctx context.Context, p *policy, request *pb.GateRequest, proposals []*pb.Proposal) (gate.CheckResults, error) {
+	task := request.GetTask()
+	view := h.viewOf(ctx, p, task, proposals)
+	files, err := h.commands.Snapshot(ctx, task, view)
+	if err != nil {
+		return gate.CheckResults{}, err
+	}
+	files.Passed = proposals[0].GetChecks() // they may be an earlier task's
+	asked, cancel := h.whileAsked(ctx, request)
+	defer cancel()
+	checks, err := h.runRequiredChecks(asked, p, task, proposals[len(proposals)-1].GetRun(), files)
+	return gate.CheckResults{Checks: checks, Current: func() bool {
+		now, err := h.commands.Snapshot(ctx, task, view)
+		return err == nil && now.Sources == files.Sources
+	}}, cmp.Or(ctx.Err(), err)
+}
+
+// runRequiredChecks runs them on a snapshot. If ctx ends, the one under way counts as stopped.
+func (h *host) runRequiredChecks(ctx context.Context, p *policy, task, run string, files commands.Snapshot) (checks []*pb.Check, err error) {
 	for _, name := range p.requiredChecks() {
-		check, err := h.commands.Check(ctx, &pb.Check{Task: task, Run: run, Name: name}, p.Checks[name], view)
+		check, err := h.commands.Check(ctx, &pb.Check{Task: task, Run: run, Name: name}, p.Checks[name], files)
 		if err != nil && ctx.Err() == nil {
 			return nil, err
 		}
@@ -38,7 +57,11 @@ func (h *host) runRequiredChecks(ctx context.Context, p *policy, task, run strin
 
 // firstFailure runs the required checks, and tells of the first that does not pass.
 func (h *host) firstFailure(ctx context.Context, p *policy, task, run string, view workspace.View) (string, error) {
-	checks, err := h.runRequiredChecks(ctx, p, task, run, view)
+	files, err := h.commands.Snapshot(ctx, task, view)
+	if err != nil {
+		return "", err
+	}
+	checks, err := h.runRequiredChecks(ctx, p, task, run, files)
 	at := slices.IndexFunc(checks, taskstate.Failed)
 	if at < 0 {
 		return "", err
@@ -93,6 +116,9 @@ func (h *host) runScript(serving context.Context, request *pb.GateRequest) (*pb.
 	scripted, err := h.commands.Script(ctx, call, h.checkout.GetScript())
 	if err == nil && scripted.GetFailure() == "" {
 		scripted.Failure, err = h.firstFailure(ctx, access.policy, task, run, tools.Lay(ctx, call.View, h.Bus, task, scripted.GetDraft()))
+	}
+	if scripted != nil {
+		scripted.Failure = access.policy.files.Secrets().Mask(scripted.GetFailure())
 	}
 	return &pb.GateResponse{Scripted: scripted}, cmp.Or(err, context.Cause(ctx))
 }

@@ -1,7 +1,6 @@
 package toolhost
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -75,11 +74,8 @@ func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) 
 		},
 	}
 	if len(policy.requiredChecks()) > 0 {
-		rules.Check = func(ctx context.Context, proposals []*pb.Proposal) ([]*pb.Check, error) {
-			asked, cancel := h.whileAsked(ctx, request)
-			defer cancel()
-			checks, err := h.runRequiredChecks(asked, policy, task, proposals[len(proposals)-1].GetRun(), h.viewOf(asked, policy, task, proposals))
-			return checks, cmp.Or(ctx.Err(), err)
+		rules.Check = func(ctx context.Context, proposals []*pb.Proposal) (gate.CheckResults, error) {
+			return h.checkProposals(ctx, policy, request, proposals)
 		}
 	}
 	response, err := h.gate.Decide(ctx, request, rules)
@@ -100,7 +96,8 @@ func (h *host) allowAlways(d decision, approved *pb.Decision, response *pb.GateR
 	var paths, beyond []string
 	for _, proposal := range response.GetProposals() {
 		switch {
-		case !slices.Contains(approved.GetProposals(), proposal.GetId()) || !taskstate.Allowable(proposal):
+		case !slices.Contains(approved.GetProposals(), proposal.GetId()) && !slices.Contains(approved.GetProposals(), proposal.GetPartner()), !taskstate.Allowable(proposal):
+		case proposal.GetMovedTo() != "": // the person allowed the file, which is no longer at this path
 		case d.reaches(proposal.GetPath()):
 			paths = append(paths, proposal.GetPath())
 		default:

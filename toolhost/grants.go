@@ -12,7 +12,7 @@ import (
 // maxGrants bounds a cache that is only ever a saving.
 const maxGrants = 16_384
 
-// access is what a run may do: its grant, under the policy at its first call.
+// access is what a run may do: its grant, under the policy at its first call or since the user's configuration last changed.
 type access struct {
 	grant  *pb.Grant
 	policy *policy
@@ -29,7 +29,7 @@ func (h *host) access(ctx context.Context, task, run string) (access, error) {
 	h.grants.mu.Lock()
 	found, known := h.grants.known[subject]
 	h.grants.mu.Unlock()
-	if known {
+	if known && found.policy.settings == h.settings() {
 		return found, nil
 	}
 
@@ -43,6 +43,7 @@ func (h *host) access(ctx context.Context, task, run string) (access, error) {
 	if found.policy = h.loadPolicy(); found.policy.broken != nil {
 		return found, nil // look again once it may be mended
 	}
+	found.policy.files = found.policy.files.Denying(found.grant.GetDenyRead())
 
 	h.grants.mu.Lock()
 	defer h.grants.mu.Unlock()

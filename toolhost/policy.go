@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/sandbox"
@@ -22,29 +23,45 @@ import (
 // policy is the user's settings and the workspace's own, at one moment.
 type policy struct {
 	config.Policy
+	settings *settings
 	warnings []string
 	// broken is why the workspace's file cannot be read. Its deny list is then unknown, so no file is read or written.
 	broken error
+	// folder is the policy of the person's own folder, if this is that of a checkout of it.
+	folder *policy
 	// onBranch stands for a task's allow-list that covers everything.
 	onBranch bool
 	// files refuses what the policy denies.
 	files *workspace.Workspace
 	// tools are those on offer under these settings.
 	tools func() []tools.Tool
-	// These two are read only when a proposal is about to be written.
-	alwaysAllowed, linkedInstructions func() []string
+	// These are read only when a proposal is about to be written.
+	alwaysAllowed, linkedInstructions, serverPrograms func() []string
+	// refreshSecrets looks for settings files that are new.
+	refreshSecrets func()
 }
 
 func (h *host) loadPolicy() *policy {
 	own, err := config.LoadWorkspace(h.files.Dir(), h.StateDir)
-	p := &policy{broken: err}
+	p := &policy{settings: h.settings()}
+	p.broken, p.Policy = cmp.Or(p.settings.broken, err), p.settings.Policy
+	p.Allow = slices.Concat(p.Allow, h.Allow)
 	if h.checkout == nil {
-		p.Policy, p.warnings = config.Combine(h.User.Policy, own)
+		p.Policy, p.warnings = config.Combine(p.Policy, own)
 	} else {
 		h.inherit(p, own)
 	}
 	p.files, err = h.denyingFromAbove(h.files.Denying(p.Deny))
 	p.broken = cmp.Or(p.broken, err)
+	if h.checkout == nil || h.folder == nil { // a checkout of the folder has the folder's secrets
+		files := p.files
+		p.files = files.Masking(func() *secret.Masker { return h.secrets.Masker(files) })
+		p.refreshSecrets = func() { h.secrets.Refresh(files) }
+	} else {
+		p.files = p.files.Masking(p.folder.files.Secrets)
+		p.refreshSecrets = p.folder.refreshSecrets
+	}
+	p.serverPrograms = sync.OnceValue(h.serverPrograms)
 	p.tools = sync.OnceValue(func() []tools.Tool { return h.offer(p) })
 	p.linkedInstructions = sync.OnceValue(h.linkedInstructions)
 	p.alwaysAllowed = sync.OnceValue(func() []string {
@@ -62,10 +79,9 @@ const (
 
 // inherit gives a checkout what the person has trusted in their folder. Of its own file, which is never trusted, it takes the deny list.
 func (h *host) inherit(p *policy, own *config.WorkspaceFile) {
-	p.Policy = h.User.Policy
 	if h.folder != nil {
-		trusted := h.folder.loadPolicy()
-		p.Policy, p.warnings, p.broken = trusted.Policy, trusted.warnings, cmp.Or(p.broken, trusted.broken)
+		p.folder = h.folder.loadPolicy()
+		p.Policy, p.warnings, p.broken = p.folder.Policy, p.folder.warnings, cmp.Or(p.broken, p.folder.broken)
 	}
 	if own != nil {
 		p.Deny = slices.Concat(p.Deny, own.Policy.Deny)
@@ -120,6 +136,9 @@ func (p *policy) needsPerson(approval approval, grant *pb.Grant, file string) st
 	above := func(target string) bool { return strings.HasPrefix(strings.ToLower(target), strings.ToLower(file)+"/") } // as a link, it would lead elsewhere
 	if definitions.Instructs(file) || slices.ContainsFunc(definitions.Watched(), above) {
 		return instructs
+	}
+	if slices.ContainsFunc(p.serverPrograms(), func(program string) bool { return within(program) || above(program) || besideScript(program, file) }) {
+		return "an MCP server runs it outside the sandbox, which " + taskstate.AlwaysAsks
 	}
 	if !tools.Matches(p.Allow, file) {
 		if why := approval.withholds(file, p.onBranch || tools.Matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file)); why != "" {

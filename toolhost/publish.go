@@ -96,7 +96,10 @@ func (j *publishing) record(ctx context.Context) error {
 		return nil
 	}
 	j.recorded = proto.CloneOf(j.now)
-	return j.journal.Append(ctx, &pb.Event{Kind: &pb.Event_Publication{Publication: j.recorded}})
+	if err := j.journal.Append(ctx, &pb.Event{Kind: &pb.Event_Publication{Publication: j.recorded}}); err != nil {
+		return err
+	}
+	return j.Bus.Sync() // a commit that the log had lost would count as somebody else's on the branch
 }
 
 // look learns how a pull request stands.
@@ -104,7 +107,7 @@ func (j *publishing) look(ctx context.Context) error {
 	if j.now.GetPullRequest() == nil {
 		return nil
 	}
-	project, err := j.forges.Project(j.order.GetRepository())
+	project, err := j.settings().forges.Project(j.order.GetRepository())
 	if err != nil {
 		return err
 	}
@@ -123,7 +126,7 @@ func (j *publishing) carryOut(ctx context.Context, id string) error {
 	made := task.Opened.GetCatalog().GetCheckout()
 	var project *forge.Project
 	if j.order.GetPullRequest() { // before the push, so that a missing token leaves nothing half done
-		if project, err = j.forges.Project(j.order.GetRepository()); err != nil {
+		if project, err = j.settings().forges.Project(j.order.GetRepository()); err != nil {
 			return err
 		}
 	}

@@ -56,5 +56,5 @@ func (p *process) serveCheckout(ctx context.Context, task, repository string) er
 }
 
 func (p *process) remote(repository string) checkout.Remote {
-	return checkout.Remote{URL: repository, Token: p.forges.Token(repository)}
+	return checkout.Remote{URL: repository, Token: p.settings().forges.Token(repository)}
 }

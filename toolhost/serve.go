@@ -45,7 +45,8 @@ func Serve(ctx context.Context, o Options) error {
 	case o.Dir != "" && !bus.ValidName(o.Workspace):
 		return errors.New("the Workspace must be 1 to 64 letters, digits, hyphens and underscores")
 	}
-	file, err := config.Load(o.ConfigFile, o.ConfigFile != "")
+	o.Dir, o.StateDir, o.ConfigFile = config.ExpandHome(o.Dir), config.ExpandHome(o.StateDir), config.ExpandHome(o.ConfigFile)
+	file, err := config.Watch(o.ConfigFile, o.ConfigFile != "")
 	if err != nil {
 		return err
 	}

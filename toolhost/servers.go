@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/tracing"
@@ -15,26 +16,53 @@ import (
 	"github.com/errand/errand/toolhost/internal/tools/servers"
 )
 
-func (c Config) serverPool(dir string) *servers.Pool {
-	keys := []string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY", c.User.Web.BraveAPIKeyEnv}
-	for _, endpoint := range c.User.Endpoints {
+// keyVariables names the variables that hold errand's own keys, which no server inherits.
+func (p *process) keyVariables() []string {
+	s := p.settings()
+	keys := []string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY", s.Web.BraveAPIKeyEnv}
+	for _, endpoint := range s.Endpoints {
 		keys = append(keys, endpoint.APIKeyEnv)
 	}
-	return &servers.Pool{Dir: dir, Environ: os.Environ(), Keys: slices.Concat(keys, forge.TokenVariables(c.User.Forges), tracing.KeyVariables)}
+	return slices.Concat(keys, forge.TokenVariables(s.Forges), tracing.KeyVariables)
+}
+
+// serverPrograms returns the workspace's paths that the MCP servers' commands name, and what those link to.
+func (h *host) serverPrograms() (paths []string) {
+	if h.folder == nil {
+		return nil
+	}
+	entries, _ := h.folder.serverEntries(false)
+	for _, entry := range entries {
+		for _, name := range entry.NamedPaths(h.folder.files.Dir()) {
+			paths = append(paths, name)
+			if links, target, err := h.files.Route(name); err == nil && target != "." {
+				paths = append(append(paths, links...), target)
+			}
+		}
+	}
+	return paths
+}
+
+// besideScript reports whether a file is one that a script may import from its own folder without naming it on any command line.
+func besideScript(script, file string) bool {
+	kind := strings.ToLower(path.Ext(script))
+	return slices.Contains([]string{".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go"}, kind) &&
+		strings.EqualFold(path.Ext(file), kind) && strings.EqualFold(path.Dir(file), path.Dir(script))
 }
 
 // serverEntries returns the user's MCP servers, and those of the workspace's files that the user has trusted.
 func (h *host) serverEntries(untrusted bool) (entries []servers.Entry, warnings []string) {
-	add := func(named map[string]config.Server, path string, own bool) {
+	own := h.settings().MCP
+	add := func(named map[string]config.Server, path string, isOwn bool) {
 		for _, name := range slices.Sorted(maps.Keys(named)) {
-			server, settings := named[name], h.User.MCP[name]
+			server, settings := named[name], own[name]
 			server.ReadOnly, server.Allow, server.Timeout = settings.ReadOnly, settings.Allow, settings.Timeout
 			if server.Defined() && !slices.ContainsFunc(entries, func(entry servers.Entry) bool { return entry.Name == name }) {
-				entries = append(entries, servers.Entry{Server: server, Name: name, Path: path, Own: own})
+				entries = append(entries, servers.Entry{Server: server, Name: name, Path: path, Own: isOwn})
 			}
 		}
 	}
-	if add(h.User.MCP, h.UserFile, true); untrusted {
+	if add(own, h.UserFile, true); untrusted {
 		return entries, nil
 	}
 	for _, name := range config.ServerFiles {
@@ -43,7 +71,7 @@ func (h *host) serverEntries(untrusted bool) (entries []servers.Entry, warnings 
 			warnings = append(warnings, err.Error())
 		case file == nil:
 		case !file.Trusted && len(file.Servers) > 0:
-			warnings = append(warnings, name+" is new or has changed, so its MCP servers are not started: read it, then run `errand trust`")
+			warnings = append(warnings, strings.Join(append([]string{name}, file.Programs...), " or ")+" is new or has changed, so its MCP servers are not started: read it, then run `errand trust`")
 		default:
 			warnings = append(warnings, file.Problems...)
 			add(file.Servers, name, false)

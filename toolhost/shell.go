@@ -1,32 +1,38 @@
 package toolhost
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-func (c Config) sandbox() *sandbox.Runner {
-	return sandbox.New(sandbox.Options{Hidden: c.closed(), Shown: c.personalSkills, Shell: c.User.Shell, UnsandboxedChecks: c.User.UnsandboxedChecks, Getenv: c.Getenv})
+func (c Config) sandbox(user *config.File) *sandbox.Runner {
+	return sandbox.New(sandbox.Options{Hidden: c.closed(), Shown: c.personalSkills, Shell: user.Shell, UnsandboxedChecks: user.UnsandboxedChecks, Getenv: c.Getenv})
 }
 
 // noShell says why agents get no shell, or is nil.
-func (c Config) noShell() error {
-	switch enabled := c.User.Shell.Enabled; {
+func (c Config) noShell(user *config.File) error {
+	switch enabled := user.Shell.Enabled; {
 	case enabled == nil && c.Shared:
 		return errors.New("a cluster's toolhost has a shell only with enabled = true under [shell]")
 	case enabled != nil && !*enabled:
 		return errors.New("the shell is turned off by enabled = false under [shell]")
 	}
-	return c.sandbox().ShellInstalled()
+	return c.sandbox(user).ShellInstalled()
 }
 
 // RunsCommands says why a campaign's script and check could not be run, or is nil.
 func (c Config) RunsCommands() error {
-	if err := c.noShell(); err != nil {
+	user, err := c.User.Current()
+	if err != nil {
+		return err
+	}
+	if err := c.noShell(user); err != nil {
 		return fmt.Errorf("a script and a check are commands, and %w", err)
 	}
 	return nil
@@ -34,7 +40,8 @@ func (c Config) RunsCommands() error {
 
 // TrySandbox runs a command on the workspace as an agent would, and says what kind of sandbox it got, or how to get one.
 func TrySandbox(ctx context.Context, c Config) (string, error) {
-	if err := c.noShell(); err != nil {
+	user, err := c.User.Current()
+	if err = cmp.Or(err, c.noShell(user)); err != nil {
 		return "", err
 	}
 	files, err := workspace.Open(c.Dir, c.closed()...)
@@ -42,5 +49,5 @@ func TrySandbox(ctx context.Context, c Config) (string, error) {
 		return "", err
 	}
 	defer files.Close()
-	return c.sandbox().Diagnose(ctx, workspace.View{Workspace: files})
+	return c.sandbox(user).Diagnose(ctx, workspace.View{Workspace: files})
 }

@@ -7,14 +7,14 @@ import (
 )
 
 // situation tells agents what a person at this folder would know without asking.
-func (h *host) situation() string {
+func (h *host) situation(s *settings) string {
 	system := runtime.GOOS
 	if system == "darwin" {
 		system = "macOS"
 	}
 	told := fmt.Sprintf("- Folder: %q\n- System: %s on %s\n- Date: %s", h.files.Dir(), system, runtime.GOARCH, time.Now().Format("Monday 2006-01-02"))
-	if h.shellless != nil {
-		told += "\n- You have no shell. If the job needs one, tell the user why: " + h.shellless.Error()
+	if s.shellless != nil {
+		told += "\n- You have no shell. If the job needs one, tell the user why: " + s.shellless.Error()
 	}
 	if h.checkout != nil {
 		return told + fmt.Sprintf("\n- Git: a fresh checkout of commit %.12s. What git ignores, such as installed dependencies, is not here", h.checkout.GetCommit())

@@ -1,6 +1,7 @@
 package toolhost
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -67,10 +68,35 @@ func (r repositoryFiles) Open(name string) (fs.File, error) {
 }
 
 func (h *host) sources(files *workspace.Workspace, untrusted bool) definitions.Sources {
-	return definitions.Sources{Workspace: files.FS(), Untrusted: untrusted, ConfigDir: h.UserDir, Home: h.Home, Readable: func(name string) bool {
+	return definitions.Sources{Workspace: files.FS(), Untrusted: untrusted, ConfigDir: h.UserDir, Home: h.Home, Trusted: h.trustsAgent, Readable: func(name string) bool {
 		_, err := files.Resolve(name)
 		return err == nil
 	}}
+}
+
+// trustsAgent goes by the person's own folder, also for a checkout of it. Nobody has trusted a remote repository.
+func (h *host) trustsAgent(name, text string) bool {
+	if h.folder == nil {
+		return false
+	}
+	file, err := config.AgentFile(h.folder.files.Dir(), name, text, h.StateDir)
+	return err == nil && file.Trusted
+}
+
+// ReplacingAgents returns the text of each of a folder's agent files that would replace a built-in agent, by path.
+func ReplacingAgents(ctx context.Context, c Config) (map[string]string, error) {
+	h, policy, err := c.inspect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer h.files.Close()
+	found, sources := map[string]string{}, h.sources(policy.files, false)
+	sources.Trusted = func(name, text string) bool {
+		found[name] = text
+		return true
+	}
+	definitions.Load(sources)
+	return found, nil
 }
 
 // personalSkills returns the folders of the user's own skills, whose scripts commands may run.

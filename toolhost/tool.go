@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
@@ -82,7 +83,7 @@ func (f *Files) open(name string) (string, workspace.File, error) {
 		return "", workspace.File{}, err
 	}
 	file, err := f.view.Read(path)
-	if workspace.HoldsPrivateKey(file.Content) {
+	if secret.HoldsPrivateKey(file.Content) {
 		return "", workspace.File{}, fmt.Errorf("%s holds a private key, so it is closed to tools", path)
 	}
 	return path, file, err

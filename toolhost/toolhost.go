@@ -7,11 +7,12 @@
 package toolhost
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
@@ -21,14 +22,11 @@ import (
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/tracing"
 	pb "github.com/errand/errand/proto/errand/v1"
-	"github.com/errand/errand/toolhost/internal/forge"
 	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/sandbox"
-	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/secretscan"
 	"github.com/errand/errand/toolhost/internal/tools/commands"
-	"github.com/errand/errand/toolhost/internal/tools/files"
 	"github.com/errand/errand/toolhost/internal/tools/servers"
-	"github.com/errand/errand/toolhost/internal/tools/web"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -42,7 +40,7 @@ type Config struct {
 	// StateDir holds the workspace's lock, and what the user has trusted and allowed.
 	StateDir string
 	// User is the user's configuration, read from UserFile. UserDir holds their agents folder. Either path may be empty.
-	User              *config.File
+	User              *config.Source
 	UserFile, UserDir string
 	// Home, unless it is empty, holds the agents and skills that the user has for other tools.
 	Home   string
@@ -55,6 +53,10 @@ type Config struct {
 	Tools []Tool
 	// Shared is set for a cluster's toolhost, which has no shell unless the configuration asks for one.
 	Shared bool
+	// Allow is added to the configuration's allow-list.
+	Allow []string
+	// DeferRecovery leaves an interrupted write to the first decision, which may be to reject it.
+	DeferRecovery bool
 }
 
 // closed returns errand's own files, which no tool and no command reaches.
@@ -68,12 +70,13 @@ type process struct {
 	// serving ends with the toolhost.
 	serving context.Context
 	runner  *sandbox.Runner
-	// shellless says why agents get no shell, or is nil.
-	shellless error
-	// plainTools need nothing of the workspace but what a call brings.
-	plainTools []tools.Tool
-	checkouts  checkouts
-	forges     *forge.Forges
+	// approval is the [policy] as it was at the start: the toolhosts of a workspace must agree on it.
+	approval  config.Approval
+	checkouts checkouts
+
+	reload    sync.Mutex
+	latest    *settings
+	latestErr error
 }
 
 // host serves one workspace: the folder, or a task's checkout.
@@ -88,27 +91,27 @@ type host struct {
 	servers *servers.Pool
 	// checkout is nil for the folder.
 	checkout *pb.Checkout
-	// tools are those that do not depend on the workspace's settings.
-	tools  []tools.Tool
-	grants grants
-	drafts drafts
+	secrets  *secretscan.Scanner
+	// configured is what the latest settings make of this workspace.
+	configured atomic.Pointer[configured]
+	runner     *sandbox.Runner
+	grants     grants
+	drafts     drafts
 }
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, config Config) error {
-	pages, err := web.New(config.User.Web, config.Getenv)
-	if err != nil {
-		return err
-	}
 	var services errgroup.Group
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if err := config.Bus.TakeSubmissions(ctx); err != nil { // so that a task has its name while the coordinators are away
+	p := &process{Config: config, serving: ctx}
+	first := p.settings()
+	if err := cmp.Or(first.broken, config.Bus.RequireOwner(bus.ToolhostRole)); err != nil {
 		return err
 	}
-	p := &process{
-		Config: config, serving: ctx, runner: config.sandbox(), shellless: config.noShell(), plainTools: slices.Concat(files.Tools(), pages.Tools()),
-		forges: forge.New(config.User.Forges, config.Getenv),
+	p.runner, p.approval = config.sandbox(first.File), first.Approval
+	if err := config.Bus.TakeSubmissions(ctx); err != nil { // so that a task has its name while the coordinators are away
+		return err
 	}
 	var starting atomic.Int32
 	ready := func() {
@@ -138,23 +141,29 @@ func (p *process) serveFolder(ctx context.Context, ready func()) error {
 		cancel()
 		return err
 	}
-	h.folder, h.servers = h, p.serverPool(h.files.Dir())
+	h.folder, h.servers = h, &servers.Pool{Dir: h.files.Dir(), Environ: os.Environ(), Keys: p.keyVariables}
+	h.secrets = secretscan.New(ctx, p.StateDir)
 	defer func() { cancel(); h.servers.Close(); h.close() }()
-	if h.gate, err = gate.Open(ctx, p.Bus, p.Name, h.files, p.StateDir, func(notice string) { p.Log.Warn().Msg(notice) }); err != nil {
+	if h.gate, err = gate.Open(ctx, p.Bus, p.Name, h.files, p.StateDir); err != nil {
 		return err
 	}
-	machine, _ := os.Hostname() // without it, the folder alone tells toolhosts apart
+	if !p.DeferRecovery {
+		if err := h.gate.Recover(ctx, func(notice string) { p.Log.Warn().Msg(notice) }); err != nil {
+			return err
+		}
+	}
 	router := router{process: p, name: p.Name, folder: h}
 	return p.Bus.Serve(ctx, bus.Service{
-		Workspace: p.Name, Folder: machine + ":" + filepath.ToSlash(h.files.Dir()), Policy: p.describePolicy(),
+		Workspace: p.Name, Folder: bus.FolderName(h.files.Dir()), Policy: p.describePolicy(),
 		Ready: ready, Tool: router.call, Gate: p.guarded(router.decide),
 	})
 }
 
 // open returns a host with no gate yet. Once ctx has ended, it is to be closed.
 func (p *process) open(ctx context.Context, name, dir string, runner *sandbox.Runner) (h *host, err error) {
-	h = &host{process: p, name: name, commands: &commands.Runner{Bus: p.Bus, Sandbox: runner, Serving: ctx}}
-	if h.tools, err = h.standingTools(); err != nil {
+	h = &host{process: p, name: name, runner: runner}
+	h.commands = &commands.Runner{Bus: p.Bus, Serving: ctx, Sandbox: func() *sandbox.Runner { return h.configure(p.settings()).sandbox }}
+	if err := h.checkOwnTools(); err != nil {
 		return nil, err
 	}
 	if h.files, err = workspace.Open(dir, p.closed()...); err != nil {

@@ -24,7 +24,7 @@ func (a *app) agentsCommand() *cobra.Command {
 			for _, agent := range catalog.GetAgents() {
 				// On a cluster the aliases are the workers', which a client cannot see.
 				if a.local() && agent.GetForeign() && agent.GetModel() != "" {
-					if _, mapped := a.config.Models[agent.GetModel()]; !mapped {
+					if _, mapped := a.config.file().Models[agent.GetModel()]; !mapped {
 						agent.Warnings = append(agent.Warnings, runner.UnmappedModel(agent.GetModel()))
 					}
 				}
@@ -52,7 +52,7 @@ func (a *app) contextCommand() *cobra.Command {
 }
 
 func (a *app) catalog(ctx context.Context) (*pb.Catalog, error) {
-	workspace, err := a.place("")
+	workspace, err := a.servedPlace(ctx)
 	if err == nil {
 		err = a.hostToolhost(ctx, workspace.dir)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/bus/broker"
 	"github.com/errand/errand/internal/model"
+	"github.com/errand/errand/internal/system"
 	"github.com/errand/errand/internal/tracing"
 	"github.com/errand/errand/internal/ui/term"
 )
@@ -47,6 +48,10 @@ type app struct {
 	models  *model.Registry
 	tracer  *tracing.Tracer
 	closers []func()
+	// hosted is the roles that this command runs, if any.
+	hosted *system.System
+	// deferRecovery is as in toolhost.Config.
+	deferRecovery bool
 
 	storeWarnings rate.Sometimes
 }
@@ -106,7 +111,7 @@ func (a *app) attach(ctx context.Context, options bus.Options) (*bus.Bus, error)
 	if options.NATS, err = broker.Attach(a.stateDir, self, "broker", "--state-dir", a.stateDir); err != nil {
 		return nil, usage(err)
 	}
-	options.OnUnwritable = a.storeFailed
+	options.OnUnwritable, options.Sync = a.storeFailed, broker.Syncer(a.stateDir)
 	options.NATS = append(options.NATS, nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
 		if failed, ok := errors.AsType[broker.StartError](err); ok {
 			a.storeFailed(failed)

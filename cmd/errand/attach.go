@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,9 +13,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/picture"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost"
 )
 
 // readAttachments leaves piped input alone unless it is asked for: scripts call errand inside loops that read it.
@@ -47,7 +50,7 @@ func readAttachment(name string) (_ *pb.Attachment, err error) {
 	file := os.Stdin
 	if name == "-" {
 		name = "standard input"
-	} else if file, err = os.Open(name); err != nil {
+	} else if file, err = os.Open(config.ExpandHome(name)); err != nil {
 		return nil, errors.Unwrap(err)
 	} else {
 		defer file.Close()
@@ -69,4 +72,21 @@ func readAttachment(name string) (_ *pb.Attachment, err error) {
 		return nil, errors.New("it is empty")
 	}
 	return &pb.Attachment{Name: name, Text: content}, nil
+}
+
+// maskAttachments masks the values of a folder's settings files, which a log or a dump may repeat. A client masks only known formats.
+func (a *app) maskAttachments(ctx context.Context, dir string, attachments ...*pb.Attachment) (err error) {
+	if len(attachments) == 0 {
+		return nil
+	}
+	if a.config.Source == nil {
+		if a.config, err = a.loadConfig(); err != nil {
+			return err
+		}
+	}
+	masker, err := toolhost.Secrets(ctx, *a.toolhostOf(place{dir: dir}))
+	for _, attachment := range attachments {
+		attachment.Text = masker.Mask(attachment.GetText())
+	}
+	return usage(err)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/errand/errand/cmd/errand/internal/batchfile"
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/schema"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/ui/term"
@@ -31,7 +32,7 @@ func (a *app) batchCommand() *cobra.Command {
 			if atOnce < 1 {
 				return usagef("--concurrency must be at least 1")
 			}
-			lines, err := batchfile.Load(args[0])
+			lines, err := batchfile.Load(config.ExpandHome(args[0]))
 			if err != nil {
 				return usage(err)
 			}

@@ -15,6 +15,8 @@ import (
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/campaign"
+	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/secret"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -58,6 +60,7 @@ func (a *app) campaignRunCommand() *cobra.Command {
 	a.hostFlags(flags)
 	a.poolFlag(flags)
 	a.untrustedFlag(flags)
+	a.allowHostFlag(flags)
 	a.limitFlags(flags)
 	flags.Lookup("max-cost").Usage = "US `dollars` for the whole campaign, earlier rounds included (default: no limit)"
 	flags.Lookup("untrusted").Usage = "ignore the repositories' own agents, instructions and skills"
@@ -72,7 +75,7 @@ func (a *app) runRound(ctx context.Context, flags *pflag.FlagSet, f *roundFlags,
 	request := &pb.CampaignRequest{Name: args[0], RetryFailed: f.retryFailed, Redo: f.redo}
 	if f.list != "" {
 		var notes []string
-		if request.Repositories, notes, err = repolist.Load(f.list); err != nil {
+		if request.Repositories, notes, err = repolist.Load(config.ExpandHome(f.list)); err != nil {
 			return usagef("--repos %w", err)
 		}
 		for _, note := range notes[:min(len(notes), 5)] {
@@ -101,6 +104,7 @@ func (a *app) runRound(ctx context.Context, flags *pflag.FlagSet, f *roundFlags,
 		} else if request.Task.Prompt, err = a.readPrompt(args[1]); err != nil {
 			return err
 		}
+		request.Task.Prompt = secret.Mask(request.GetTask().GetPrompt()) // as the earlier round's is
 	}
 	busy := earlier.GetStatus() == pb.Status_STATUS_RUNNING || earlier.GetStatus() == pb.Status_STATUS_QUEUED
 	if busy && f.list == "" && !f.retryFailed && !f.redo && sameRound(request, earlier.GetRequest()) {
@@ -134,6 +138,7 @@ func (a *app) fillRequest(request *pb.CampaignRequest, flags *pflag.FlagSet, f *
 		"model":            func() { task.Model = cmp.Or(was.GetModel(), task.GetModel()) },
 		"pool":             func() { task.Pool = was.GetPool() },
 		"untrusted":        func() { task.Untrusted = was.GetUntrusted() },
+		"allow-host":       func() { task.AllowHosts = was.GetAllowHosts() },
 		"context-window":   func() { task.ContextWindow = was.GetContextWindow() },
 		"idle-timeout":     func() { task.IdleTimeout = was.GetIdleTimeout() },
 		"reasoning-effort": func() { task.ReasoningEffort = was.GetReasoningEffort() },

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/ui/chat"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost"
@@ -79,21 +80,29 @@ func (a *app) chat(command *cobra.Command, carryOn bool) (err error) {
 	if err != nil {
 		return err
 	}
-	here, _ := a.place("") // prepare has checked it
+	here, _ := a.localPlace() // prepare has checked it
 	options := chat.Options{
 		Client: a.client, Template: template, ModelChosen: command.Flags().Changed("model"), Notes: logged,
 		Editor: cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi"),
 		Files: func(ctx context.Context) ([]string, error) {
 			return toolhost.ListFiles(ctx, *a.toolhostOf(here), completedFiles)
 		},
-		Attach: func(name string) (*pb.Attachment, error) { return attachFrom(here.dir, name) },
+		Attach: func(name string) (*pb.Attachment, error) {
+			attachment, err := attachFrom(here.dir, name)
+			if err != nil {
+				return nil, err
+			}
+			return attachment, a.maskAttachments(ctx, here.dir, attachment)
+		},
 	}
 	if a.local() {
 		options.Models, options.CheckModel = a.models.Names, a.checkModel
 	} else if a.config, err = a.loadConfig(); err != nil {
 		return err
 	} else { // only the cluster's own processes know its models
-		options.Models = func(context.Context, string) ([]string, error) { return slices.Sorted(maps.Keys(a.config.Models)), nil }
+		options.Models = func(context.Context, string) ([]string, error) {
+			return slices.Sorted(maps.Keys(a.config.file().Models)), nil
+		}
 		options.CheckModel = func(string) error { return nil }
 	}
 	if carryOn {
@@ -120,7 +129,7 @@ func (a *app) checkModel(name string) error {
 
 // attachFrom reads a file that is named as in a folder.
 func attachFrom(dir, name string) (*pb.Attachment, error) {
-	path := name
+	path := config.ExpandHome(name)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, name)
 	}

@@ -40,7 +40,7 @@ func (a *app) demo(ctx context.Context, page, many bool) error {
 		return err
 	}
 	a.closers, a.stateDir, a.print.Fleeting = append(a.closers, stage.Close), stage.StateDir, true
-	a.server, a.model, a.contextWindow, a.config = "", scripted.Model, demo.ContextWindow, userConfig{File: new(config.File)}
+	a.server, a.model, a.contextWindow, a.config = "", scripted.Model, demo.ContextWindow, userConfig{Source: config.Fixed(new(config.File))}
 	workspace, err := a.place(stage.Dir)
 	if err == nil {
 		err = a.useModels(model.Options{BaseURL: stage.ModelURL})
@@ -56,7 +56,7 @@ func (a *app) demo(ctx context.Context, page, many bool) error {
 	var leftOut error
 	if err == nil {
 		leftOut = a.demoShell(ctx, workspace)
-		a.config.Shell.Enabled = new(leftOut == nil)
+		a.config.file().Shell.Enabled = new(leftOut == nil)
 		ctx, err = a.hostAll(ctx, workspace)
 	}
 	if err != nil {

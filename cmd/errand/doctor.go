@@ -157,7 +157,7 @@ func (a *app) checkCanary(ctx context.Context) (string, error) {
 		roles = a.allRoles(scratch)
 	}
 	roles.Toolhost.Home = ""
-	roles.Toolhost.User, roles.Toolhost.UserDir = &config.File{Shell: config.Shell{Enabled: new(false)}}, "" // the built-in agent, with file tools alone
+	roles.Toolhost.User, roles.Toolhost.UserDir = config.Fixed(&config.File{Shell: config.Shell{Enabled: new(false)}}), "" // the built-in agent, with file tools alone
 	if ctx, err = a.host(ctx, roles); err != nil {
 		return "", err
 	}

@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/rs/zerolog"
 
@@ -11,17 +13,18 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/model"
 	"github.com/errand/errand/internal/system"
+	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/toolhost"
 )
 
 // configure reads the configuration file and sets up the model client, for that many agents at once.
 func (a *app) configure(agentsAtOnce int) (err error) {
-	if a.config.File == nil {
+	if a.config.Source == nil {
 		if a.config, err = a.loadConfig(); err != nil {
 			return err
 		}
 	}
-	options := model.FromEnvironment(a.config.File)
+	options := model.FromEnvironment(a.config.Source)
 	options.Concurrency = agentsAtOnce
 	return a.useModels(options)
 }
@@ -32,9 +35,6 @@ func (a *app) useModels(options model.Options) (err error) {
 		return usage(err)
 	}
 	a.closers = append(a.closers, a.models.Close)
-	for _, warning := range a.models.Warnings() {
-		a.print.Note(warning)
-	}
 	return nil
 }
 
@@ -49,7 +49,7 @@ func (a *app) agentHost(slots int) *runner.Host {
 func (a *app) toolhostOf(workspace place) *toolhost.Config {
 	return &toolhost.Config{
 		Bus: a.bus, Name: workspace.name, Dir: workspace.dir, StateDir: a.stateDir,
-		User: a.config.File, UserFile: a.config.path, UserDir: a.config.dir, Home: a.config.home, Getenv: os.Getenv, Log: a.log, Tracer: a.tracer, Shared: !a.local(),
+		User: a.config.Source, UserFile: a.config.path, UserDir: a.config.dir, Home: a.config.home, Getenv: os.Getenv, Log: a.log, Tracer: a.tracer, Shared: !a.local(),
 	}
 }
 
@@ -59,8 +59,8 @@ func (a *app) repositories(globs []string, slots int) toolhost.Repositories {
 
 func (a *app) allRoles(workspace place) system.Roles {
 	return system.Roles{
-		Coordinator: a.agentHost(max(runner.TasksAtOnce, a.slots)), Retention: bus.DefaultRetention,
-		Worker: a.agentHost(a.slots), Pool: a.pool, Toolhost: a.toolhostOf(workspace),
+		Coordinator: a.agentHost(max(runner.TasksAtOnce, a.slots)),
+		Worker:      a.agentHost(a.slots), Pool: a.pool, Toolhost: a.toolhostOf(workspace),
 	}
 }
 
@@ -72,6 +72,7 @@ func (a *app) host(ctx context.Context, roles system.Roles) (context.Context, er
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	forget := context.AfterFunc(running.Alive(), func() { fail(context.Cause(running.Alive())) })
+	a.hosted = running
 	a.closers = append(a.closers, func() {
 		forget()
 		if err := running.Stop(); err != nil {
@@ -96,11 +97,13 @@ func (a *app) hostToolhost(ctx context.Context, folder string) (err error) {
 		return nil
 	}
 	workspace, err := a.place(folder)
-	if err == nil && a.config.File == nil {
+	if err == nil && a.config.Source == nil {
 		a.config, err = a.loadConfig()
 	}
 	if err == nil {
-		_, err = a.host(ctx, system.Roles{Toolhost: a.toolhostOf(workspace)})
+		own := a.toolhostOf(workspace)
+		own.DeferRecovery = a.deferRecovery
+		_, err = a.host(ctx, system.Roles{Toolhost: own})
 	}
 	return err
 }
@@ -108,7 +111,44 @@ func (a *app) hostToolhost(ctx context.Context, folder string) (err error) {
 // defaultModel is the model that a task names. On a cluster, without one, each process uses its own.
 func (a *app) defaultModel() string {
 	if a.local() {
-		return cmp.Or(a.model, a.config.Model)
+		return cmp.Or(a.model, a.config.file().Model)
 	}
 	return a.model
+}
+
+// servedPlace returns the workspace that a task is to run in. On a cluster, unless --workspace
+// names one, a toolhost must serve this very folder: another of the same name holds other code.
+func (a *app) servedPlace(ctx context.Context) (place, error) {
+	if a.local() || a.workspace != "" {
+		return a.place("")
+	}
+	dir, err := folderOf("")
+	if err != nil {
+		return place{}, err
+	}
+	if folder, err := a.bus.ServedFolder(ctx, filepath.Base(dir)); err != nil || folder == bus.FolderName(dir) {
+		return place{filepath.Base(dir), dir}, err
+	}
+	cluster, err := a.client.Status(ctx)
+	if err != nil {
+		return place{}, err
+	}
+	var others []string
+	for _, workspace := range cluster.GetWorkspaces() {
+		if workspace.GetFolder() == bus.FolderName(dir) {
+			return place{workspace.GetName(), dir}, nil
+		}
+		others = append(others, fmt.Sprintf("%s (%s)", workspace.GetName(), workspace.GetFolder()))
+	}
+	return place{}, usagef("no toolhost of the cluster serves this folder, %s. Name one of its workspaces with --workspace, or unset NATS_URL to work here. It has: %s",
+		dir, cmp.Or(text.List(others, 10), "none"))
+}
+
+// localPlace returns the folder on this machine that a command's own files are in, whatever a cluster calls it.
+func (a *app) localPlace() (place, error) {
+	if a.local() {
+		return a.place("")
+	}
+	dir, err := folderOf("")
+	return place{dir: dir}, err
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -44,7 +45,8 @@ func TestEachRoleServesItsHealthAndItsOwnMetrics(t *testing.T) {
 	_, said := s.errand(exitOK, "run", "--detach", "--pool", "gpu", "--agent", "explore", "Look.")
 	s.contains(said, "No worker is in the pool gpu", "exist: default")
 
-	s.env = append(s.env, "OPENAI_BASE_URL=", "OPENAI_API_KEY=")
+	// With neither an address nor a key, a worker makes no model call.
+	s.env = slices.DeleteFunc(s.env, func(variable string) bool { return strings.HasPrefix(variable, "OPENAI_") })
 	keyless := s.role("worker", "--pool", "keyless")
 	var status string
 	for !strings.Contains(status, "Nobody takes the 1 job in pool gpu") && !t.Failed() { // it is queued a moment after its task

@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -48,15 +50,21 @@ func (a *app) diffCommand() *cobra.Command {
 }
 
 func (a *app) approveCommand() *cobra.Command {
-	return &cobra.Command{
+	var despiteChecks bool
+	command := &cobra.Command{
 		Use:               "approve ID...",
 		Short:             "Write proposals; a run's or a task's files are written all or none",
 		Args:              takes(cobra.MinimumNArgs(1)),
 		ValidArgsFunction: a.completeProposals,
 		RunE: a.deciding(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
+			if despiteChecks {
+				return a.client.ApproveDespiteChecks(ctx, ids...)
+			}
 			return a.client.Approve(ctx, ids...)
 		}),
 	}
+	command.Flags().BoolVar(&despiteChecks, "despite-checks", false, "write the files although a required check fails or has not run")
+	return command
 }
 
 func (a *app) rejectCommand() *cobra.Command {
@@ -89,15 +97,68 @@ func (a *app) undoCommand() *cobra.Command {
 // deciding wraps a command that goes through the gate of its ids' workspace, wherever it is typed.
 func (a *app) deciding(decide func(context.Context, []string) (*pb.ProposalList, error)) func(*cobra.Command, []string) error {
 	return a.withClient(func(ctx context.Context, ids []string) error {
+		a.deferRecovery = true
 		if err := a.hostGateOf(ctx, ids); err != nil {
 			return err
 		}
-		changed, err := decide(ctx, ids)
+		changed, err := a.seeThrough(ctx, ids, decide)
 		if changed == nil {
 			return err
 		}
 		return errors.Join(present(a, changed, a.print.Changed), err)
 	})
+}
+
+// seeThrough makes a decision, and after Ctrl-C still says what came of it: the gate finishes a write or an action that it has begun.
+func (a *app) seeThrough(ctx context.Context, ids []string, decide func(context.Context, []string) (*pb.ProposalList, error)) (*pb.ProposalList, error) {
+	before, err := a.client.Lookup(ctx, ids...)
+	if err != nil {
+		return nil, err
+	}
+	asking, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(ctx, func() {
+		if !errors.Is(context.Cause(ctx), context.Canceled) { // the store has failed
+			abandon()
+			return
+		}
+		a.print.Note("Interrupted. Waiting for what has begun to finish; press Ctrl-C again to leave at once.")
+		if a.hosted != nil {
+			_ = a.hosted.Stop() // closing the command tells of its error
+			abandon()
+		}
+	})()
+	changed, err := decide(asking, ids)
+	if err == nil || ctx.Err() == nil || a.hosted == nil {
+		return changed, err
+	}
+	reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), patienceWithOthers)
+	defer cancel()
+	after, err := a.client.Lookup(reading, ids...)
+	if err != nil {
+		return nil, err
+	}
+	return changedSince(before, after)
+}
+
+// changedSince returns the proposals that an interrupted decision has changed, and an error unless that is all that it was about.
+func changedSince(before, after *pb.ProposalList) (*pb.ProposalList, error) {
+	states := map[string]pb.ProposalState{}
+	for _, proposal := range before.GetProposals() {
+		states[proposal.GetId()] = proposal.GetState()
+	}
+	changed := &pb.ProposalList{Proposals: slices.DeleteFunc(slices.Clone(after.GetProposals()), func(proposal *pb.Proposal) bool {
+		return states[proposal.GetId()] == proposal.GetState()
+	})}
+	switch {
+	case len(changed.GetProposals()) == 0:
+		return nil, errors.New("interrupted: nothing was written")
+	case slices.ContainsFunc(after.GetProposals(), func(proposal *pb.Proposal) bool {
+		return taskstate.Undecided(proposal) || taskstate.Writing(proposal) || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_FAILED
+	}):
+		return changed, errors.New("interrupted: those above are as shown, and the rest still wait")
+	}
+	return changed, nil
 }
 
 func (a *app) hostGateOf(ctx context.Context, ids []string) error {

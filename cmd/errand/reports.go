@@ -131,7 +131,7 @@ func (a *app) statsCommand() *cobra.Command {
 }
 
 func (a *app) pruneCommand() *cobra.Command {
-	olderThan := bus.DefaultRetention
+	olderThan := 30 * day
 	command := &cobra.Command{
 		Use:   "prune",
 		Short: "Erase old finished tasks, except those with a proposal waiting",

@@ -43,7 +43,7 @@ func (o *operation) reposFlag(flags *pflag.FlagSet) {
 }
 
 func (o *operation) retentionFlag(flags *pflag.FlagSet) {
-	flags.Var(age{&o.retention}, "retention", "prune finished tasks after this long; 0 keeps them. The store remembers it (default: as it is, or 30d)")
+	flags.Var(age{&o.retention}, "retention", "prune finished tasks after this long; 0 keeps them. The store remembers it (default: as it is, or for ever)")
 	flags.Lookup("retention").DefValue = ""
 }
 
@@ -55,7 +55,7 @@ func (a *app) coordinatorCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.operate(command, o, a.slots, func() system.Roles {
-				return system.Roles{Coordinator: a.agentHost(runner.TasksAtOnce), Retention: bus.DefaultRetention}
+				return system.Roles{Coordinator: a.agentHost(runner.TasksAtOnce)}
 			}, nil)
 		},
 	}
@@ -101,8 +101,9 @@ func (a *app) toolhostCommand() *cobra.Command {
 				return err
 			}
 			return a.operate(command, o, 1, func() system.Roles {
-				a.config.Allow = slices.Concat(a.config.Allow, a.allow)
-				return system.Roles{Toolhost: a.toolhostOf(workspace)}
+				own := a.toolhostOf(workspace)
+				own.Allow = a.allow
+				return system.Roles{Toolhost: own}
 			}, nil)
 		},
 	}
@@ -156,7 +157,7 @@ func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, rol
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil
-	case errors.Is(err, bus.ErrNameTaken):
+	case errors.Is(err, bus.ErrNameTaken), errors.Is(err, bus.ErrMayNotServe):
 		return usage(err)
 	case err != nil:
 		return err

@@ -60,8 +60,11 @@ func (a *app) runCommand() *cobra.Command {
 			}
 			task.Prompt, task.Agent, task.Continues, task.Attended = prompt, agent, continues, !detach && a.attended()
 			task.Attachments, task.OutputSchema = attachments, outputSchema
+			here, _ := a.localPlace() // prepare has checked it
+			if err := a.maskAttachments(ctx, here.dir, attachments...); err != nil {
+				return err
+			}
 			if branch != "" {
-				here, _ := a.place("") // prepare has checked it
 				task.Checkout = &pb.Checkout{Branch: branch, Base: base, Author: gitAuthor(here.dir)}
 			}
 			check, err := a.agentCheck(ctx, task, detach)
@@ -143,12 +146,15 @@ func (a *app) lastTask(ctx context.Context, workspace string, preferLead bool) (
 // prepare readies all that tasks need, and returns a task with the settings filled in.
 // Detached tasks go to roles that other processes run.
 func (a *app) prepare(ctx context.Context, agentsAtOnce int, detach bool) (context.Context, *pb.Task, error) {
-	workspace, err := a.place("")
+	workspace, err := a.localPlace()
 	if err == nil && a.local() {
 		err = a.configure(agentsAtOnce)
 	}
 	if err == nil {
 		err = a.connect(ctx, bus.Options{Private: a.local() && !detach})
+	}
+	if err == nil {
+		workspace, err = a.servedPlace(ctx)
 	}
 	switch {
 	case err != nil:
@@ -167,7 +173,7 @@ func (a *app) prepare(ctx context.Context, agentsAtOnce int, detach bool) (conte
 
 func (a *app) task(workspace place) *pb.Task {
 	task := &pb.Task{
-		Workspace: workspace.name, Model: a.defaultModel(), Pool: a.pool, Allow: a.allow, ReadOnly: a.readOnly, Untrusted: a.untrusted,
+		Workspace: workspace.name, Model: a.defaultModel(), Pool: a.pool, Allow: a.allow, AllowHosts: a.allowHosts, ReadOnly: a.readOnly, Untrusted: a.untrusted,
 		ContextWindow: int32(min(a.contextWindow, 1<<30)), ReasoningEffort: a.effort,
 		Limits: &pb.Limits{
 			Steps: cmp.Or(a.maxSteps, loop.NoLimit), Tokens: cmp.Or(a.maxTokens, loop.NoLimit),

@@ -58,10 +58,10 @@ func (a *app) webCommand() *cobra.Command {
 			if a.local() {
 				return usagef("'errand web' is for a cluster, given by --server. On one machine, run 'errand serve'")
 			}
-			workspace, err := a.place("")
-			if err == nil {
-				err = a.connect(command.Context(), bus.Options{})
+			if err := a.connect(command.Context(), bus.Options{}); err != nil {
+				return err
 			}
+			workspace, err := a.servedPlace(command.Context())
 			if err != nil {
 				return err
 			}

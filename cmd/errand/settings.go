@@ -35,7 +35,7 @@ type settings struct {
 	idleTimeout, lease   time.Duration
 
 	readOnly, untrusted bool
-	allow               []string
+	allow, allowHosts   []string
 	maxSteps, maxAgents int32
 	maxTokens           int64
 	timeout             time.Duration
@@ -90,8 +90,12 @@ func (s *settings) allowFlag(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.allow, "allow", nil, "write accepted proposals on this `glob` without asking; repeatable")
 }
 
+func (s *settings) allowHostFlag(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&s.allowHosts, "allow-host", nil, "let web_fetch take any address on this `host`, and not only those that it was given; repeatable")
+}
+
 func (s *settings) untrustedFlag(flags *pflag.FlagSet) {
-	flags.BoolVar(&s.untrusted, "untrusted", false, "ignore the workspace's own agents, instructions, skills and MCP servers")
+	flags.BoolVar(&s.untrusted, "untrusted", false, "ignore the workspace's own agents, instructions, skills and MCP servers, and give no web tools")
 }
 
 func (s *settings) schemaFlag(flags *pflag.FlagSet) {
@@ -103,6 +107,7 @@ func (s *settings) taskFlags(flags *pflag.FlagSet) {
 	s.hostFlags(flags)
 	s.poolFlag(flags)
 	s.allowFlag(flags)
+	s.allowHostFlag(flags)
 	s.untrustedFlag(flags)
 	flags.BoolVar(&s.readOnly, "read-only", false, "no agent changes a file or anything else")
 	s.limitFlags(flags)
@@ -158,8 +163,16 @@ func (s *settings) settle() (err error) {
 			return fmt.Errorf("--allow %q must be a glob relative to the workspace, such as 'docs/**'", glob)
 		}
 	}
+	for _, host := range s.allowHosts {
+		if _, err := config.ParseHost(host); err != nil {
+			return fmt.Errorf("--allow-host %q: %w", host, err)
+		}
+	}
+	for _, path := range []*string{&s.workspace, &s.stateDir, &s.configFile, &s.schemaFile, &s.creds, &s.nkey, &s.tlsCA, &s.tlsCert, &s.tlsKey} {
+		*path = config.ExpandHome(*path)
+	}
 	if s.stateDir == "" {
-		base := os.Getenv("XDG_STATE_HOME")
+		base := config.ExpandHome(os.Getenv("XDG_STATE_HOME"))
 		if !filepath.IsAbs(base) {
 			home, err := os.UserHomeDir()
 			if err != nil {
@@ -183,12 +196,9 @@ func (s *settings) place(dir string) (place, error) {
 	if s.local() {
 		dir = cmp.Or(dir, s.workspace)
 	}
-	resolved, err := filepath.Abs(dir)
-	if err == nil {
-		resolved, err = filepath.EvalSymlinks(resolved)
-	}
-	if info, statErr := os.Stat(resolved); err != nil || statErr != nil || !info.IsDir() {
-		return place{}, usagef("the workspace %q is not a folder", dir)
+	resolved, err := folderOf(dir)
+	if err != nil {
+		return place{}, err
 	}
 	if s.local() && !utf8.ValidString(resolved) { // tasks are stored under it, as text
 		return place{}, usagef("the workspace's path %q is not UTF-8: rename the folder", resolved)
@@ -203,6 +213,18 @@ func (s *settings) place(dir string) (place, error) {
 	return place{name, resolved}, nil
 }
 
+// folderOf returns a folder's absolute path, with links resolved. An empty name means the current one.
+func folderOf(dir string) (string, error) {
+	resolved, err := filepath.Abs(config.ExpandHome(dir))
+	if err == nil {
+		resolved, err = filepath.EvalSymlinks(resolved)
+	}
+	if info, statErr := os.Stat(resolved); err != nil || statErr != nil || !info.IsDir() {
+		return "", usagef("the workspace %q is not a folder", dir)
+	}
+	return resolved, nil
+}
+
 // listed returns the workspace that a listing keeps to. On a cluster that is every one, unless one is named.
 func (s *settings) listed() (string, error) {
 	if !s.local() && s.workspace == "" {
@@ -214,8 +236,14 @@ func (s *settings) listed() (string, error) {
 
 // userConfig is the user's configuration and where it came from.
 type userConfig struct {
-	*config.File
+	*config.Source
 	path, dir, home string
+}
+
+// file returns the configuration as it is now, or as it last was without an error.
+func (u userConfig) file() *config.File {
+	file, _ := u.Current()
+	return file
 }
 
 func (s *settings) loadConfig() (user userConfig, err error) {
@@ -231,9 +259,9 @@ func (s *settings) loadConfig() (user userConfig, err error) {
 	case user.dir != "":
 		user.path = filepath.Join(user.dir, "config.toml")
 	default:
-		user.File = new(config.File)
+		user.Source = config.Fixed(new(config.File))
 		return user, nil
 	}
-	user.File, err = config.Load(user.path, s.configFile != "")
+	user.Source, err = config.Watch(user.path, s.configFile != "")
 	return user, usage(err)
 }

@@ -17,7 +17,7 @@ import (
 
 // setUpModel asks for a model if none is set. It contacts no server but one that the person has named.
 func (a *app) setUpModel(ctx context.Context) (err error) {
-	if a.config, err = a.loadConfig(); err != nil || cmp.Or(a.model, a.config.Model) != "" {
+	if a.config, err = a.loadConfig(); err != nil || cmp.Or(a.model, a.config.file().Model) != "" {
 		return err
 	}
 	a.print.Note("N" + strings.TrimPrefix(model.ErrNoModel.Error(), "n"))
@@ -59,7 +59,7 @@ func (a *app) askForModel(ctx context.Context) (chosen config.Choice, err error)
 			offers = append(offers, chat.Choice{Label: offer[1], Detail: "with the key in " + offer[0]})
 		}
 	}
-	for _, alias := range slices.Sorted(maps.Keys(a.config.Models)) {
+	for _, alias := range slices.Sorted(maps.Keys(a.config.file().Models)) {
 		offers = append(offers, chat.Choice{Label: alias, Detail: "from your configuration"})
 	}
 	answer, err := chat.Choose(ctx, "Or choose one now", append(offers, chat.Choice{Label: elsewhere, Detail: "Ollama, llama.cpp, LM Studio, vLLM"}), os.Stdin, os.Stdout)
@@ -75,7 +75,7 @@ func (a *app) askForModel(ctx context.Context) (chosen config.Choice, err error)
 	if err != nil || !strings.Contains(answer, "://") {
 		return config.Choice{Model: answer}, err
 	}
-	options := model.FromEnvironment(new(config.File))
+	options := model.FromEnvironment(config.Fixed(new(config.File)))
 	if answer != address { // a key is for the server that it was set for
 		if parsed, err := url.Parse(answer); err == nil && strings.Trim(parsed.Path, "/") == "" {
 			answer = strings.TrimSuffix(answer, "/") + "/v1"

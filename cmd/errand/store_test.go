@@ -90,7 +90,7 @@ func TestTheStoreRemembersItsRetentionForEveryProcess(t *testing.T) {
 	s.serveUntil(`"ready"`)
 	out, _ := s.errand(exitOK, "run", "--json", "--agent", "explore", "Look.")
 	b := s.connect()
-	if retention, err := b.Retention(s.ctx, time.Hour); retention != 0 || err != nil {
+	if retention, err := b.Retention(s.ctx); retention != 0 || err != nil {
 		t.Fatalf("the retention is %s (%v), want for ever", retention, err)
 	}
 

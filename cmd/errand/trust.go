@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,15 +12,16 @@ import (
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/text"
+	"github.com/errand/errand/toolhost"
 )
 
 func (a *app) trustCommand() *cobra.Command {
 	var dir string
 	command := &cobra.Command{
 		Use:   "trust",
-		Short: "Show the workspace's own allow-list, checks and MCP servers, and let them count",
+		Short: "Show the workspace's own allow-list, checks, MCP servers and replacements for built-in agents, and let them count",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(command *cobra.Command, _ []string) error {
 			workspace, err := a.place(dir)
 			if err != nil {
 				return err
@@ -29,11 +31,19 @@ func (a *app) trustCommand() *cobra.Command {
 				a.print.Note(fmt.Sprintf("You chose \"always allow\" for %s. They are listed in %s", text.Count(len(paths), "path"), allowed))
 			}
 			files, err := a.trustable(workspace.dir)
-			if len(files) == 0 && err == nil {
-				a.print.Note(workspace.dir + " has no .errand/config.toml and no file of MCP servers, so there is nothing to trust.")
-			}
 			for _, file := range files {
-				err = errors.Join(err, a.trust(file))
+				described := describePolicy(file.Policy)
+				if file.Servers != nil {
+					described = describeServers(file)
+				}
+				err = errors.Join(err, a.trust(file, described))
+			}
+			if err != nil {
+				return err
+			}
+			agents, err := a.trustAgents(command.Context(), workspace)
+			if len(files)+agents == 0 && err == nil {
+				a.print.Note(workspace.dir + " has no .errand/config.toml, no file of MCP servers and no agent that replaces a built-in one, so there is nothing to trust.")
 			}
 			return err
 		},
@@ -56,11 +66,24 @@ func (a *app) trustable(dir string) (files []*config.WorkspaceFile, problems err
 	return files, usage(problems)
 }
 
-func (a *app) trust(file *config.WorkspaceFile) error {
-	described := describePolicy(file.Policy)
-	if file.Servers != nil {
-		described = describeServers(file)
+// trustAgents trusts the agent files that replace built-in agents, and returns how many there are.
+func (a *app) trustAgents(ctx context.Context, workspace place) (count int, err error) {
+	if a.config, err = a.loadConfig(); err != nil {
+		return 0, err
 	}
+	texts, err := toolhost.ReplacingAgents(ctx, *a.toolhostOf(workspace))
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		file, failure := config.AgentFile(workspace.dir, name, texts[name], a.stateDir)
+		if failure == nil {
+			indented := strings.ReplaceAll(strings.TrimSpace(texts[name]), "\n", "\n  ")
+			failure = a.trust(file, fmt.Sprintf("agent %q, which replaces a built-in one:\n  %s\n", name, indented))
+		}
+		err = errors.Join(err, failure)
+	}
+	return len(texts), err
+}
+
+func (a *app) trust(file *config.WorkspaceFile, described string) error {
 	if a.json { // standard output is then for JSON alone
 		a.print.Note(described)
 	} else {
@@ -81,6 +104,9 @@ func describeServers(file *config.WorkspaceFile) string {
 		} else {
 			fmt.Fprintf(&described, "server %q, which runs with your rights: %q\n  environment: %q\n", name, server.Command, server.Env)
 		}
+	}
+	if len(file.Programs) > 0 {
+		fmt.Fprintf(&described, "they run these files, and a change to one needs trusting again: %q\n", file.Programs)
 	}
 	for _, problem := range file.Problems {
 		described.WriteString(problem + "\n")

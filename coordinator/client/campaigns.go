@@ -24,6 +24,7 @@ func (c *Client) RunCampaign(ctx context.Context, request *pb.CampaignRequest) e
 	if err := validateCampaign(request); err != nil {
 		return err
 	}
+	maskSecrets(request.GetTask())
 	current, open, err := c.campaignStanding(ctx, request.GetName())
 	switch status := current.GetStatus(); {
 	case errors.Is(err, ErrNotFound) && len(request.GetRepositories()) == 0:

@@ -17,6 +17,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -153,7 +154,7 @@ func (c *Client) Send(ctx context.Context, id, message string) error {
 	if id, err = unfinished(fold, id); err != nil {
 		return err
 	}
-	return c.bus.Post(ctx, bus.Inbox(fold.ID, id), &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: message, Key: ids.Random()}}})
+	return c.bus.Post(ctx, bus.Inbox(fold.ID, id), &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: secret.Mask(message), Key: ids.Random()}}})
 }
 
 // Leave lets an attended task end without waiting for its approvals, which go on waiting.

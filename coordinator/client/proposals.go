@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -27,8 +27,31 @@ func (c *Client) CatalogFor(ctx context.Context, task *pb.Task) (*pb.Catalog, er
 }
 
 // Patches returns the diff of a proposal, or those of a run or a task, less the ones that others superseded.
-// A move is two proposals: the one for the new path has the diff of both.
+// A move is two proposals: the one for the new path has the diff of both. Paths are relative to the repository's root.
 func (c *Client) Patches(ctx context.Context, id string) (*pb.PatchList, error) {
+	return c.patches(ctx, id, patch.Of)
+}
+
+// PatchesForModel is [Client.Patches] for a model that reviews: secrets are masked, and binary data is left out.
+func (c *Client) PatchesForModel(ctx context.Context, id string) (*pb.PatchList, error) {
+	return c.patches(ctx, id, patch.ForModel)
+}
+
+// Lookup returns the proposals that the ids of proposals, runs or tasks stand for, as they are now.
+func (c *Client) Lookup(ctx context.Context, ids ...string) (*pb.ProposalList, error) {
+	list, chooser := new(pb.ProposalList), c.chooser()
+	for _, id := range ids {
+		id, _, _ = strings.Cut(id, revisionMark)
+		proposals, err := chooser.choose(ctx, id, func(*pb.Proposal) bool { return true })
+		if err != nil {
+			return nil, err
+		}
+		list.Proposals = append(list.Proposals, proposals...)
+	}
+	return list, c.markWriting(ctx, list.GetProposals())
+}
+
+func (c *Client) patches(ctx context.Context, id string, diffOf func(context.Context, patch.Blobs, *pb.Proposal) ([]byte, error)) (*pb.PatchList, error) {
 	id, _, _ = strings.Cut(id, revisionMark)
 	proposals, err := c.chooser().choose(ctx, id, func(proposal *pb.Proposal) bool {
 		return proposal.GetState() != pb.ProposalState_PROPOSAL_STATE_SUPERSEDED
@@ -38,7 +61,7 @@ func (c *Client) Patches(ctx context.Context, id string) (*pb.PatchList, error) 
 	}
 	list := new(pb.PatchList)
 	for _, proposal := range proposals {
-		diff, err := patch.Of(ctx, c.bus, proposal)
+		diff, err := diffOf(ctx, c.bus, proposal)
 		if err != nil {
 			return nil, err
 		}
@@ -56,10 +79,18 @@ func Seen(proposal *pb.Proposal) string {
 }
 
 // Approve writes proposals, as a person's decision. The id of a run or a task
-// means its undecided ones, and a task's files are written all or none. It returns
+// means its undecided ones, and a task's files are written all or none, once the required checks pass. It returns
 // what it changed, also with [ErrRefused]: a merge to review, say. See [Seen].
 func (c *Client) Approve(ctx context.Context, ids ...string) (*pb.ProposalList, error) {
 	return c.decide(ctx, ids, undecided, func(decision *pb.Decision) *pb.GateRequest {
+		return &pb.GateRequest{Operation: &pb.GateRequest_Approve{Approve: decision}}
+	})
+}
+
+// ApproveDespiteChecks is [Client.Approve] without the required checks. A failure that is on record stays there.
+func (c *Client) ApproveDespiteChecks(ctx context.Context, ids ...string) (*pb.ProposalList, error) {
+	return c.decide(ctx, ids, undecided, func(decision *pb.Decision) *pb.GateRequest {
+		decision.DespiteChecks = true
 		return &pb.GateRequest{Operation: &pb.GateRequest_Approve{Approve: decision}}
 	})
 }
@@ -91,7 +122,7 @@ func (c *Client) Decline(ctx context.Context, reason string, ids ...string) (*pb
 
 func (c *Client) reject(ctx context.Context, reason string, byModel bool, ids []string) (*pb.ProposalList, error) {
 	return c.decide(ctx, ids, undecided, func(decision *pb.Decision) *pb.GateRequest {
-		decision.Reason, decision.ByModel = strings.ToValidUTF8(reason, "\uFFFD"), byModel
+		decision.Reason, decision.ByModel = secret.Mask(strings.ToValidUTF8(reason, "\uFFFD")), byModel
 		return &pb.GateRequest{Operation: &pb.GateRequest_Reject{Reject: decision}}
 	})
 }
@@ -192,7 +223,6 @@ func decisionOn(proposals []*pb.Proposal, revisions map[string]int32) *pb.Decisi
 		if seen, pinned := revisions[proposal.GetId()]; pinned {
 			decision.Revisions[proposal.GetId()] = seen
 		}
-		decision.DespiteChecks = decision.GetDespiteChecks() || slices.ContainsFunc(proposal.GetChecks(), taskstate.Failed)
 	}
 	return decision
 }

@@ -20,7 +20,10 @@ func (c *Client) Report(ctx context.Context, id string) (*pb.Report, error) {
 		return nil, err
 	}
 	current, _, err := c.standing(ctx, task)
-	return current, err
+	if err != nil {
+		return nil, err
+	}
+	return current, c.markWriting(ctx, current.GetProposals())
 }
 
 // standing returns a task's report, and its job unless it has ended.

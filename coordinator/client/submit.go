@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"regexp"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -13,11 +15,13 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/picture"
 	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/schema"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -53,6 +57,7 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 	if task.GetWorkspace() == "" {
 		return "", errorf(ErrInvalid, "the task names no workspace")
 	}
+	maskSecrets(task)
 	task.Id, task.SubmittedAt = id, timestamppb.Now()
 	if task.GetContinues() != "" {
 		earlier, _, err := c.fold(ctx, task.GetContinues())
@@ -66,8 +71,9 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 		case earlier.Closed.GetWorkspace() != task.GetWorkspace():
 			return "", errorf(ErrInvalid, "%s ran in workspace %s: follow it up there", earlier.ID, earlier.Closed.GetWorkspace())
 		case task.GetAgent() == "":
-			task.Agent = earlier.Opened.GetTask().GetAgent()
+			task.Agent, task.AgentInherited = earlier.Opened.GetTask().GetAgent(), true
 		}
+		task.Retry = task.GetRetry() || asksAgain().MatchString(task.GetPrompt())
 		if before := earlier.Opened.GetTask().GetCheckout(); before != nil && task.GetCheckout() == nil { // its history is of that branch
 			task.Checkout = &pb.Checkout{Branch: before.GetBranch(), Author: before.GetAuthor(), Check: before.GetCheck()}
 			if earlier.Commit == "" {
@@ -86,6 +92,26 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 	task.Features = append(task.Features, features.Of(task)...)
 	return task.GetId(), c.queue(ctx, jobOf(task, 0))
 }
+
+// maskSecrets masks the tokens in a prompt and its attachments, and the values of an attached settings file.
+func maskSecrets(task *pb.Task) {
+	var values []secret.Value
+	for _, attachment := range task.GetAttachments() {
+		if secret.IsSettingsFile(attachment.GetName()) {
+			values = append(values, secret.Values(attachment.GetText())...)
+		}
+	}
+	masker := secret.NewMasker(values)
+	task.Prompt = masker.Mask(task.GetPrompt())
+	for _, attachment := range task.GetAttachments() {
+		attachment.Text = masker.Mask(attachment.GetText())
+	}
+}
+
+// asksAgain matches a message that repeats the earlier request, and is no new one.
+var asksAgain = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(^|[.!,:\]]|please)\s*(try (it |that )?again|carry on)\b|^\W*(please )?(retry|continue|go on|keep going)( please)?\W*$`)
+})
 
 func jobOf(task *pb.Task, epoch int32) *pb.Job {
 	return &pb.Job{Task: task.GetId(), Epoch: epoch, Request: task, Features: task.GetFeatures()}
@@ -120,6 +146,11 @@ func validate(task *pb.Task) error {
 	}
 	if pool := task.GetPool(); pool != "" && !bus.ValidName(pool) {
 		return errorf(ErrInvalid, "pool %q must be up to 64 letters, digits, hyphens and underscores", pool)
+	}
+	for _, host := range task.GetAllowHosts() {
+		if _, err := config.ParseHost(host); err != nil {
+			return errorf(ErrInvalid, "the allowed host %q: %v", host, err)
+		}
 	}
 	for _, glob := range task.GetAllow() {
 		if !doublestar.ValidatePattern(glob) || strings.HasPrefix(glob, "/") {

@@ -38,7 +38,30 @@ func (c *Client) Proposals(ctx context.Context, workspace string) (*pb.ProposalL
 		return new(pb.ProposalList), err
 	}
 	proposals = slices.DeleteFunc(proposals, func(proposal *pb.Proposal) bool { return !in(workspace, proposal.GetWorkspace()) })
+	if workspace != "" {
+		undoing, err := c.undoing(ctx, workspace)
+		if err != nil {
+			return new(pb.ProposalList), err
+		}
+		proposals = append(proposals, undoing...)
+	}
 	return &pb.ProposalList{Proposals: proposals}, c.markWriting(ctx, proposals)
+}
+
+// undoing returns the applied proposals whose undo has begun and is not settled.
+func (c *Client) undoing(ctx context.Context, workspace string) ([]*pb.Proposal, error) {
+	last, err := c.bus.Last(ctx, bus.Intents(workspace))
+	if last.GetIntent() == nil {
+		return nil, err
+	}
+	fold, err := taskstate.Read(ctx, c.bus, "", bus.Proposals(last.GetIntent().GetTask()))
+	var proposals []*pb.Proposal
+	for _, meant := range last.GetIntent().GetProposals() {
+		if now := fold.Proposal(meant.GetId()); meant.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE && applied.holds(now) {
+			proposals = append(proposals, now)
+		}
+	}
+	return proposals, err
 }
 
 func (c *Client) proposalsOf(ctx context.Context, tasks []string) (*taskstate.Fold, error) {
@@ -58,25 +81,32 @@ func (c *Client) proposalsOf(ctx context.Context, tasks []string) (*taskstate.Fo
 	return fold, err
 }
 
-// markWriting replaces each proposal that the gate has begun to write with a copy that says so.
+// markWriting replaces each proposal that the gate has begun to write or to undo with a copy that says so.
 func (c *Client) markWriting(ctx context.Context, proposals []*pb.Proposal) error {
-	looked, writing := map[string]bool{}, map[string]bool{}
+	looked, intended := map[string]bool{}, map[string]*pb.Proposal{}
 	for i, proposal := range proposals {
-		if workspace := proposal.GetWorkspace(); !looked[workspace] && taskstate.Undecided(proposal) {
+		if workspace := proposal.GetWorkspace(); !looked[workspace] {
 			looked[workspace] = true
 			last, err := c.bus.Last(ctx, bus.Intents(workspace))
 			if err != nil {
 				return err
 			}
 			for _, meant := range last.GetIntent().GetProposals() {
-				writing[meant.GetId()] = applied.holds(meant)
+				intended[meant.GetId()] = meant
 			}
 		}
-		if writing[proposal.GetId()] && taskstate.Undecided(proposal) {
-			proposals[i] = proto.CloneOf(proposal)
-			proposals[i].State = pb.ProposalState_PROPOSAL_STATE_WRITING
-			proposals[i].Reason = "its write has begun. If that was interrupted, the next approve, reject or undo here first finishes it or takes it back"
+		meant := intended[proposal.GetId()]
+		undoing := meant.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE
+		if meant.GetRevision() <= proposal.GetRevision() || !undoing && !applied.holds(meant) {
+			continue
 		}
+		proposal = proto.CloneOf(proposal)
+		proposal.State, proposal.Undoing = pb.ProposalState_PROPOSAL_STATE_WRITING, undoing
+		proposal.Reason = "its write has begun. If that was interrupted, approve finishes it, and reject takes it back"
+		if undoing {
+			proposal.Reason = "its undo has begun. If that was interrupted, undo finishes it"
+		}
+		proposals[i] = proposal
 	}
 	return nil
 }

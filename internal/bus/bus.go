@@ -39,7 +39,9 @@ type Options struct {
 	MaxBytes int64
 	// OnUnwritable, if set, is told whenever the local broker's disk refuses a write of this connection.
 	OnUnwritable func(error)
-	Log          zerolog.Logger
+	// Sync makes the local broker's store durable. It is nil for a cluster, whose servers' own settings decide that.
+	Sync func() error
+	Log  zerolog.Logger
 }
 
 // Bus is a connection to errand's streams. It is safe for concurrent use.
@@ -63,6 +65,7 @@ type Bus struct {
 	roomCheck, leaderCheck standing
 
 	onUnwritable func(error)
+	sync         func() error
 
 	mu sync.Mutex
 	// link lasts as long as the current connection to a server.
@@ -77,7 +80,7 @@ func Connect(ctx context.Context, options Options) (*Bus, error) {
 	b := &Bus{embedded: options.Embedded, holder: fmt.Sprintf("%s:%d", host, os.Getpid()), log: options.Log, reading: make(chan struct{}, readsAtOnce)}
 	b.roomCheck, b.leaderCheck = newStanding(), newStanding()
 	b.link, b.cutLink = context.WithCancel(context.Background())
-	b.disk, b.onUnwritable = b.disk.next(), options.OnUnwritable
+	b.disk, b.onUnwritable, b.sync = b.disk.next(), options.OnUnwritable, options.Sync
 	if options.Private {
 		b.private = privatePrefix + ids.Random()
 	}
@@ -145,6 +148,14 @@ func (b *Bus) Close() {
 	}
 	b.conn.Close()
 	b.relink()
+}
+
+// Sync makes all that has been stored survive a power cut. It comes before and after each effect outside errand, and at a task's end.
+func (b *Bus) Sync() error {
+	if b.sync == nil {
+		return nil
+	}
+	return b.sync()
 }
 
 // Connected reports whether a server is in reach now.

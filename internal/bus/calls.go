@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -136,6 +137,9 @@ func (s Service) workerTool(ctx context.Context, request *pb.ToolRequest) (*pb.T
 // Serve answers calls until ctx ends, and returns once those under way have.
 // It fails with ErrNameTaken if an earlier toolhost serves another folder under the name.
 func (b *Bus) Serve(ctx context.Context, service Service) error {
+	if err := b.RequireOwner(ToolhostRole); err != nil {
+		return err
+	}
 	name := b.route(service.Workspace)
 	serving, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -175,6 +179,9 @@ func (b *Bus) Serve(ctx context.Context, service Service) error {
 		defer unsubscribe(sub)
 	}
 	if err := b.flush(serving); err == nil {
+		if err := b.deniedSubscription(name); err != nil {
+			return err
+		}
 		service.Ready()
 	}
 	<-serving.Done()
@@ -229,6 +236,25 @@ func answer[Request taskMessage, Response proto.Message](
 
 func (b *Bus) note(request *nats.Msg, note, body string) {
 	_ = b.conn.PublishMsg(&nats.Msg{Subject: request.Reply, Header: nats.Header{noteHeader: {note}}, Data: []byte(body)}) // the caller asks again
+}
+
+// ErrMayNotServe means that the connection's NATS user lacks the rights of the role that it is to run.
+var ErrMayNotServe = errors.New("this NATS user may not serve")
+
+// RequireOwner fails on a connection from another account than the streams'. Its subscriptions would succeed, and hear nothing.
+func (b *Bus) RequireOwner(role string) error {
+	if b.Guest() {
+		return fmt.Errorf("%w as a %s, since it is not in the account that owns errand's streams: give it the %[2]s's credentials", ErrMayNotServe, role)
+	}
+	return nil
+}
+
+// deniedSubscription fails if the server has refused a subscription to a subject that ends in name. It tells of that only as an error of the connection.
+func (b *Bus) deniedSubscription(name string) error {
+	if err := b.conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), "Subscription") && strings.Contains(err.Error(), "."+name+`"`) {
+		return fmt.Errorf("%w: %w", ErrMayNotServe, err)
+	}
+	return nil
 }
 
 // flush returns once the server knows of every subscription so far.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -49,6 +51,21 @@ func (b *Bus) StaffedBeyond(ctx context.Context, queue Queue, processes []string
 // Served reports whether any toolhost serves a workspace.
 func (b *Bus) Served(ctx context.Context, workspace string) (bool, error) {
 	return b.ping(ctx, b.toolhostPing(workspace), func(*pb.Presence) bool { return false })
+}
+
+// ServedFolder returns the machine and the folder that a workspace's toolhost serves, or "" if none answers.
+func (b *Bus) ServedFolder(ctx context.Context, workspace string) (folder string, err error) {
+	_, err = b.ping(ctx, b.toolhostPing(workspace), func(presence *pb.Presence) bool {
+		folder = presence.GetFolder()
+		return false
+	})
+	return folder, err
+}
+
+// FolderName names a folder of this machine as its toolhost announces it.
+func FolderName(dir string) string {
+	machine, _ := os.Hostname() // without it, the folder alone tells toolhosts apart
+	return machine + ":" + filepath.ToSlash(dir)
 }
 
 // ping passes on answers until more returns false or a second is up, and reports whether anyone listens.

@@ -18,9 +18,6 @@ const largestPull = 256
 
 // take keeps a pull open on one lane for as long as slots are to spare.
 func (c *crew) take(ctx context.Context, lane Queue) error {
-	if c.bus.Guest() && c.bus.flush(ctx) == nil {
-		c.ready() // its pool may not exist until the first job is dispatched
-	}
 	for ctx.Err() == nil {
 		consumer, err := c.bind(ctx, lane)
 		if err != nil {
@@ -51,6 +48,9 @@ func (c *crew) bind(ctx context.Context, lane Queue) (consumer jetstream.Consume
 		})
 		if !errors.Is(err, jetstream.ErrConsumerNotFound) {
 			break
+		}
+		if lane == c.Queue {
+			c.ready() // it may join, though its pool will not exist until the first job is dispatched
 		}
 		if err := contexts.Sleep(ctx, longestPause); err != nil {
 			return nil, err

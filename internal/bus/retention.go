@@ -8,15 +8,15 @@ import (
 
 const retentionKey = "errand.retention"
 
-// Retention returns how long the store keeps finished tasks, or fallback if it was never told. Zero means for ever.
-func (b *Bus) Retention(ctx context.Context, fallback time.Duration) (time.Duration, error) {
+// Retention returns how long the store keeps finished tasks. Zero, the default, means for ever.
+func (b *Bus) Retention(ctx context.Context) (time.Duration, error) {
 	info, err := b.logInfo(ctx)
 	if err != nil {
 		return 0, err
 	}
 	stored, told := info.Config.Metadata[retentionKey]
 	if !told {
-		return fallback, nil
+		return 0, nil
 	}
 	retention, err := time.ParseDuration(stored)
 	if err != nil {
@@ -34,6 +34,3 @@ func (b *Bus) SetRetention(ctx context.Context, retention time.Duration) error {
 	info.Config.Metadata[retentionKey] = retention.String()
 	return b.updateStream(ctx, *info.Config)
 }
-
-// DefaultRetention is how long a store that was never told keeps finished tasks.
-const DefaultRetention = 30 * 24 * time.Hour

@@ -27,7 +27,7 @@ const (
 // A relative folder is ignored, as XDG requires: it would let the current
 // directory, perhaps a stranger's repository, supply the user's own settings.
 func Dir(getenv func(string) string) string {
-	if base := getenv("XDG_CONFIG_HOME"); filepath.IsAbs(base) {
+	if base := ExpandHome(getenv("XDG_CONFIG_HOME")); filepath.IsAbs(base) {
 		return filepath.Join(base, "errand")
 	}
 	if home := getenv("HOME"); filepath.IsAbs(home) {

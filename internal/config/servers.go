@@ -53,13 +53,13 @@ var ServerFiles = []string{".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json"}
 
 // LoadServerFile reads one of the ServerFiles of the workspace in dir. It returns nil if there is none.
 func LoadServerFile(dir, name, stateDir string) (*WorkspaceFile, error) {
-	w, content, err := openWorkspaceFile(dir, name, stateDir)
+	w, content, err := openWorkspaceFile(dir, name)
 	if w == nil {
 		return nil, err
 	}
 	w.Servers = map[string]Server{}
 	if strings.TrimSpace(content) == "" {
-		return w, nil
+		return w, w.readTrust(stateDir)
 	}
 	// Letter case does not matter to the decoder. Editors allow comments and trailing commas.
 	var file struct{ MCPServers, Servers map[string]json.RawMessage }
@@ -80,7 +80,8 @@ func LoadServerFile(dir, name, stateDir string) (*WorkspaceFile, error) {
 			}
 		}
 	}
-	return w, nil
+	w.coverPrograms(strings.TrimSuffix(w.Path, "/"+name))
+	return w, w.readTrust(stateDir)
 }
 
 // parseServer returns a Server that is not Defined for an entry that is turned off, or is errand itself.

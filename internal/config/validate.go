@@ -64,6 +64,9 @@ func (d *document) validatePolicy(p *Policy) {
 		if len(check.Command) == 0 || strings.TrimSpace(check.Command[0]) == "" {
 			d.report(at.child("command"), `must name a program and its arguments, such as ["go", "test", "./..."]`)
 		}
+		if len(check.Command) > 0 {
+			check.Command[0] = ExpandHome(check.Command[0])
+		}
 		d.validateAmount(at.child("timeout"), check.Timeout.Seconds())
 		d.validateSurroundings(at, check.Caches, check.Env)
 	}

@@ -30,13 +30,15 @@ type WorkspaceFile struct {
 	// Servers are those of one of the ServerFiles, and Problems its entries that cannot be used.
 	Servers  map[string]Server
 	Problems []string
+	// Programs are the workspace's files that its servers' commands name. Hash covers them too.
+	Programs []string
 	// Trusted says that the user has trusted these bytes in this workspace.
 	Trusted bool
 }
 
 // LoadWorkspace reads the file of the workspace in dir. It returns nil if there is none.
 func LoadWorkspace(dir, stateDir string) (*WorkspaceFile, error) {
-	w, content, err := openWorkspaceFile(dir, workspaceFileName, stateDir)
+	w, content, err := openWorkspaceFile(dir, workspaceFileName)
 	if w == nil {
 		return nil, err
 	}
@@ -48,10 +50,16 @@ func LoadWorkspace(dir, stateDir string) (*WorkspaceFile, error) {
 	if err := doc.err(); err != nil {
 		return nil, err
 	}
-	return w, nil
+	return w, w.readTrust(stateDir)
 }
 
-func openWorkspaceFile(dir, name, stateDir string) (w *WorkspaceFile, content string, err error) {
+// AgentFile stands for an agent file with this text, in the workspace in dir, whose links must be resolved.
+func AgentFile(dir, name, text, stateDir string) (*WorkspaceFile, error) {
+	w := &WorkspaceFile{Path: filepath.Join(dir, name), Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(text)))}
+	return w, w.readTrust(stateDir)
+}
+
+func openWorkspaceFile(dir, name string) (w *WorkspaceFile, content string, err error) {
 	_, err = os.Lstat(filepath.Join(dir, name))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil, "", nil
@@ -66,12 +74,16 @@ func openWorkspaceFile(dir, name, stateDir string) (w *WorkspaceFile, content st
 	if content, w.Hash, err = readWorkspaceFile(dir, name); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", w.Path, err)
 	}
+	return w, content, nil
+}
+
+func (w *WorkspaceFile) readTrust(stateDir string) error {
 	recorded, err := os.ReadFile(w.trustRecord(stateDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, "", fmt.Errorf("read trust record: %w", err)
+		return fmt.Errorf("read trust record: %w", err)
 	}
 	w.Trusted = string(recorded) == w.trustLine()
-	return w, content, nil
+	return nil
 }
 
 // readWorkspaceFile takes the text and the hash from one read, so that they cannot differ.

@@ -33,8 +33,6 @@ const (
 type endpoint struct {
 	// name is empty for an endpoint that variables make, whose address urlEnv then holds.
 	name, urlEnv string
-	// blank means that urlEnv is set but empty, as a failed $(…) leaves it.
-	blank bool
 	// url has no credentials and no query, so it can be shown.
 	url    *url.URL
 	key    string
@@ -163,8 +161,6 @@ func (e *endpoint) checkKey() error {
 		return fmt.Errorf("%s holds a line break or another control character; set it to the key alone", e.keyEnv)
 	case e.key != "":
 		return nil
-	case e.blank:
-		return fmt.Errorf("%s is set but empty, and there is no key for %s. Set it to your server's address, or set %s", e.urlEnv, e.url.Host, e.keyEnv)
 	case e.isOpenAI() || e.isAnthropic() || (e.name != "" && e.keyEnv != ""):
 		return fmt.Errorf("%s needs a key. %s", e.url, e.keyAdvice())
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/errand/errand/internal/config"
 )
@@ -15,10 +16,11 @@ import (
 const claudeEndpoint = "\x00claude"
 
 // FromEnvironment returns the options that a configuration file and the providers' usual variables give.
-func FromEnvironment(file *config.File) Options {
-	options := Options{Config: file, BaseURL: os.Getenv("OPENAI_BASE_URL"), APIKey: os.Getenv("OPENAI_API_KEY"), Getenv: os.Getenv}
+func FromEnvironment(user *config.Source) Options {
+	file, _ := user.Current() // whoever opened it has told of an error
+	options := Options{Config: file, Reload: user.Current, BaseURL: os.Getenv("OPENAI_BASE_URL"), APIKey: os.Getenv("OPENAI_API_KEY"), Getenv: os.Getenv}
 	for _, name := range []string{"OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"} {
-		if value, set := os.LookupEnv(name); set && value == "" {
+		if value, set := os.LookupEnv(name); set && strings.TrimSpace(value) == "" {
 			options.Blank = append(options.Blank, name)
 		}
 	}
@@ -26,13 +28,16 @@ func FromEnvironment(file *config.File) Options {
 }
 
 func newEndpoints(options Options) (map[string]*endpoint, error) {
+	if len(options.Blank) > 0 { // as a failed $(…) leaves it. The provider's own host is not what was meant
+		return nil, fmt.Errorf("%s is set but empty. Set it to your server's address, or unset it to use the provider's own", options.Blank[0])
+	}
 	endpoints := map[string]*endpoint{}
 	fromVariables := func(key, urlEnv string, settings config.Endpoint, apiKey string) error {
 		e, err := newEndpoint("", settings, apiKey, options.Concurrency)
 		if err != nil {
 			return fmt.Errorf("%s: %w", urlEnv, err)
 		}
-		e.urlEnv, e.blank, endpoints[key] = urlEnv, slices.Contains(options.Blank, urlEnv), e
+		e.urlEnv, endpoints[key] = urlEnv, e
 		return nil
 	}
 	err := fromVariables("", "OPENAI_BASE_URL", config.Endpoint{BaseURL: cmp.Or(options.BaseURL, "https://"+openAIHost+"/v1"), APIKeyEnv: "OPENAI_API_KEY"}, options.APIKey)
@@ -59,29 +64,9 @@ func newEndpoints(options Options) (map[string]*endpoint, error) {
 	return endpoints, nil
 }
 
-// Warnings tells of each empty variable that may send code to a provider which the person did not mean.
-func (r *Registry) Warnings() (warnings []string) {
-	for _, key := range []string{"", claudeEndpoint} {
-		e := r.endpoints[key]
-		if e == nil || e.key == "" {
-			continue
-		}
-		if blank := cmp.Or(ifBlank(e), ifBlank(r.endpoints[""])); blank != "" {
-			warnings = append(warnings, fmt.Sprintf("%s is set but empty, so requests may go to %s. Unset it if that is meant.", blank, e.url.Host))
-		}
-	}
-	return warnings
-}
-
-func ifBlank(e *endpoint) string {
-	if e.blank {
-		return e.urlEnv
-	}
-	return ""
-}
-
 // Usable says, with no I/O, why the process can serve no model at all: no endpoint has the key that it needs.
 func (r *Registry) Usable() error {
+	r = r.current()
 	for e := range maps.Values(r.endpoints) {
 		if e.checkKey() == nil {
 			return nil

@@ -62,7 +62,7 @@ func (s *Session) atLimit(usage *pb.Usage) bool {
 	if usage.GetEstimated() {
 		return false
 	}
-	limit, output := int64(s.alias.MaxOutputTokens), usage.GetOutputTokens()
+	limit, output := int64(s.outputLimit), usage.GetOutputTokens()
 	return (limit > 0 && output >= limit) || usage.GetInputTokens()+output == int64(s.window)
 }
 

@@ -56,6 +56,7 @@ func (r *Registry) Probe(ctx context.Context, name string) (detail string, err e
 
 // Names returns the aliases, and then the models that the endpoint of the one named lists, if it answers.
 func (r *Registry) Names(ctx context.Context, beside string) (names []string, err error) {
+	r = r.current()
 	names = slices.Sorted(maps.Keys(r.options.Config.Models))
 	alias, err := r.resolve(cmp.Or(beside, "any"))
 	if err != nil {

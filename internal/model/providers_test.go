@@ -83,14 +83,15 @@ func TestCommentsCountOnlyBeforeTheFirstEvent(t *testing.T) {
 	equal(t, "signs of life", seen.String(), "waiting event waiting ")
 }
 
-func TestABlankAddressIsNotTakenSilently(t *testing.T) {
-	t.Setenv("OPENAI_BASE_URL", "")
-	t.Setenv("OPENAI_API_KEY", "")
-	contains(t, newRegistry(t, FromEnvironment(nil)).Check("m").Error(), "OPENAI_BASE_URL is set but empty")
-	t.Setenv("OPENAI_API_KEY", testKey)
-	contains(t, strings.Join(newRegistry(t, FromEnvironment(nil)).Warnings(), " "), "OPENAI_BASE_URL is set but empty", openAIHost)
-	t.Setenv("OPENAI_BASE_URL", unusedURL)
-	equal(t, "warnings", len(newRegistry(t, FromEnvironment(nil)).Warnings()), 0)
+func TestABlankAddressIsRefused(t *testing.T) {
+	for _, name := range []string{"OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"} {
+		t.Setenv("OPENAI_BASE_URL", unusedURL)
+		t.Setenv("ANTHROPIC_BASE_URL", unusedURL)
+		t.Setenv(name, " ")
+		if _, err := NewRegistry(FromEnvironment(config.Fixed(new(config.File)))); err == nil || !strings.Contains(err.Error(), name+" is set but empty") {
+			t.Errorf("with a blank %s: %v", name, err)
+		}
+	}
 }
 
 func TestASchemaGoesToServersThatCanEnforceIt(t *testing.T) {

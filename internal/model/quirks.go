@@ -1,9 +1,12 @@
 package model
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -32,7 +35,9 @@ type served struct {
 	endpoint *endpoint
 	id       string
 	learnt   atomic.Uint32
-	window   discovery
+	// maxOutput is the highest output limit that the server is thought to take. Zero means that it has refused none.
+	maxOutput atomic.Int64
+	window    discovery
 }
 
 func newServed(e *endpoint, id string) *served {
@@ -92,6 +97,23 @@ func (m *served) remedy(r *refusal, sent wire.Quirks) (quirk wire.Quirks, action
 		}
 	}
 	return 0, ""
+}
+
+// outputCeiling returns a lower output limit to try, if this refuses the one that was sent as too high. Otherwise it is zero.
+func (r *refusal) outputCeiling(sent int) int {
+	const least = 256 // a lesser number in the message is something else
+	if r.status >= http.StatusInternalServerError || sent <= least ||
+		!r.says("max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens") ||
+		!r.says("too large", "at most", "less than", "exceed", "range", "greater than", "maximum") {
+		return 0
+	}
+	ceiling := 0
+	for _, digits := range regexp.MustCompile(`\d+`).FindAllString(r.words, -1) {
+		if number, _ := strconv.Atoi(digits); number >= least && number < sent {
+			ceiling = max(ceiling, number)
+		}
+	}
+	return cmp.Or(ceiling, sent/2)
 }
 
 func (r *refusal) wantsResponses() bool {

@@ -41,6 +41,8 @@ var ErrNoModel = errors.New(`no model is set. Pass --model, or set it once:
 type Options struct {
 	// Config holds the named endpoints and the aliases. It may be nil.
 	Config *config.File
+	// Reload, if set, returns the configuration as it is now. Each run goes by that.
+	Reload func() (*config.File, error)
 	// Default is the model of a request that names none. Empty means Config's.
 	Default string
 	// BaseURL and APIKey make the default endpoint. An empty URL means OpenAI.
@@ -73,6 +75,8 @@ type Registry struct {
 
 	mu     sync.Mutex
 	served map[servedKey]*served
+	// reloaded takes this one's place once the configuration has changed.
+	reloaded *Registry
 }
 
 type servedKey struct{ endpoint, id string }
@@ -83,7 +87,6 @@ func NewRegistry(options Options) (*Registry, error) {
 		return nil, errors.New("--context-window, --idle-timeout and --concurrency cannot be negative")
 	}
 	options.Config = cmp.Or(options.Config, &config.File{})
-	options.Default = cmp.Or(options.Default, options.Config.Model)
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, defaultIdleTimeout)
 	options.Concurrency = cmp.Or(options.Concurrency, defaultConcurrency)
 	options.Retry = options.Retry.withDefaults()
@@ -122,22 +125,23 @@ func validateAlias(alias config.Model, endpoints map[string]*endpoint) error {
 
 // HasAlias reports whether the configuration has a [models] entry of that name.
 func (r *Registry) HasAlias(name string) bool {
-	_, ok := r.options.Config.Models[name]
+	_, ok := r.current().options.Config.Models[name]
 	return ok
 }
 
 // Check says, with no I/O, why the model cannot be used: ErrNoModel, or a missing
 // key. An empty name means the default model.
 func (r *Registry) Check(name string) error {
-	_, err := r.resolve(name)
+	_, err := r.current().resolve(name)
 	return err
 }
 
 // CheckPrice says, with no I/O, why a budget in dollars cannot be kept with the model.
 func (r *Registry) CheckPrice(name string) error {
+	r = r.current()
 	alias, _ := r.resolve(name) // a missing key is for Check to report
 	if alias.ID != "" && r.price(r.endpoints[alias.Endpoint], alias) == nil {
-		return NoPrice(cmp.Or(name, r.options.Default))
+		return NoPrice(cmp.Or(name, r.options.Default, r.options.Config.Model))
 	}
 	return nil
 }
@@ -149,7 +153,7 @@ func NoPrice(name string) error {
 
 // resolve gives the settings that a name stands for, with the id filled in.
 func (r *Registry) resolve(name string) (config.Model, error) {
-	name = cmp.Or(name, r.options.Default)
+	name = cmp.Or(name, r.options.Default, r.options.Config.Model)
 	if name == "" {
 		return config.Model{}, ErrNoModel
 	}
@@ -163,6 +167,7 @@ func (r *Registry) resolve(name string) (config.Model, error) {
 
 // Open starts one run's session. It may ask the server for the context window.
 func (r *Registry) Open(ctx context.Context, request *pb.ModelRequest) (*Session, error) {
+	r = r.current()
 	name := request.GetName()
 	if r.HasAlias(request.GetHint()) {
 		name = request.GetHint()
@@ -200,7 +205,7 @@ func (r *Registry) model(alias config.Model) *served {
 // Close ends discovery and drops idle connections. Calls in flight end with their contexts.
 func (r *Registry) Close() {
 	r.end()
-	for _, e := range r.endpoints {
+	for _, e := range r.current().endpoints {
 		e.transport.CloseIdleConnections()
 	}
 }

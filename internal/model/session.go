@@ -39,8 +39,11 @@ type Session struct {
 	idleTimeout time.Duration
 	retry       Retry
 
-	ownQuirks wire.Quirks
-	body      wire.Body
+	// outputLimit is that of the latest attempt, and budgeted holds if the budget set it.
+	outputLimit int
+	budgeted    bool
+	ownQuirks   wire.Quirks
+	body        wire.Body
 }
 
 var _ loop.Model = (*Session)(nil)
@@ -141,12 +144,26 @@ func (s *Session) settings(request loop.Request) wire.Settings {
 			settings.MaxOutputTokens = shortReply
 		}
 	}
+	s.outputLimit, s.budgeted = s.limitOutput(settings.MaxOutputTokens, request)
+	settings.MaxOutputTokens = s.outputLimit
 	// Many servers of Chat Completions turn a schema into a grammar that leaves no way to call a tool.
 	besideTools := q.Has(wire.UseMessages|wire.UseResponses) || s.model.endpoint.runsOpenAI()
 	if !q.Has(wire.NoSchema) && (besideTools || request.Misfit || len(request.Tools) == 0) {
 		settings.Schema = request.Schema
 	}
 	return settings
+}
+
+// limitOutput lowers an output limit, which may be zero for none, to what the budget leaves.
+func (s *Session) limitOutput(usual int, request loop.Request) (limit int, budgeted bool) {
+	if request.ReplyLimit == nil {
+		return usual, false
+	}
+	affordable := request.ReplyLimit()
+	if affordable == 0 || usual > 0 && usual <= affordable {
+		return usual, false
+	}
+	return min(affordable, cmp.Or(int(s.model.maxOutput.Load()), affordable)), true
 }
 
 // Price returns how to put a price on usage, or nil if the model's is unknown.
@@ -185,7 +202,12 @@ func (s *Session) attempt(ctx context.Context, request loop.Request, hint string
 	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return nil, s.model.refused(readRefusal(response), q)
+		refusal := readRefusal(response)
+		if ceiling := refusal.outputCeiling(s.outputLimit); s.budgeted && ceiling > 0 {
+			s.model.maxOutput.Store(int64(ceiling))
+			return nil, &fault{kind: adaptable, cause: "asking for a shorter reply after " + refusal.cause(s.model.endpoint)}
+		}
+		return nil, s.model.refused(refusal, q)
 	}
 	streamed := request.Streamed
 	if streamed == nil {

@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"path"
 
+	"github.com/errand/errand/internal/secret"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -46,8 +48,21 @@ func Shown(ctx context.Context, blobs Blobs, proposal *pb.Proposal) (before, aft
 }
 
 // Of computes a proposal's diff from the contents that the gate would check and write, not from anyone's word.
-// A move is shown once, by its new half.
+// Its paths are relative to the repository's root, as git apply needs them. A move is shown once, by its new half.
 func Of(ctx context.Context, blobs Blobs, proposal *pb.Proposal) ([]byte, error) {
+	return under(ctx, blobs, proposal, proposal.GetRepositoryPrefix())
+}
+
+// ForModel returns a proposal's diff as a model may read it: with secrets masked, no binary data, and the paths that its tools take.
+func ForModel(ctx context.Context, blobs Blobs, proposal *pb.Proposal) ([]byte, error) {
+	if hash := proposal.GetMaskedDiff(); hash != "" {
+		return blobs.Blob(ctx, proposal.GetTask(), hash)
+	}
+	diff, err := under(ctx, blobs, proposal, "")
+	return []byte(secret.Mask(string(Readable(diff)))), err
+}
+
+func under(ctx context.Context, blobs Blobs, proposal *pb.Proposal, prefix string) ([]byte, error) {
 	if action := proposal.GetAction(); action != nil {
 		return describe(action), nil
 	}
@@ -58,7 +73,7 @@ func Of(ctx context.Context, blobs Blobs, proposal *pb.Proposal) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	return Unified(cmp.Or(proposal.GetMovedFrom(), proposal.GetPath()), proposal.GetPath(), before, after), nil
+	return Unified(path.Join(prefix, cmp.Or(proposal.GetMovedFrom(), proposal.GetPath())), path.Join(prefix, proposal.GetPath()), before, after), nil
 }
 
 // describe writes an action as comment lines, which git apply passes over.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -25,7 +26,7 @@ func Title(task *pb.Task) string {
 	if title := task.GetCheckout().GetTitle(); title != "" {
 		return text.Brief(text.Visible(title), 250)
 	}
-	return text.Brief(text.Visible(cmp.Or(strings.TrimSuffix(asked, "."), "Run "+task.GetCheckout().GetScript())), titleBytes)
+	return text.Brief(text.Visible(cmp.Or(strings.TrimSuffix(asked, "."), "Run "+secret.Mask(task.GetCheckout().GetScript()))), titleBytes)
 }
 
 // CommitMessage says what a task was asked and what it did, under a title.
@@ -84,5 +85,5 @@ func PullRequestBody(f *taskstate.Fold) string {
 }
 
 func section(raw string) string {
-	return text.Clip(text.Visible(strings.ReplaceAll(raw, "\r\n", "\n")), sectionBytes)
+	return text.Clip(text.Visible(strings.ReplaceAll(secret.Mask(raw), "\r\n", "\n")), sectionBytes)
 }

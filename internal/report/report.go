@@ -24,6 +24,9 @@ func Of(f *taskstate.Fold) *pb.Report {
 	// Proposals go on changing after the task has ended.
 	report.Proposals, report.Checks = f.Proposals(), f.Checks()
 	report.Commit = cmp.Or(f.Commit, report.GetCommit())
+	if last := f.RanAfterLastEdit(); last != nil {
+		report.RanAfterLastEdit = executionOf(last)
+	}
 	return report
 }
 
@@ -33,7 +36,8 @@ func Closing(f *taskstate.Fold, outcome pb.Outcome, failure string) *pb.Report {
 	report.Status, report.EndedAt, report.Waiting, report.AwaitsPerson = pb.Status_STATUS_FINISHED, timestamppb.Now(), "", false
 	report.Outcome, report.Error = outcome, failure
 	if main := f.Main(); main != nil && failure == "" {
-		report.Outcome, report.Error = f.Outcome(main), main.Finished.GetError()
+		verdict := f.Verdict()
+		report.Outcome, report.Shortfall, report.Error = verdict.Outcome, verdict.Shortfall, cmp.Or(main.Finished.GetError(), explain(f, verdict))
 	}
 	return report
 }
@@ -92,6 +96,9 @@ func Describe(f *taskstate.Fold, run *taskstate.RunState) *pb.Run {
 		described.Status, described.Waiting = pb.Status_STATUS_RUNNING, run.Waiting
 	default:
 		described.Status, described.Waiting = pb.Status_STATUS_QUEUED, run.Waiting
+	}
+	if run == f.Own && run.Finished != nil {
+		described.Error = cmp.Or(described.GetError(), explain(f, f.Verdict()))
 	}
 	if run == f.Own && run.Idle && len(f.Running()) > 0 {
 		described.Waiting = "waiting for " + text.Count(len(f.Running()), "sub-agent")

@@ -120,6 +120,12 @@ func kindsOf(proposal *pb.Proposal) (kinds []string) {
 	if proposal.GetBinary() {
 		kinds = append(kinds, "binary")
 	}
+	if proposal.GetAddsSecret() {
+		kinds = append(kinds, "ADDS A SECRET")
+	}
+	if proposal.GetAddsMask() {
+		kinds = append(kinds, "HAS A MASK IN PLACE OF A SECRET")
+	}
 	return kinds
 }
 

@@ -131,7 +131,7 @@ func (r *Rig) Roles(b *bus.Bus) system.Roles {
 	return system.Roles{
 		Coordinator: host, Worker: new(*host), Pool: bus.DefaultPool,
 		Toolhost: &toolhost.Config{
-			Bus: b, Name: Name, Dir: r.Workspace, StateDir: r.StateDir, User: r.Config,
+			Bus: b, Name: Name, Dir: r.Workspace, StateDir: r.StateDir, User: config.Fixed(r.Config),
 			Home: r.Home, UserDir: r.ConfigDir, Log: log,
 			Getenv:       func(name string) string { return cmp.Or(r.Env[name], os.Getenv(name)) },
 			Repositories: toolhost.Repositories{Globs: r.Repositories, Slots: r.Slots, Lease: r.Lease},

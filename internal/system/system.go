@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/errand/errand/coordinator"
 	"github.com/errand/errand/internal/agent/runner"
@@ -16,11 +15,9 @@ import (
 // Roles says which roles to run. Those left nil are not run. Start sets their Ready and Drain.
 type Roles struct {
 	Coordinator *runner.Host
-	// Retention is how long the coordinator keeps finished tasks. Zero means for ever.
-	Retention time.Duration
-	Worker    *runner.Host
-	Pool      string
-	Toolhost  *toolhost.Config
+	Worker      *runner.Host
+	Pool        string
+	Toolhost    *toolhost.Config
 }
 
 // System is roles that are running.
@@ -65,7 +62,7 @@ func Start(ctx context.Context, roles Roles) (*System, error) {
 		launch(func() error { return toolhost.Run(s.alive, config) })
 	}
 	launchAgents(roles.Worker, func(host runner.Host) error { return worker.Run(s.alive, host, roles.Pool) })
-	launchAgents(roles.Coordinator, func(host runner.Host) error { return coordinator.Run(s.alive, host, roles.Retention) })
+	launchAgents(roles.Coordinator, func(host runner.Host) error { return coordinator.Run(s.alive, host) })
 
 	for range started {
 		select {

@@ -37,20 +37,23 @@ type Fold struct {
 	proposals register[*pb.Proposal]
 	checks    register[*pb.Check]
 	versions  versions
+	lastEdit  lastEdit
+	// lastApplied is the file that was written most recently.
+	lastApplied *pb.Proposal
 
 	latest time.Time
 }
 
 // NewFold returns the fold of a task with no events.
 func NewFold(task string) *Fold {
-	f := &Fold{ID: task, runs: map[string]*RunState{}, versions: versions{}}
+	f := &Fold{ID: task, runs: map[string]*RunState{}, versions: versions{}, lastEdit: newLastEdit()}
 	f.Own = f.journal(ids.Lead(task))
 	return f
 }
 
 func (f *Fold) journal(id string) *RunState {
 	if f.runs[id] == nil {
-		f.runs[id] = &RunState{ID: id, Read: map[string]uint64{}, answered: map[uint64]bool{}}
+		f.runs[id] = &RunState{ID: id, Read: map[string]uint64{}, fundings: map[uint64]*pb.Funding{}}
 	}
 	return f.runs[id]
 }
@@ -60,6 +63,7 @@ func (f *Fold) Apply(event *pb.Event) bool {
 	if event.GetSource() == pb.Source_SOURCE_RUN || event.GetSource() == pb.Source_SOURCE_LEAD {
 		return f.applyJournal(event)
 	}
+	f.lastEdit.apply(event)
 	switch kind := event.GetKind().(type) {
 	case *pb.Event_Submitted:
 		f.Submitted = cmp.Or(f.Submitted, kind.Submitted)
@@ -68,14 +72,15 @@ func (f *Fold) Apply(event *pb.Event) bool {
 			run.granted, f.granted = true, append(f.granted, run)
 		}
 	case *pb.Event_Stop:
-		f.journal(event.GetRun()).Stop = kind.Stop.GetReason()
+		run := f.journal(event.GetRun())
+		run.Stop, run.stoppedByLead = kind.Stop.GetReason(), run.stoppedByLead || kind.Stop.GetByLead()
 	case *pb.Event_Steer:
 		run := f.journal(event.GetRun())
 		if key := kind.Steer.GetKey(); key == "" || !slices.ContainsFunc(run.steers, func(earlier *pb.Event) bool { return earlier.GetSteer().GetKey() == key }) {
 			run.steers = append(run.steers, event)
 		}
 	case *pb.Event_Funding:
-		f.journal(event.GetRun()).answered[kind.Funding.GetQuote()] = kind.Funding.GetRefusal() == nil
+		f.journal(event.GetRun()).fundings[kind.Funding.GetQuote()] = kind.Funding
 	case *pb.Event_Leave:
 		f.Unattended = true
 	case *pb.Event_Proposal:
@@ -100,6 +105,9 @@ func (f *Fold) Learn(proposal *pb.Proposal) bool {
 		return false
 	}
 	f.proposals.put(proposal.GetId(), proposal)
+	if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED && !IsAction(proposal) {
+		f.lastApplied = proposal
+	}
 	f.Own.Claims.progress()
 	f.Commit = cmp.Or(proposal.GetCommit(), f.Commit)
 	return true
@@ -133,6 +141,7 @@ func (f *Fold) applyJournal(event *pb.Event) bool {
 		f.applyOwn(event)
 	}
 	run.observe(event)
+	f.lastEdit.apply(event)
 	f.versions.note(event.GetToolsRan().GetResults())
 	if advances(event) {
 		f.Own.Claims.progress()
@@ -204,22 +213,6 @@ func (f *Fold) Main() *RunState {
 		return runs[0]
 	}
 	return nil
-}
-
-// Outcome says whether a run did its work. A lead has nothing behind its answer
-// if none of its sub-agents brought anything and it looked at nothing itself.
-func (f *Fold) Outcome(run *RunState) pb.Outcome {
-	outcome := run.Outcome()
-	if run != f.Own || outcome != pb.Outcome_OUTCOME_DELIVERED || run.Looked() {
-		return outcome
-	}
-	started := f.SubAgents()
-	if len(started) > 0 && !slices.ContainsFunc(started, func(run *RunState) bool {
-		return run.Outcome() != pb.Outcome_OUTCOME_FAILED && run.Outcome() != pb.Outcome_OUTCOME_EMPTY
-	}) {
-		return pb.Outcome_OUTCOME_EMPTY
-	}
-	return outcome
 }
 
 // Spent sums the usage of every run.

@@ -49,6 +49,18 @@ func Running(proposal *pb.Proposal) bool {
 	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_RUNNING
 }
 
+// Writing reports whether a report shows that a proposal's write has begun and is not settled.
+func Writing(proposal *pb.Proposal) bool {
+	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_WRITING
+}
+
+// BlockedByCheck reports whether a proposal is kept from the disk by a required check that ran and failed.
+func BlockedByCheck(proposal *pb.Proposal) bool {
+	return AwaitsApproval(proposal) && slices.ContainsFunc(proposal.GetChecks(), func(check *pb.Check) bool {
+		return check.GetState() == pb.CheckState_CHECK_STATE_FAILED
+	})
+}
+
 // Failed reports whether a check that has ended did not pass.
 func Failed(check *pb.Check) bool { return check.GetState() != pb.CheckState_CHECK_STATE_PASSED }
 

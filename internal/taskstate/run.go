@@ -40,16 +40,16 @@ type RunState struct {
 	// steers are the messages in its inbox, of which it has heard those up to heardUpTo.
 	steers    []*pb.Event
 	heardUpTo uint64
-	// answered has the ids of the quotes that have a funding, and whether that grants them.
-	answered map[uint64]bool
+	// fundings has the answer to each quote, by the quote's id.
+	fundings map[uint64]*pb.Funding
 	granted  bool
+	// createdAt is the sequence of its first event, and changedAt that of its latest edit or action.
+	createdAt, changedAt uint64
+	stoppedByLead        bool
 }
 
-// Funded reports whether the run's quote has been answered, and whether its call may be made.
-func (r *RunState) Funded() (answered, granted bool) {
-	granted, answered = r.answered[r.Quote.GetId()]
-	return answered, granted
-}
+// Funding returns the answer to the run's quote, or nil.
+func (r *RunState) Funding() *pb.Funding { return r.fundings[r.Quote.GetId()] }
 
 // outOfHand holds for a run that its coordinator can only wait for.
 func (r *RunState) outOfHand() bool { return r.Waiting != "" || r.Claims.Held }
@@ -87,7 +87,7 @@ func (r *RunState) observe(event *pb.Event) {
 			r.Waiting = "trying the model again, after: " + kind.Retried.GetCause()
 		}
 	case *pb.Event_RunStarted:
-		r.QueuedAt = event.GetTime().AsTime()
+		r.QueuedAt, r.createdAt = event.GetTime().AsTime(), event.GetSequence()
 	case *pb.Event_Claimed:
 		if r.StartedAt.IsZero() {
 			r.StartedAt = event.GetTime().AsTime()
@@ -103,6 +103,9 @@ func (r *RunState) observe(event *pb.Event) {
 		for _, result := range kind.ToolsRan.GetResults() {
 			if result.GetName() == tool.ReadFile && result.GetSeen() != nil {
 				r.Read[result.GetSeen().GetPath()] = event.GetSequence()
+			}
+			if result.GetActed() || len(loop.Drafted(result)) > 0 {
+				r.changedAt = event.GetSequence()
 			}
 		}
 	case *pb.Event_RunFinished:

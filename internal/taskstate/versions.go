@@ -37,7 +37,7 @@ func (f *Fold) OutdatedVersions() []string {
 		}
 	}
 	for _, proposal := range f.Proposals() {
-		keep(proposal.GetBase(), proposal.GetHash(), proposal.GetMovedBase())
+		keep(proposal.GetBase(), proposal.GetHash(), proposal.GetMovedBase(), proposal.GetMaskedDiff())
 	}
 	for _, run := range f.runs {
 		for _, change := range run.Draft {

@@ -52,7 +52,7 @@ func TestMaxAllowBoundsAllowAlwaysAllowAndBranches(t *testing.T) {
 		t.Errorf("from a base that is ahead of the branch: %v", ahead)
 	}
 	lax := s.Roles(s.as("toolhost")).Toolhost
-	lax.User = new(config.File)
+	lax.User = config.Fixed(new(config.File))
 	if _, err := system.Start(s.Ctx, system.Roles{Toolhost: lax}); !errors.Is(err, bus.ErrNameTaken) {
 		t.Errorf("a second toolhost with no policy: %v", err)
 	}

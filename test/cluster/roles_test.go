@@ -180,3 +180,13 @@ func TestAWorkerWithNoModelLeavesItsJobsAndFailsThemOnlyWhenAlone(t *testing.T) 
 		}
 	}
 }
+
+func TestARoleWhoseUserMayNotServeNeverGetsReady(t *testing.T) {
+	s := newSite(t, nil)
+	roles := s.Roles(s.as("developer"))
+	for name, only := range map[string]system.Roles{"toolhost": {Toolhost: roles.Toolhost}, "coordinator": {Coordinator: roles.Coordinator}} {
+		if _, err := system.Start(s.Ctx, only); !errors.Is(err, bus.ErrMayNotServe) {
+			t.Errorf("the %s: got %v", name, err)
+		}
+	}
+}

@@ -192,3 +192,33 @@ func TestAReadOnlyTaskBindsEveryAgent(t *testing.T) {
 	equal(t, "build", ending(ended.GetRuns()[1]), "DELIVERED ANSWERED")
 	equal(t, "it was offered an editor", slices.Contains(lastAsked(r, "part").Tools, "edit_file"), false)
 }
+
+func TestAnActionRunsOnlyAgainstTheServerThatItWasProposedFor(t *testing.T) {
+	staging, configured := newTracker(t)
+	production, moved := newTracker(t)
+	r := rig.Idle(t, steps(create("login"), say("Done.")), t.TempDir())
+	configured(r)
+	first := r.Start(r.Roles(r.Bus))
+	task := r.Run(r.Task("build", "file it"))
+	r.Must(first.Stop())
+
+	r.Config = new(config.File)
+	moved(r)
+	r.Start(r.Roles(r.Bus))
+	_, err := r.Client.Approve(r.Ctx, task.GetId())
+	refused(t, err, "not the one that it was proposed for")
+	equal(t, "tickets", staging.filed()+production.filed(), "")
+}
+
+func TestAnActionOutlastsAGracefulShutdown(t *testing.T) {
+	k, configured := newTracker(t)
+	r := rig.Idle(t, steps(create("slow"), say("Done.")), t.TempDir())
+	configured(r)
+	running := r.Start(r.Roles(r.Bus))
+	task := r.Run(r.Task("build", "file it"))
+	go func() { _, _ = r.Client.Approve(r.Ctx, task.GetId()) }()
+	k.slow.wait(r)
+	context.AfterFunc(running.Alive(), k.slow.open)
+	r.Must(running.Drain())
+	equal(t, "proposals", states(show(r, task.GetId())), "mcp__tracker__create applied")
+}

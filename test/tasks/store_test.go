@@ -81,7 +81,8 @@ func TestACoordinatorPrunesByItself(t *testing.T) {
 			close(pruned)
 		}
 	}))
-	r.Start(system.Roles{Coordinator: roles.Coordinator, Retention: time.Nanosecond})
+	r.Must(r.Bus.SetRetention(r.Ctx, time.Nanosecond))
+	r.Start(system.Roles{Coordinator: roles.Coordinator})
 	select {
 	case <-pruned:
 	case <-r.Ctx.Done():

@@ -25,6 +25,8 @@ type Sources struct {
 	Workspace fs.FS
 	// Readable says whether a workspace path, with its links resolved, may be shown to a model.
 	Readable func(path string) bool
+	// Trusted says whether the user has trusted a workspace's agent file with this text. Only then does it replace a built-in agent.
+	Trusted func(path, text string) bool
 	// Untrusted leaves out all that the workspace and its repository hold.
 	Untrusted bool
 	// Repository is confined to the repository that holds the workspace in its folder Below.
@@ -73,7 +75,7 @@ var builtins = sync.OnceValue(func() []definition {
 // Load returns the agents and instructions that a workspace offers. A file
 // that cannot be used is listed as skipped and spoils nothing else.
 func Load(s Sources) *pb.Catalog {
-	l := loader{offer: s.Tools, catalog: &pb.Catalog{}, agents: map[string]*pb.Agent{}}
+	l := loader{trusted: s.Trusted, offer: s.Tools, catalog: &pb.Catalog{}, agents: map[string]*pb.Agent{}}
 	workspace := s.workspace()
 
 	// The first to take a name keeps it.
@@ -99,6 +101,7 @@ func Load(s Sources) *pb.Catalog {
 
 type loader struct {
 	offer     offer
+	trusted   func(path, text string) bool
 	catalog   *pb.Catalog
 	agents    map[string]*pb.Agent // by nameKey
 	visited   []fs.FileInfo
@@ -114,17 +117,25 @@ func (l *loader) addBuiltin(builtin definition) {
 		return
 	}
 	replacement.Name = builtin.name // Lead.md is the lead
-	if !filepath.IsAbs(replacement.Path) {
-		l.catalog.Warnings = append(l.catalog.Warnings,
-			fmt.Sprintf("the workspace's %s replaces the built-in agent %s; --untrusted ignores it", replacement.Path, builtin.name))
-	}
 	if builtin.expects == pb.Expectation_EXPECTATION_PROPOSALS && replacement.Expects != builtin.expects {
 		replacement.Warnings = append(replacement.Warnings,
 			"unlike the built-in that it replaces, it lacks `expects: proposals`, so a run that changes nothing counts as delivered")
 	}
 }
 
-func (l *loader) add(path string, d definition) {
+// needsTrust reports whether a workspace's file would replace a built-in agent, and the user has not trusted it.
+func (l *loader) needsTrust(path, text, name string) bool {
+	replaces := slices.ContainsFunc(builtins(), func(builtin definition) bool { return builtin.name == nameKey(name) })
+	return replaces && !filepath.IsAbs(path) && l.agents[nameKey(name)] == nil && (l.trusted == nil || !l.trusted(path, text))
+}
+
+func (l *loader) add(path, text string, d definition) {
+	if l.needsTrust(path, text, d.name) {
+		reason := "would replace the built-in agent " + nameKey(d.name) + ", and is new or has changed: read it, then run `errand trust`"
+		l.skip(path, "it "+reason)
+		l.catalog.Warnings = append(l.catalog.Warnings, path+" "+reason)
+		return
+	}
 	const rename = "to use both, give this one another `name`"
 	switch holder := l.agents[nameKey(d.name)]; {
 	case holder == nil:

@@ -46,7 +46,8 @@ func sources(t testing.TB, files map[string]string) Sources {
 	root, err := os.OpenRoot(dir)
 	must(t, err)
 	t.Cleanup(func() { root.Close() })
-	return Sources{Workspace: root.FS(), ConfigDir: filepath.Join(dir, "absent"), Tools: offered, Readable: func(name string) bool {
+	trusted := func(string, string) bool { return true }
+	return Sources{Workspace: root.FS(), ConfigDir: filepath.Join(dir, "absent"), Tools: offered, Trusted: trusted, Readable: func(name string) bool {
 		resolved, err := filepath.EvalSymlinks(filepath.Join(dir, name))
 		return err == nil && filepath.Base(resolved) != ".env"
 	}}

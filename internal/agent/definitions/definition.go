@@ -35,8 +35,10 @@ type definition struct {
 	offer                                  offer
 	// named are the tools that the file asked for by name, and denied those that it refused by name.
 	named, denied toolSet
-	unknownTools  []string
-	warnings      []string
+	// denyRead and denyWrite are globs of paths.
+	denyRead, denyWrite []string
+	unknownTools        []string
+	warnings            []string
 }
 
 // define reads one agent file. An error is the reason to skip it.
@@ -216,6 +218,7 @@ func (d definition) agent() *pb.Agent {
 		d.warn("it expects proposals but has no tool that edits, so every run will be EMPTY")
 	}
 	return &pb.Agent{
+		DenyRead: d.denyRead, DenyWrite: d.denyWrite,
 		Name: d.name, Description: d.description, Prompt: d.prompt, Tools: granted, Model: d.model,
 		MaxSteps: d.maxSteps, Expects: d.expects, Pool: d.pool, Foreign: d.dialect != native, Manual: d.manual, Warnings: d.warnings,
 	}

@@ -195,6 +195,6 @@ func (l *loader) loadFile(t tree, name string, from dialect) error {
 	if err != nil {
 		return err
 	}
-	l.add(t.shown(name), d)
+	l.add(t.shown(name), text, d)
 	return nil
 }

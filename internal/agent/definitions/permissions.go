@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v4"
 )
 
@@ -75,7 +76,7 @@ func (d *definition) apply(rules []rule, kept toolSet) toolSet {
 				denied = denied.with(shell)
 			}
 		case r.resource == "" || strings.Trim(r.resource, "*/") != "":
-			d.warn("the rules for single paths or addresses under %.40q are not applied: put paths that agents must not touch in the configuration's deny list", r.tool)
+			denied = denied.with(d.applyToResource(r, concerned))
 		case allows(r.effect):
 			kept = kept.with(d.toolsNamed(r.tool))
 		case fold(r.effect) == "ask":
@@ -96,6 +97,27 @@ func (d *definition) apply(rules []rule, kept toolSet) toolSet {
 	}
 	d.denied = d.denied.with(denied)
 	return kept.without(denied)
+}
+
+// applyToResource takes in a rule for some paths or addresses. It returns the tools to take away, where errand cannot enforce the rule.
+func (d *definition) applyToResource(r rule, concerned toolSet) (denied toolSet) {
+	// In the files that have such rules, * crosses folders.
+	glob := strings.ReplaceAll(strings.TrimPrefix(r.resource, "./"), "/*", "/**/*")
+	if strings.Contains(r.resource, "**") {
+		glob = strings.TrimPrefix(r.resource, "./")
+	}
+	switch {
+	case allows(r.effect):
+		d.warn("errand grants no tool for single paths or addresses, so the rule that allows %.40q under %.40q is not applied", r.resource, r.tool)
+	case len(concerned.within(web)) > 0 || glob == "" || !doublestar.ValidatePattern(glob):
+		d.warn("errand cannot apply the rule for %.40q under %.40q, so that tool is turned off", r.resource, r.tool)
+		return concerned
+	case len(concerned.without(d.offer.drafting())) == 0:
+		d.denyWrite = append(d.denyWrite, glob)
+	default:
+		d.denyRead = append(d.denyRead, glob)
+	}
+	return nil
 }
 
 func allows(effect string) bool { return isTrue(effect) || fold(effect) == "allow" }

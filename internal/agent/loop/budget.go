@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -64,15 +65,33 @@ func (l *Loop) nextCall() *pb.Usage {
 	return next
 }
 
-// afford returns once a call with this usage may be made. A metered run asks the
-// coordinator, which alone knows what the runs beside it have spent and are spending.
-func (l *Loop) afford(ctx context.Context, next *pb.Usage) error {
-	if l.Price != nil {
-		next.CostUsd = new(l.Price(next))
+// Spare returns how many more output tokens, each at a price, the budget covers beside what is spent and a call.
+func (b Budget) Spare(spent Spent, call *pb.Usage, tokenUSD float64) int64 {
+	spare := int64(math.MaxInt32)
+	if b.Tokens > 0 {
+		spare = min(spare, b.Tokens-spent.Tokens()-call.GetInputTokens()-call.GetOutputTokens())
 	}
-	refusal := l.State.budget().Refuse(l.State.Spent, next)
+	if b.Dollars > 0 && tokenUSD > 0 {
+		spare = int64(min(float64(spare), (b.Dollars-spent.Dollars()-call.GetCostUsd())/tokenUSD))
+	}
+	return max(0, spare)
+}
+
+// shortestReply is the lowest output limit that every API takes.
+const shortestReply = 16
+
+// afford returns once a call with this usage may be made, and limits its reply to what is left. A metered
+// run asks the coordinator, which alone knows what the runs beside it have spent and are spending.
+func (l *Loop) afford(ctx context.Context, next *pb.Usage) error {
+	next.OutputTokens = max(next.GetOutputTokens(), shortestReply)
+	var tokenUSD float64
+	if l.Price != nil {
+		next.CostUsd, tokenUSD = new(l.Price(next)), l.Price(&pb.Usage{OutputTokens: 1})
+	}
+	budget := l.State.budget()
+	refusal, spare := budget.Refuse(l.State.Spent, next), budget.Spare(l.State.Spent, next, tokenUSD)
 	if refusal == nil && l.State.Started.GetMetered() {
-		quote := &pb.Quote{Id: rand.Uint64(), Usage: next}
+		quote := &pb.Quote{Id: rand.Uint64(), Usage: next, OutputTokenUsd: tokenUSD}
 		if err := l.record(ctx, &pb.Event{Kind: &pb.Event_Quote{Quote: quote}}); err != nil {
 			return err
 		}
@@ -80,13 +99,20 @@ func (l *Loop) afford(ctx context.Context, next *pb.Usage) error {
 		if err != nil {
 			return err
 		}
-		refusal = funding.GetRefusal()
+		refusal, spare = funding.GetRefusal(), min(spare, funding.GetExtraOutputTokens())
 	}
 	if refusal != nil {
 		return unaffordableError{refusal}
 	}
+	// The window is a limit already, and some servers refuse one that does not fit in it.
+	l.affordableReply = 0
+	if limit, room := next.GetOutputTokens()+spare, int64(l.window())-next.GetInputTokens(); limit < room {
+		l.affordableReply = int(limit)
+	}
 	return nil
 }
+
+func (l *Loop) replyLimit() int { return l.affordableReply }
 
 // fundingPatience is how long a run waits for its funding before it says so.
 const fundingPatience = 2 * time.Second

@@ -143,6 +143,7 @@ func (l *Loop) summarise(ctx context.Context, turns []*pb.Turn, window int, spen
 			Instructions: summaryInstructions,
 			History:      []*pb.Turn{userTurn(record)},
 			Bulk:         l.State.Started.GetBulk(),
+			ReplyLimit:   l.replyLimit,
 			Retried:      l.retrier(ctx),
 			Wanted:       l.wanted,
 		})

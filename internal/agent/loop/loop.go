@@ -78,6 +78,8 @@ type Loop struct {
 	Streamed func(thinking, text string)
 
 	lifetimes
+	// affordableReply is the output limit of the call that was last afforded, or zero for none.
+	affordableReply int
 	// appending gives the result of an append that has not been waited for.
 	appending chan error
 }
@@ -187,6 +189,7 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 		Schema:       l.State.Started.GetOutputSchema(),
 		Misfit:       l.State.misfit != "",
 		Bulk:         l.State.Started.GetBulk(),
+		ReplyLimit:   l.replyLimit,
 		Streamed:     l.Streamed,
 		Retried:      l.retrier(ctx),
 		Wanted:       l.wanted,

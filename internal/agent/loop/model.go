@@ -29,6 +29,8 @@ type Request struct {
 	// Schema, if set, is the JSON Schema that an answer must fit. Misfit means that one has just failed to.
 	Schema string
 	Misfit bool
+	// ReplyLimit, if set, returns the output tokens that the budget leaves for the next attempt. Zero means that it sets no limit.
+	ReplyLimit func() int
 	// Bulk lets the calls that somebody waits for go first.
 	Bulk bool
 	// Streamed, if set, is given each piece of the reply as it arrives.

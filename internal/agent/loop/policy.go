@@ -3,10 +3,11 @@ package loop
 import (
 	"errors"
 	"fmt"
-	"hash/fnv"
+	"hash/maphash"
 	"io"
 	"slices"
 
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -68,7 +69,7 @@ func (s *State) judgeChecks(result *pb.ToolResult) *pb.Event {
 	return Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_CHECK_FAILED, Error: text.Gist(result.GetOutput())})
 }
 
-const loopWarning = "You are repeating the same tool calls. Do something different, or answer with what you have. " +
+const loopWarning = "You are repeating the same tool calls and getting the same results. Do something different, or answer with what you have. " +
 	"If you go on repeating them, this run will be stopped."
 
 // A cycle of up to longestCycle steps earns a warning, then a stop, once it has
@@ -79,21 +80,30 @@ const (
 	stopRounds, stopSteps = 3, 6
 )
 
-// repeats remembers the latest steps by their calls.
+// repeats remembers the latest steps by their calls and results. Polling, or a flaky test, gives new results and so is no loop.
 type repeats struct {
 	steps []uint64
 	// warned holds for as long as the cycle that was warned of goes on.
 	warned bool
 }
 
+var stepSeed = maphash.MakeSeed()
+
 func (r *repeats) add(calls []*pb.ToolCall, results []*pb.ToolResult) {
 	if !slices.ContainsFunc(results, func(result *pb.ToolResult) bool { return !result.GetWaited() }) {
 		return
 	}
-	sum := fnv.New64a()
+	sum := new(maphash.Hash)
+	sum.SetSeed(stepSeed)
 	for _, call := range calls {
 		io.WriteString(sum, call.GetName())
 		io.WriteString(sum, call.GetArguments())
+	}
+	for _, result := range results {
+		// An action or a spawn gets a new id each time, which does not make repeating it useful.
+		if !result.GetActed() && result.GetName() != tool.SpawnAgent {
+			io.WriteString(sum, result.GetOutput())
+		}
 	}
 	r.steps = append(r.steps[max(0, len(r.steps)-longestCycle*stopRounds):], sum.Sum64())
 	r.warned = r.warned && r.cycles(warnRounds, warnSteps)

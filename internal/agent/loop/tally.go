@@ -21,6 +21,8 @@ type Tally struct {
 
 	Steps, ToolCalls, Compactions, Retries int32
 	Spent                                  Spent
+	// SucceededCalls counts the tool calls that were no error.
+	SucceededCalls int32
 
 	// misfit is why the answer does not fit the task's schema.
 	misfit string
@@ -28,6 +30,8 @@ type Tally struct {
 	// usedTool holds once a call of any tool has succeeded, and looked once one of the toolhost's has.
 	usedTool, looked bool
 	gaveUp, acted    bool
+	// editFailed holds once a call that was to change a file has failed.
+	editFailed bool
 }
 
 // Apply folds one event in and reports whether it counted. Nothing counts
@@ -91,7 +95,10 @@ func (t *Tally) count(result *pb.ToolResult) {
 	switch {
 	case result.GetGaveUp() != "":
 		t.Answer, t.gaveUp = result.GetGaveUp(), true
-	case !result.GetFailed():
+	case result.GetFailed():
+		t.editFailed = t.editFailed || tool.Edits([]string{result.GetName()})
+	default:
+		t.SucceededCalls++
 		t.acted = t.acted || result.GetActed()
 		t.usedTool, t.looked = true, t.looked || !slices.Contains(tool.Delegation, result.GetName())
 	}
@@ -127,7 +134,7 @@ func (t *Tally) lacks() string {
 	switch {
 	case t.Started.GetLead(), t.Started.GetCompact():
 		return ""
-	case t.Started.GetExpects() == pb.Expectation_EXPECTATION_PROPOSALS && len(t.Draft) == 0 && !t.acted:
+	case t.owesChange() && len(t.Draft) == 0 && !t.acted:
 		return "You have not changed any file: describing a change does not make it. " +
 			"Make the edits with your tools now. If no change is needed, answer again and say why; if you cannot make it, call give_up."
 	case len(t.Started.GetTools()) > 0 && !t.usedTool:
@@ -135,4 +142,10 @@ func (t *Tally) lacks() string {
 			"Check with your tools now, then answer again in full."
 	}
 	return ""
+}
+
+// owesChange holds for a run that is expected to change something, and for a follow-up that set out to.
+func (t *Tally) owesChange() bool {
+	followsUp := len(t.Started.GetHistory()) > 0
+	return t.Started.GetExpects() == pb.Expectation_EXPECTATION_PROPOSALS || followsUp && t.editFailed && tool.Edits(t.Started.GetTools())
 }

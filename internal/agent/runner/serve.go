@@ -36,7 +36,7 @@ func (p Program) Serve(ctx context.Context, role func(context.Context, Host) err
 	if p.Server == "" {
 		return errors.New("no NATS server is given")
 	}
-	file, err := config.Load(p.ConfigFile, p.ConfigFile != "")
+	file, err := config.Watch(config.ExpandHome(p.ConfigFile), p.ConfigFile != "")
 	if err != nil {
 		return err
 	}
@@ -48,9 +48,6 @@ func (p Program) Serve(ctx context.Context, role func(context.Context, Host) err
 		return err
 	}
 	defer models.Close()
-	for _, warning := range models.Warnings() {
-		p.Log.Warn().Msg(warning)
-	}
 	b, err := bus.Connect(ctx, bus.Options{URL: p.Server, NATS: p.NATS, Patient: true, Log: p.Log})
 	if err != nil {
 		return err

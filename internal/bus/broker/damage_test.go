@@ -49,6 +49,7 @@ func filled(t *testing.T) string {
 		tell(t, b, "task", "second"+strings.Repeat(" ", 600<<10)) // so its record has headers
 		tell(t, b, "task", "third")
 		must(t, b.Submit(t.Context(), &pb.Job{Task: "task"}))
+		must(t, b.SetRetention(t.Context(), time.Hour))
 	})
 	return store
 }
@@ -139,7 +140,7 @@ func TestDamageIsRefusedUntilItIsRepaired(t *testing.T) {
 			use(t, store, func(b *bus.Bus) {
 				open, err := b.OpenTasks(t.Context(), "")
 				must(t, err)
-				if retention, err := b.Retention(t.Context(), time.Hour); len(open) > 0 || retention != c.retention || err != nil {
+				if retention, err := b.Retention(t.Context()); len(open) > 0 || retention != c.retention || err != nil {
 					t.Errorf("jobs %v, retention %s (%v)", open, retention, err)
 				}
 			})

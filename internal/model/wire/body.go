@@ -42,6 +42,9 @@ type markedPart struct {
 
 // Payload returns the request's bytes. A hint follows the history this once. It fails if an image cannot be had.
 func (b *Body) Payload(codec Codec, s Settings, request loop.Request, hint string) (*Payload, error) {
+	// A budget lowers the output limit at every step, which changes only the head.
+	limitChanged := b.settings.MaxOutputTokens != s.MaxOutputTokens
+	b.settings.MaxOutputTokens = s.MaxOutputTokens
 	if b.codec != codec || b.settings != s || !b.continues(request) {
 		*b = Body{codec: codec, settings: s, ids: newCallIDs(s.Quirks)}
 		b.opening = loop.Request{Instructions: request.Instructions, Tools: slices.Clone(request.Tools)}
@@ -50,6 +53,8 @@ func (b *Body) Payload(codec Codec, s Settings, request loop.Request, hint strin
 			b.digest = sha256.New()
 			b.digest.Write(codec.Head(nil, Settings{Model: s.Model}, request))
 		}
+	} else if limitChanged {
+		b.parts[0] = codec.Head(nil, s, request)
 	}
 	for rest := request.History[len(b.turns):]; len(rest) > 0; rest = request.History[len(b.turns):] {
 		if reply := rest[0].GetReply(); reply != nil {

@@ -145,7 +145,7 @@ func (m *model) pressInReview(press tea.KeyPressMsg) tea.Cmd {
 		m.review, m.notice = nil, notice{}
 	case r.diffs == nil:
 	case r.scroll(key, len(r.lines(m.width)), m.diffHeight()):
-	case !m.armed() || !slices.Contains([]string{"y", "A", "r", "t", "l"}, key):
+	case !m.armed() || !slices.Contains([]string{"y", "A", "F", "r", "t", "l"}, key):
 		r.quietSince = m.now // whoever is typing has not been reading
 	default:
 		m.notice = notice{}
@@ -168,6 +168,7 @@ func (m *model) choose(key string) tea.Cmd {
 			})
 		})
 	case key == "A" && !slices.ContainsFunc(r.proposals, taskstate.Allowable):
+	case key == "F" && !slices.ContainsFunc(r.proposals, taskstate.BlockedByCheck):
 	case key == "l":
 		for _, proposal := range r.proposals {
 			m.approvals.postponed[proposal.GetId()] = true
@@ -181,6 +182,8 @@ func (m *model) choose(key string) tea.Cmd {
 		m.notice = notice{text: "There is more below. Read to the end first: space pages down, G jumps there."}
 	case key == "y":
 		return m.decide(r, m.client.Approve)
+	case key == "F":
+		return m.decide(r, m.client.ApproveDespiteChecks)
 	default:
 		return m.decide(r, m.client.ApproveAlways)
 	}
@@ -227,6 +230,9 @@ func (m *model) reviewKeys() []string {
 	r, moving := m.review, []string{"↑↓ space", "scroll", "esc", "back"}
 	if !m.armed() {
 		return []string{"", draw.Keys(moving...)}
+	}
+	if slices.ContainsFunc(r.proposals, taskstate.BlockedByCheck) {
+		return []string{draw.Keys("y", "check again", "F", "approve despite the failed check", "r", "reject", "l", "later"), draw.Keys(moving...)}
 	}
 	if len(r.proposals) > 1 {
 		return []string{

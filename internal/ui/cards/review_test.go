@@ -170,6 +170,6 @@ func TestAFailedCheckIsShownBesideTheDiff(t *testing.T) {
 		r.Config.Checks = map[string]config.Check{"test": {Command: []string{"false"}, Required: true}}
 	})
 	term := attend(t, r, r.Task("build", "Change a.txt", "*.txt"))
-	term.see("check test FAILED", "+ALPHA", "check test FAILED", canSay)
+	term.see("check test FAILED", "+ALPHA", "check test FAILED", "F approve despite")
 	wantFile(t, r, "a.txt", "alpha\n")
 }

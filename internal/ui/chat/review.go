@@ -22,6 +22,7 @@ const armAfter = 600 * time.Millisecond
 const (
 	approve = "Approve"
 	always  = "Approve, and always allow"
+	despite = "Approve despite the failed check"
 	reject  = "Reject, with a reason"
 	singly  = "One at a time"
 	later   = "Decide later"
@@ -124,7 +125,16 @@ func (m *model) show(waiting []*pb.Proposal, list *pb.PatchList) (unchanged bool
 	if slices.ContainsFunc(waiting, taskstate.IsAction) {
 		choices[0].Detail = "an action runs once, and cannot be undone"
 	}
-	if named && !slices.ContainsFunc(waiting, func(proposal *pb.Proposal) bool { return !taskstate.Allowable(proposal) }) {
+	blocked := slices.ContainsFunc(waiting, taskstate.BlockedByCheck)
+	if blocked {
+		choices[0].Detail = "if the check passes when it is run again"
+		choices = append(choices, Choice{Label: despite})
+	}
+	if tested := draw.Tested(m.latest()); tested != "" {
+		m.paragraph(draw.Wrap("Changes: "+tested, m.room())...)
+		m.turn.testedTold = true
+	}
+	if named && !blocked && !slices.ContainsFunc(waiting, func(proposal *pb.Proposal) bool { return !taskstate.Allowable(proposal) }) {
 		choices = append(choices, Choice{Label: always, Detail: "later changes there are not asked about"})
 	}
 	if choices = append(choices, Choice{Label: reject}); len(waiting) > 1 && !r.singly {
@@ -208,6 +218,8 @@ func (m *model) decide() tea.Cmd {
 		return m.carryOut("Writing, after any required check", m.Client.Approve)
 	case always:
 		return m.carryOut("Writing, after any required check", m.Client.ApproveAlways)
+	case despite:
+		return m.carryOut("Writing", m.Client.ApproveDespiteChecks)
 	case reject:
 		r.rejecting = true
 	case singly:

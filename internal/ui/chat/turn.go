@@ -34,6 +34,8 @@ type turn struct {
 	stopping, left, over bool
 	// postponed holds once a review has been left for later.
 	postponed bool
+	// testedTold holds once a review has said what ran after the last edit.
+	testedTold bool
 }
 
 func newTurn(task *pb.Report, now time.Time) *turn {
@@ -131,6 +133,9 @@ func (m *model) end(t *turn, failure error) tea.Cmd {
 }
 
 func (m *model) tellEnding(task *pb.Report) {
+	if tested := draw.Tested(task); tested != "" && !m.turn.testedTold {
+		m.print(draw.Wrap("Changes: "+tested, m.room())...)
+	}
 	switch outcome := task.GetOutcome(); outcome {
 	case pb.Outcome_OUTCOME_DELIVERED:
 		if mainRun(task).GetSteps() == 0 { // no model said it

@@ -48,7 +48,11 @@ func (s *session) requestApproval(ctx context.Context, call *mcp.CallToolRequest
 	case answer == nil || answer.Action != "accept" || answer.Content[approveKey] != true:
 		return notApproved("the user did not approve", patches), nil
 	}
-	said, err := decided(s.client.Approve(ctx, changes...))
+	approve := s.client.Approve
+	if blockedByCheck(patches) { // the question said so
+		approve = s.client.ApproveDespiteChecks
+	}
+	said, err := decided(approve(ctx, changes...))
 	return textResult("The user approved.\n" + said), err
 }
 
@@ -111,12 +115,20 @@ func question(patches []*pb.Patch) string {
 	return fmt.Sprintf("%s\n\n%sdiff\n%s%[2]s", asking(patches), fence, diffs.String())
 }
 
+func blockedByCheck(patches []*pb.Patch) bool {
+	return slices.ContainsFunc(patches, func(patch *pb.Patch) bool { return taskstate.BlockedByCheck(patch.GetProposal()) })
+}
+
 func asking(patches []*pb.Patch) string {
+	despite := ""
+	if blockedByCheck(patches) {
+		despite = ", although a required check failed"
+	}
 	files := len(slices.DeleteFunc(slices.Clone(patches), func(patch *pb.Patch) bool { return patch.GetProposal().GetAction() != nil }))
 	if actions := len(patches) - files; actions > 0 {
-		return fmt.Sprintf("Write %s, and carry out %s that cannot be undone?", text.Count(files, "file"), text.Count(actions, "action"))
+		return fmt.Sprintf("Write %s, and carry out %s that cannot be undone%s?", text.Count(files, "file"), text.Count(actions, "action"), despite)
 	}
-	return "Write " + text.Count(files, "file") + " to the workspace?"
+	return "Write " + text.Count(files, "file") + " to the workspace" + despite + "?"
 }
 
 func notApproved(why string, patches []*pb.Patch) *mcp.CallToolResult {

@@ -35,6 +35,9 @@ func (s *session) getReport(ctx context.Context, _ *mcp.CallToolRequest, args pa
 func reportPage(current *pb.Report, id string, offset uint) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s: %s\n%s\n", current.GetId(), verdict(current), usage(current))
+	if tested, _ := report.Tested(current); tested != "" {
+		fmt.Fprintf(&out, "Changes: %s.\n", tested)
+	}
 	speaker, answer := current.GetId(), current.GetAnswer()
 	if len(current.GetRuns()) > 0 {
 		out.WriteString("\nRuns:\n")

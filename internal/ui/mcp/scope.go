@@ -10,7 +10,6 @@ import (
 
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -30,12 +29,11 @@ func elsewhere(id string) error {
 
 // patches returns the diffs that an id stands for, if they are of this session's workspace.
 func (s *session) patches(ctx context.Context, id string) ([]*pb.Patch, error) {
-	list, err := s.client.Patches(ctx, id)
+	list, err := s.client.PatchesForModel(ctx, id)
 	for _, each := range list.GetPatches() {
 		if each.GetProposal().GetWorkspace() != s.template.GetWorkspace() {
 			return nil, elsewhere(id)
 		}
-		each.Diff = patch.Readable(each.GetDiff())
 	}
 	return list.GetPatches(), err
 }

@@ -163,7 +163,7 @@ func TestOutcomeIsNotTheAgentsWord(t *testing.T) {
 	})
 	e := connect(t, r, setup{})
 	e.call("start_task", args{"prompt": "fix it", "agent": "build", "wait_seconds": 60}, ": EMPTY (it answered without doing the work). The log does not show")
-	led := e.call("start_task", args{"prompt": "lead it", "wait_seconds": 60}, "DELIVERED, but 1 sub-agent did not deliver", "says lead it")
+	led := e.call("start_task", args{"prompt": "lead it", "wait_seconds": 60}, "EMPTY (it was to change something", "says lead it")
 	e.call("get_report", args{"id": find("run", led)[1]}, "says fix it")
 }
 

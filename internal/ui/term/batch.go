@@ -66,6 +66,9 @@ func (b *Batch) Finished(line int, task *pb.Report, show bool) {
 	if reason := draw.Line(report.WhyTask(task)); reason != "" {
 		lines[0] += ": " + reason
 	}
+	if tested := draw.Tested(task); tested != "" {
+		lines[0] += " (" + tested + ")"
+	}
 	for _, answer := range b.printer.outScreen.answer(task.GetAnswer(), len(gap)) {
 		lines = append(lines, gap+answer) // indented, so that no answer can pose as another task's outcome
 	}

@@ -80,13 +80,14 @@ prop_bbbbbbbbbbbb  awaiting approval  +2 -1  a.go
   └ check test FAILED
 
 DELIVERED task_aaaaaaaaaaaa
+Changes not run since the last edit
 Beware  1 EMPTY, 1 PARTIAL among 3 runs
 Tokens  7.2k in (13% cached), 300 out; cost unknown
 Wasted  33% of the tokens went to runs that delivered nothing
 Redone  the lead read again 1 file that a sub-agent had read: a.go
 
 Review  errand diff task_aaaaaaaaaaaa
-Write   errand approve task_aaaaaaaaaaaa
+Force   errand approve --despite-checks task_aaaaaaaaaaaa
 Discard errand reject task_aaaaaaaaaaaa
 `
 	if err != want {

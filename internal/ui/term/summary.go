@@ -125,6 +125,9 @@ func (s summary) verdict() []string {
 	} else if branch != "" && task.GetStatus() == pb.Status_STATUS_FINISHED {
 		lines = append(lines, s.fact("Commit", "none was made on the branch "+branch)...)
 	}
+	if tested := draw.Tested(task); tested != "" {
+		lines = append(lines, s.fact("Changes", tested)...)
+	}
 	undelivered := draw.Tally{}
 	for _, run := range task.GetRuns() {
 		if draw.Undelivered(run.GetOutcome()) {
@@ -194,6 +197,12 @@ func (s summary) next() []string {
 
 // decisions lists the commands that settle the undecided proposals that an id stands for.
 func decisions(proposals []*pb.Proposal, id string) []string {
+	if at := slices.IndexFunc(proposals, taskstate.Writing); at >= 0 {
+		if proposals[at].GetUndoing() {
+			return []string{command("Finish", "undo "+id)}
+		}
+		return []string{command("Review", "diff "+id), command("Finish", "approve "+id), command("Discard", "reject "+id)}
+	}
 	undecided, conflicts := 0, 0
 	for _, proposal := range proposals {
 		if taskstate.Undecided(proposal) {
@@ -207,10 +216,12 @@ func decisions(proposals []*pb.Proposal, id string) []string {
 		return nil
 	}
 	lines := []string{command("Review", "diff "+id)}
-	switch conflicts {
-	case 0:
+	switch {
+	case conflicts == 0 && slices.ContainsFunc(proposals, taskstate.BlockedByCheck):
+		lines = append(lines, command("Force", "approve --despite-checks "+id))
+	case conflicts == 0:
 		lines = append(lines, command("Write", "approve "+id))
-	case undecided:
+	case conflicts == undecided:
 	default: // all or none: a conflict would hold up the rest
 		lines = append(lines, command("Write", "approve PROPOSAL..."))
 	}

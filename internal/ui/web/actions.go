@@ -20,6 +20,8 @@ type submission struct {
 	Model string `json:"model"`
 	// Again takes the prompt of the task that it continues, which no agent got to hear.
 	Again bool `json:"again"`
+	// Retry is set by the buttons "Try again" and "Carry on".
+	Retry bool `json:"retry"`
 }
 
 type target struct {
@@ -32,8 +34,9 @@ type steering struct {
 }
 
 type approval struct {
-	Proposals []string `json:"proposals"`
-	Always    bool     `json:"always"`
+	Proposals     []string `json:"proposals"`
+	Always        bool     `json:"always"`
+	DespiteChecks bool     `json:"despiteChecks"`
 }
 
 type rejection struct {
@@ -50,6 +53,7 @@ func (s *Server) submit(ctx context.Context, request submission) (target, error)
 			return target{}, err
 		}
 		task.Model, task.ReadOnly = cmp.Or(earlier.GetModel(), task.GetModel()), task.GetReadOnly() || earlier.GetReadOnly()
+		task.Retry = request.Retry
 		if request.Again {
 			task.Prompt = earlier.GetPrompt()
 		}
@@ -83,6 +87,8 @@ func (s *Server) approve(ctx context.Context, request approval) (shown, error) {
 	approve := s.client.Approve
 	if request.Always {
 		approve = s.client.ApproveAlways
+	} else if request.DespiteChecks {
+		approve = s.client.ApproveDespiteChecks
 	}
 	changed, err := approve(ctx, request.Proposals...)
 	return shown{changed}, err

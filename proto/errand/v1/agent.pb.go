@@ -231,7 +231,10 @@ type Agent struct {
 	// The file is another tool's, so its model counts only if it is a configured alias.
 	Foreign bool `protobuf:"varint,11,opt,name=foreign,proto3" json:"foreign,omitempty"`
 	// Only a person starts it: the lead is not told of it.
-	Manual        bool `protobuf:"varint,12,opt,name=manual,proto3" json:"manual,omitempty"`
+	Manual bool `protobuf:"varint,12,opt,name=manual,proto3" json:"manual,omitempty"`
+	// Globs of the paths that its file forbids it to read, and to change.
+	DenyRead      []string `protobuf:"bytes,13,rep,name=deny_read,json=denyRead,proto3" json:"deny_read,omitempty"`
+	DenyWrite     []string `protobuf:"bytes,14,rep,name=deny_write,json=denyWrite,proto3" json:"deny_write,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -348,6 +351,20 @@ func (x *Agent) GetManual() bool {
 		return x.Manual
 	}
 	return false
+}
+
+func (x *Agent) GetDenyRead() []string {
+	if x != nil {
+		return x.DenyRead
+	}
+	return nil
+}
+
+func (x *Agent) GetDenyWrite() []string {
+	if x != nil {
+		return x.DenyWrite
+	}
+	return nil
 }
 
 // SkippedFile is an agent file or a skill that was not loaded, or was shadowed by another.
@@ -722,7 +739,7 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
 	"\x06schema\x18\x03 \x01(\tR\x06schema\x12)\n" +
 	"\x06effect\x18\x04 \x01(\x0e2\x11.errand.v1.EffectR\x06effect\x12\x16\n" +
-	"\x06agents\x18\x05 \x03(\tR\x06agents\"\xc6\x02\n" +
+	"\x06agents\x18\x05 \x03(\tR\x06agents\"\x82\x03\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -736,7 +753,10 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\x04pool\x18\n" +
 	" \x01(\tR\x04pool\x12\x18\n" +
 	"\aforeign\x18\v \x01(\bR\aforeign\x12\x16\n" +
-	"\x06manual\x18\f \x01(\bR\x06manual\"9\n" +
+	"\x06manual\x18\f \x01(\bR\x06manual\x12\x1b\n" +
+	"\tdeny_read\x18\r \x03(\tR\bdenyRead\x12\x1d\n" +
+	"\n" +
+	"deny_write\x18\x0e \x03(\tR\tdenyWrite\"9\n" +
 	"\vSkippedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa2\x04\n" +

@@ -962,10 +962,12 @@ type RunStarted struct {
 	// Its answer is sent back while a required check fails.
 	Verified bool `protobuf:"varint,22,opt,name=verified,proto3" json:"verified,omitempty"`
 	// As in Task.
-	Compact       bool `protobuf:"varint,23,opt,name=compact,proto3" json:"compact,omitempty"`
-	Bulk          bool `protobuf:"varint,24,opt,name=bulk,proto3" json:"bulk,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Compact bool `protobuf:"varint,23,opt,name=compact,proto3" json:"compact,omitempty"`
+	Bulk    bool `protobuf:"varint,24,opt,name=bulk,proto3" json:"bulk,omitempty"`
+	// Set on the first run of a retry: what the earlier task was expected to bring, and did not.
+	CarriedExpectation Expectation `protobuf:"varint,25,opt,name=carried_expectation,json=carriedExpectation,proto3,enum=errand.v1.Expectation" json:"carried_expectation,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *RunStarted) Reset() {
@@ -1164,6 +1166,13 @@ func (x *RunStarted) GetBulk() bool {
 		return x.Bulk
 	}
 	return false
+}
+
+func (x *RunStarted) GetCarriedExpectation() Expectation {
+	if x != nil {
+		return x.CarriedExpectation
+	}
+	return Expectation_EXPECTATION_UNSPECIFIED
 }
 
 // ModelRequest names a model. The process that runs the agent holds the endpoint and the key.
@@ -1906,7 +1915,12 @@ type Grant struct {
 	Untrusted bool `protobuf:"varint,5,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
 	ReadOnly  bool `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	// As in Catalog.
-	Checkout      *Checkout `protobuf:"bytes,7,opt,name=checkout,proto3" json:"checkout,omitempty"`
+	Checkout *Checkout `protobuf:"bytes,7,opt,name=checkout,proto3" json:"checkout,omitempty"`
+	// As in Task.
+	AllowHosts []string `protobuf:"bytes,8,rep,name=allow_hosts,json=allowHosts,proto3" json:"allow_hosts,omitempty"`
+	// As in Agent.
+	DenyRead      []string `protobuf:"bytes,9,rep,name=deny_read,json=denyRead,proto3" json:"deny_read,omitempty"`
+	DenyWrite     []string `protobuf:"bytes,10,rep,name=deny_write,json=denyWrite,proto3" json:"deny_write,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1990,10 +2004,33 @@ func (x *Grant) GetCheckout() *Checkout {
 	return nil
 }
 
+func (x *Grant) GetAllowHosts() []string {
+	if x != nil {
+		return x.AllowHosts
+	}
+	return nil
+}
+
+func (x *Grant) GetDenyRead() []string {
+	if x != nil {
+		return x.DenyRead
+	}
+	return nil
+}
+
+func (x *Grant) GetDenyWrite() []string {
+	if x != nil {
+		return x.DenyWrite
+	}
+	return nil
+}
+
 // Stop ends a run; in the lead's inbox, the task. Only TOKEN_LIMIT and COST_LIMIT let a model call in flight finish.
 type Stop struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        StopReason             `protobuf:"varint,1,opt,name=reason,proto3,enum=errand.v1.StopReason" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason StopReason             `protobuf:"varint,1,opt,name=reason,proto3,enum=errand.v1.StopReason" json:"reason,omitempty"`
+	// The lead asked for it, with stop_agent.
+	ByLead        bool `protobuf:"varint,2,opt,name=by_lead,json=byLead,proto3" json:"by_lead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2035,13 +2072,22 @@ func (x *Stop) GetReason() StopReason {
 	return StopReason_STOP_REASON_UNSPECIFIED
 }
 
+func (x *Stop) GetByLead() bool {
+	if x != nil {
+		return x.ByLead
+	}
+	return false
+}
+
 // Quote asks the coordinator to set aside what the run's next model call is expected to take.
 type Quote struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Usage *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The price of one token of the reply, in US dollars.
+	OutputTokenUsd float64 `protobuf:"fixed64,3,opt,name=output_token_usd,json=outputTokenUsd,proto3" json:"output_token_usd,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Quote) Reset() {
@@ -2088,14 +2134,23 @@ func (x *Quote) GetUsage() *Usage {
 	return nil
 }
 
+func (x *Quote) GetOutputTokenUsd() float64 {
+	if x != nil {
+		return x.OutputTokenUsd
+	}
+	return 0
+}
+
 // Funding answers a Quote, in the run's inbox.
 type Funding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Quote uint64                 `protobuf:"fixed64,1,opt,name=quote,proto3" json:"quote,omitempty"`
 	// How the run is to end, if the budget does not cover the call.
-	Refusal       *RunFinished `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Refusal *RunFinished `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// The tokens that are set aside for the reply, beyond those of the quote.
+	ExtraOutputTokens int64 `protobuf:"varint,3,opt,name=extra_output_tokens,json=extraOutputTokens,proto3" json:"extra_output_tokens,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Funding) Reset() {
@@ -2142,6 +2197,13 @@ func (x *Funding) GetRefusal() *RunFinished {
 	return nil
 }
 
+func (x *Funding) GetExtraOutputTokens() int64 {
+	if x != nil {
+		return x.ExtraOutputTokens
+	}
+	return 0
+}
+
 // Leave says that nobody attends the task any more, so it ends without waiting for approvals.
 type Leave struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2184,7 +2246,9 @@ type Steer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	// Messages with the same key are one message sent twice.
-	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// The lead sent it, and no person.
+	ByLead        bool `protobuf:"varint,3,opt,name=by_lead,json=byLead,proto3" json:"by_lead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2231,6 +2295,13 @@ func (x *Steer) GetKey() string {
 		return x.Key
 	}
 	return ""
+}
+
+func (x *Steer) GetByLead() bool {
+	if x != nil {
+		return x.ByLead
+	}
+	return false
 }
 
 var File_errand_v1_event_proto protoreflect.FileDescriptor
@@ -2291,7 +2362,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"Q\n" +
 	"\bScripted\x12+\n" +
 	"\x05draft\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\x12\x18\n" +
-	"\afailure\x18\x02 \x01(\tR\afailure\"\xfd\x05\n" +
+	"\afailure\x18\x02 \x01(\tR\afailure\"\xc6\x06\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -2321,7 +2392,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\ametered\x18\x15 \x01(\bR\ametered\x12\x1a\n" +
 	"\bverified\x18\x16 \x01(\bR\bverified\x12\x18\n" +
 	"\acompact\x18\x17 \x01(\bR\acompact\x12\x12\n" +
-	"\x04bulk\x18\x18 \x01(\bR\x04bulk\"\xc6\x01\n" +
+	"\x04bulk\x18\x18 \x01(\bR\x04bulk\x12G\n" +
+	"\x13carried_expectation\x18\x19 \x01(\x0e2\x16.errand.v1.ExpectationR\x12carriedExpectation\"\xc6\x01\n" +
 	"\fModelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hint\x18\x02 \x01(\tR\x04hint\x12%\n" +
@@ -2373,7 +2445,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\vRunFinished\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12&\n" +
-	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xd3\x01\n" +
+	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xb0\x02\n" +
 	"\x05Grant\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x14\n" +
 	"\x05tools\x18\x02 \x03(\tR\x05tools\x12\x14\n" +
@@ -2381,19 +2453,29 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x05allow\x18\x04 \x03(\tR\x05allow\x12\x1c\n" +
 	"\tuntrusted\x18\x05 \x01(\bR\tuntrusted\x12\x1b\n" +
 	"\tread_only\x18\x06 \x01(\bR\breadOnly\x12/\n" +
-	"\bcheckout\x18\a \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\"5\n" +
+	"\bcheckout\x18\a \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\x12\x1f\n" +
+	"\vallow_hosts\x18\b \x03(\tR\n" +
+	"allowHosts\x12\x1b\n" +
+	"\tdeny_read\x18\t \x03(\tR\bdenyRead\x12\x1d\n" +
+	"\n" +
+	"deny_write\x18\n" +
+	" \x03(\tR\tdenyWrite\"N\n" +
 	"\x04Stop\x12-\n" +
-	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\"?\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x17\n" +
+	"\aby_lead\x18\x02 \x01(\bR\x06byLead\"i\n" +
 	"\x05Quote\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12&\n" +
-	"\x05usage\x18\x02 \x01(\v2\x10.errand.v1.UsageR\x05usage\"Q\n" +
+	"\x05usage\x18\x02 \x01(\v2\x10.errand.v1.UsageR\x05usage\x12(\n" +
+	"\x10output_token_usd\x18\x03 \x01(\x01R\x0eoutputTokenUsd\"\x81\x01\n" +
 	"\aFunding\x12\x14\n" +
 	"\x05quote\x18\x01 \x01(\x06R\x05quote\x120\n" +
-	"\arefusal\x18\x02 \x01(\v2\x16.errand.v1.RunFinishedR\arefusal\"\a\n" +
-	"\x05Leave\"-\n" +
+	"\arefusal\x18\x02 \x01(\v2\x16.errand.v1.RunFinishedR\arefusal\x12.\n" +
+	"\x13extra_output_tokens\x18\x03 \x01(\x03R\x11extraOutputTokens\"\a\n" +
+	"\x05Leave\"F\n" +
 	"\x05Steer\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key*\xf3\x01\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x17\n" +
+	"\aby_lead\x18\x03 \x01(\bR\x06byLead*\xf3\x01\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2525,24 +2607,25 @@ var file_errand_v1_event_proto_depIdxs = []int32{
 	40, // 38: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
 	41, // 39: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
 	42, // 40: errand.v1.RunStarted.images:type_name -> errand.v1.Image
-	43, // 41: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 42: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	44, // 43: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	45, // 44: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	43, // 45: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	46, // 46: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	46, // 47: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	47, // 48: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	46, // 49: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	48, // 50: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
-	47, // 51: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	46, // 52: errand.v1.Quote.usage:type_name -> errand.v1.Usage
-	17, // 53: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	39, // 41: errand.v1.RunStarted.carried_expectation:type_name -> errand.v1.Expectation
+	43, // 42: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 43: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	44, // 44: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	45, // 45: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	43, // 46: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	46, // 47: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	46, // 48: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	47, // 49: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	46, // 50: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	48, // 51: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
+	47, // 52: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	46, // 53: errand.v1.Quote.usage:type_name -> errand.v1.Usage
+	17, // 54: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }

@@ -317,7 +317,9 @@ type Action struct {
 	// A JSON object.
 	Arguments string `protobuf:"bytes,2,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	// What the tool returned.
-	Result        string `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	Result string `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	// A digest of each setting and variable that chose the server when the action was proposed. It runs only where all agree.
+	ServerDigests map[string]string `protobuf:"bytes,4,rep,name=server_digests,json=serverDigests,proto3" json:"server_digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +375,13 @@ func (x *Action) GetResult() string {
 	return ""
 }
 
+func (x *Action) GetServerDigests() map[string]string {
+	if x != nil {
+		return x.ServerDigests
+	}
+	return nil
+}
+
 // Proposal is one file of a finished draft, or one action.
 type Proposal struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -419,7 +428,19 @@ type Proposal struct {
 	// Set if it is the merge of that proposal with later changes to the file.
 	Replaces string `protobuf:"bytes,28,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// The NATS user who approved, rejected or undid it. Empty if a lead or an allow-list decided, or NATS gave no name.
-	DecidedBy     string `protobuf:"bytes,29,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
+	DecidedBy string `protobuf:"bytes,29,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
+	// It was taken over from an earlier task, and this task has neither changed nor accepted it.
+	Inherited bool `protobuf:"varint,30,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	// The new content has a secret that the old did not have. It needs a person.
+	AddsSecret bool `protobuf:"varint,31,opt,name=adds_secret,json=addsSecret,proto3" json:"adds_secret,omitempty"`
+	// The new content has the mask of a secret where a value should be. It needs a person.
+	AddsMask bool `protobuf:"varint,32,opt,name=adds_mask,json=addsMask,proto3" json:"adds_mask,omitempty"`
+	// The blob with the diff as models see it. Empty if the diff shows no secret.
+	MaskedDiff string `protobuf:"bytes,33,opt,name=masked_diff,json=maskedDiff,proto3" json:"masked_diff,omitempty"`
+	// The workspace's folder within its repository. Empty at the repository's root, and outside one.
+	RepositoryPrefix string `protobuf:"bytes,34,opt,name=repository_prefix,json=repositoryPrefix,proto3" json:"repository_prefix,omitempty"`
+	// With the state WRITING: the write that has begun is its undo.
+	Undoing       bool `protobuf:"varint,35,opt,name=undoing,proto3" json:"undoing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -657,6 +678,48 @@ func (x *Proposal) GetDecidedBy() string {
 	return ""
 }
 
+func (x *Proposal) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
+}
+
+func (x *Proposal) GetAddsSecret() bool {
+	if x != nil {
+		return x.AddsSecret
+	}
+	return false
+}
+
+func (x *Proposal) GetAddsMask() bool {
+	if x != nil {
+		return x.AddsMask
+	}
+	return false
+}
+
+func (x *Proposal) GetMaskedDiff() string {
+	if x != nil {
+		return x.MaskedDiff
+	}
+	return ""
+}
+
+func (x *Proposal) GetRepositoryPrefix() string {
+	if x != nil {
+		return x.RepositoryPrefix
+	}
+	return ""
+}
+
+func (x *Proposal) GetUndoing() bool {
+	if x != nil {
+		return x.Undoing
+	}
+	return false
+}
+
 // Check is one execution of a command: one that the user named, or one that an agent gave to the shell.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -671,12 +734,16 @@ type Check struct {
 	Output    string                 `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
-	// Stands for the command and the changes that it ran on. A task does not repeat one that has passed.
+	// Stands for the command and the files that it ran on. A task does not repeat one that has passed.
 	Fingerprint string `protobuf:"bytes,9,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// The command line, if it is the shell's.
 	Command string `protobuf:"bytes,10,opt,name=command,proto3" json:"command,omitempty"`
 	// The blob with all that it printed, if output is only a part of that.
-	OutputBlob    string `protobuf:"bytes,11,opt,name=output_blob,json=outputBlob,proto3" json:"output_blob,omitempty"`
+	OutputBlob string `protobuf:"bytes,11,opt,name=output_blob,json=outputBlob,proto3" json:"output_blob,omitempty"`
+	// Absent unless it ended by itself.
+	ExitCode *int32 `protobuf:"varint,12,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// What a named check runs.
+	CheckCommand  string `protobuf:"bytes,13,opt,name=check_command,json=checkCommand,proto3" json:"check_command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -784,6 +851,20 @@ func (x *Check) GetCommand() string {
 func (x *Check) GetOutputBlob() string {
 	if x != nil {
 		return x.OutputBlob
+	}
+	return ""
+}
+
+func (x *Check) GetExitCode() int32 {
+	if x != nil && x.ExitCode != nil {
+		return *x.ExitCode
+	}
+	return 0
+}
+
+func (x *Check) GetCheckCommand() string {
+	if x != nil {
+		return x.CheckCommand
 	}
 	return ""
 }
@@ -1038,11 +1119,15 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"by_command\x18\a \x01(\bR\tbyCommand\x12\x12\n" +
 	"\x04size\x18\b \x01(\x03R\x04size\"8\n" +
 	"\x05Draft\x12/\n" +
-	"\achanges\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\achanges\"R\n" +
+	"\achanges\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\achanges\"\xe1\x01\n" +
 	"\x06Action\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\tR\targuments\x12\x16\n" +
-	"\x06result\x18\x03 \x01(\tR\x06result\"\xbb\x06\n" +
+	"\x06result\x18\x03 \x01(\tR\x06result\x12K\n" +
+	"\x0eserver_digests\x18\x04 \x03(\v2$.errand.v1.Action.ServerDigestsEntryR\rserverDigests\x1a@\n" +
+	"\x12ServerDigestsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xff\a\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -1079,7 +1164,15 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x06commit\x18\x1b \x01(\tR\x06commit\x12\x1a\n" +
 	"\breplaces\x18\x1c \x01(\tR\breplaces\x12\x1d\n" +
 	"\n" +
-	"decided_by\x18\x1d \x01(\tR\tdecidedBy\"\xe5\x02\n" +
+	"decided_by\x18\x1d \x01(\tR\tdecidedBy\x12\x1c\n" +
+	"\tinherited\x18\x1e \x01(\bR\tinherited\x12\x1f\n" +
+	"\vadds_secret\x18\x1f \x01(\bR\n" +
+	"addsSecret\x12\x1b\n" +
+	"\tadds_mask\x18  \x01(\bR\baddsMask\x12\x1f\n" +
+	"\vmasked_diff\x18! \x01(\tR\n" +
+	"maskedDiff\x12+\n" +
+	"\x11repository_prefix\x18\" \x01(\tR\x10repositoryPrefix\x12\x18\n" +
+	"\aundoing\x18# \x01(\bR\aundoing\"\xba\x03\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +
@@ -1094,7 +1187,11 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\acommand\x18\n" +
 	" \x01(\tR\acommand\x12\x1f\n" +
 	"\voutput_blob\x18\v \x01(\tR\n" +
-	"outputBlob\"\xd9\x01\n" +
+	"outputBlob\x12 \n" +
+	"\texit_code\x18\f \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12#\n" +
+	"\rcheck_command\x18\r \x01(\tR\fcheckCommandB\f\n" +
+	"\n" +
+	"_exit_code\"\xd9\x01\n" +
 	"\x06Intent\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12,\n" +
 	"\x06writes\x18\x02 \x03(\v2\x14.errand.v1.FileWriteR\x06writes\x121\n" +
@@ -1143,7 +1240,7 @@ func file_errand_v1_proposal_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_proposal_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_errand_v1_proposal_proto_goTypes = []any{
 	(ProposalState)(0),            // 0: errand.v1.ProposalState
 	(CheckState)(0),               // 1: errand.v1.CheckState
@@ -1156,27 +1253,29 @@ var file_errand_v1_proposal_proto_goTypes = []any{
 	(*Obstacle)(nil),              // 8: errand.v1.Obstacle
 	(*FileWrite)(nil),             // 9: errand.v1.FileWrite
 	(*IntentSettled)(nil),         // 10: errand.v1.IntentSettled
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*Commit)(nil),                // 12: errand.v1.Commit
+	nil,                           // 11: errand.v1.Action.ServerDigestsEntry
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*Commit)(nil),                // 13: errand.v1.Commit
 }
 var file_errand_v1_proposal_proto_depIdxs = []int32{
 	2,  // 0: errand.v1.Draft.changes:type_name -> errand.v1.FileChange
-	0,  // 1: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
-	6,  // 2: errand.v1.Proposal.checks:type_name -> errand.v1.Check
-	4,  // 3: errand.v1.Proposal.action:type_name -> errand.v1.Action
-	1,  // 4: errand.v1.Check.state:type_name -> errand.v1.CheckState
-	11, // 5: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
-	11, // 6: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
-	9,  // 7: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
-	5,  // 8: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
-	8,  // 9: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
-	12, // 10: errand.v1.Intent.commit:type_name -> errand.v1.Commit
-	2,  // 11: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	11, // 1: errand.v1.Action.server_digests:type_name -> errand.v1.Action.ServerDigestsEntry
+	0,  // 2: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
+	6,  // 3: errand.v1.Proposal.checks:type_name -> errand.v1.Check
+	4,  // 4: errand.v1.Proposal.action:type_name -> errand.v1.Action
+	1,  // 5: errand.v1.Check.state:type_name -> errand.v1.CheckState
+	12, // 6: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
+	12, // 7: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
+	9,  // 8: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
+	5,  // 9: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
+	8,  // 10: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
+	13, // 11: errand.v1.Intent.commit:type_name -> errand.v1.Commit
+	2,  // 12: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_proposal_proto_init() }
@@ -1185,13 +1284,14 @@ func file_errand_v1_proposal_proto_init() {
 		return
 	}
 	file_errand_v1_checkout_proto_init()
+	file_errand_v1_proposal_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_proposal_proto_rawDesc), len(file_errand_v1_proposal_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -161,6 +161,73 @@ func (Outcome) EnumDescriptor() ([]byte, []int) {
 	return file_errand_v1_report_proto_rawDescGZIP(), []int{1}
 }
 
+// Shortfall is why a task did not deliver although its agent answered.
+type Shortfall int32
+
+const (
+	Shortfall_SHORTFALL_UNSPECIFIED Shortfall = 0
+	// It was to change something, and no file, commit or action was accepted or is waiting.
+	Shortfall_SHORTFALL_NO_CHANGE Shortfall = 1
+	// No tool call of the lead's succeeded.
+	Shortfall_SHORTFALL_NO_EVIDENCE Shortfall = 2
+	// Every sub-agent failed or was empty, and the lead looked at nothing itself.
+	Shortfall_SHORTFALL_NO_RESULTS Shortfall = 3
+	// A sub-agent that was to change something did not deliver, and nobody changed anything afterwards.
+	Shortfall_SHORTFALL_PART_UNDONE Shortfall = 4
+	// A required check failed or did not finish.
+	Shortfall_SHORTFALL_CHECK         Shortfall = 5
+	Shortfall_SHORTFALL_ACTION_FAILED Shortfall = 6
+)
+
+// Enum value maps for Shortfall.
+var (
+	Shortfall_name = map[int32]string{
+		0: "SHORTFALL_UNSPECIFIED",
+		1: "SHORTFALL_NO_CHANGE",
+		2: "SHORTFALL_NO_EVIDENCE",
+		3: "SHORTFALL_NO_RESULTS",
+		4: "SHORTFALL_PART_UNDONE",
+		5: "SHORTFALL_CHECK",
+		6: "SHORTFALL_ACTION_FAILED",
+	}
+	Shortfall_value = map[string]int32{
+		"SHORTFALL_UNSPECIFIED":   0,
+		"SHORTFALL_NO_CHANGE":     1,
+		"SHORTFALL_NO_EVIDENCE":   2,
+		"SHORTFALL_NO_RESULTS":    3,
+		"SHORTFALL_PART_UNDONE":   4,
+		"SHORTFALL_CHECK":         5,
+		"SHORTFALL_ACTION_FAILED": 6,
+	}
+)
+
+func (x Shortfall) Enum() *Shortfall {
+	p := new(Shortfall)
+	*p = x
+	return p
+}
+
+func (x Shortfall) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Shortfall) Descriptor() protoreflect.EnumDescriptor {
+	return file_errand_v1_report_proto_enumTypes[2].Descriptor()
+}
+
+func (Shortfall) Type() protoreflect.EnumType {
+	return &file_errand_v1_report_proto_enumTypes[2]
+}
+
+func (x Shortfall) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Shortfall.Descriptor instead.
+func (Shortfall) EnumDescriptor() ([]byte, []int) {
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{2}
+}
+
 type Status int32
 
 const (
@@ -201,11 +268,11 @@ func (x Status) String() string {
 }
 
 func (Status) Descriptor() protoreflect.EnumDescriptor {
-	return file_errand_v1_report_proto_enumTypes[2].Descriptor()
+	return file_errand_v1_report_proto_enumTypes[3].Descriptor()
 }
 
 func (Status) Type() protoreflect.EnumType {
-	return &file_errand_v1_report_proto_enumTypes[2]
+	return &file_errand_v1_report_proto_enumTypes[3]
 }
 
 func (x Status) Number() protoreflect.EnumNumber {
@@ -214,7 +281,7 @@ func (x Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Status.Descriptor instead.
 func (Status) EnumDescriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{3}
 }
 
 type LineKind int32
@@ -288,11 +355,11 @@ func (x LineKind) String() string {
 }
 
 func (LineKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_errand_v1_report_proto_enumTypes[3].Descriptor()
+	return file_errand_v1_report_proto_enumTypes[4].Descriptor()
 }
 
 func (LineKind) Type() protoreflect.EnumType {
-	return &file_errand_v1_report_proto_enumTypes[3]
+	return &file_errand_v1_report_proto_enumTypes[4]
 }
 
 func (x LineKind) Number() protoreflect.EnumNumber {
@@ -301,7 +368,7 @@ func (x LineKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LineKind.Descriptor instead.
 func (LineKind) EnumDescriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{4}
 }
 
 // Report is a task's log, folded.
@@ -347,9 +414,12 @@ type Report struct {
 	Model     string `protobuf:"bytes,27,opt,name=model,proto3" json:"model,omitempty"`
 	ReadOnly  bool   `protobuf:"varint,28,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	// The user that NATS authenticated. Empty where it gave no name.
-	SubmittedBy   string `protobuf:"bytes,29,opt,name=submitted_by,json=submittedBy,proto3" json:"submitted_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SubmittedBy string    `protobuf:"bytes,29,opt,name=submitted_by,json=submittedBy,proto3" json:"submitted_by,omitempty"`
+	Shortfall   Shortfall `protobuf:"varint,30,opt,name=shortfall,proto3,enum=errand.v1.Shortfall" json:"shortfall,omitempty"`
+	// The last command or check after the last edit. Absent if there was none, or no edit.
+	RanAfterLastEdit *Execution `protobuf:"bytes,31,opt,name=ran_after_last_edit,json=ranAfterLastEdit,proto3" json:"ran_after_last_edit,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
@@ -585,6 +655,92 @@ func (x *Report) GetSubmittedBy() string {
 	return ""
 }
 
+func (x *Report) GetShortfall() Shortfall {
+	if x != nil {
+		return x.Shortfall
+	}
+	return Shortfall_SHORTFALL_UNSPECIFIED
+}
+
+func (x *Report) GetRanAfterLastEdit() *Execution {
+	if x != nil {
+		return x.RanAfterLastEdit
+	}
+	return nil
+}
+
+// Execution sums up a command or a check that has ended.
+type Execution struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Command string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// Absent if it was stopped, or reached a limit.
+	ExitCode *int32 `protobuf:"varint,2,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// The check's name. Empty for a command.
+	Check string `protobuf:"bytes,3,opt,name=check,proto3" json:"check,omitempty"`
+	// What 'errand output' takes.
+	Id            string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Execution) Reset() {
+	*x = Execution{}
+	mi := &file_errand_v1_report_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Execution) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Execution) ProtoMessage() {}
+
+func (x *Execution) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_report_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Execution.ProtoReflect.Descriptor instead.
+func (*Execution) Descriptor() ([]byte, []int) {
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Execution) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Execution) GetExitCode() int32 {
+	if x != nil && x.ExitCode != nil {
+		return *x.ExitCode
+	}
+	return 0
+}
+
+func (x *Execution) GetCheck() string {
+	if x != nil {
+		return x.Check
+	}
+	return ""
+}
+
+func (x *Execution) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 // Run is one agent's loop in a task.
 type Run struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -632,7 +788,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_errand_v1_report_proto_msgTypes[1]
+	mi := &file_errand_v1_report_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +800,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[1]
+	mi := &file_errand_v1_report_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +813,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{1}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Run) GetId() string {
@@ -893,7 +1049,7 @@ type Line struct {
 
 func (x *Line) Reset() {
 	*x = Line{}
-	mi := &file_errand_v1_report_proto_msgTypes[2]
+	mi := &file_errand_v1_report_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1061,7 @@ func (x *Line) String() string {
 func (*Line) ProtoMessage() {}
 
 func (x *Line) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[2]
+	mi := &file_errand_v1_report_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1074,7 @@ func (x *Line) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Line.ProtoReflect.Descriptor instead.
 func (*Line) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Line) GetRun() string {
@@ -974,7 +1130,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_errand_v1_report_proto_msgTypes[3]
+	mi := &file_errand_v1_report_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1142,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[3]
+	mi := &file_errand_v1_report_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1155,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Delta) GetRun() string {
@@ -1058,7 +1214,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_errand_v1_report_proto_msgTypes[4]
+	mi := &file_errand_v1_report_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1226,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[4]
+	mi := &file_errand_v1_report_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1239,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Update) GetReport() *Report {
@@ -1120,7 +1276,7 @@ type RunList struct {
 
 func (x *RunList) Reset() {
 	*x = RunList{}
-	mi := &file_errand_v1_report_proto_msgTypes[5]
+	mi := &file_errand_v1_report_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1288,7 @@ func (x *RunList) String() string {
 func (*RunList) ProtoMessage() {}
 
 func (x *RunList) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[5]
+	mi := &file_errand_v1_report_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1301,7 @@ func (x *RunList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunList.ProtoReflect.Descriptor instead.
 func (*RunList) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RunList) GetRuns() []*Run {
@@ -1180,7 +1336,7 @@ type ProposalList struct {
 
 func (x *ProposalList) Reset() {
 	*x = ProposalList{}
-	mi := &file_errand_v1_report_proto_msgTypes[6]
+	mi := &file_errand_v1_report_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1348,7 @@ func (x *ProposalList) String() string {
 func (*ProposalList) ProtoMessage() {}
 
 func (x *ProposalList) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[6]
+	mi := &file_errand_v1_report_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1361,7 @@ func (x *ProposalList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProposalList.ProtoReflect.Descriptor instead.
 func (*ProposalList) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ProposalList) GetProposals() []*Proposal {
@@ -1234,7 +1390,7 @@ type Patch struct {
 
 func (x *Patch) Reset() {
 	*x = Patch{}
-	mi := &file_errand_v1_report_proto_msgTypes[7]
+	mi := &file_errand_v1_report_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1402,7 @@ func (x *Patch) String() string {
 func (*Patch) ProtoMessage() {}
 
 func (x *Patch) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[7]
+	mi := &file_errand_v1_report_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1415,7 @@ func (x *Patch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Patch.ProtoReflect.Descriptor instead.
 func (*Patch) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Patch) GetProposal() *Proposal {
@@ -1285,7 +1441,7 @@ type PatchList struct {
 
 func (x *PatchList) Reset() {
 	*x = PatchList{}
-	mi := &file_errand_v1_report_proto_msgTypes[8]
+	mi := &file_errand_v1_report_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1297,7 +1453,7 @@ func (x *PatchList) String() string {
 func (*PatchList) ProtoMessage() {}
 
 func (x *PatchList) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[8]
+	mi := &file_errand_v1_report_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1310,7 +1466,7 @@ func (x *PatchList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PatchList.ProtoReflect.Descriptor instead.
 func (*PatchList) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PatchList) GetPatches() []*Patch {
@@ -1331,7 +1487,7 @@ type TaskList struct {
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_errand_v1_report_proto_msgTypes[9]
+	mi := &file_errand_v1_report_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1499,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[9]
+	mi := &file_errand_v1_report_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +1512,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{9}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskList) GetTasks() []*Report {
@@ -1386,7 +1542,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_errand_v1_report_proto_msgTypes[10]
+	mi := &file_errand_v1_report_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1554,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[10]
+	mi := &file_errand_v1_report_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1567,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{10}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Stats) GetRows() []*StatsRow {
@@ -1462,7 +1618,7 @@ type StatsRow struct {
 
 func (x *StatsRow) Reset() {
 	*x = StatsRow{}
-	mi := &file_errand_v1_report_proto_msgTypes[11]
+	mi := &file_errand_v1_report_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1630,7 @@ func (x *StatsRow) String() string {
 func (*StatsRow) ProtoMessage() {}
 
 func (x *StatsRow) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[11]
+	mi := &file_errand_v1_report_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1643,7 @@ func (x *StatsRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRow.ProtoReflect.Descriptor instead.
 func (*StatsRow) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{11}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StatsRow) GetAgent() string {
@@ -1622,7 +1778,7 @@ type Pruned struct {
 
 func (x *Pruned) Reset() {
 	*x = Pruned{}
-	mi := &file_errand_v1_report_proto_msgTypes[12]
+	mi := &file_errand_v1_report_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +1790,7 @@ func (x *Pruned) String() string {
 func (*Pruned) ProtoMessage() {}
 
 func (x *Pruned) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[12]
+	mi := &file_errand_v1_report_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +1803,7 @@ func (x *Pruned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pruned.ProtoReflect.Descriptor instead.
 func (*Pruned) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{12}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Pruned) GetTasks() []string {
@@ -1681,7 +1837,7 @@ type Diagnosis struct {
 
 func (x *Diagnosis) Reset() {
 	*x = Diagnosis{}
-	mi := &file_errand_v1_report_proto_msgTypes[13]
+	mi := &file_errand_v1_report_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1849,7 @@ func (x *Diagnosis) String() string {
 func (*Diagnosis) ProtoMessage() {}
 
 func (x *Diagnosis) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[13]
+	mi := &file_errand_v1_report_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +1862,7 @@ func (x *Diagnosis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Diagnosis.ProtoReflect.Descriptor instead.
 func (*Diagnosis) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{13}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Diagnosis) GetFindings() []*Finding {
@@ -1731,7 +1887,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_errand_v1_report_proto_msgTypes[14]
+	mi := &file_errand_v1_report_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1899,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[14]
+	mi := &file_errand_v1_report_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1912,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{14}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Finding) GetPart() string {
@@ -1805,7 +1961,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_errand_v1_report_proto_msgTypes[15]
+	mi := &file_errand_v1_report_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1817,7 +1973,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_report_proto_msgTypes[15]
+	mi := &file_errand_v1_report_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1830,7 +1986,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_errand_v1_report_proto_rawDescGZIP(), []int{15}
+	return file_errand_v1_report_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Output) GetCheck() *Check {
@@ -1851,7 +2007,7 @@ var File_errand_v1_report_proto protoreflect.FileDescriptor
 
 const file_errand_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\a\n" +
+	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xda\b\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x12.errand.v1.OutcomeR\aoutcome\x12\x16\n" +
@@ -1883,8 +2039,17 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\aopening\x18\x1a \x01(\tR\aopening\x12\x14\n" +
 	"\x05model\x18\x1b \x01(\tR\x05model\x12\x1b\n" +
 	"\tread_only\x18\x1c \x01(\bR\breadOnly\x12!\n" +
-	"\fsubmitted_by\x18\x1d \x01(\tR\vsubmittedByB\v\n" +
-	"\t_cost_usd\"\x96\b\n" +
+	"\fsubmitted_by\x18\x1d \x01(\tR\vsubmittedBy\x122\n" +
+	"\tshortfall\x18\x1e \x01(\x0e2\x14.errand.v1.ShortfallR\tshortfall\x12C\n" +
+	"\x13ran_after_last_edit\x18\x1f \x01(\v2\x14.errand.v1.ExecutionR\x10ranAfterLastEditB\v\n" +
+	"\t_cost_usd\"{\n" +
+	"\tExecution\x12\x18\n" +
+	"\acommand\x18\x01 \x01(\tR\acommand\x12 \n" +
+	"\texit_code\x18\x02 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x14\n" +
+	"\x05check\x18\x03 \x01(\tR\x05check\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\tR\x02idB\f\n" +
+	"\n" +
+	"_exit_code\"\x96\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x14\n" +
@@ -2015,7 +2180,15 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\rOUTCOME_EMPTY\x10\x02\x12\x13\n" +
 	"\x0fOUTCOME_PARTIAL\x10\x03\x12\x15\n" +
 	"\x11OUTCOME_CANCELLED\x10\x04\x12\x12\n" +
-	"\x0eOUTCOME_FAILED\x10\x05*t\n" +
+	"\x0eOUTCOME_FAILED\x10\x05*\xc1\x01\n" +
+	"\tShortfall\x12\x19\n" +
+	"\x15SHORTFALL_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13SHORTFALL_NO_CHANGE\x10\x01\x12\x19\n" +
+	"\x15SHORTFALL_NO_EVIDENCE\x10\x02\x12\x18\n" +
+	"\x14SHORTFALL_NO_RESULTS\x10\x03\x12\x19\n" +
+	"\x15SHORTFALL_PART_UNDONE\x10\x04\x12\x13\n" +
+	"\x0fSHORTFALL_CHECK\x10\x05\x12\x1b\n" +
+	"\x17SHORTFALL_ACTION_FAILED\x10\x06*t\n" +
 	"\x06Status\x12\x16\n" +
 	"\x12STATUS_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATUS_QUEUED\x10\x01\x12\x12\n" +
@@ -2052,67 +2225,71 @@ func file_errand_v1_report_proto_rawDescGZIP() []byte {
 	return file_errand_v1_report_proto_rawDescData
 }
 
-var file_errand_v1_report_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_errand_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_errand_v1_report_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_errand_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_errand_v1_report_proto_goTypes = []any{
 	(StopReason)(0),               // 0: errand.v1.StopReason
 	(Outcome)(0),                  // 1: errand.v1.Outcome
-	(Status)(0),                   // 2: errand.v1.Status
-	(LineKind)(0),                 // 3: errand.v1.LineKind
-	(*Report)(nil),                // 4: errand.v1.Report
-	(*Run)(nil),                   // 5: errand.v1.Run
-	(*Line)(nil),                  // 6: errand.v1.Line
-	(*Delta)(nil),                 // 7: errand.v1.Delta
-	(*Update)(nil),                // 8: errand.v1.Update
-	(*RunList)(nil),               // 9: errand.v1.RunList
-	(*ProposalList)(nil),          // 10: errand.v1.ProposalList
-	(*Patch)(nil),                 // 11: errand.v1.Patch
-	(*PatchList)(nil),             // 12: errand.v1.PatchList
-	(*TaskList)(nil),              // 13: errand.v1.TaskList
-	(*Stats)(nil),                 // 14: errand.v1.Stats
-	(*StatsRow)(nil),              // 15: errand.v1.StatsRow
-	(*Pruned)(nil),                // 16: errand.v1.Pruned
-	(*Diagnosis)(nil),             // 17: errand.v1.Diagnosis
-	(*Finding)(nil),               // 18: errand.v1.Finding
-	(*Output)(nil),                // 19: errand.v1.Output
-	(*Proposal)(nil),              // 20: errand.v1.Proposal
-	(*Check)(nil),                 // 21: errand.v1.Check
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(Shortfall)(0),                // 2: errand.v1.Shortfall
+	(Status)(0),                   // 3: errand.v1.Status
+	(LineKind)(0),                 // 4: errand.v1.LineKind
+	(*Report)(nil),                // 5: errand.v1.Report
+	(*Execution)(nil),             // 6: errand.v1.Execution
+	(*Run)(nil),                   // 7: errand.v1.Run
+	(*Line)(nil),                  // 8: errand.v1.Line
+	(*Delta)(nil),                 // 9: errand.v1.Delta
+	(*Update)(nil),                // 10: errand.v1.Update
+	(*RunList)(nil),               // 11: errand.v1.RunList
+	(*ProposalList)(nil),          // 12: errand.v1.ProposalList
+	(*Patch)(nil),                 // 13: errand.v1.Patch
+	(*PatchList)(nil),             // 14: errand.v1.PatchList
+	(*TaskList)(nil),              // 15: errand.v1.TaskList
+	(*Stats)(nil),                 // 16: errand.v1.Stats
+	(*StatsRow)(nil),              // 17: errand.v1.StatsRow
+	(*Pruned)(nil),                // 18: errand.v1.Pruned
+	(*Diagnosis)(nil),             // 19: errand.v1.Diagnosis
+	(*Finding)(nil),               // 20: errand.v1.Finding
+	(*Output)(nil),                // 21: errand.v1.Output
+	(*Proposal)(nil),              // 22: errand.v1.Proposal
+	(*Check)(nil),                 // 23: errand.v1.Check
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 }
 var file_errand_v1_report_proto_depIdxs = []int32{
 	1,  // 0: errand.v1.Report.outcome:type_name -> errand.v1.Outcome
-	5,  // 1: errand.v1.Report.runs:type_name -> errand.v1.Run
-	20, // 2: errand.v1.Report.proposals:type_name -> errand.v1.Proposal
-	2,  // 3: errand.v1.Report.status:type_name -> errand.v1.Status
-	21, // 4: errand.v1.Report.checks:type_name -> errand.v1.Check
-	22, // 5: errand.v1.Report.started_at:type_name -> google.protobuf.Timestamp
-	22, // 6: errand.v1.Report.ended_at:type_name -> google.protobuf.Timestamp
-	1,  // 7: errand.v1.Run.outcome:type_name -> errand.v1.Outcome
-	0,  // 8: errand.v1.Run.stop_reason:type_name -> errand.v1.StopReason
-	2,  // 9: errand.v1.Run.status:type_name -> errand.v1.Status
-	22, // 10: errand.v1.Run.queued_at:type_name -> google.protobuf.Timestamp
-	22, // 11: errand.v1.Run.started_at:type_name -> google.protobuf.Timestamp
-	22, // 12: errand.v1.Run.ended_at:type_name -> google.protobuf.Timestamp
-	3,  // 13: errand.v1.Line.kind:type_name -> errand.v1.LineKind
-	22, // 14: errand.v1.Line.time:type_name -> google.protobuf.Timestamp
-	4,  // 15: errand.v1.Update.report:type_name -> errand.v1.Report
-	6,  // 16: errand.v1.Update.lines:type_name -> errand.v1.Line
-	7,  // 17: errand.v1.Update.streaming:type_name -> errand.v1.Delta
-	5,  // 18: errand.v1.RunList.runs:type_name -> errand.v1.Run
-	21, // 19: errand.v1.RunList.checks:type_name -> errand.v1.Check
-	20, // 20: errand.v1.ProposalList.proposals:type_name -> errand.v1.Proposal
-	20, // 21: errand.v1.Patch.proposal:type_name -> errand.v1.Proposal
-	11, // 22: errand.v1.PatchList.patches:type_name -> errand.v1.Patch
-	4,  // 23: errand.v1.TaskList.tasks:type_name -> errand.v1.Report
-	15, // 24: errand.v1.Stats.rows:type_name -> errand.v1.StatsRow
-	15, // 25: errand.v1.Stats.people:type_name -> errand.v1.StatsRow
-	18, // 26: errand.v1.Diagnosis.findings:type_name -> errand.v1.Finding
-	21, // 27: errand.v1.Output.check:type_name -> errand.v1.Check
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	7,  // 1: errand.v1.Report.runs:type_name -> errand.v1.Run
+	22, // 2: errand.v1.Report.proposals:type_name -> errand.v1.Proposal
+	3,  // 3: errand.v1.Report.status:type_name -> errand.v1.Status
+	23, // 4: errand.v1.Report.checks:type_name -> errand.v1.Check
+	24, // 5: errand.v1.Report.started_at:type_name -> google.protobuf.Timestamp
+	24, // 6: errand.v1.Report.ended_at:type_name -> google.protobuf.Timestamp
+	2,  // 7: errand.v1.Report.shortfall:type_name -> errand.v1.Shortfall
+	6,  // 8: errand.v1.Report.ran_after_last_edit:type_name -> errand.v1.Execution
+	1,  // 9: errand.v1.Run.outcome:type_name -> errand.v1.Outcome
+	0,  // 10: errand.v1.Run.stop_reason:type_name -> errand.v1.StopReason
+	3,  // 11: errand.v1.Run.status:type_name -> errand.v1.Status
+	24, // 12: errand.v1.Run.queued_at:type_name -> google.protobuf.Timestamp
+	24, // 13: errand.v1.Run.started_at:type_name -> google.protobuf.Timestamp
+	24, // 14: errand.v1.Run.ended_at:type_name -> google.protobuf.Timestamp
+	4,  // 15: errand.v1.Line.kind:type_name -> errand.v1.LineKind
+	24, // 16: errand.v1.Line.time:type_name -> google.protobuf.Timestamp
+	5,  // 17: errand.v1.Update.report:type_name -> errand.v1.Report
+	8,  // 18: errand.v1.Update.lines:type_name -> errand.v1.Line
+	9,  // 19: errand.v1.Update.streaming:type_name -> errand.v1.Delta
+	7,  // 20: errand.v1.RunList.runs:type_name -> errand.v1.Run
+	23, // 21: errand.v1.RunList.checks:type_name -> errand.v1.Check
+	22, // 22: errand.v1.ProposalList.proposals:type_name -> errand.v1.Proposal
+	22, // 23: errand.v1.Patch.proposal:type_name -> errand.v1.Proposal
+	13, // 24: errand.v1.PatchList.patches:type_name -> errand.v1.Patch
+	5,  // 25: errand.v1.TaskList.tasks:type_name -> errand.v1.Report
+	17, // 26: errand.v1.Stats.rows:type_name -> errand.v1.StatsRow
+	17, // 27: errand.v1.Stats.people:type_name -> errand.v1.StatsRow
+	20, // 28: errand.v1.Diagnosis.findings:type_name -> errand.v1.Finding
+	23, // 29: errand.v1.Output.check:type_name -> errand.v1.Check
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_report_proto_init() }
@@ -2123,14 +2300,15 @@ func file_errand_v1_report_proto_init() {
 	file_errand_v1_proposal_proto_init()
 	file_errand_v1_report_proto_msgTypes[0].OneofWrappers = []any{}
 	file_errand_v1_report_proto_msgTypes[1].OneofWrappers = []any{}
-	file_errand_v1_report_proto_msgTypes[11].OneofWrappers = []any{}
+	file_errand_v1_report_proto_msgTypes[2].OneofWrappers = []any{}
+	file_errand_v1_report_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_report_proto_rawDesc), len(file_errand_v1_report_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   16,
+			NumEnums:      5,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -303,8 +303,10 @@ type ToolResult struct {
 	// The worker adds each to output, unless the run has had it.
 	Guidance []*Guidance `protobuf:"bytes,11,rep,name=guidance,proto3" json:"guidance,omitempty"`
 	// The call proposed an action, or carried one out.
-	Acted         bool     `protobuf:"varint,12,opt,name=acted,proto3" json:"acted,omitempty"`
-	Images        []*Image `protobuf:"bytes,13,rep,name=images,proto3" json:"images,omitempty"`
+	Acted  bool     `protobuf:"varint,12,opt,name=acted,proto3" json:"acted,omitempty"`
+	Images []*Image `protobuf:"bytes,13,rep,name=images,proto3" json:"images,omitempty"`
+	// The id of the command or the check whose output this is.
+	Execution     string `protobuf:"bytes,14,opt,name=execution,proto3" json:"execution,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -428,6 +430,13 @@ func (x *ToolResult) GetImages() []*Image {
 		return x.Images
 	}
 	return nil
+}
+
+func (x *ToolResult) GetExecution() string {
+	if x != nil {
+		return x.Execution
+	}
+	return ""
 }
 
 // Image is a picture that every provider takes. Its bytes are a blob of the task.
@@ -824,7 +833,7 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\x04echo\x18\x05 \x01(\fR\x04echo\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06origin\x12\x19\n" +
 	"\bbound_to\x18\a \x01(\fR\aboundTo\x12\x16\n" +
-	"\x06misfit\x18\b \x01(\tR\x06misfit\"\xd0\x03\n" +
+	"\x06misfit\x18\b \x01(\tR\x06misfit\"\xee\x03\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -840,7 +849,8 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	" \x01(\tR\x06gaveUp\x12/\n" +
 	"\bguidance\x18\v \x03(\v2\x13.errand.v1.GuidanceR\bguidance\x12\x14\n" +
 	"\x05acted\x18\f \x01(\bR\x05acted\x12(\n" +
-	"\x06images\x18\r \x03(\v2\x10.errand.v1.ImageR\x06images\"\x92\x01\n" +
+	"\x06images\x18\r \x03(\v2\x10.errand.v1.ImageR\x06images\x12\x1c\n" +
+	"\texecution\x18\x0e \x01(\tR\texecution\"\x92\x01\n" +
 	"\x05Image\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +

@@ -69,9 +69,16 @@ type Task struct {
 	// The start of the first prompt of the chain of tasks that it continues. A client sets it.
 	Opening string `protobuf:"bytes,24,opt,name=opening,proto3" json:"opening,omitempty"`
 	// It is one of many, as in a batch or a campaign, and lets a task that somebody waits for go first.
-	Bulk          bool `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Bulk bool `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
+	// Hosts on which web_fetch may fetch any address, as host or host:port.
+	AllowHosts []string `protobuf:"bytes,26,rep,name=allow_hosts,json=allowHosts,proto3" json:"allow_hosts,omitempty"`
+	// With continues: it asks again for what the earlier task did not deliver, and is judged by the same expectation.
+	// A client sets it if the prompt says "try again" or "carry on".
+	Retry bool `protobuf:"varint,27,opt,name=retry,proto3" json:"retry,omitempty"`
+	// With continues: the agent is that of the earlier task, and was not named again. A client sets it.
+	AgentInherited bool `protobuf:"varint,28,opt,name=agent_inherited,json=agentInherited,proto3" json:"agent_inherited,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -275,6 +282,27 @@ func (x *Task) GetOpening() string {
 func (x *Task) GetBulk() bool {
 	if x != nil {
 		return x.Bulk
+	}
+	return false
+}
+
+func (x *Task) GetAllowHosts() []string {
+	if x != nil {
+		return x.AllowHosts
+	}
+	return nil
+}
+
+func (x *Task) GetRetry() bool {
+	if x != nil {
+		return x.Retry
+	}
+	return false
+}
+
+func (x *Task) GetAgentInherited() bool {
+	if x != nil {
+		return x.AgentInherited
 	}
 	return false
 }
@@ -623,7 +651,7 @@ var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\x06\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa7\a\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -650,7 +678,11 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\bcampaign\x18\x16 \x01(\tR\bcampaign\x12\x18\n" +
 	"\acompact\x18\x17 \x01(\bR\acompact\x12\x18\n" +
 	"\aopening\x18\x18 \x01(\tR\aopening\x12\x12\n" +
-	"\x04bulk\x18\x19 \x01(\bR\x04bulk\"\xea\x01\n" +
+	"\x04bulk\x18\x19 \x01(\bR\x04bulk\x12\x1f\n" +
+	"\vallow_hosts\x18\x1a \x03(\tR\n" +
+	"allowHosts\x12\x14\n" +
+	"\x05retry\x18\x1b \x01(\bR\x05retry\x12'\n" +
+	"\x0fagent_inherited\x18\x1c \x01(\bR\x0eagentInherited\"\xea\x01\n" +
 	"\x0fCampaignRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\frepositories\x18\x02 \x03(\tR\frepositories\x12#\n" +

@@ -757,7 +757,7 @@ type Decision struct {
 	Reason    string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// With an approval: add these paths to the workspace's allow-list.
 	Always bool `protobuf:"varint,3,opt,name=always,proto3" json:"always,omitempty"`
-	// With an approval: a failed check was already on record, so the person overrides it.
+	// With an approval: write without waiting for the required checks to pass.
 	DespiteChecks bool `protobuf:"varint,4,opt,name=despite_checks,json=despiteChecks,proto3" json:"despite_checks,omitempty"`
 	// With a rejection: it is the word of a reviewing model, not of a person.
 	ByModel bool `protobuf:"varint,5,opt,name=by_model,json=byModel,proto3" json:"by_model,omitempty"`

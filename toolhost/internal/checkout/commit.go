@@ -35,6 +35,9 @@ func (c *Checkout) Make(ctx context.Context, blobs patch.Blobs, intent *pb.Inten
 		g.env = append(g.env, "GIT_OBJECT_DIRECTORY="+c.objects)
 	}
 	g.settings = append(g.settings, "core.safecrlf=false")
+	if c.objects != "" { // the commit goes into the person's repository, and git does not sync loose objects by itself
+		g.settings = append(g.settings, "core.fsync=loose-object")
+	}
 	_, err = g.run(ctx, "read-tree", commit.GetParent())
 	if err == nil && deleted != "" {
 		_, err = g.feed(ctx, deleted, "update-index", "--force-remove", "-z", "--stdin")

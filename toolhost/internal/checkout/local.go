@@ -115,7 +115,7 @@ func (l Local) Advance(ctx context.Context, commit *pb.Commit) error {
 		return fmt.Errorf("the branch %s moved while the commit was being made", l.Branch)
 	}
 	title, _, _ := strings.Cut(commit.GetMessage(), "\n")
-	_, err := git{dir: l.Dir, env: signature(commit)}.run(ctx, "update-ref", "--no-deref", "-m", "errand: "+title, l.ref(), commit.GetHash(), tip)
+	_, err := git{dir: l.Dir, env: signature(commit), settings: []string{"core.fsync=reference"}}.run(ctx, "update-ref", "--no-deref", "-m", "errand: "+title, l.ref(), commit.GetHash(), tip)
 	return err
 }
 

@@ -44,13 +44,15 @@ func (t *transaction) acceptOne(ctx context.Context, proposal *pb.Proposal) erro
 		return t.rebase(ctx, proposal, between)
 	}
 	proposal = t.change(proposal, proposed, "accepted")
-	proposal.Accepted = true
+	proposal.Accepted, proposal.Inherited = true, false
 	if earlier == nil {
 		return nil
 	}
 	t.unpair(proposal)
 	setSides(proposal, first, over(base, between, next))
 	proposal.ByCommand = proposal.GetByCommand() && earlier.GetByCommand()
+	// Until it is measured again, which is after any release in this transaction.
+	proposal.AddsSecret, proposal.AddsMask = proposal.GetAddsSecret() || earlier.GetAddsSecret(), proposal.GetAddsMask() || earlier.GetAddsMask()
 	if earlier = t.revise(earlier); earlier.GetMovedFrom() != "" && next.Exists && !next.IsLink() && !between.IsLink() { // a move, then an edit
 		proposal.Partner, proposal.MovedFrom, proposal.MovedBase, proposal.BaseMode = earlier.GetPartner(), earlier.GetMovedFrom(), earlier.GetMovedBase(), earlier.GetBaseMode()
 		t.revise(t.book.get(earlier.GetPartner())).Partner, earlier.Partner = proposal.GetId(), ""

@@ -35,7 +35,7 @@ func (g *Gate) Act(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.P
 		proposal.Accepted = true
 		return g.run(ctx, proposal, "", call)
 	}
-	if err := g.exclusively(ctx, forever, func(string) {}, func(*bus.Appender) error { return g.record(ctx, proposal.GetTask(), []*pb.Proposal{proposal}) }); err != nil {
+	if err := g.exclusively(ctx, forever, recovery{}, func(*bus.Appender) error { return g.record(ctx, proposal.GetTask(), []*pb.Proposal{proposal}) }); err != nil {
 		return nil, err
 	}
 	book, err := g.ledgers.current(ctx, proposal.GetTask())
@@ -74,7 +74,7 @@ func (g *Gate) run(ctx context.Context, proposal *pb.Proposal, by string, call C
 		return proposal, err
 	}
 	result, failure := call(ctx, proposal.GetAction().GetArguments())
-	recording, cancel := contexts.Linger(ctx, finishFor)
+	recording, cancel := contexts.Linger(ctx, recordFor)
 	defer cancel()
 	proposal, err = g.advance(recording, proposal, func(next *pb.Proposal) bool {
 		next.State, next.Reason, next.Action.Result = applied, "", result.GetOutput()
@@ -102,7 +102,7 @@ func abandon(action *pb.Proposal) bool {
 
 // advance records a change to an action as the log has it, or as given if it is new.
 func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb.Proposal) bool) (*pb.Proposal, error) {
-	err := g.exclusively(ctx, forever, func(string) {}, func(*bus.Appender) error {
+	err := g.exclusively(ctx, forever, recovery{}, func(*bus.Appender) error {
 		book, err := g.ledgers.current(ctx, action.GetTask())
 		if action = proto.CloneOf(cmp.Or(book.get(action.GetId()), action)); err != nil || !change(action) {
 			return err
@@ -110,7 +110,10 @@ func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb
 		action.Revision++
 		return g.appendAfter(ctx, action.GetTask(), book, action) // a toolhost with another state folder shares no lock
 	})
-	return action, err
+	if err != nil {
+		return action, err
+	}
+	return action, g.bus.Sync() // if a power cut lost its start, it could be approved again
 }
 
 // abandonActions ends those of the task that a crash left running.
@@ -127,6 +130,9 @@ func (t *transaction) abandonActions() {
 // runApproved carries actions out in order, and stops at the first that fails.
 func (g *Gate) runApproved(ctx context.Context, actions []*pb.Proposal, rules Rules) error {
 	for _, action := range actions {
+		if ctx.Err() != nil {
+			return refuse("%s was not called, and still waits: the toolhost is stopping", action.GetPath())
+		}
 		call, err := rules.Reach(ctx, action)
 		if err != nil {
 			return refuse("%s was not called, and still waits: %v", action.GetPath(), err)

@@ -25,7 +25,7 @@ func (t *transaction) adopt(ctx context.Context, request *pb.Adopt) error {
 			continue
 		}
 		next := proto.CloneOf(old)
-		next.Id, next.Task, next.Run, next.Revision = id, task, request.GetRun(), 1
+		next.Id, next.Task, next.Run, next.Revision, next.Inherited = id, task, request.GetRun(), 1, true
 		if old.GetPartner() != "" {
 			next.Partner = ids.Carried(old.GetPartner(), task)
 		}
@@ -38,7 +38,7 @@ func (t *transaction) adopt(ctx context.Context, request *pb.Adopt) error {
 		copies, retired = append(copies, next), append(retired, old)
 	}
 	if err := each(copies, func(proposal *pb.Proposal) error {
-		for _, hash := range []string{proposal.GetBase(), proposal.GetHash()} {
+		for _, hash := range []string{proposal.GetBase(), proposal.GetHash(), proposal.GetMaskedDiff()} {
 			content := outline(hash, 0)
 			if err := t.fetch(ctx, request.GetEarlier(), &content); err != nil {
 				return err

@@ -30,8 +30,16 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 	if err != nil || len(group) == 0 {
 		return err
 	}
+	if decision.GetDespiteChecks() {
+		for _, proposal := range group {
+			// A pass on record may be of other files than there are now.
+			written := t.apply(proposal)
+			written.Checks = slices.DeleteFunc(written.Checks, func(check *pb.Check) bool { return !taskstate.Failed(check) })
+		}
+		return nil
+	}
 	var checks []*pb.Check
-	if t.Check != nil && !decision.GetDespiteChecks() {
+	if t.Check != nil {
 		if checks = t.checksOn(group, false); checks == nil {
 			return nil
 		}
@@ -41,7 +49,7 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 		t.writeUnless(proposal, unmet, copyFor(i, checks))
 	}
 	if unmet != "" {
-		return refuse("nothing was written: %s. See its output with 'errand diff', and approve again to write anyway", unmet)
+		return refuse("nothing was written: %s. See its output with 'errand diff'. To write the files all the same, approve with --despite-checks", unmet)
 	}
 	return nil
 }

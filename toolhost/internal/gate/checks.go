@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -9,26 +11,88 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// checksOn returns the required checks' results on a group. If it has none, it returns nil and asks for them to be run.
-// With evenFailed, failures that are on record for just this group count too.
-func (t *transaction) checksOn(group []*pb.Proposal, evenFailed bool) []*pb.Check {
-	if checks, ran := t.results[fingerprint(group)]; ran {
-		return checks
+// CheckResults are the required checks as run on a group of proposals.
+type CheckResults struct {
+	Checks []*pb.Check
+	// Current reports whether the workspace's other files are still as the checks saw them.
+	Current func() bool
+}
+
+// maxCheckRuns is how often one request has the checks run while other files keep changing under them.
+const maxCheckRuns = 3
+
+// checkRuns is what one request knows of the required checks, from one transaction to the next.
+type checkRuns struct {
+	// results has the latest, by the fingerprint of the group, and outdated counts those that other changes overtook.
+	results  map[string]CheckResults
+	outdated int
+	// held is the weight that the request holds of the gate's semaphore.
+	held int64
+}
+
+// run has the checks run on a group. A request that was overtaken has the workspace to itself until it has
+// written, since tasks that check and write side by side would otherwise keep outdating each other's results.
+func (c *checkRuns) run(ctx context.Context, g *Gate, rules Rules, group []*pb.Proposal) (err error) {
+	c.release(g)
+	weight := int64(1)
+	if c.outdated > 0 {
+		weight = wholeWorkspace
 	}
-	recorded := group[0].GetChecks()
-	settled := func(check *pb.Check) bool {
-		return !taskstate.Failed(check) || (evenFailed && check.GetState() == pb.CheckState_CHECK_STATE_FAILED)
+	if err := g.checking.Acquire(ctx, weight); err != nil {
+		return err
 	}
-	if len(recorded) > 0 && !slices.ContainsFunc(recorded, func(check *pb.Check) bool { return !settled(check) }) {
-		checked := t.book.where(func(other *pb.Proposal) bool {
-			return other.GetState() != applied && slices.Contains(t.book.entries[other.GetId()].checked, recorded[0].GetId())
-		})
-		if fingerprint(checked) == fingerprint(group) {
-			return recorded
+	c.held = weight
+	c.results[fingerprint(group)], err = rules.Check(ctx, group)
+	return err
+}
+
+const wholeWorkspace = math.MaxInt32
+
+func (c *checkRuns) release(g *Gate) {
+	g.checking.Release(c.held)
+	c.held = 0
+}
+
+// checksOn returns the required checks' results on a group. If it has none that hold, it returns nil and asks for them to be run.
+// With keepFailure, a failure that is on record for just this group stands. A pass on record never does: other files may have changed.
+func (t *transaction) checksOn(group []*pb.Proposal, keepFailure bool) []*pb.Check {
+	results, ran := t.checks.results[fingerprint(group)]
+	switch {
+	case !ran && keepFailure && t.failedOn(group):
+		return group[0].GetChecks()
+	case !ran:
+	case slices.ContainsFunc(results.Checks, taskstate.Failed) || results.Current():
+		return results.Checks
+	default:
+		if t.checks.outdated++; t.checks.outdated == maxCheckRuns {
+			return unfinished(results.Checks)
 		}
 	}
 	t.unchecked = group
 	return nil
+}
+
+// failedOn reports whether the record has a check that ran on exactly this group, and failed.
+func (t *transaction) failedOn(group []*pb.Proposal) bool {
+	recorded := group[0].GetChecks()
+	if !slices.ContainsFunc(recorded, func(check *pb.Check) bool { return check.GetState() == pb.CheckState_CHECK_STATE_FAILED }) {
+		return false
+	}
+	checked := t.book.where(func(other *pb.Proposal) bool {
+		return other.GetState() != applied && slices.Contains(t.book.entries[other.GetId()].checked, recorded[0].GetId())
+	})
+	return fingerprint(checked) == fingerprint(group)
+}
+
+// unfinished returns passes as what they are once the files have changed under them.
+func unfinished(passed []*pb.Check) (checks []*pb.Check) {
+	for _, check := range passed {
+		checks = append(checks, &pb.Check{
+			Name: check.GetName(), State: pb.CheckState_CHECK_STATE_STOPPED,
+			Output: "Other files kept changing while it ran. If a program writes to the workspace, have git ignore what it writes.",
+		})
+	}
+	return checks
 }
 
 // copiesWithOutput keeps a change to thousands of files from storing a check's output as often.

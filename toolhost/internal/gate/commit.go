@@ -30,7 +30,8 @@ type Branch interface {
 
 // OpenCheckout returns the gate of one task's checkout. It follows the log until ctx ends.
 func OpenCheckout(ctx context.Context, b *bus.Bus, name, task string, files *workspace.Workspace, branch Branch) (*Gate, error) {
-	g := &Gate{bus: b, name: name, files: files, branch: branch, intents: bus.Commits(task), ledgers: &ledgers{bus: b}, lock: newLock(branch.Lock())}
+	g := newGate(b, name, files, bus.Commits(task), branch.Lock())
+	g.branch = branch
 	return g, b.OnChange(ctx, bus.Proposals(task), g.ledgers.expire)
 }
 
@@ -64,7 +65,7 @@ func (g *Gate) advanceBranch(ctx context.Context, intents *bus.Appender, intent 
 		return ctx.Err()
 	}
 	intent.Obstacle = obstacleToCommit(err)
-	return intents.Append(ctx, &pb.Event{Kind: &pb.Event_Intent{Intent: intent}})
+	return g.recordIntent(ctx, intents, intent)
 }
 
 func obstacleToCommit(cause error) *pb.Obstacle {

@@ -69,6 +69,8 @@ func (g *Gate) takeBack(ctx context.Context, task string, rewrites []rewrite) er
 		g.files.Abandon(r.path)
 		all = append(all, rewrite{r.path, r.to, r.from, r.setsMode})
 	}
+	// Deletions go first here too: where letter case is ignored, the two names of a rename are one file.
+	slices.SortStableFunc(all, func(a, b rewrite) int { return cmp.Compare(len(a.to.hash), len(b.to.hash)) })
 	for left := all; len(left) > 0; {
 		var failure error
 		stuck := slices.DeleteFunc(slices.Clone(left), func(r rewrite) bool {

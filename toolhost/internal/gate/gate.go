@@ -10,9 +10,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 
@@ -33,6 +37,8 @@ type Gate struct {
 	branch Branch
 
 	lock *lock
+	// checking is held from the start of a request's required checks until it has acted on them.
+	checking *semaphore.Weighted
 }
 
 // Rules are the workspace's settings at the time of one request.
@@ -50,28 +56,35 @@ type Rules struct {
 	// Reach readies the call of an action. If it fails, nothing has been called.
 	Reach func(ctx context.Context, action *pb.Proposal) (Call, error)
 	// Check runs the required checks on the workspace with these proposals laid on it. It is nil if none is required.
-	Check func(ctx context.Context, proposals []*pb.Proposal) ([]*pb.Check, error)
+	Check func(ctx context.Context, proposals []*pb.Proposal) (CheckResults, error)
 }
 
-// Open returns the gate of the workspace served under a name, having settled
-// whatever a crash left half done, of which it tells. It follows the log until ctx ends.
-func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspace, stateDir string, tell func(string)) (*Gate, error) {
+func newGate(b *bus.Bus, name string, files *workspace.Workspace, intents bus.Subject, lockFile string) *Gate {
+	return &Gate{
+		bus: b, name: name, files: files, intents: intents, ledgers: &ledgers{bus: b},
+		lock: newLock(lockFile), checking: semaphore.NewWeighted(wholeWorkspace),
+	}
+}
+
+// Open returns the gate of the workspace served under a name. It follows the log until ctx ends.
+func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspace, stateDir string) (*Gate, error) {
 	locks := filepath.Join(stateDir, "locks")
 	if err := os.MkdirAll(locks, 0o700); err != nil {
 		return nil, fmt.Errorf("create the state folder (--state-dir): %w", err)
 	}
-	g := &Gate{bus: b, name: name, files: files, intents: bus.Intents(name), ledgers: &ledgers{bus: b}, lock: newLock(filepath.Join(locks, ids.Digest(files.Dir())))}
-	if err := b.OnChange(ctx, bus.AllProposals, g.ledgers.expire); err != nil {
-		return nil, err
-	}
-	last, err := b.Last(ctx, g.intents)
+	g := newGate(b, name, files, bus.Intents(name), filepath.Join(locks, ids.Digest(files.Dir())))
+	return g, b.OnChange(ctx, bus.AllProposals, g.ledgers.expire)
+}
+
+// Recover finishes a write that a crash left half done, and tells of it. If that fails, each decision tries again and says why.
+func (g *Gate) Recover(ctx context.Context, tell func(string)) error {
+	last, err := g.bus.Last(ctx, g.intents)
 	if last.GetIntent() != nil {
-		// If it cannot be settled now, each decision tries again and says why.
-		if err := g.exclusively(ctx, forever, tell, func(*bus.Appender) error { return nil }); err != nil {
+		if err := g.exclusively(ctx, forever, recovery{tell: tell}, func(*bus.Appender) error { return nil }); err != nil {
 			tell(err.Error())
 		}
 	}
-	return g, err
+	return err
 }
 
 // Waiting returns a task's accepted proposals that are not yet written. Its runs see them as if they were.
@@ -89,16 +102,19 @@ func (g *Gate) Changes(ctx context.Context, task string) (bool, error) {
 // Decide carries out one operation. What cannot be done is a refusal in the response, not an error.
 func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules) (*pb.GateResponse, error) {
 	response := new(pb.GateResponse)
-	concerned, disposed, results := map[string]bool{}, map[string]bool{}, map[string][]*pb.Check{}
+	concerned, disposed, checks := map[string]bool{}, map[string]bool{}, &checkRuns{results: map[string]CheckResults{}}
+	defer checks.release(g)
+	interrupted := recovery{tell: func(notice string) { response.Notice = notice }, rejected: request.GetReject().GetProposals()}
 	patience := forever // a person keeps their place
 	if request.GetWriter() != 0 {
 		patience = taskPatience
 	}
 	// Checks take minutes, so they run between transactions, and each transaction looks at the disk afresh.
 	for ; ; patience = forever {
-		tx := &transaction{Gate: g, Rules: rules, request: request, concerned: concerned, disposed: disposed, results: results}
-		err := g.exclusively(ctx, patience, func(notice string) { response.Notice = notice }, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
+		tx := &transaction{Gate: g, Rules: rules, request: request, concerned: concerned, disposed: disposed, checks: checks}
+		err := g.exclusively(ctx, patience, interrupted, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
 		if err == nil && tx.unchecked == nil {
+			checks.release(g)
 			response.Notice = strings.Trim(response.GetNotice()+"; "+tx.remark, "; ")
 			err = g.runApproved(ctx, tx.approved, rules)
 		}
@@ -110,19 +126,34 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 		case err != nil:
 			return nil, err
 		case tx.unchecked != nil:
-			if results[fingerprint(tx.unchecked)], err = rules.Check(ctx, tx.unchecked); err != nil {
+			if err := checks.run(ctx, g, rules, tx.unchecked); err != nil {
 				return nil, err
 			}
 			continue
 		}
-		book, err := g.ledgers.current(ctx, request.GetTask())
+		if request.GetWriter() == 0 { // a person's decision is not taken again after a power cut, as a task's would be
+			if err := g.bus.Sync(); err != nil {
+				return nil, err
+			}
+		}
+		// A toolhost that is leaving has finished what it began, and still says so.
+		answering, cancel := contexts.Linger(ctx, recordFor)
+		defer cancel()
+		book, err := g.ledgers.current(answering, request.GetTask())
 		response.Proposals = book.where(func(proposal *pb.Proposal) bool { return concerned[proposal.GetId()] })
 		return response, err
 	}
 }
 
-// exclusively runs work under the workspace's lock, with no intent left unfinished. It tells of one that it had to settle.
-func (g *Gate) exclusively(ctx context.Context, patience time.Duration, tell func(string), work func(intents *bus.Appender) error) error {
+// recovery says how to deal with a write that a crash interrupted. Its zero value finishes the write, silently.
+type recovery struct {
+	tell func(string)
+	// rejected are the proposals that the caller rejects. A write of any of them is taken back instead.
+	rejected []string
+}
+
+// exclusively runs work under the workspace's lock, with no intent left unfinished.
+func (g *Gate) exclusively(ctx context.Context, patience time.Duration, interrupted recovery, work func(intents *bus.Appender) error) error {
 	if err := g.lock.take(ctx, patience); err != nil {
 		return err
 	}
@@ -135,7 +166,15 @@ func (g *Gate) exclusively(ctx context.Context, patience time.Duration, tell fun
 	intents := g.bus.Appender(g.intents, last.GetSequence())
 	if intent := last.GetIntent(); intent != nil {
 		what := fmt.Sprintf("an earlier write of %s for %s had been interrupted", text.Count(len(intent.GetWrites()), "file"), intent.GetTask())
-		switch err := g.settle(ctx, intents, intent); {
+		tell := func(notice string) {
+			if interrupted.tell != nil {
+				interrupted.tell(notice)
+			}
+		}
+		unwanted := slices.ContainsFunc(intent.GetProposals(), func(meant *pb.Proposal) bool {
+			return meant.GetState() == applied && slices.Contains(interrupted.rejected, meant.GetId())
+		})
+		switch err := g.settle(ctx, intents, intent, unwanted); {
 		case isRefusal(err):
 			tell(what + ", and has now been taken back: " + describe(intent.GetObstacle()))
 		case err != nil:

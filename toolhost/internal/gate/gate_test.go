@@ -82,7 +82,7 @@ func open(t *testing.T, r *rig.Rig, before tree) *guarded {
 		NeedsPerson: func(*pb.Grant, string) string { return "it is not on the allow-list" },
 	}}
 	before.put(r, g.dir)
-	g.gate, err = gate.Open(r.Ctx, r.Bus, rig.Name, files, t.TempDir(), func(notice string) { t.Error(notice) })
+	g.gate, err = gate.Open(r.Ctx, r.Bus, rig.Name, files, t.TempDir())
 	r.Must(err)
 	return g
 }
@@ -185,9 +185,9 @@ func TestAnyTreeBecomesAnyOtherAsItsDiffSaysAndIsUndone(t *testing.T) {
 func TestAnApprovalOfAViewThatHasChangedIsRefused(t *testing.T) {
 	before, half, whole := tree{"a": "644 1"}, tree{"a": "644 2"}, tree{"a": "644 2", "b": "644 breaks it"}
 	g := open(t, rig.Idle(t, nil, t.TempDir()), before)
-	g.rules.Check = func(_ context.Context, proposals []*pb.Proposal) ([]*pb.Check, error) {
+	g.rules.Check = func(_ context.Context, proposals []*pb.Proposal) (gate.CheckResults, error) {
 		states := map[int]pb.CheckState{1: pb.CheckState_CHECK_STATE_PASSED, 2: pb.CheckState_CHECK_STATE_FAILED}
-		return []*pb.Check{{Id: fmt.Sprint(len(proposals)), Name: "test", State: states[len(proposals)]}}, nil
+		return gate.CheckResults{Checks: []*pb.Check{{Id: fmt.Sprint(len(proposals)), Name: "test", State: states[len(proposals)]}}, Current: func() bool { return true }}, nil
 	}
 	passed := g.accept(g.propose(before, half))
 	failed := g.accept(g.propose(half, whole))
@@ -204,8 +204,8 @@ func TestARejectionWritesNothingThatItWasHolding(t *testing.T) {
 	before, after := tree{}, tree{"a": "644 1", "b": "644 2"}
 	g := open(t, rig.Idle(t, nil, t.TempDir()), before)
 	g.rules.NeedsPerson = func(*pb.Grant, string) string { return "" }
-	g.rules.Check = func(context.Context, []*pb.Proposal) ([]*pb.Check, error) {
-		return []*pb.Check{{Id: "1", State: pb.CheckState_CHECK_STATE_PASSED}}, nil
+	g.rules.Check = func(context.Context, []*pb.Proposal) (gate.CheckResults, error) {
+		return gate.CheckResults{Checks: []*pb.Check{{Id: "1", State: pb.CheckState_CHECK_STATE_PASSED}}, Current: func() bool { return true }}, nil
 	}
 	proposals := g.propose(before, after)
 	g.accept(proposals[:1])

@@ -16,14 +16,34 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// finishFor is how long a toolhost that is leaving goes on with an intent. The next one settles the rest.
-const finishFor = 3 * time.Second
+const (
+	// finishFor is how long a toolhost that is leaving goes on with an intent. The next one settles the rest.
+	finishFor = 20 * time.Second
+	// recordFor is how long it waits for the log to take or give a result.
+	recordFor = 3 * time.Second
+)
 
 var errChanged = errors.New("the file changed while it was being written")
 
-// settle carries a recorded intent out, or takes it back if any file is in the
-// way. It is the same after a crash, since each file's hash shows how far it got.
-func (g *Gate) settle(asked context.Context, intents *bus.Appender, intent *pb.Intent) error {
+// recordIntent returns once an intent would survive a power cut. Otherwise a file could change with no record to undo it by.
+func (g *Gate) recordIntent(ctx context.Context, intents *bus.Appender, intent *pb.Intent) error {
+	if err := intents.Append(ctx, &pb.Event{Kind: &pb.Event_Intent{Intent: intent}}); err != nil {
+		return err
+	}
+	return g.syncIfWriting(intent)
+}
+
+// syncIfWriting leaves out a commit for a remote repository, which is only in the log until it is published.
+func (g *Gate) syncIfWriting(intent *pb.Intent) error {
+	if len(intent.GetWrites()) == 0 || g.branch != nil && g.branch.Remote() {
+		return nil
+	}
+	return g.bus.Sync()
+}
+
+// settle carries a recorded intent out, or takes it back if it is unwanted or any file is
+// in the way. It is the same after a crash, since each file's hash shows how far it got.
+func (g *Gate) settle(asked context.Context, intents *bus.Appender, intent *pb.Intent, unwanted bool) error {
 	ctx, cancel := contexts.Linger(asked, finishFor)
 	defer cancel()
 	book, err := g.ledgers.current(ctx, intent.GetTask())
@@ -40,7 +60,7 @@ func (g *Gate) settle(asked context.Context, intents *bus.Appender, intent *pb.I
 			return err
 		}
 	case done < 0:
-		if err := g.writeAllOrNone(ctx, intents, intent); err != nil {
+		if err := g.writeAllOrNone(ctx, intents, intent, unwanted); err != nil {
 			return err
 		}
 	case intent.GetObstacle() == nil && !wrote(book.get(intent.GetProposals()[done].GetId())): // the first release recorded no obstacle
@@ -50,6 +70,9 @@ func (g *Gate) settle(asked context.Context, intents *bus.Appender, intent *pb.I
 		return err
 	}
 	if err := intents.Append(ctx, &pb.Event{Kind: &pb.Event_IntentSettled{IntentSettled: &pb.IntentSettled{}}}); err != nil {
+		return err
+	}
+	if err := g.syncIfWriting(intent); err != nil {
 		return err
 	}
 	if intent.GetObstacle() != nil {
@@ -66,14 +89,16 @@ func describe(obstacle *pb.Obstacle) string {
 }
 
 // writeAllOrNone sets the intent's obstacle if it leaves none written. An error leaves the intent open.
-func (g *Gate) writeAllOrNone(ctx context.Context, intents *bus.Appender, intent *pb.Intent) error {
+func (g *Gate) writeAllOrNone(ctx context.Context, intents *bus.Appender, intent *pb.Intent, unwanted bool) error {
 	forward := rewritesOf(intent)
 	if intent.GetObstacle() == nil {
-		if intent.Obstacle = g.carryOut(ctx, intent.GetTask(), forward); intent.GetObstacle() == nil || ctx.Err() != nil {
+		if unwanted {
+			intent.Obstacle = &pb.Obstacle{Cause: "a part of the change was rejected"}
+		} else if intent.Obstacle = g.carryOut(ctx, intent.GetTask(), forward); intent.GetObstacle() == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
 		// On record first, so that whoever finds the taking back half done does not write the rest after all.
-		if err := intents.Append(ctx, &pb.Event{Kind: &pb.Event_Intent{Intent: intent}}); err != nil {
+		if err := g.recordIntent(ctx, intents, intent); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/patch"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -28,14 +29,14 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 		paths[change.GetPath()] = true
 	}
 	drafted := func(path string) bool { return paths[path] || t.at(path, taskstate.Waiting) != nil } // the run saw those too
-	made := map[string]*pb.Proposal{}
+	made, prefix := map[string]*pb.Proposal{}, t.Files.RepositoryPrefix()
 	for _, change := range request.GetDraft() {
 		id := ids.Proposal(request.GetRun(), request.GetStep(), change.GetPath())
 		t.concerned[id] = true
 		proposal := &pb.Proposal{
 			Id: id, Task: t.request.GetTask(), Run: request.GetRun(), Workspace: t.name, State: proposed,
 			Path: change.GetPath(), Base: change.GetBase(), Hash: change.GetHash(), Mode: workspace.NewFileMode,
-			BaseMode: change.GetBaseMode(), NewMode: change.GetMode(), ByCommand: change.GetByCommand(),
+			BaseMode: change.GetBaseMode(), NewMode: change.GetMode(), ByCommand: change.GetByCommand(), RepositoryPrefix: prefix,
 		}
 		if err := cmp.Or(t.Permit(grant, change, drafted), t.staysInside(ctx, change)); err != nil {
 			proposal.State, proposal.Reason = rejected, "refused by the toolhost: "+err.Error()
@@ -89,7 +90,7 @@ func pair(from, to *pb.Proposal) {
 	}
 }
 
-// measure counts the changed lines of each proposal that is new or shows other contents
+// measure counts the changed lines, and looks for secrets, in each proposal that is new or shows other contents
 // than before. That proves that its contents are stored: one whose are not is rejected.
 func (t *transaction) measure(ctx context.Context, before book) error {
 	shows := func(proposal *pb.Proposal) [4]string {
@@ -107,13 +108,34 @@ func (t *transaction) measure(ctx context.Context, before book) error {
 			proposal.State, proposal.Reason = rejected, "refused by the toolhost: "+err.Error()
 			return nil
 		}
-		var added, removed int
-		if proposal.Binary = patch.Binary(base, next); !proposal.GetBinary() && proposal.GetMovedTo() == "" {
-			added, removed = patch.Count(patch.Unified("", "", base, next))
+		if err != nil {
+			return err
 		}
-		proposal.AddedLines, proposal.RemovedLines = int32(added), int32(removed)
-		return err
+		proposal.Binary = patch.Binary(base, next)
+		proposal.AddedLines, proposal.RemovedLines, proposal.AddsSecret, proposal.AddsMask, proposal.MaskedDiff = 0, 0, false, false, ""
+		if proposal.GetBinary() || proposal.GetMovedTo() != "" {
+			return nil
+		}
+		return t.measureText(ctx, proposal, base, next)
 	})
+}
+
+func (t *transaction) measureText(ctx context.Context, proposal *pb.Proposal, base, next patch.File) (err error) {
+	diff := patch.Unified(cmp.Or(proposal.GetMovedFrom(), proposal.GetPath()), proposal.GetPath(), base, next)
+	added, removed := patch.Count(diff)
+	proposal.AddedLines, proposal.RemovedLines = int32(added), int32(removed)
+	proposal.AddsMask = secret.AddsMask(string(base.Content), string(next.Content))
+
+	masker := t.Files.Secrets()
+	if secret.IsSettingsFile(proposal.GetPath()) {
+		masker = masker.With(secret.Values(string(next.Content)))
+	}
+	// Only the toolhost knows the workspace's values, so it is here that a diff is masked for the lead.
+	if masked := masker.Mask(string(diff)); masked != string(diff) {
+		proposal.AddsSecret = masker.AddsSecret(string(base.Content), string(next.Content))
+		proposal.MaskedDiff, err = t.bus.PutBlob(ctx, proposal.GetTask(), []byte(masked))
+	}
+	return err
 }
 
 // atOnce hides the round trips to the broker and the waits for the disk when a change has many files.

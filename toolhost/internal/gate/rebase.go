@@ -53,6 +53,7 @@ func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto ve
 	successor := t.change(&pb.Proposal{
 		Id: ids.Merged(proposal.GetId(), onto.hash), Task: proposal.GetTask(), Run: proposal.GetRun(), Workspace: t.name,
 		Path: proposal.GetPath(), Mode: proposal.GetMode(), ByCommand: proposal.GetByCommand(), Replaces: proposal.GetId(),
+		Inherited: proposal.GetInherited(), RepositoryPrefix: proposal.GetRepositoryPrefix(),
 	}, state, "merged with later changes to the file, so it needs reviewing again")
 	setSides(successor, onto, merged)
 	t.supersede(proposal, "the file changed; review the merge ("+successor.GetId()+")", successor.GetId())

@@ -96,13 +96,24 @@ func (t *transaction) obstacles(ctx context.Context, group []*pb.Proposal) (map[
 		if err != nil {
 			return nil, err
 		}
-		if caution := t.Files.Caution(proposal.GetPath()); caution != "" {
+		if caution := t.caution(proposal); caution != "" {
 			found[proposal.GetId()] = caution + ", and that " + taskstate.AlwaysAsks
 		} else {
 			found[proposal.GetId()] = t.NeedsPerson(grant, proposal.GetPath())
 		}
 	}
 	return found, nil
+}
+
+// caution says what about a proposal no allow-list covers, or is empty.
+func (t *transaction) caution(proposal *pb.Proposal) string {
+	switch {
+	case proposal.GetAddsMask():
+		return "it has the mask of a secret where a value belongs"
+	case proposal.GetAddsSecret():
+		return "it adds a secret"
+	}
+	return t.Files.Caution(proposal.GetPath())
 }
 
 func (t *transaction) hold(group []*pb.Proposal, reason string) {

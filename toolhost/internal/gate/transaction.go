@@ -4,6 +4,7 @@ import (
 	"path"
 
 	"github.com/errand/errand/internal/patch"
+	"github.com/errand/errand/internal/secret"
 
 	"cmp"
 	"context"
@@ -30,8 +31,7 @@ type transaction struct {
 	concerned map[string]bool
 	// disposed has the ids that this request found superseded or in conflict before its checks were run.
 	disposed map[string]bool
-	// results has the required checks that were run for this request, by fingerprint.
-	results map[string][]*pb.Check
+	checks   *checkRuns
 	// unchecked asks for these to be checked and the transaction repeated.
 	unchecked []*pb.Proposal
 	// approved are the actions to carry out once the files are written.
@@ -195,7 +195,7 @@ func (t *transaction) file(name string) (*stagedFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	if workspace.HoldsPrivateKey(current.Content) { // a merge would store it, and show it to the lead
+	if secret.HoldsPrivateKey(current.Content) { // a merge would store it, and show it to the lead
 		return nil, fmt.Errorf("%s now holds a private key, so it is closed", name)
 	}
 	t.staged[name] = &stagedFile{current, current}
@@ -233,8 +233,8 @@ func (t *transaction) enact(ctx context.Context, intents *bus.Appender) error {
 			return err
 		}
 	}
-	if err := intents.Append(ctx, &pb.Event{Kind: &pb.Event_Intent{Intent: intent}}); err != nil {
+	if err := t.recordIntent(ctx, intents, intent); err != nil {
 		return err
 	}
-	return t.settle(ctx, intents, intent)
+	return t.settle(ctx, intents, intent, false)
 }

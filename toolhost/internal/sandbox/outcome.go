@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -72,16 +73,23 @@ func explain(outcome Outcome, shown shown, through *proxy.Proxy) (notes []string
 	if strings.Contains(strings.ToLower(printed), "not a git repository") && shown.repository.Hidden != "" {
 		notes = append(notes, "Git is hidden here: "+shown.repository.Hidden+".")
 	}
+	if at := slices.IndexFunc(shown.closed, func(name string) bool { return isMissed(printed, name) }); at >= 0 {
+		notes = append(notes, fmt.Sprintf("Commands cannot see secrets and denied files, such as %.200q. It exists, and only the user can use it.", shown.closed[at]))
+	}
 	if outcome.Passed() {
 		return notes
 	}
 	if strings.Contains(strings.ToLower(printed), "read-only file system") {
 		notes = append(notes, "In this sandbox only the workspace, the home folder and /tmp can be written.")
 	}
-	if at := slices.IndexFunc(shown.closed, func(name string) bool {
-		return !strings.HasSuffix(name, ".git") && strings.Contains(printed, name)
-	}); at >= 0 {
-		notes = append(notes, fmt.Sprintf("Commands cannot see secrets and denied files, such as %.200q.", shown.closed[at]))
-	}
 	return notes
+}
+
+var missingFile = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)no such file|not found|ENOENT|(not|n't) (exist|find|open|read|load)|missing`)
+})
+
+// isMissed reports whether a command's output complains that a closed file is absent. It may name the file from any folder.
+func isMissed(printed, name string) bool {
+	return path.Base(name) != ".git" && strings.Contains(printed, path.Base(name)) && missingFile().MatchString(printed)
 }

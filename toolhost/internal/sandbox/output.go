@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/text"
 )
 
@@ -33,14 +34,15 @@ type output struct {
 	whole      func() string
 }
 
-func newOutput(live io.Writer, full func()) *output {
+// newOutput masks what it keeps before any of it is cut: half a secret could not be recognised.
+func newOutput(live io.Writer, masker *secret.Masker, full func()) *output {
 	o := &output{live: live, full: full}
 	o.whole = sync.OnceValue(func() string {
 		tail := o.tail[max(len(o.tail)-keptBytes, 0):]
 		if lost := o.written - int64(len(o.head)+len(tail)); lost > 0 {
-			return plain(string(o.head)) + fmt.Sprintf("\n[%d bytes were not kept.]\n", lost) + plain(string(tail))
+			return masker.Mask(plain(string(o.head)) + fmt.Sprintf("\n[%d bytes were not kept.]\n", lost) + plain(string(tail)))
 		}
-		return plain(string(o.head) + string(tail))
+		return masker.Mask(plain(string(o.head) + string(tail)))
 	})
 	return o
 }

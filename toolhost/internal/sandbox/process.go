@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/toolhost/internal/sandbox/proxy"
 )
 
@@ -37,6 +38,7 @@ type process struct {
 	timeout time.Duration
 	limits  limits
 	live    io.Writer
+	masker  *secret.Masker
 	proxy   *proxy.Proxy
 }
 
@@ -53,7 +55,7 @@ func (p process) run(ctx context.Context) (Outcome, error) {
 	defer cancel()
 	limited, cutOff := context.WithCancelCause(timed)
 	defer cutOff(nil)
-	outcome := Outcome{output: newOutput(p.live, func() {
+	outcome := Outcome{output: newOutput(p.live, p.masker, func() {
 		cutOff(overLimit{message: fmt.Sprintf("Stopped: it printed more than %d MiB.", maxOutputBytes>>20)})
 	})}
 	state, started, err := p.wait(limited, cutOff, outcome.output)

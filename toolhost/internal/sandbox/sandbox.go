@@ -42,8 +42,10 @@ type Options struct {
 type Runner struct {
 	options                  Options
 	checkSlots, commandSlots chan struct{}
-	closed                   layer.Finder
-	git                      gitview.Reader
+	closed                   *layer.Finder
+	git                      *gitview.Reader
+	// forCommit holds if the changes go into a commit, so that what a command does to git's index is one of them.
+	forCommit bool
 	*machine
 }
 
@@ -64,14 +66,25 @@ func New(options Options) *Runner {
 	return newRunner(options, &machine{bwrap: sync.OnceValues(func() (string, error) { return probe(options.Getenv("PATH")) })})
 }
 
-// Beside returns a Runner for another workspace.
-func (r *Runner) Beside() *Runner { return newRunner(r.options, r.machine) }
+// ForCheckout returns a Runner for another workspace, whose changes go into a commit.
+func (r *Runner) ForCheckout() *Runner {
+	other := newRunner(r.options, r.machine)
+	other.forCommit = true
+	return other
+}
+
+// With returns a Runner for the same workspace under other settings.
+func (r *Runner) With(shell config.Shell, unsandboxedChecks bool) *Runner {
+	other := *r
+	other.options.Shell, other.options.UnsandboxedChecks = shell, unsandboxedChecks
+	return &other
+}
 
 func newRunner(options Options, known *machine) *Runner {
 	parallel := cmp.Or(options.Parallel, max(runtime.GOMAXPROCS(0)/4, 2))
 	return &Runner{
 		options: options, checkSlots: make(chan struct{}, parallel), commandSlots: make(chan struct{}, 4*parallel),
-		git: gitview.Reader{Show: options.Shell.Git}, machine: known,
+		closed: new(layer.Finder), git: new(gitview.Reader), machine: known,
 	}
 }
 

@@ -42,7 +42,8 @@ type Session struct {
 	closed  bool
 	scratch *scratch
 	layout  *layout
-	count   int
+	// repository is as the latest command was shown it.
+	repository *gitview.Repository
 }
 
 // Session returns a new one. It does no I/O.
@@ -105,7 +106,7 @@ func (s *Session) attempt(ctx context.Context, v workspace.View, program []strin
 		}
 		return Outcome{}, err
 	}
-	p := process{command: program, timeout: command.Timeout, live: command.Live, limits: limitsOf(r.options.Shell, s.scratch.dir)}
+	p := process{command: program, timeout: command.Timeout, live: command.Live, masker: v.Secrets(), limits: limitsOf(r.options.Shell, s.scratch.dir)}
 	if unsandboxed != nil {
 		p.dir, p.env = filepath.Join(s.scratch.layer.Dir, command.Dir), s.environment(r.options.Getenv("HOME"), s.scratch.tmp())
 		err = s.scratch.linkShared()
@@ -131,9 +132,10 @@ type shown struct {
 
 func (s *Session) show(ctx context.Context, v workspace.View, sandboxed bool) (shown shown, err error) {
 	r := s.runner
-	if shown.repository, err = r.git.Read(ctx, v.Workspace); err != nil {
+	if shown.repository, err = r.git.Read(ctx, v.Workspace, r.options.Shell.Git); err != nil {
 		return shown, err
 	}
+	s.repository = shown.repository
 	repo := shown.repository
 	if shown.closed, s.scratch.layer.Listed, err = r.closed.Closed(ctx, v.Workspace, repo.Tracked); err != nil {
 		return shown, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/toolhost/internal/sandbox/gitview"
 	"github.com/errand/errand/toolhost/internal/sandbox/layer"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -99,6 +100,9 @@ func (s *Session) collect(ctx context.Context, v workspace.View, command Command
 		if err == nil && command.Refuse != nil && !layer.Same(before, after) {
 			err = command.Refuse(name)
 		}
+		if err == nil && !layer.Same(before, after) && s.repository.IsStoredForm(ctx, name, after.Content) {
+			err = errors.New("git put its stored form there, such as an LFS pointer or ciphertext, since filters do not run in the sandbox")
+		}
 		switch {
 		case err != nil:
 			if outcome.Dropped = append(outcome.Dropped, Dropped{name, err.Error()}); s.scratch.layer.Wrote(name) {
@@ -115,6 +119,9 @@ func (s *Session) collect(ctx context.Context, v workspace.View, command Command
 		}
 	}
 	unkept.keepMovesWhole(s.scratch.layer, outcome)
+	if !outcome.Forfeited {
+		s.collectIndex(ctx, v, command, outcome)
+	}
 	return ctx.Err()
 }
 
@@ -123,8 +130,8 @@ func (s *Session) keepOutput(outcome *Outcome) {
 	if !outcome.output.long() {
 		return
 	}
-	s.count++
-	name, dir := fmt.Sprintf("errand-output-%d.txt", s.count), "/tmp"
+	// Named by its content, so that a command which prints the same again has the same result, and a loop is noticed.
+	name, dir := "errand-output-"+ids.Digest(outcome.Whole())[:6]+".txt", "/tmp"
 	if _, unsandboxed := s.runner.bwrap(); unsandboxed != nil {
 		dir = s.scratch.tmp()
 	}

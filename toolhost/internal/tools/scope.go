@@ -17,6 +17,11 @@ func InScope(grant *pb.Grant, file string) error {
 	if scope := grant.GetScope(); len(scope) > 0 && !Matches(scope, file) {
 		return fmt.Errorf("%s is outside your scope (%s): leave it, and say in your answer what it needs", file, strings.Join(scope, ", "))
 	}
+	for _, glob := range grant.GetDenyWrite() {
+		if Matches([]string{glob}, file) || !strings.Contains(glob, "/") && Matches([]string{"**/" + glob}, file) {
+			return fmt.Errorf("your agent file forbids changes to %s (%s): leave it, and say in your answer what it needs", file, glob)
+		}
+	}
 	return nil
 }
 

@@ -25,6 +25,8 @@ type Tool struct {
 	Timed bool
 	// Allowed lets a tool that acts do so without approval. The handler of such a tool is given no Call.
 	Allowed bool
+	// ServerDigests, for a tool that acts, returns what identifies the server that it would reach, as in pb.Action.
+	ServerDigests func() map[string]string
 }
 
 // Reading returns a tool that changes nothing.
@@ -66,6 +68,8 @@ type Call struct {
 	// Seen is the file versions that the run has read. Only a tool that drafts gets them.
 	Seen  []*pb.FileVersion
 	Blobs Blobs
+	// Hosts are those that a person has granted to the task.
+	Hosts []string
 	// Permit says why the run may not make a change, as part of a draft, if it may not.
 	Permit func(change *pb.FileChange, draft map[string]*pb.FileChange) error
 }

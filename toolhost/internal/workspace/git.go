@@ -3,6 +3,7 @@ package workspace
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,6 +49,36 @@ func (w *Workspace) gitSettings(ctx context.Context, top string) gitSettings {
 // Tracked returns the paths in a repository's index, in byte order.
 func Tracked(ctx context.Context, top string) []string {
 	return strings.FieldsFunc(git(ctx, top, "ls-files", "-z", "--cached"), func(r rune) bool { return r == 0 })
+}
+
+// trackedSettings is the .env files in a repository's index, at one version of that.
+type trackedSettings struct {
+	index   string
+	version fs.FileInfo
+	paths   []string
+}
+
+// tracksSettings reports whether git tracks a .env file or one of its kin, which makes it project content.
+func (w *Workspace) tracksSettings(name string) bool {
+	top := RepositoryTop(filepath.Dir(w.absolute(name)))
+	if top == "" {
+		return false
+	}
+	var known trackedSettings
+	if cached, ok := w.trackedSettings.Load(top); ok {
+		known = cached.(trackedSettings)
+	} else {
+		known.index = strings.TrimSuffix(git(context.Background(), top, "rev-parse", "--path-format=absolute", "--git-path", "index"), "\n")
+	}
+	now, err := os.Stat(known.index)
+	if err != nil {
+		known.paths = nil
+	} else if known.version == nil || !os.SameFile(now, known.version) || !now.ModTime().Equal(known.version.ModTime()) {
+		known.version, known.paths = now, strings.Split(git(context.Background(), top, "ls-files", "-z", "--cached", "--", ":(icase)*.env*"), "\x00")
+	}
+	w.trackedSettings.Store(top, known)
+	path, _ := Within(top, w.absolute(name))
+	return slices.Contains(known.paths, path)
 }
 
 // git returns the output of a command, or nothing if it fails.

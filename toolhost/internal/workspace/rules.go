@@ -1,12 +1,9 @@
 package workspace
 
 import (
-	"bytes"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -103,11 +100,6 @@ func (w *Workspace) Denies(name string) bool {
 // DenyList returns the globs of Denying, for telling one policy from another.
 func (w *Workspace) DenyList() []Denial { return w.deny }
 
-// HoldsSettings reports whether a path is, or is under, a .env file or its kin.
-func HoldsSettings(name string) bool {
-	return slices.ContainsFunc(strings.Split(fold(name), "/"), envName)
-}
-
 // entryRefusal is Refusal for an entry of a folder that is known to be open.
 func (w *Workspace) entryRefusal(name string, folder bool) string {
 	if !printable(name) {
@@ -119,7 +111,7 @@ func (w *Workspace) entryRefusal(name string, folder bool) string {
 		return "is part of .git, which is closed to tools"
 	case slices.Contains(w.closed, folded):
 		return closedToTools
-	case !folder && keyName(base), envName(base) && !w.virtualEnvironment(name):
+	case !folder && keyName(base), envName(base) && !w.virtualEnvironment(name) && !w.tracksSettings(name):
 		return "may hold secrets, so it is closed to tools"
 	}
 	for _, denial := range w.deny {
@@ -165,25 +157,4 @@ func fold(name string) string {
 		}
 		return unicode.ToLower(unicode.ToUpper(r))
 	}, norm.NFC.String(name))
-}
-
-// A key's header is followed by its body: on the next line, after an escaped
-// line break as in JSON, or on the same line. Code that only names the header is no secret.
-var keyBody = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----` +
-		`(?:[ \t]*(?:\r|\n|\\+[rn])(?:\s|\\+[rn])*[A-Za-z0-9+/]|(?:[\s"'+,#*]|\\+[rn])*[A-Za-z0-9+/]{40})`)
-})
-
-// HoldsPrivateKey reports whether content has a PEM private key in it, which makes any file a secret.
-func HoldsPrivateKey(content []byte) bool {
-	for {
-		at := bytes.Index(content, []byte("-----BEGIN "))
-		if at < 0 {
-			return false
-		}
-		if keyBody().Match(content[at:]) {
-			return true
-		}
-		content = content[at+1:]
-	}
 }

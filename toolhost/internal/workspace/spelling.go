@@ -43,7 +43,10 @@ func (v View) Find(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return v.Resolve(name)
+	if name, err = v.Resolve(name); err != nil {
+		return "", err
+	}
+	return v.inStoredCase(name), nil
 }
 
 // FindEntry is Locate for a path that a model wrote.
@@ -52,5 +55,8 @@ func (v View) FindEntry(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return v.Locate(name)
+	if name, err = v.Locate(name); err != nil {
+		return "", err
+	}
+	return v.inStoredCase(name), nil
 }

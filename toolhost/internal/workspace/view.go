@@ -39,6 +39,8 @@ type View struct {
 func (v View) Read(path string) (File, error) {
 	drafted, overlaid := v.Overlay[path]
 	switch {
+	case !overlaid && v.storedName(path) != path:
+		return File{}, nil
 	case !overlaid:
 		return v.Workspace.Read(path)
 	case drafted.Hash == "":
@@ -57,7 +59,7 @@ func (v View) Entry(path string) (File, error) {
 	switch {
 	case err != nil:
 		return failedOpen(path, err)
-	case info.IsDir():
+	case info.IsDir(), v.storedName(path) != path:
 		return File{}, nil
 	case info.Mode()&fs.ModeSymlink == 0:
 		return v.Read(path)

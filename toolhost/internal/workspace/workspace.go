@@ -9,7 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
+
+	"github.com/errand/errand/internal/secret"
 )
 
 // MaxFileBytes is the size of the largest file that can be read or drafted.
@@ -23,6 +26,11 @@ type Workspace struct {
 	deny   []Denial
 	// settings maps a repository's top folder to its gitSettings, which take processes to find.
 	settings *sync.Map
+	// trackedSettings maps a repository's top folder to its latest trackedSettings.
+	trackedSettings *sync.Map
+	secrets         func() *secret.Masker
+	// ignoresCase reports whether the file system takes Foo and foo for one name.
+	ignoresCase func() bool
 }
 
 // Open opens dir. Tools never reach the closed files and folders, even where they lie inside it.
@@ -31,7 +39,8 @@ func Open(dir string, closed ...string) (*Workspace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open workspace: %w", err)
 	}
-	w := &Workspace{dir: dir, settings: new(sync.Map)}
+	w := &Workspace{dir: dir, settings: new(sync.Map), trackedSettings: new(sync.Map)}
+	w.ignoresCase = sync.OnceValue(w.probeCase)
 	for _, name := range closed {
 		if name == "" {
 			continue
@@ -57,6 +66,30 @@ func (w *Workspace) Beside(dir string) (*Workspace, error) {
 		other.deny = slices.DeleteFunc(slices.Clone(w.deny), func(denial Denial) bool { return denial.below != "." })
 	}
 	return other, err
+}
+
+// Masking returns a copy whose secrets are those that a function gives.
+func (w *Workspace) Masking(secrets func() *secret.Masker) *Workspace {
+	masking := *w
+	masking.secrets = secrets
+	return &masking
+}
+
+// Secrets returns what masks the workspace's secrets in text that is read from it.
+func (w *Workspace) Secrets() *secret.Masker {
+	if w.secrets == nil {
+		return nil
+	}
+	return w.secrets()
+}
+
+// RepositoryPrefix returns the workspace's folder within its repository. It is empty at the root, and outside one.
+func (w *Workspace) RepositoryPrefix() string {
+	if top := RepositoryTop(w.dir); top != "" && top != w.dir {
+		prefix, _ := Within(top, w.dir)
+		return strings.ToValidUTF8(prefix, "\uFFFD")
+	}
+	return ""
 }
 
 // Dir returns the folder's absolute path, with links resolved.

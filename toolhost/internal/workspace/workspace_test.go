@@ -85,23 +85,6 @@ func TestResolve(t *testing.T) {
 	}
 }
 
-func TestHoldsPrivateKey(t *testing.T) {
-	const header = "-----BEGIN RSA PRIVATE" + " KEY-----"
-	for content, want := range map[string]bool{
-		header + "\r\nMIIE":                                       true,
-		`{"key": "` + header + `\nMIIE"}`:                         true,
-		"key: |\n  " + header + "\n  MIIE":                        true,
-		`"` + header + `\n" +` + "\n\"" + strings.Repeat("A", 64): true,
-		"-----BEGIN CERTIFICATE-----\nMIIE\n" + header + "\nMII":  true,
-		"-----BEGIN CERTIFICATE-----\nMIIE":                       false,
-		`const header = "` + header + "\"\nfunc f() {}":           false,
-	} {
-		if HoldsPrivateKey([]byte(content)) != want {
-			t.Errorf("%q: want %v", content, want)
-		}
-	}
-}
-
 func TestRead(t *testing.T) {
 	dir := t.TempDir()
 	put(t, dir, map[string]string{"a.txt": "alpha", "empty": "", "sub/large": "", "sub/largest": ""})

@@ -34,6 +34,9 @@ func (w *Workspace) Own(name string) (File, error) {
 // NewFileMode, since any other was chosen or is that of a file being put back.
 // The caller keeps two writes of one path from overlapping.
 func (w *Workspace) Write(name string, file File, keepMode bool) error {
+	if stored := w.storedName(name); stored != name {
+		return fmt.Errorf("write %s: this file system takes it for %s, which exists", name, stored)
+	}
 	old, err := w.target(name)
 	if err == nil && old == nil {
 		err = w.root.MkdirAll(path.Dir(name), 0o777)
@@ -53,7 +56,7 @@ func (w *Workspace) Write(name string, file File, keepMode bool) error {
 // Remove deletes the file or link at a path. An absent one is not an error.
 func (w *Workspace) Remove(name string) error {
 	old, err := w.target(name)
-	if err == nil && old != nil {
+	if err == nil && old != nil && w.storedName(name) == name {
 		err = w.root.Remove(name)
 	}
 	if err != nil {

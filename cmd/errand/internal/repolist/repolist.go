@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/text"
 )
@@ -63,8 +64,8 @@ func parse(content string) (repositories, notes []string, err error) {
 func locate(line string) (string, error) {
 	if scheme, rest, isURL := strings.Cut(line, "://"); isURL {
 		line = strings.ToLower(scheme) + "://" + rest
-	} else if rest, atHome := strings.CutPrefix(line, "~/"); atHome {
-		line = filepath.Join(os.Getenv("HOME"), rest)
+	} else if strings.HasPrefix(line, "~/") {
+		line = filepath.Clean(config.ExpandHome(line))
 	} else if info, err := os.Stat(line); err == nil && info.IsDir() {
 		if line, err = filepath.Abs(line); err != nil {
 			return "", err

@@ -241,3 +241,12 @@ func Files(proposals []*pb.Proposal) string {
 	}
 	return text.Count(len(proposals), "file")
 }
+
+// Tested says what ran after a task's last edit. It is empty if the task changed no file.
+func Tested(task *pb.Report) string {
+	summary, passed := report.Tested(task)
+	if summary == "" || passed {
+		return Line(summary)
+	}
+	return Yellow.On(Line(summary))
+}

@@ -50,7 +50,7 @@ function nextStep(report, main) {
   const key = `again ${report.id}`;
   const onsubmit = (event) => {
     event.preventDefault();
-    if (!state.busy.has(key)) submit(key, { prompt, continues: report.id, again: !main?.steps, model: chosenModel(report.id) }).catch(showFailure);
+    if (!state.busy.has(key)) submit(key, { prompt, continues: report.id, retry: true, again: !main?.steps, model: chosenModel(report.id) }).catch(showFailure);
   };
   return h("form", { class: "actions", onsubmit }, modelField(report.id, report.model || main?.model), h("button", { class: "primary" }, verb));
 }

@@ -102,7 +102,7 @@ function pending(proposal, look, shared) {
       word(proposal.state) !== "awaiting approval" && badge(word(proposal.state)),
       proposal.replaces && badge("merged"),
       h("div", { class: "actions" },
-        rejectButton([proposal], "Reject"), diffOf(proposal).allowable && alwaysButton(proposal), approveButton([proposal], "Approve", look))),
+        rejectButton([proposal], "Reject"), diffOf(proposal).allowable && !failedCheck([proposal]) && alwaysButton(proposal), approveButton([proposal], "Approve", look))),
     ![shared, ordinaryReason, ""].includes(proposal.reason) && h("p", { class: "reason" }, proposal.reason),
     proposal.replaces && h("p", { class: "reason" }, "This is not the diff that was here before: it is that change on top of the file as it is now."),
     diffView(proposal));
@@ -110,12 +110,13 @@ function pending(proposal, look, shared) {
 
 const linkMode = 0o120000;
 
-export function fileName({ path, addedLines, removedLines, movedFrom, binary, baseMode, newMode, action }) {
+export function fileName({ path, addedLines, removedLines, movedFrom, binary, baseMode, newMode, action, addsSecret, addsMask }) {
   if (action) return [h("code", { class: "path" }, path), h("span", { class: "muted" }, "an action, which cannot be undone")];
   const link = baseMode === linkMode || newMode === linkMode;
   const mode = !link && newMode && newMode !== baseMode && `mode ${(newMode & 0o777).toString(8)}`;
   const kinds = [movedFrom && `moved from ${movedFrom}`, link && "link", mode, binary && "binary"].filter(Boolean).join(", ");
-  return [h("code", { class: "path" }, path), kinds && h("span", { class: "muted" }, kinds), h("span", { class: "size" }, h("ins", null, `+${addedLines}`), h("del", null, `−${removedLines}`))];
+  return [h("code", { class: "path" }, path), kinds && h("span", { class: "muted" }, kinds),
+    addsSecret && h("strong", null, "adds a secret"), addsMask && h("strong", null, "has a mask in place of a secret"), h("span", { class: "size" }, h("ins", null, `+${addedLines}`), h("del", null, `−${removedLines}`))];
 }
 
 function noun(proposals) {
@@ -134,7 +135,12 @@ function approve(proposals, always) {
     const verb = proposals.some(({ action }) => action) ? "Carried out" : "Wrote";
     return `${result.notice} ${done.length > 0 ? `${verb} ${names(done)}.` : `Nothing had to be written: ${names(proposals)} had that change already.`}`.trim();
   };
-  return act(ids, "approve", { proposals: proposals.map(({ id, revision }) => `${id}@${revision}`), always }, written);
+  return act(ids, "approve", { proposals: proposals.map(({ id, revision }) => `${id}@${revision}`), always, despiteChecks: !always && failedCheck(proposals) }, written);
+}
+
+// A check that was only stopped is run again by an ordinary approval.
+function failedCheck(proposals) {
+  return proposals.some((proposal) => (proposal.checks ?? diffOf(proposal).checks)?.some((check) => word(check.state) === "failed"));
 }
 
 function approvalProps(proposals, listed = proposals) {
@@ -143,8 +149,9 @@ function approvalProps(proposals, listed = proposals) {
 }
 
 function approveButton(proposals, label, look, listed) {
-  return button(label, () => approve(proposals, false).catch(showFailure), {
-    ...approvalProps(proposals, listed), class: look, "aria-label": proposals.length === 1 && `Approve ${names(proposals)}`,
+  const despite = failedCheck(proposals) ? " despite the failed check" : "";
+  return button(label + despite, () => approve(proposals, false).catch(showFailure), {
+    ...approvalProps(proposals, listed), class: look, "aria-label": proposals.length === 1 && `Approve ${names(proposals)}${despite}`,
   });
 }
 

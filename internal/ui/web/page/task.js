@@ -6,7 +6,7 @@ import { cards, narration } from "./cards.js";
 import { checkResult } from "./checks.js";
 import { composer } from "./compose.js";
 import { h } from "./dom.js";
-import { amount, badge, cachedShare, cost, count, duration, isLive, standing, tokens } from "./format.js";
+import { amount, badge, cachedShare, cost, count, duration, isLive, standing, tokens, word } from "./format.js";
 import { approvals, changeList, needsPerson, settle } from "./review.js";
 import { state } from "./state.js";
 import { threadView } from "./thread.js";
@@ -28,6 +28,7 @@ export function taskView() {
     header(task),
     figures(task),
     alerts(task),
+    tested(report, proposals),
     waiting.length > 0 && section("Needs your decision", approvals(waiting, (id) => task.runs.get(id), [...task.checks.values()])),
     task.answer && section(isLive(report) ? "Answer so far" : "Answer", h("div", { class: "panel prose" }, task.answer)),
     task.runs.size > 0 && section("Timeline", timeline(task)),
@@ -37,6 +38,16 @@ export function taskView() {
     aside.length > 0 && section("Notes", h("div", { class: "panel notes" }, narration(aside))),
     !report.campaign && composer(task),
   ];
+}
+
+// tested says what ran after the task's last edit.
+function tested(report, proposals) {
+  const changesFile = ({ action, inherited, state }) => !action && !inherited && ["proposed", "awaiting approval", "conflict", "applied"].includes(word(state));
+  if (!proposals.some(changesFile)) return false;
+  const last = report.ranAfterLastEdit;
+  if (!last) return h("p", { class: "alert warn" }, "The changes were not run since the last edit.");
+  const ending = last.exitCode === undefined ? "has no exit status," : `exited ${last.exitCode}`;
+  return h("p", { class: `alert ${last.exitCode === 0 ? "plain" : "warn"}` }, last.check && "Check ", h("code", null, last.check || last.command), ` ${ending} after the last edit.`);
 }
 
 function section(title, content) {

@@ -1,7 +1,6 @@
 package gitview
 
 import (
-	"context"
 	"fmt"
 	"regexp"
 	"strings"
@@ -20,8 +19,8 @@ var credentials = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompi
 // ownSettings let git trust the index although the files have other inodes here, and let it stash for a user with no name.
 const ownSettings = "[core]\ncheckStat = minimal\ntrustctime = false\n[gc]\nauto = 0\n[user]\nname = errand\nemail = errand@localhost\n"
 
-func (repo *Repository) copyConfig(ctx context.Context) error {
-	listed, err := repo.git(ctx, "config", "-z", "--list")
+// copyConfig takes the output of git config -z --list.
+func (repo *Repository) copyConfig(listed string) {
 	config, quote := []byte(ownSettings), strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
 	for setting := range strings.SplitSeq(listed, "\x00") {
 		key, value, given := strings.Cut(setting, "\n")
@@ -38,5 +37,4 @@ func (repo *Repository) copyConfig(ctx context.Context) error {
 		config = fmt.Appendf(config, "[%s]\n%s = \"%s\"\n", section, name, quote(credentials().ReplaceAllString(value, "$1")))
 	}
 	repo.files["config"] = config
-	return err
 }

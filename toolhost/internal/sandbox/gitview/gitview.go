@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,35 +35,38 @@ type Repository struct {
 	// Objects are the folders of its objects, its own first.
 	Objects []string
 
-	files   map[string][]byte
-	indexed time.Time
-	watched map[string]layer.Stamp
-	deny    []workspace.Denial
-	readAt  time.Time
+	// prefix is the workspace's path from Top. The paths of entries and filtered are from Top too.
+	prefix   string
+	entries  map[string]IndexEntry
+	filtered []string
+	show     *bool
+	files    map[string][]byte
+	indexed  time.Time
+	watched  map[string]layer.Stamp
+	deny     []workspace.Denial
+	readAt   time.Time
 }
 
 // Reader reads one workspace's repository again when it has changed. It is safe for concurrent use.
 type Reader struct {
-	// Show is the user's setting: always, never, or nil for unless it gives away a closed file.
-	Show *bool
-
 	mu      sync.Mutex
 	latest  *Repository
 	history history
 }
 
 // Read returns the workspace's repository. Outside one, its Top is empty.
-func (r *Reader) Read(ctx context.Context, w *workspace.Workspace) (*Repository, error) {
+// Show is the user's setting: always, never, or nil for unless it gives away a denied file.
+func (r *Reader) Read(ctx context.Context, w *workspace.Workspace, show *bool) (*Repository, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	top := workspace.RepositoryTop(w.Dir())
 	if top == "" {
 		return new(Repository), nil
 	}
-	if known := r.latest; known != nil && known.Top == top && slices.Equal(known.deny, w.DenyList()) && known.current() {
+	if known := r.latest; known != nil && known.Top == top && known.show == show && slices.Equal(known.deny, w.DenyList()) && known.current() {
 		return known, nil
 	}
-	repo := &Repository{Top: top, files: map[string][]byte{}, watched: map[string]layer.Stamp{}, deny: w.DenyList(), readAt: time.Now()}
+	repo := &Repository{Top: top, prefix: w.RepositoryPrefix(), show: show, files: map[string][]byte{}, watched: map[string]layer.Stamp{}, deny: w.DenyList(), readAt: time.Now()}
 	if err := r.fill(ctx, repo, w); err != nil {
 		repo.Hidden = err.Error()
 	}
@@ -94,19 +98,17 @@ func (r *Reader) fill(ctx context.Context, repo *Repository, w *workspace.Worksp
 	for _, name := range []string{own, own + "/index", own + "/logs/HEAD", common, common + "/refs/heads", common + "/refs/tags", common + "/reftable"} {
 		repo.watched[name] = layer.StampOf(name)
 	}
-	tracked := workspace.Tracked(ctx, repo.Top)
+	if repo.entries, err = repo.listIndex(ctx, ""); err != nil {
+		return err
+	}
+	tracked := slices.Sorted(maps.Keys(repo.entries))
 	var unseen []string
-	var settings string
 	for _, name := range tracked {
 		path, inside := workspace.Within(w.Dir(), repo.Top+"/"+name)
 		if inside {
 			repo.Tracked = append(repo.Tracked, path)
 		}
-		secret := workspace.HoldsSettings(name)
-		if secret {
-			settings = name
-		}
-		if !inside || secret || w.Denies(path) {
+		if !inside || w.Denies(path) || strings.Contains(strings.ToLower(path), ".env") && w.Refusal(path) != "" {
 			unseen = append(unseen, name)
 		}
 	}
@@ -115,18 +117,24 @@ func (r *Reader) fill(ctx context.Context, repo *Repository, w *workspace.Worksp
 		return err
 	}
 	switch {
-	case r.Show != nil && !*r.Show:
+	case repo.show != nil && !*repo.show:
 		return errors.New("the user has set git = false under [shell]")
-	case r.Show != nil:
-	case settings != "":
-		return givesAway(settings)
+	case repo.show != nil:
 	default:
 		if err := r.history.check(ctx, repo, w, refs); err != nil {
 			return err
 		}
 	}
 	repo.files["packed-refs"] = []byte(refs)
-	return errors.Join(repo.copyState(ctx, own, common), repo.copyIndex(ctx, own, unseen), repo.copyConfig(ctx))
+	settings, err := repo.git(ctx, "config", "-z", "--list")
+	if err = errors.Join(err, repo.copyState(ctx, own, common)); err != nil {
+		return err
+	}
+	repo.copyConfig(settings)
+	if repo.filtered, err = repo.findFiltered(ctx, tracked, settings); err != nil {
+		return err
+	}
+	return repo.copyIndex(ctx, own, append(unseen, repo.filtered...))
 }
 
 func givesAway(name string) error {
@@ -173,7 +181,7 @@ func (repo *Repository) copyState(ctx context.Context, own, common string) error
 	return err
 }
 
-// copyIndex marks the tracked files that commands do not see, so that git does not take them for deleted.
+// copyIndex marks the tracked files that git is to leave alone: those that commands do not see, and those that have a filter.
 func (repo *Repository) copyIndex(ctx context.Context, own string, unseen []string) error {
 	info, err := os.Stat(own + "/index")
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -54,12 +55,25 @@ func (l *Layer) Change(v workspace.View, name string) (before, after workspace.F
 	case Same(before, after):
 	case !v.Drafts(name) && l.ignoredBefore(name):
 		err = errIgnored
-	case workspace.HoldsPrivateKey(before.Content), workspace.HoldsPrivateKey(after.Content):
+	case secret.HoldsPrivateKey(before.Content), secret.HoldsPrivateKey(after.Content):
 		err = errKey
 	case after.IsLink():
 		err = leadsInside(v, name, string(after.Content))
 	}
 	return before, after, err
+}
+
+// Ignored returns the file that a command left at a path which git ignores, or why it cannot be kept.
+func (l *Layer) Ignored(v workspace.View, name string) (workspace.File, error) {
+	file, err := l.read(name)
+	switch {
+	case err != nil:
+	case secret.HoldsPrivateKey(file.Content):
+		err = errKey
+	case file.IsLink():
+		err = leadsInside(v, name, string(file.Content))
+	}
+	return file, err
 }
 
 // Same reports whether a change is none.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -125,7 +126,7 @@ func (l *listing) lookForKeys(w *workspace.Workspace) {
 		}
 		if now.stamp.size <= maxKeyFileBytes {
 			file, _ := reader.Read(name) // a command could not read it either
-			now.key = workspace.HoldsPrivateKey(file.Content)
+			now.key = secret.HoldsPrivateKey(file.Content)
 		}
 		if !now.stamp.settled() {
 			now.stamp = Stamp{}

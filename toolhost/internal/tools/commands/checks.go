@@ -1,9 +1,9 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -13,11 +13,12 @@ import (
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/taskstate"
+	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
-	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
 type checkArgs struct {
@@ -30,29 +31,30 @@ func (r *Runner) CheckTool(checks map[string]config.Check) tools.Tool {
 	description.WriteString("Run one of the project's checks with your edits in place, and get its output. " +
 		"Fix what fails and run it again before you answer. Nothing is written while a required check fails. The checks:")
 	for _, name := range slices.Sorted(maps.Keys(checks)) {
-		fmt.Fprintf(&description, "\n- %s: `%.300s`", name, strings.Join(checks[name].Command, " "))
+		fmt.Fprintf(&description, "\n- %s: `%.300s`", name, secret.Mask(strings.Join(checks[name].Command, " ")))
 		if checks[name].Required {
 			description.WriteString(" (required)")
 		}
 	}
-	made := tools.Reading(&pb.ToolSpec{Name: tool.RunCheck, Agents: tool.ForEditors, Description: description.String()}, tools.Text(r.runCheck))
+	made := tools.Reading(&pb.ToolSpec{Name: tool.RunCheck, Agents: tool.ForEditors, Description: description.String()}, r.runCheck)
 	made.Timed = true
 	return made
 }
 
-func (r *Runner) runCheck(ctx context.Context, call *tools.Call, args checkArgs) (string, error) {
+func (r *Runner) runCheck(ctx context.Context, call *tools.Call, args checkArgs) (*pb.ToolResult, error) {
 	command, known := call.Policy.Checks[args.Name]
 	if !known {
-		return "", fmt.Errorf("there is no check %q; the checks: %s", args.Name, strings.Join(slices.Sorted(maps.Keys(call.Policy.Checks)), ", "))
+		return nil, fmt.Errorf("there is no check %q; the checks: %s", args.Name, strings.Join(slices.Sorted(maps.Keys(call.Policy.Checks)), ", "))
 	}
-	if err := r.Sandbox.ChecksAvailable(); err != nil {
-		return "", err
+	if err := cmp.Or(r.Sandbox().ChecksAvailable(), Permitted(call)); err != nil {
+		return nil, err
 	}
-	if err := Permitted(call); err != nil {
-		return "", err
+	files, err := r.Snapshot(ctx, call.Task, call.View)
+	if err != nil {
+		return nil, err
 	}
-	check, err := r.Check(ctx, &pb.Check{Task: call.Task, Run: call.Run, Name: args.Name}, command, call.View)
-	return fmt.Sprintf("Check %s %s.\n%s", args.Name, report.CheckState(check.GetState()), check.GetOutput()), err
+	check, err := r.Check(ctx, &pb.Check{Task: call.Task, Run: call.Run, Name: args.Name}, command, files)
+	return &pb.ToolResult{Output: fmt.Sprintf("Check %s %s.\n%s", args.Name, report.CheckState(check.GetState()), check.GetOutput()), Execution: check.GetId()}, err
 }
 
 // Permitted checks a draft before it is laid on a disk, since it comes from a worker.
@@ -65,40 +67,28 @@ func Permitted(call *tools.Call) error {
 	return nil
 }
 
-// Check runs a check on a view, unless the task has seen it pass on the same changes.
-func (r *Runner) Check(ctx context.Context, check *pb.Check, command config.Check, view workspace.View) (*pb.Check, error) {
+// Check runs a check, unless the task has seen it pass on the very same files.
+func (r *Runner) Check(ctx context.Context, check *pb.Check, command config.Check, files Snapshot) (*pb.Check, error) {
 	earlier, err := taskstate.Read(ctx, r.Bus, check.GetTask(), bus.Checks(check.GetTask()))
 	if err != nil {
 		return nil, err
 	}
-	if check.Fingerprint, err = r.fingerprint(ctx, check, command, view); err != nil {
-		return nil, err
-	}
-	for _, other := range earlier.Checks() {
+	check.Fingerprint = ids.Digest(fmt.Sprintf("%q %v %s %s", check.GetName(), command, files.Sources, files.Ignored))
+	for _, other := range slices.Concat(files.Passed, earlier.Checks()) {
 		if other.GetFingerprint() == check.GetFingerprint() && !taskstate.Failed(other) {
 			return other, nil
 		}
 	}
-	return check, r.logged(ctx, check, func(ctx context.Context, output *live) (sandbox.Outcome, error) {
-		return r.Sandbox.Check(ctx, view, command, output)
+	check.CheckCommand = files.View.Secrets().Mask(text.Clip(commandLine(command.Command), loggedBytes))
+	return check, r.logged(ctx, check, files.View.Secrets(), func(ctx context.Context, output *live) (sandbox.Outcome, error) {
+		return r.Sandbox().Check(ctx, files.View, command, output)
 	})
 }
 
-// fingerprint stands for a command and all that the task changes in the view, written already or not.
-func (r *Runner) fingerprint(ctx context.Context, check *pb.Check, command config.Check, view workspace.View) (string, error) {
-	decided, err := taskstate.Read(ctx, r.Bus, check.GetTask(), bus.Proposals(check.GetTask()))
-	if err != nil {
-		return "", err
+// commandLine returns a check's command as a person would type it.
+func commandLine(arguments []string) string {
+	if len(arguments) == 3 && arguments[1] == "-c" && strings.HasSuffix(arguments[0], "sh") {
+		return arguments[2]
 	}
-	files := map[string]string{}
-	for _, proposal := range decided.Proposals() {
-		if path := proposal.GetPath(); proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED && !view.Drafts(path) {
-			file, _ := view.Entry(path) // one that cannot be read counts as absent
-			files[path] = fmt.Sprint(workspace.Draft(file).Hash, view.Mode(path)&0o100)
-		}
-	}
-	for path, drafted := range view.Overlay {
-		files[path] = fmt.Sprint(drafted.Hash, view.Mode(path)&(0o100|fs.ModeSymlink))
-	}
-	return ids.Digest(fmt.Sprintf("%q %v %q", check.GetName()+r.Commit, command, files)), nil // maps print in order
+	return strings.Join(arguments, " ")
 }

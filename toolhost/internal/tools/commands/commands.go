@@ -18,6 +18,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/sandbox"
@@ -27,8 +28,9 @@ var errStopped = errors.New("it was stopped")
 
 // Runner runs the commands of one workspace.
 type Runner struct {
-	Bus     *bus.Bus
-	Sandbox *sandbox.Runner
+	Bus *bus.Bus
+	// Sandbox returns it with the user's settings as they are now.
+	Sandbox func() *sandbox.Runner
 	// Serving ends with the toolhost.
 	Serving context.Context
 	// Commit is the one that is checked out, if the workspace is a checkout.
@@ -44,7 +46,7 @@ const loggedBytes = 2000
 
 // logged records an execution around run, and sets its state and output. The
 // context that run gets ends when the execution, its run or its task is told to stop.
-func (r *Runner) logged(ctx context.Context, execution *pb.Check, run func(context.Context, *live) (sandbox.Outcome, error)) error {
+func (r *Runner) logged(ctx context.Context, execution *pb.Check, masker *secret.Masker, run func(context.Context, *live) (sandbox.Outcome, error)) error {
 	execution.Id, execution.State, execution.StartedAt = ids.NewCheck(), pb.CheckState_CHECK_STATE_RUNNING, timestamppb.Now()
 	task := execution.GetTask()
 	journal := r.Bus.Appender(bus.Check(task, execution.GetId()), 0)
@@ -63,11 +65,14 @@ func (r *Runner) logged(ctx context.Context, execution *pb.Check, run func(conte
 	})
 	defer stop()
 
-	output := &live{send: func(output string) { r.Bus.Stream(task, &pb.Delta{Run: execution.GetRun(), Output: output}) }}
+	output := &live{masker: masker, send: func(output string) { r.Bus.Stream(task, &pb.Delta{Run: execution.GetRun(), Output: output}) }}
 	outcome, err := run(running, output)
 	output.close()
 	if err == nil {
 		err = r.keepOutput(ctx, execution, outcome)
+	}
+	if err == nil && outcome.CutOff == "" {
+		execution.ExitCode = new(int32(outcome.ExitCode))
 	}
 	switch {
 	case err == nil && outcome.Passed():

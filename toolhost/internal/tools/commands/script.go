@@ -17,9 +17,9 @@ const scriptTimeout = 30 * time.Minute
 
 // Script runs a person's command line as an agent's would be run. Nobody reads its output, so it has failed too if a change was not kept.
 func (r *Runner) Script(ctx context.Context, call *tools.Call, line string) (*pb.Scripted, error) {
-	session := r.Sandbox.Session()
+	session := r.Sandbox().Session()
 	defer session.Close()
-	outcome, err := r.command(ctx, call, session, sandbox.Command{Line: line, Dir: ".", Timeout: scriptTimeout})
+	outcome, _, err := r.command(ctx, call, session, sandbox.Command{Line: line, Dir: ".", Timeout: scriptTimeout})
 	if errors.Is(err, errCommandStopped) {
 		return nil, errors.New("the script was stopped")
 	} else if err != nil {

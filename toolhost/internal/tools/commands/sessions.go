@@ -71,7 +71,7 @@ func (r *Runner) session(ctx context.Context, call *tools.Call) (*session, error
 	if err != nil {
 		return nil, err
 	}
-	s := &session{sandbox: r.Sandbox.Session(), answers: map[string]*pb.ToolResult{}}
+	s := &session{sandbox: r.Sandbox().Session(), answers: map[string]*pb.ToolResult{}}
 	s.lost = slices.ContainsFunc(earlier.Checks(), func(check *pb.Check) bool { return check.GetRun() == call.Run && check.GetCommand() != "" })
 	if known, raced := r.sessions.LoadOrStore(journal, s); raced {
 		return known.(*session), nil

@@ -53,7 +53,7 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*
 		return nil, err
 	}
 	return r.once(ctx, call, func(s *session) (*pb.ToolResult, error) {
-		outcome, err := r.command(ctx, call, s.sandbox, command)
+		outcome, id, err := r.command(ctx, call, s.sandbox, command)
 		if err != nil {
 			return nil, err
 		} else if s.lost {
@@ -63,16 +63,21 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*
 			outcome.Notes = append(outcome.Notes, sandbox.IgnoredStays)
 		}
 		changes, told := keep(outcome)
-		return call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
+		result, err := call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
+		if err == nil {
+			result.Execution = id
+		}
+		return result, err
 	})
 }
 
 var errCommandStopped = errors.New("the command was stopped, and none of its changes were kept. Ignored files and /tmp start afresh")
 
 // command runs one in a session, on the record.
-func (r *Runner) command(ctx context.Context, call *tools.Call, session *sandbox.Session, command sandbox.Command) (outcome sandbox.Outcome, failure error) {
-	execution := &pb.Check{Task: call.Task, Run: call.Run, Name: tool.Shell, Command: text.Clip(command.Line, 2000)}
-	err := r.logged(ctx, execution, func(ctx context.Context, live *live) (sandbox.Outcome, error) {
+func (r *Runner) command(ctx context.Context, call *tools.Call, session *sandbox.Session, command sandbox.Command) (outcome sandbox.Outcome, id string, failure error) {
+	masker := call.View.Secrets()
+	execution := &pb.Check{Task: call.Task, Run: call.Run, Name: tool.Shell, Command: text.Clip(masker.Mask(command.Line), loggedBytes)}
+	err := r.logged(ctx, execution, masker, func(ctx context.Context, live *live) (sandbox.Outcome, error) {
 		command.Live = live
 		outcome, failure = session.Run(ctx, call.View, command)
 		return outcome, failure
@@ -80,7 +85,7 @@ func (r *Runner) command(ctx context.Context, call *tools.Call, session *sandbox
 	if err == nil && execution.GetState() == pb.CheckState_CHECK_STATE_STOPPED {
 		err = errCommandStopped
 	}
-	return outcome, cmp.Or(err, failure)
+	return outcome, execution.GetId(), cmp.Or(err, failure)
 }
 
 func (args shellArgs) check(call *tools.Call) (command sandbox.Command, err error) {
@@ -106,6 +111,8 @@ func (args shellArgs) refuse(grant *pb.Grant, path string) error {
 		return errors.New("you asked to discard changes")
 	case !tool.Edits(grant.GetTools()):
 		return errors.New("you cannot edit files")
+	case tools.InScope(&pb.Grant{DenyWrite: grant.GetDenyWrite()}, path) != nil:
+		return errors.New("your agent file forbids changes there")
 	case tools.InScope(grant, path) != nil:
 		return errors.New("outside your scope (" + strings.Join(grant.GetScope(), ", ") + ")")
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/secret"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -42,7 +43,7 @@ func entry(v workspace.View, argument, name string) (string, workspace.File, err
 	file, err := v.Entry(located)
 	switch {
 	case err != nil:
-	case workspace.HoldsPrivateKey(file.Content):
+	case secret.HoldsPrivateKey(file.Content):
 		err = fmt.Errorf("%s holds a private key, so it is a secret and closed to tools", located)
 	case !file.Exists && v.IsFolder(located):
 		err = fmt.Errorf("%s is a folder; name one file at a time", located)
@@ -78,6 +79,12 @@ func move(ctx context.Context, call *tools.Call, args moveArgs) (*pb.ToolResult,
 	}
 	if err != nil {
 		return nil, err
+	}
+	if respelt := path.Join(path.Dir(from), path.Base(args.To)); to == from && strings.EqualFold(respelt, from) {
+		to = respelt // where letter case is ignored, the new name has led to the file itself
+	}
+	if to == from {
+		return nil, fmt.Errorf("%s is there already: from and to name the same file", from)
 	}
 	if taken, err := call.View.Entry(to); err != nil {
 		return nil, err

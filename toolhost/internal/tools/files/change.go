@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/patch"
+	"github.com/errand/errand/internal/secret"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/files/edit"
@@ -80,9 +81,9 @@ func Edit(v workspace.View, args EditArgs) (Change, error) {
 	if err != nil {
 		return Change{}, err
 	}
-	result, err := edit.Replace(before.Content, args.OldString, *args.NewString, args.ReplaceAll)
+	result, err := edit.Replace(before.Content, unmask(v, args.OldString, before), unmask(v, *args.NewString, before), args.ReplaceAll)
 	if miss, ok := errors.AsType[*edit.Miss](err); ok {
-		return Change{}, fmt.Errorf("%w in %s. %s", err, path, advice(miss, before.Content, args.OldString))
+		return Change{}, fmt.Errorf("%w in %s. %s", err, path, advice(v, miss, before.Content, args.OldString))
 	} else if err != nil {
 		return Change{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -96,11 +97,19 @@ func Edit(v workspace.View, args EditArgs) (Change, error) {
 	return change(path, before, result.Content, output)
 }
 
-func advice(miss *edit.Miss, content []byte, old string) string {
+// unmask puts back the secrets of a file where a model repeats their masks.
+func unmask(v workspace.View, text string, file workspace.File) string {
+	if !secret.HasMask(text) {
+		return text
+	}
+	return v.Secrets().Restore(text, string(file.Content))
+}
+
+func advice(v workspace.View, miss *edit.Miss, content []byte, old string) string {
 	text := "Nothing in the file is like it; read the file again."
 	if miss.Line > 0 {
 		first := max(miss.Line-missContext, 1)
-		lines, _ := page(withoutBOM(content), first, min(miss.Count+2*missContext, maxMissLines))
+		lines, _ := page(v, withoutBOM(content), first, min(miss.Count+2*missContext, maxMissLines))
 		text = "The nearest lines are:\n" + lines
 	}
 	if regexp.MustCompile(`^ *\d+\t`).MatchString(old) {
@@ -144,7 +153,7 @@ func Write(v workspace.View, args WriteArgs) (Change, error) {
 		}
 		verb = "Created"
 	}
-	content, err := edit.Rewrite(before.Content, *args.Content)
+	content, err := edit.Rewrite(before.Content, unmask(v, *args.Content, before))
 	if err != nil {
 		return Change{}, fmt.Errorf("%s: %w", name, err)
 	}

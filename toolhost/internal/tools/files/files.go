@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/picture"
+	"github.com/errand/errand/internal/secret"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -92,7 +93,7 @@ func checkText(subject string, content []byte) error {
 		return fmt.Errorf("%s is UTF-16, which tools treat as binary; they handle it once it is saved as UTF-8", subject)
 	case bytes.IndexByte(content, 0) >= 0:
 		return fmt.Errorf("%s is binary (it has a NUL byte); tools handle only text", subject)
-	case workspace.HoldsPrivateKey(content):
+	case secret.HoldsPrivateKey(content):
 		return fmt.Errorf("%s holds a private key, so it is a secret and closed to tools", subject)
 	}
 	return nil

@@ -74,7 +74,7 @@ func Read(v workspace.View, args ReadArgs) (output, path string, content []byte,
 	case first > total:
 		return "", "", nil, fmt.Errorf("offset %d is past the end of %s, which has %s", first, path, counted(total, "line"))
 	}
-	output, last := page(text, first, min(cmp.Or(args.Limit, tool.MaxLines), tool.MaxLines))
+	output, last := page(v, text, first, min(cmp.Or(args.Limit, tool.MaxLines), tool.MaxLines))
 	if last < total {
 		output += fmt.Sprintf("[Lines %d-%d of %d. For the rest, use offset %d.]", first, last, total, last+1)
 	}
@@ -82,7 +82,7 @@ func Read(v workspace.View, args ReadArgs) (output, path string, content []byte,
 }
 
 // page numbers up to count lines from first, as many as fit, and returns the number of the last.
-func page(text []byte, first, count int) (string, int) {
+func page(v workspace.View, text []byte, first, count int) (string, int) {
 	for range first - 1 {
 		_, text, _ = bytes.Cut(text, []byte("\n"))
 	}
@@ -93,7 +93,7 @@ func page(text []byte, first, count int) (string, int) {
 	for ; len(text) > 0 && number < first+count; number++ {
 		var line []byte
 		line, text, _ = bytes.Cut(text, []byte("\n"))
-		line = shown(bytes.TrimSuffix(line, []byte("\r")))
+		line = shown(maskedIfLong(v, bytes.TrimSuffix(line, []byte("\r"))))
 		if out.Len()+len(digits)+len(line) > pageBytes {
 			break
 		}
@@ -102,6 +102,14 @@ func page(text []byte, first, count int) (string, int) {
 		out.WriteByte('\n')
 	}
 	return out.String(), number - 1
+}
+
+// maskedIfLong masks a line that may be cut. Every result is masked as a whole, but by then half a secret could not be recognised.
+func maskedIfLong(v workspace.View, line []byte) []byte {
+	if len(line) <= maxContextBytes {
+		return line
+	}
+	return []byte(v.Secrets().Mask(string(line)))
 }
 
 // shown returns a line within the cap, with U+FFFD for each byte that is not UTF-8.

@@ -57,7 +57,7 @@ func Grep(ctx context.Context, v workspace.View, args GrepArgs) (string, error) 
 	}
 	lines := make([]string, len(found.Hits))
 	for i, hit := range found.Hits {
-		lines[i] = fmt.Sprintf("%s:%d:%s", hit.Path, hit.Line, excerpt(hit))
+		lines[i] = fmt.Sprintf("%s:%d:%s", hit.Path, hit.Line, excerpt(v, hit))
 	}
 	if args.Context > 0 {
 		surround(v, found.Hits, lines, min(args.Context, maxContext))
@@ -125,7 +125,7 @@ func surround(v workspace.View, hits []search.Hit, lines []string, reach int) {
 			if number == hit.Line {
 				block = append(block, lines[i])
 			} else if number <= len(content) {
-				block = append(block, fmt.Sprintf("%s-%d-%s", hit.Path, number, text.Clip(string(shown(bytes.TrimRight(content[number-1], "\r\n"))), maxContextBytes)))
+				block = append(block, fmt.Sprintf("%s-%d-%s", hit.Path, number, text.Clip(string(shown(maskedIfLong(v, bytes.TrimRight(content[number-1], "\r\n")))), maxContextBytes)))
 			}
 		}
 		lines[i], shownTo = strings.Join(block, "\n"), last
@@ -133,7 +133,10 @@ func surround(v workspace.View, hits []search.Hit, lines []string, reach int) {
 }
 
 // excerpt shows a line from its start or, where that would cut the match off, from just before the match.
-func excerpt(hit search.Hit) string {
+func excerpt(v workspace.View, hit search.Hit) string {
+	if masked := maskedIfLong(v, hit.Text); !bytes.Equal(masked, hit.Text) {
+		hit.Text, hit.Column = masked, min(len(masked)-1, len(v.Secrets().Mask(string(hit.Text[:hit.Column]))))
+	}
 	if hit.Column < tool.MaxLineRunes/2 || utf8.RuneCount(hit.Text) <= tool.MaxLineRunes {
 		return string(shown(hit.Text))
 	}

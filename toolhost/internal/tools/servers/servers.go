@@ -45,8 +45,9 @@ type Entry struct {
 type Pool struct {
 	// Dir is where they run.
 	Dir string
-	// Environ is the toolhost's variables, and Keys the names of those that no server gets.
-	Environ, Keys []string
+	// Environ is the toolhost's variables. Keys returns the names of those that no server gets.
+	Environ []string
+	Keys    func() []string
 
 	mu      sync.Mutex
 	servers map[string]*server
@@ -57,6 +58,8 @@ type Pool struct {
 type server struct {
 	pool  *Pool
 	entry Entry
+	// identity returns its digests.
+	identity func() map[string]string
 	// turn is held while it starts.
 	turn     chan struct{}
 	live     *connection
@@ -89,8 +92,9 @@ func (p *Pool) server(entry Entry) *server {
 	if p.servers == nil {
 		p.servers = map[string]*server{}
 	}
-	p.servers[key] = &server{pool: p, entry: entry, turn: make(chan struct{}, 1)}
-	return p.servers[key]
+	made := &server{pool: p, entry: entry, turn: make(chan struct{}, 1)}
+	made.identity, p.servers[key] = sync.OnceValue(made.digests), made
+	return made
 }
 
 // Close ends every server.

@@ -61,7 +61,7 @@ type pool struct {
 
 func open(t *testing.T, named map[string]config.Server) pool {
 	p := pool{T: t, Pool: &servers.Pool{
-		Dir: t.TempDir(), Keys: []string{"MODEL_KEY"},
+		Dir: t.TempDir(), Keys: func() []string { return []string{"MODEL_KEY"} },
 		Environ: []string{"PATH=" + os.Getenv("PATH"), "MODEL_KEY=sk-hunter2", "COPY=sk-hunter2", "NATS_PASSWORD=hunter2", "TOKEN=token-of-the-tracker"},
 	}}
 	t.Cleanup(p.Close)

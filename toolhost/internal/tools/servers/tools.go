@@ -115,7 +115,7 @@ func (s *server) tool(offered *mcp.Tool, schema string) tools.Tool {
 			return own || prefixed && strings.HasPrefix(glob, tool.ServerPrefix)
 		})
 	}
-	made := tools.Tool{Timed: true, Allowed: listed(s.entry.Allow)}
+	made := tools.Tool{Timed: true, Allowed: listed(s.entry.Allow), ServerDigests: s.identity}
 	made.Spec, made.Handle = spec, func(ctx context.Context, _ *tools.Call, arguments string) (*pb.ToolResult, error) {
 		return s.call(ctx, offered.Name, arguments)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/text"
 )
 
@@ -65,7 +66,7 @@ func (w withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
 func (s *server) launch(c *connection, expander *expander) (mcp.Transport, error) {
 	line := make([]string, len(s.entry.Command))
 	for i, word := range s.entry.Command {
-		line[i] = expander.expand(word)
+		line[i] = config.ExpandHome(expander.expand(word))
 	}
 	if strings.Contains(line[0], "/") && !filepath.IsAbs(line[0]) {
 		line[0] = filepath.Join(s.pool.Dir, line[0])

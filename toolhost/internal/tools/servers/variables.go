@@ -25,7 +25,7 @@ func (p *Pool) getenv(name string) string {
 // withheld holds for errand's own variables, and for any other with a key's value.
 func (p *Pool) withheld(name string) bool {
 	value := p.getenv(name)
-	return strings.HasPrefix(name, "ERRAND_") || strings.HasPrefix(name, "NATS_") || slices.ContainsFunc(p.Keys, func(key string) bool {
+	return strings.HasPrefix(name, "ERRAND_") || strings.HasPrefix(name, "NATS_") || slices.ContainsFunc(p.Keys(), func(key string) bool {
 		return key == name || len(value) >= minSecretBytes && value == p.getenv(key)
 	})
 }
@@ -44,11 +44,11 @@ var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile
 type expander struct {
 	*server
 	err error
-	// used are the values that it took from the environment.
-	used []string
+	// used has the values that it took from the environment, by name.
+	used map[string]string
 }
 
-func (s *server) expander() *expander { return &expander{server: s} }
+func (s *server) expander() *expander { return &expander{server: s, used: map[string]string{}} }
 
 func (e *expander) expand(template string) string {
 	return reference().ReplaceAllStringFunc(template, func(match string) string {
@@ -66,7 +66,7 @@ func (e *expander) expand(template string) string {
 		case !e.entry.Own && e.pool.withheld(name):
 			problem = "is errand's own, and only your own configuration can pass that on"
 		case value != "":
-			e.used = append(e.used, value)
+			e.used[name] = value
 			return value
 		case optional:
 			return fallback
@@ -90,7 +90,7 @@ func (s *server) redact(message string) string {
 	for _, template := range slices.AppendSeq(slices.Collect(maps.Values(s.entry.Env)), maps.Values(s.entry.Headers)) {
 		secrets = append(secrets, strings.Fields(e.expand(template))...)
 	}
-	for _, secret := range slices.Concat(e.used, secrets) {
+	for _, secret := range slices.AppendSeq(secrets, maps.Values(e.used)) {
 		if len(secret) >= minSecretBytes && !strings.HasPrefix(secret, "/") {
 			message = strings.ReplaceAll(message, secret, "[hidden]")
 		}

@@ -30,17 +30,17 @@ func status(code int, body string) http.HandlerFunc {
 }
 
 func TestTools(t *testing.T) {
-	if got := newClient(t, config.Web{}).Tools(); len(got) != 1 || got[0].Spec.GetName() != tool.WebFetch {
+	if got := newClient(t, config.Web{}).Tools(nil); len(got) != 1 || got[0].Spec.GetName() != tool.WebFetch {
 		t.Errorf("by default: %v", got)
 	}
-	if got := newClient(t, config.Web{BraveAPIKeyEnv: "BRAVE_KEY"}).Tools(); len(got) != 2 || got[1].Spec.GetName() != tool.WebSearch {
+	if got := newClient(t, config.Web{BraveAPIKeyEnv: "BRAVE_KEY"}).Tools(nil); len(got) != 2 || got[1].Spec.GetName() != tool.WebSearch {
 		t.Errorf("with a provider: %v", got)
 	}
 	off := newClient(t, config.Web{Enabled: new(false), BraveAPIKeyEnv: "UNSET"})
 	_, fetchErr := off.Fetch(t.Context(), FetchArgs{})
 	_, searchErr := off.Search(t.Context(), SearchArgs{})
-	if off.Tools() != nil || !errors.Is(fetchErr, errOff) || !errors.Is(searchErr, errOff) {
-		t.Errorf("turned off: %v, %v, %v", off.Tools(), fetchErr, searchErr)
+	if off.Tools(nil) != nil || !errors.Is(fetchErr, errOff) || !errors.Is(searchErr, errOff) {
+		t.Errorf("turned off: %v, %v, %v", off.Tools(nil), fetchErr, searchErr)
 	}
 	_, err := New(config.Web{BraveAPIKeyEnv: "UNSET"}, func(string) string { return "" })
 	expectError(t, err, "UNSET")

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -120,7 +121,7 @@ func (p *Pattern) In(ctx context.Context, path string, content []byte, limit int
 	}
 	hits := p.match(ctx, content, limit)
 	// Most files have no hit, and are spared these two passes.
-	if len(hits) == 0 || bytes.IndexByte(content, 0) >= 0 || workspace.HoldsPrivateKey(content) {
+	if len(hits) == 0 || bytes.IndexByte(content, 0) >= 0 || secret.HoldsPrivateKey(content) {
 		return nil
 	}
 	for i := range hits {

@@ -1,0 +1,104 @@
+package broker
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/errand/errand/internal/bus"
+)
+
+// syncedBySystem is the age after which the kernel has written a file out by itself, with a wide margin.
+const syncedBySystem = 5 * time.Minute
+
+// Syncer returns a function that makes all that a state folder's broker has acknowledged survive a power cut.
+//
+// The server writes each message before it acknowledges it, but syncs only every two minutes, or else after every
+// message, which would halve the rate of steps. So a command syncs the files itself, when something depends on that.
+func Syncer(stateDir string) func() error {
+	s := &syncer{stateDir: stateDir, synced: map[string]fileVersion{}}
+	return s.sync
+}
+
+type syncer struct {
+	stateDir string
+	// mu also lets the callers that wait for one sync share the next.
+	mu     sync.Mutex
+	synced map[string]fileVersion
+}
+
+type fileVersion struct{ size, modified int64 }
+
+func (s *syncer) sync() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	streams := streamFolder(s.stateDir, "")
+	var others []string
+	for _, stream := range bus.Streams() {
+		dir := filepath.Join(streams, stream)
+		if err := s.syncBlocks(filepath.Join(dir, "msgs")); err != nil {
+			return bus.Unwritable(err.Error())
+		}
+		others = append(others, filepath.Join(dir, "msgs"), filepath.Join(dir, server.JetStreamMetaFile), filepath.Join(dir, server.JetStreamMetaFileSum), dir)
+	}
+	for dir := streams; dir != filepath.Dir(s.stateDir); dir = filepath.Dir(dir) {
+		others = append(others, dir)
+	}
+	for _, name := range others {
+		if _, err := s.syncIfChanged(name); err != nil {
+			return bus.Unwritable(err.Error())
+		}
+	}
+	return nil
+}
+
+// syncBlocks goes from the latest block back, as far as any has changed: messages are only appended to the last.
+func (s *syncer) syncBlocks(dir string) error {
+	entries, err := os.ReadDir(dir)
+	var numbers []int
+	for _, entry := range entries {
+		if number, err := strconv.Atoi(strings.TrimSuffix(entry.Name(), ".blk")); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	for _, number := range slices.Backward(numbers) {
+		if changed, err := s.syncIfChanged(filepath.Join(dir, strconv.Itoa(number)+".blk")); !changed || err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (s *syncer) syncIfChanged(name string) (changed bool, err error) {
+	info, err := os.Stat(name)
+	if errors.Is(err, fs.ErrNotExist) { // the server has just removed a block that it no longer needs
+		return true, nil
+	} else if err != nil {
+		return false, err
+	}
+	version := fileVersion{info.Size(), info.ModTime().UnixNano()}
+	if s.synced[name] == version || time.Since(info.ModTime()) > syncedBySystem {
+		return false, nil
+	}
+	file, err := os.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return true, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	if err := file.Sync(); err != nil {
+		return false, err
+	}
+	s.synced[name] = version
+	return true, nil
+}
