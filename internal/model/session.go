@@ -39,6 +39,8 @@ type Session struct {
 	idleTimeout time.Duration
 	retry       Retry
 
+	// affordable is the output limit that the budget leaves for the attempt under way, or zero for none.
+	affordable int
 	// outputLimit is that of the latest attempt, and budgeted holds if the budget set it.
 	outputLimit int
 	budgeted    bool
@@ -67,7 +69,11 @@ func (s *Session) Provider() string {
 func (s *Session) Complete(ctx context.Context, request loop.Request) (*pb.Reply, error) {
 	limiter, budget, hint := s.model.endpoint.limiter, budget{Retry: s.retry}, ""
 	wanted := cmp.Or(request.Wanted, ctx)
+	var discarded *pb.Usage
 	for attempt := 1; ; attempt++ {
+		if err := s.reserve(request, discarded); err != nil {
+			return nil, err
+		}
 		slot, err := limiter.acquire(wanted, request.Bulk, request.Queued)
 		if err != nil {
 			return nil, err
@@ -93,8 +99,15 @@ func (s *Session) Complete(ctx context.Context, request loop.Request) (*pb.Reply
 		if err := pause(wanted, request, retried); err != nil {
 			return nil, err
 		}
-		hint = cmp.Or(f.hint, hint)
+		hint, discarded = cmp.Or(f.hint, hint), reply.GetUsage()
 	}
+}
+
+func (s *Session) reserve(request loop.Request, discarded *pb.Usage) (err error) {
+	if request.Reserve != nil {
+		s.affordable, err = request.Reserve(discarded)
+	}
+	return err
 }
 
 func pause(ctx context.Context, request loop.Request, retried *pb.Retried) error {
@@ -144,7 +157,7 @@ func (s *Session) settings(request loop.Request) wire.Settings {
 			settings.MaxOutputTokens = shortReply
 		}
 	}
-	s.outputLimit, s.budgeted = s.limitOutput(settings.MaxOutputTokens, request)
+	s.outputLimit, s.budgeted = s.limitOutput(settings.MaxOutputTokens)
 	settings.MaxOutputTokens = s.outputLimit
 	// Many servers of Chat Completions turn a schema into a grammar that leaves no way to call a tool.
 	besideTools := q.Has(wire.UseMessages|wire.UseResponses) || s.model.endpoint.runsOpenAI()
@@ -155,11 +168,8 @@ func (s *Session) settings(request loop.Request) wire.Settings {
 }
 
 // limitOutput lowers an output limit, which may be zero for none, to what the budget leaves.
-func (s *Session) limitOutput(usual int, request loop.Request) (limit int, budgeted bool) {
-	if request.ReplyLimit == nil {
-		return usual, false
-	}
-	affordable := request.ReplyLimit()
+func (s *Session) limitOutput(usual int) (limit int, budgeted bool) {
+	affordable := s.affordable
 	if affordable == 0 || usual > 0 && usual <= affordable {
 		return usual, false
 	}

@@ -83,6 +83,7 @@ func (r *RunState) observe(event *pb.Event) {
 	case *pb.Event_Heard:
 		r.heardUpTo = max(r.heardUpTo, kind.Heard.GetInboxSequence())
 	case *pb.Event_Retried:
+		r.Quote = nil
 		if kind.Retried.GetDelay().AsDuration() > 0 {
 			r.Waiting = "trying the model again, after: " + kind.Retried.GetCause()
 		}

@@ -61,7 +61,7 @@ func TestApprovingPartOfACheckedRunChecksThatPart(t *testing.T) {
 	refused(t, err, "required check test failed")
 	contains(t, "the result beside the proposal", changed.GetProposals()[0].GetChecks()[0].GetOutput(), "half done")
 	equal(t, "a.txt", r.Get("a.txt"), "alpha\n")
-	_, err = r.Client.Approve(r.Ctx, first)
+	_, err = r.Client.ApproveDespiteChecks(r.Ctx, first)
 	r.Must(err)
 	equal(t, "a.txt, approved despite the failure", r.Get("a.txt"), "A\n")
 }

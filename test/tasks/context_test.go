@@ -130,7 +130,7 @@ func TestAnUntrustedWorkspaceInstructsNobody(t *testing.T) {
 
 	catalog, err := r.Client.Catalog(r.Ctx, rig.Name)
 	r.Must(err)
-	contains(t, "the warnings otherwise", strings.Join(catalog.GetWarnings(), "\n"), "replaces the built-in agent lead")
+	contains(t, "the warnings otherwise", strings.Join(catalog.GetWarnings(), "\n"), "would replace the built-in agent lead")
 }
 
 func TestFilesThatConfigureSkillsAndServersNeedAPerson(t *testing.T) {

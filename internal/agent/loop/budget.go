@@ -1,11 +1,14 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -80,9 +83,17 @@ func (b Budget) Spare(spent Spent, call *pb.Usage, tokenUSD float64) int64 {
 // shortestReply is the lowest output limit that every API takes.
 const shortestReply = 16
 
-// afford returns once a call with this usage may be made, and limits its reply to what is left. A metered
+// reserver returns a Request.Reserve for a call that is expected to have this usage.
+// Each attempt reserves anew, so that a run holds nothing of a shared budget while it waits to retry.
+func (l *Loop) reserver(ctx context.Context, expected *pb.Usage) func(*pb.Usage) (int, error) {
+	return func(discarded *pb.Usage) (int, error) {
+		return l.reserve(ctx, proto.CloneOf(cmp.Or(discarded, expected)))
+	}
+}
+
+// reserve returns once a call with this usage fits the budget, with the limit of its reply. A metered
 // run asks the coordinator, which alone knows what the runs beside it have spent and are spending.
-func (l *Loop) afford(ctx context.Context, next *pb.Usage) error {
+func (l *Loop) reserve(ctx context.Context, next *pb.Usage) (replyLimit int, err error) {
 	next.OutputTokens = max(next.GetOutputTokens(), shortestReply)
 	var tokenUSD float64
 	if l.Price != nil {
@@ -93,26 +104,23 @@ func (l *Loop) afford(ctx context.Context, next *pb.Usage) error {
 	if refusal == nil && l.State.Started.GetMetered() {
 		quote := &pb.Quote{Id: rand.Uint64(), Usage: next, OutputTokenUsd: tokenUSD}
 		if err := l.record(ctx, &pb.Event{Kind: &pb.Event_Quote{Quote: quote}}); err != nil {
-			return err
+			return 0, err
 		}
 		funding, err := l.awaitFunding(ctx, quote.GetId())
 		if err != nil {
-			return err
+			return 0, err
 		}
 		refusal, spare = funding.GetRefusal(), min(spare, funding.GetExtraOutputTokens())
 	}
 	if refusal != nil {
-		return unaffordableError{refusal}
+		return 0, unaffordableError{refusal}
 	}
 	// The window is a limit already, and some servers refuse one that does not fit in it.
-	l.affordableReply = 0
 	if limit, room := next.GetOutputTokens()+spare, int64(l.window())-next.GetInputTokens(); limit < room {
-		l.affordableReply = int(limit)
+		return int(limit), nil
 	}
-	return nil
+	return 0, nil
 }
-
-func (l *Loop) replyLimit() int { return l.affordableReply }
 
 // fundingPatience is how long a run waits for its funding before it says so.
 const fundingPatience = 2 * time.Second

@@ -136,14 +136,12 @@ func (l *Loop) summarise(ctx context.Context, turns []*pb.Turn, window int, spen
 	budget := share(window, transcriptShare)
 	for attempt := 1; ; attempt++ {
 		record := transcript(turns, budget)
-		if err := l.afford(ctx, &pb.Usage{InputTokens: int64((len(summaryInstructions) + len(record)) / bytesPerToken)}); err != nil {
-			return "", err
-		}
+		expected := &pb.Usage{InputTokens: int64((len(summaryInstructions) + len(record)) / bytesPerToken)}
 		summary, err := l.Model.Complete(ctx, Request{
 			Instructions: summaryInstructions,
 			History:      []*pb.Turn{userTurn(record)},
 			Bulk:         l.State.Started.GetBulk(),
-			ReplyLimit:   l.replyLimit,
+			Reserve:      l.reserver(ctx, expected),
 			Retried:      l.retrier(ctx),
 			Wanted:       l.wanted,
 		})

@@ -9,8 +9,6 @@ import (
 	"errors"
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/errand/errand/internal/schema"
 
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -78,8 +76,6 @@ type Loop struct {
 	Streamed func(thinking, text string)
 
 	lifetimes
-	// affordableReply is the output limit of the call that was last afforded, or zero for none.
-	affordableReply int
 	// appending gives the result of an append that has not been waited for.
 	appending chan error
 }
@@ -178,9 +174,6 @@ func (l *Loop) listen() (*pb.Event, error) {
 }
 
 func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
-	if err := l.afford(ctx, l.nextCall()); err != nil {
-		return nil, err
-	}
 	reply, err := l.Model.Complete(ctx, Request{
 		Instructions: l.State.Started.GetInstructions(),
 		Tools:        l.Tools,
@@ -189,7 +182,7 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 		Schema:       l.State.Started.GetOutputSchema(),
 		Misfit:       l.State.misfit != "",
 		Bulk:         l.State.Started.GetBulk(),
-		ReplyLimit:   l.replyLimit,
+		Reserve:      l.reserver(ctx, l.nextCall()),
 		Streamed:     l.Streamed,
 		Retried:      l.retrier(ctx),
 		Wanted:       l.wanted,
@@ -234,8 +227,6 @@ func (l *Loop) retrier(ctx context.Context) func(*pb.Retried) error {
 			return errHalted
 		case l.Drain.Err() != nil:
 			return ErrDrained
-		case retried.GetUsage() != nil: // the next attempt may cost as much
-			return l.afford(ctx, proto.CloneOf(retried.GetUsage()))
 		}
 		return nil
 	}

@@ -29,8 +29,9 @@ type Request struct {
 	// Schema, if set, is the JSON Schema that an answer must fit. Misfit means that one has just failed to.
 	Schema string
 	Misfit bool
-	// ReplyLimit, if set, returns the output tokens that the budget leaves for the next attempt. Zero means that it sets no limit.
-	ReplyLimit func() int
+	// Reserve, if set, is called before each attempt, with the usage of the discarded attempt before it, if any.
+	// It returns the output tokens that the budget leaves for the reply, or zero for no limit. An error ends the call.
+	Reserve func(discarded *pb.Usage) (replyLimit int, err error)
 	// Bulk lets the calls that somebody waits for go first.
 	Bulk bool
 	// Streamed, if set, is given each piece of the reply as it arrives.
