@@ -18,13 +18,13 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/cmd/errand/internal/ui/term"
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/bus/broker"
 	"github.com/errand/errand/internal/model"
-	"github.com/errand/errand/internal/system"
 	"github.com/errand/errand/internal/tracing"
-	"github.com/errand/errand/internal/ui/term"
 )
 
 // app is one run of the command: its settings, and what it has opened.

@@ -13,11 +13,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/cmd/errand/internal/batchfile"
+	"github.com/errand/errand/cmd/errand/internal/ui/term"
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/schema"
 	"github.com/errand/errand/internal/text"
-	"github.com/errand/errand/internal/ui/term"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

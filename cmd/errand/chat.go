@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/errand/errand/cmd/errand/internal/ui/chat"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/ui/chat"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost"
 )

@@ -9,10 +9,10 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/model"
-	"github.com/errand/errand/internal/system"
 	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/toolhost"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
-	"github.com/errand/errand/internal/ui/term"
+	"github.com/errand/errand/cmd/errand/internal/ui/term"
 	"github.com/errand/errand/internal/version"
 )
 

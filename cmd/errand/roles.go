@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/internal/agent/metrics"
 	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/bus/broker"
-	"github.com/errand/errand/internal/system"
 	"github.com/errand/errand/internal/version"
 )
 

@@ -9,11 +9,11 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand/cmd/errand/internal/ui/mcp"
+	"github.com/errand/errand/cmd/errand/internal/ui/web"
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/remote"
-	"github.com/errand/errand/internal/system"
-	"github.com/errand/errand/internal/ui/mcp"
-	"github.com/errand/errand/internal/ui/web"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

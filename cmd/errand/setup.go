@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand/errand/cmd/errand/internal/ui/chat"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model"
-	"github.com/errand/errand/internal/ui/chat"
 )
 
 // setUpModel asks for a model if none is set. It contacts no server but one that the person has named.

@@ -9,7 +9,7 @@ import (
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
 
-	"github.com/errand/errand/internal/ui/cards"
+	"github.com/errand/errand/cmd/errand/internal/ui/cards"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/errand/errand/internal/model/scripted"
-	"github.com/errand/errand/internal/rig"
+	"github.com/errand/errand/test/rig"
 )
 
 func TestItPrintsAWriteAsItHappens(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 var onlyReviewer = config.Approval{Approvers: []string{"reviewer"}}

@@ -15,8 +15,8 @@ import (
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 // ownersOnly are the subjects that only coordinators and toolhosts may publish on.

@@ -10,13 +10,13 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/model/scripted"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 // wholeTask takes a task from its submission to its approval, and returns its id.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand/errand/internal/rig/need"
+	"github.com/errand/errand/test/need"
 )
 
 var (

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/errand/errand/internal/model/scripted"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/rig/need"
+	"github.com/errand/errand/test/need"
+	"github.com/errand/errand/test/rig"
 )
 
 // BenchmarkApproval compares approving 2,000 small files with writing and syncing them in a plain loop.

@@ -13,11 +13,11 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 // tracker is an MCP server whose tool create files a ticket. One titled "slow" is filed, and then waits for the latch.

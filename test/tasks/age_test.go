@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 func TestListsFromAnIndexAreThoseFromTheLog(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model/scripted"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 // withClaude adds the alias "claude", on the Messages API, and prices the default model at $10 a million.

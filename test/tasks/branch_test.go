@@ -10,9 +10,9 @@ import (
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/rig/need"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/need"
+	"github.com/errand/errand/test/rig"
 )
 
 func onBranch(r *rig.Rig, agent, prompt string) *pb.Task {

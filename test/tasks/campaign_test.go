@@ -10,16 +10,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/rig/need"
-	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/need"
+	"github.com/errand/errand/test/rig"
 )
 
 func anyRepository(r *rig.Rig) { r.Repositories = []string{remote.Any} }

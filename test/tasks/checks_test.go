@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/rig/need"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/need"
+	"github.com/errand/errand/test/rig"
 )
 
 func withCheck(t *testing.T, check config.Check) func(*rig.Rig) {

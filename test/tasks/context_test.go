@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/rig/need"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/need"
+	"github.com/errand/errand/test/rig"
 )
 
 // personal gives the rig's user a home folder, with their configuration in it.

@@ -14,9 +14,9 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model/scripted"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/rig/need"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/need"
+	"github.com/errand/errand/test/rig"
 )
 
 func TestTheStoreIsSyncedAroundAWriteAndNotForSteps(t *testing.T) {

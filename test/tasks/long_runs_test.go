@@ -17,8 +17,8 @@ import (
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model/scripted"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 // reader reads ever further into long.txt, and answers after so many steps.

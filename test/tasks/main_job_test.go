@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/errand/errand/coordinator/client"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 func TestReadReadAnswerRunsBothReads(t *testing.T) {

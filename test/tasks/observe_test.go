@@ -16,11 +16,11 @@ import (
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/internal/agent/metrics"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/system"
 	"github.com/errand/errand/internal/tracing"
+	"github.com/errand/errand/test/rig"
 )
 
 func TestATaskIsOneTraceThroughATakeover(t *testing.T) {

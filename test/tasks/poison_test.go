@@ -12,8 +12,8 @@ import (
 	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/model/scripted"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 func TestAJobThatKillsEveryHolderFailsAtItsFifthClaim(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 func snapshot(r *rig.Rig) map[string]string {

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 	"github.com/errand/errand/worker"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/model/scripted"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/rig/need"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/need"
+	"github.com/errand/errand/test/rig"
 )
 
 // atEveryWrite runs a task once for each of its writes to the log, which is fatal both with and without being stored, and

@@ -10,8 +10,8 @@ import (
 
 	"github.com/errand/errand/internal/model/scripted"
 	"github.com/errand/errand/internal/report"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 type (

@@ -9,9 +9,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/coordinator/client"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/rig/need"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/need"
+	"github.com/errand/errand/test/rig"
 )
 
 // In two parts, so that scanners of this repository do not take it for a real one.

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model/scripted"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/rig/need"
-	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/need"
+	"github.com/errand/errand/test/rig"
 )
 
 func shell(command string) reply { return call("shell", args{"command": command}) }

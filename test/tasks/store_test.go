@@ -14,11 +14,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
+	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/rig"
-	"github.com/errand/errand/internal/system"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 func TestASubscriberSeesEveryEventOnceAndInOrder(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 )
 
 // acceptingRuns is a lead that accepts each sub-agent's work by its id, and then takes its own last steps.

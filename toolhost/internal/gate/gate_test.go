@@ -17,8 +17,8 @@ import (
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/patch"
-	"github.com/errand/errand/internal/rig"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/rig"
 	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )

@@ -18,7 +18,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/rig/need"
+	"github.com/errand/errand/test/need"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )

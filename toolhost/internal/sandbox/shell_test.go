@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand/errand/internal/rig/need"
+	"github.com/errand/errand/test/need"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )

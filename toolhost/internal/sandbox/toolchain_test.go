@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/errand/errand/internal/rig/need"
+	"github.com/errand/errand/test/need"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 

@@ -20,8 +20,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/rig/need"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/test/need"
 	"github.com/errand/errand/toolhost/internal/tools/servers"
 )
 
