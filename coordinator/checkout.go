@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/contexts"
@@ -16,8 +15,10 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
+func (t *task) target() taskstate.TargetKind { return taskstate.TargetOf(t.request.GetCheckout()) }
+
 // isRemote reports whether the task works on a repository that some toolhost has to clone.
-func (t *task) isRemote() bool { return t.request.GetCheckout().GetRepository() != "" }
+func (t *task) isRemote() bool { return t.target() == taskstate.Remote }
 
 // findToolhost asks for a remote repository to be checked out. While no toolhost checks any out, the task waits for one.
 func (t *task) findToolhost(ctx context.Context) error {
@@ -36,7 +37,7 @@ func (t *task) findToolhost(ctx context.Context) error {
 			return err
 		} else if others != nil {
 			slices.Sort(others)
-			return fmt.Errorf("%w: no toolhost may check this repository out. Their --repos allow %s", errCannotStart, text.List(slices.Compact(others), 10))
+			return fmt.Errorf("%w: no toolhost may check this repository out. Their --repos allow %s", taskstate.ErrCannotStart, text.List(slices.Compact(others), 10))
 		}
 	}
 	return t.Bus.AskForCheckout(ctx, t.request)
@@ -61,7 +62,7 @@ func (t *task) runScript(ctx context.Context) (wanted bool, err error) {
 		case err != nil:
 			return false, err
 		case response.GetScripted() == nil:
-			return false, fmt.Errorf("%w: %s", errCannotStart, response.GetRefusal())
+			return false, fmt.Errorf("%w: %s", taskstate.ErrCannotStart, response.GetRefusal())
 		}
 		// On record first: a script need not do the same twice.
 		if err := t.journal.Append(ctx, &pb.Event{Kind: &pb.Event_Scripted{Scripted: response.GetScripted()}}); err != nil {
@@ -73,7 +74,7 @@ func (t *task) runScript(ctx context.Context) (wanted bool, err error) {
 		if err != nil {
 			return false, err
 		} else if refusal := refusalOf(response); refusal != "" {
-			return false, fmt.Errorf("%w: the script's changes were refused: %s", errCannotStart, refusal)
+			return false, fmt.Errorf("%w: the script's changes were refused: %s", taskstate.ErrCannotStart, refusal)
 		}
 		if err := t.hold(ctx, response.GetProposals()); err != nil {
 			return false, err
@@ -85,7 +86,7 @@ func (t *task) runScript(ctx context.Context) (wanted bool, err error) {
 // refusalOf leaves out what an earlier holder of the task went on to commit, or to drop.
 func refusalOf(response *pb.GateResponse) string {
 	for _, proposal := range response.GetProposals() {
-		if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED && !strings.HasPrefix(proposal.GetReason(), taskstate.NotCommitted) {
+		if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_REJECTED && !taskstate.NotCommitted(proposal) {
 			return proposal.GetPath() + ": " + proposal.GetReason()
 		}
 	}

@@ -6,9 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/runner"
+	"github.com/errand/errand/internal/change"
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
@@ -16,9 +17,6 @@ import (
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
-
-// A command leaves the moment that it sees a last event. Waiting this long for the server's word lets the job be acked.
-const closingGrace = time.Second
 
 var errNotProposed = errors.New("the edits could not be proposed")
 
@@ -62,7 +60,7 @@ func (t *task) close(ctx context.Context, failure error) error {
 	}
 	report.Name(closing, t.request)
 	event := &pb.Event{Kind: &pb.Event_TaskClosed{TaskClosed: closing}}
-	ctx, cancel := contexts.Linger(ctx, closingGrace)
+	ctx, cancel := contexts.Linger(ctx, runner.ClosingGrace)
 	defer cancel()
 	created, err := t.Bus.Create(ctx, bus.Closing(t.fold.ID), event)
 	if created {
@@ -91,7 +89,7 @@ func (t *task) deliver(ctx context.Context, failure error) (cause, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return cmp.Or(failure, refusal), t.conclude(ctx)
+	return cmp.Or(failure, t.fatal, refusal), t.conclude(ctx)
 }
 
 // proposeDrafts proposes what the lead never got to hear of. With no lead, delivered work counts as accepted, which is where its files are written.
@@ -109,7 +107,7 @@ func (t *task) proposeDrafts(ctx context.Context) (lost error) {
 		if refusal := response.GetRefusal(); refusal != "" {
 			lost = fmt.Errorf("%w: %s", errNotProposed, refusal)
 		}
-		delivered := proposedIDs(response.GetProposals())
+		delivered := change.Change(response.GetProposals()).Where(isProposed).IDs()
 		if own.Started == nil && run.Outcome() == pb.Outcome_OUTCOME_DELIVERED && !t.request.GetCallerReviews() && len(delivered) > 0 {
 			if err := t.accept(ctx, &pb.Decision{Proposals: delivered, Hold: loop.StopsAtOnce(t.mailbox.Halt.Reason())}); err != nil {
 				return err
@@ -135,8 +133,8 @@ func (t *task) conclude(ctx context.Context) error {
 	}
 }
 
-func anyProposed(fold *taskstate.Fold) bool {
-	return slices.ContainsFunc(fold.Proposals(), func(proposal *pb.Proposal) bool {
-		return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_PROPOSED
-	})
+func anyProposed(fold *taskstate.Fold) bool { return slices.ContainsFunc(fold.Proposals(), isProposed) }
+
+func isProposed(proposal *pb.Proposal) bool {
+	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_PROPOSED
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/ids"
@@ -18,7 +17,7 @@ import (
 
 // commit asks for what the task has accepted to be committed. The refusal is why the task has failed.
 func (t *task) commit(ctx context.Context, failure error) (refusal, err error) {
-	if t.request.GetCheckout() == nil || loop.StopsAtOnce(t.mailbox.Halt.Reason()) {
+	if t.target() == taskstate.Folder || loop.StopsAtOnce(t.mailbox.Halt.Reason()) {
 		return nil, nil
 	}
 	main, scripted := read(t, (*taskstate.Fold).Main), t.scripted()
@@ -90,8 +89,11 @@ func (t *task) unfinished(fold *taskstate.Fold) error {
 // leftOut tells of the first proposal that qualifies, or that an earlier holder got as far as dropping.
 func leftOut(fold *taskstate.Fold, qualifies func(*pb.Proposal) bool) error {
 	for _, proposal := range fold.Proposals() {
-		if reason, dropped := strings.CutPrefix(proposal.GetReason(), taskstate.NotCommitted); dropped || qualifies(proposal) {
-			return fmt.Errorf("%s was not committed: %s", proposal.GetPath(), cmp.Or(reason, "the lead neither accepted nor rejected it"))
+		if taskstate.NotCommitted(proposal) {
+			return fmt.Errorf("%s was %s", proposal.GetPath(), proposal.GetReason())
+		}
+		if qualifies(proposal) {
+			return fmt.Errorf("%s was not committed: %s", proposal.GetPath(), cmp.Or(proposal.GetReason(), "the lead neither accepted nor rejected it"))
 		}
 	}
 	return nil

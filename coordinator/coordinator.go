@@ -6,10 +6,12 @@ package coordinator
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
+	"github.com/errand/errand/coordinator/internal/campaigns"
 	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
@@ -32,12 +34,18 @@ func Run(ctx context.Context, host runner.Host) error {
 		return err
 	}
 	c := &coordinator{Host: host, tools: slices.Concat(delegationTools(), reviewTools()), indexDue: make(chan struct{}, 1)}
-	go c.keepUp(ctx)
-	return host.Work(ctx, bus.Coordinator, host.Bus.Tasks(), func(ctx context.Context, job bus.Delivery, log zerolog.Logger) error {
+	// A command's own coordinator starts before the command has submitted its task.
+	// It prunes only once it has that task, or it could erase the conversation that the task continues.
+	startUpkeep := sync.OnceFunc(func() { go c.keepUp(ctx) })
+	if !host.Bus.Tasks().Private() {
+		startUpkeep()
+	}
+	return host.Work(ctx, bus.Coordinator, host.Bus.Tasks(), func(job bus.Delivery, log zerolog.Logger) runner.Job {
+		startUpkeep()
 		if job.GetCampaign() != nil {
-			return c.carryRound(ctx, job, log)
+			return campaigns.NewRound(host, job)
 		}
-		return newTask(c, job, log).carry(ctx)
+		return newTask(c, job, log)
 	})
 }
 

@@ -71,15 +71,13 @@ func needsLead(proposal *pb.Proposal) bool {
 		proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_CONFLICT || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE
 }
 
-// approvedAndRun holds for an action with a result that no agent has had. One that needed no approval is accepted.
 func approvedAndRun(proposal *pb.Proposal) bool {
-	state := proposal.GetState()
-	return proposal.GetAction() != nil && !proposal.GetAccepted() &&
-		(state == pb.ProposalState_PROPOSAL_STATE_APPLIED || state == pb.ProposalState_PROPOSAL_STATE_FAILED)
+	action, ok := taskstate.AsAction(proposal)
+	return ok && action.RanOnApproval()
 }
 
 func toReview(proposal *pb.Proposal) bool {
-	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_PROPOSED && !proposal.GetAccepted()
+	return isProposed(proposal) && !proposal.GetAccepted()
 }
 
 // result tells how a sub-agent ended.
@@ -92,7 +90,7 @@ func (l *lead) result(ctx context.Context, run *taskstate.RunState, refusal stri
 		told.WriteString(": " + text.List(paths, maxListedPaths))
 	}
 	told.WriteString(".")
-	if ran := lastExecutions(read(l.task, (*taskstate.Fold).Checks), run.ID); len(ran) > 0 {
+	if ran := lastExecutions(read(l.task, (*taskstate.Fold).Executions), run.ID); len(ran) > 0 {
 		told.WriteString("\nWhat it last ran:\n- " + strings.Join(ran, "\n- "))
 	}
 	if running := read(l.task, (*taskstate.Fold).Running); len(running) > 0 {
@@ -121,13 +119,16 @@ func lastExecutions(all []*pb.Check, run string) (lines []string) {
 		if check.GetRun() != run || seen[name] {
 			continue
 		}
-		if seen[name] = true; check.GetCommand() != "" {
-			if commands++; commands > maxListedCommands {
+		seen[name] = true
+		_, isCommand := taskstate.AsCommand(check)
+		if isCommand {
+			commands++
+			if commands > maxListedCommands {
 				continue
 			}
 		}
 		state := report.CheckState(check.GetState())
-		if check.GetCommand() != "" && !taskstate.Failed(check) { // a pipeline can end well around a failing test
+		if isCommand && !taskstate.Failed(check) { // a pipeline can end well around a failing test
 			state = "exit status 0"
 		}
 		lines = append(lines, name+": "+state)

@@ -3,12 +3,12 @@ package coordinator
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/errand/errand/coordinator/internal/budget"
 	"github.com/errand/errand/internal/agent/tool"
 
 	"google.golang.org/protobuf/proto"
@@ -18,7 +18,6 @@ import (
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
-	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -32,13 +31,11 @@ const (
 	DefaultTimeout   = time.Hour
 )
 
-var errCannotStart = errors.New("the task cannot start")
-
 func withDefaults(request *pb.Task) *pb.Task {
 	task := new(pb.Task)
 	proto.Merge(task, request)
 	limits := task.GetLimits()
-	task.Pool = cmp.Or(task.GetPool(), bus.DefaultPool)
+	task.Pool, task.Conversation = cmp.Or(task.GetPool(), bus.DefaultPool), cmp.Or(task.GetConversation(), task.GetId())
 	task.Limits = &pb.Limits{
 		Steps:   cmp.Or(limits.GetSteps(), loop.NoLimit),
 		Tokens:  cmp.Or(limits.GetTokens(), DefaultMaxTokens),
@@ -53,7 +50,7 @@ func withDefaults(request *pb.Task) *pb.Task {
 func (t *task) open(ctx context.Context, lead *lead) error {
 	// A recovered task cannot know which jobs got out, and a resumed one has new queues.
 	for _, run := range read(t, (*taskstate.Fold).Running) {
-		if lead.state.Started != nil && read(t, func(*taskstate.Fold) bool { return run.Claims.Latest == nil }) {
+		if read(t, func(fold *taskstate.Fold) bool { return fold.Own.Started != nil && run.Claims.Latest == nil }) {
 			lead.undispatched[run.ID] = run.Started // it may have to see the lead's draft
 		} else if err := t.dispatch(ctx, run.ID, run.Started); err != nil {
 			return err
@@ -71,7 +68,7 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 	}
 	agent, err := definitions.Find(catalog, cmp.Or(t.request.GetAgent(), definitions.Lead))
 	if err != nil {
-		return fmt.Errorf("%w: %w", errCannotStart, err)
+		return fmt.Errorf("%w: %w", taskstate.ErrCannotStart, err)
 	}
 	started := t.brief(catalog, agent, t.request.GetPrompt(), wholePrompt(t.request)+t.checkoutBrief())
 	started.Compact = t.request.GetCompact()
@@ -122,7 +119,7 @@ func wholePrompt(task *pb.Task) string {
 func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	if opened := read(t, func(fold *taskstate.Fold) *pb.TaskOpened { return fold.Opened }); opened != nil {
 		if t.request.GetCheckout() != nil && opened.GetCatalog().GetCheckout() == nil && t.mailbox.Halt.Reason() == 0 {
-			return nil, fmt.Errorf("%w: the repository could not be checked out", errCannotStart)
+			return nil, fmt.Errorf("%w: the repository could not be checked out", taskstate.ErrCannotStart)
 		}
 		return opened.GetCatalog(), nil
 	}
@@ -135,13 +132,6 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 		return nil, err
 	}
 	catalog := cmp.Or(response.GetCatalog(), new(pb.Catalog))
-	switch {
-	case response.GetCatalog() == nil:
-	case describe.GetUntrusted() && !catalog.GetUntrusted():
-		catalog, response.Refusal = new(pb.Catalog), "the toolhost is too old to ignore the workspace's own agents: upgrade it"
-	case describe.GetCheckout() != nil && catalog.GetCheckout() == nil:
-		catalog, response.Refusal = new(pb.Catalog), "the toolhost is too old to work on a branch: upgrade it"
-	}
 	if t.request.GetReadOnly() {
 		definitions.MakeReadOnly(catalog)
 	}
@@ -151,7 +141,7 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 		return nil, err
 	}
 	if response.GetRefusal() != "" {
-		return nil, fmt.Errorf("%w: %s", errCannotStart, response.GetRefusal())
+		return nil, fmt.Errorf("%w: %s", taskstate.ErrCannotStart, response.GetRefusal())
 	}
 	return catalog, nil
 }
@@ -162,17 +152,15 @@ func (t *task) brief(catalog *pb.Catalog, agent *pb.Agent, description, prompt s
 	started := &pb.RunStarted{
 		Agent: agent.GetName(), Lead: agent.GetName() == definitions.Lead, Description: report.Label(description),
 		Workspace: request.GetWorkspace(), Pool: cmp.Or(agent.GetPool(), request.GetPool()),
-		Instructions: definitions.Instructions(catalog, agent, request.GetAllow()), Prompt: prompt, Features: features.ForWorkers(request.GetFeatures()),
+		Instructions: definitions.Instructions(catalog, agent, request.GetAllow()), Prompt: prompt,
 		Tools: agent.GetTools(), Checks: catalog.GetChecks(), Expects: agent.GetExpects(),
 		Model:    &pb.ModelRequest{Name: request.GetModel(), ContextWindow: request.GetContextWindow(), IdleTimeout: request.GetIdleTimeout()},
 		MaxSteps: cmp.Or(agent.GetMaxSteps(), loop.NoLimit), MaxTokens: request.GetLimits().GetTokens(), MaxCostUsd: request.GetLimits().GetCostUsd(),
-		Metered: slices.Contains(request.GetFeatures(), features.Metered), Bulk: request.GetBulk(),
+		Metered: budget.Metered(request), Bulk: request.GetBulk(),
 	}
-	if offered := catalog.GetTools(); len(offered) > 0 { // a toolhost of the first release lists none
-		started.ToolSpecs = slices.DeleteFunc(slices.Concat(offered, tool.Specs(t.tools)), func(spec *pb.ToolSpec) bool {
-			return !slices.Contains(agent.GetTools(), spec.GetName())
-		})
-	}
+	started.ToolSpecs = slices.DeleteFunc(slices.Concat(catalog.GetTools(), tool.Specs(t.tools)), func(spec *pb.ToolSpec) bool {
+		return !slices.Contains(agent.GetTools(), spec.GetName())
+	})
 	if agent.GetForeign() {
 		started.Model.Hint = agent.GetModel()
 	} else {
@@ -191,7 +179,7 @@ func (t *task) grant(ctx context.Context, run string, agent *pb.Agent, scope []s
 	grant := &pb.Grant{
 		Workspace: t.request.GetWorkspace(), Tools: agent.GetTools(), Scope: scope, Allow: t.request.GetAllow(),
 		AllowHosts: t.request.GetAllowHosts(), DenyRead: agent.GetDenyRead(), DenyWrite: agent.GetDenyWrite(),
-		Untrusted: t.request.GetUntrusted(), ReadOnly: t.request.GetReadOnly(),
+		Untrusted: t.request.GetUntrusted(), ReadOnly: t.request.GetReadOnly(), Conversation: t.request.GetConversation(),
 		Checkout: read(t, func(fold *taskstate.Fold) *pb.Checkout { return fold.Opened.GetCatalog().GetCheckout() }),
 	}
 	if grant.GetReadOnly() { // not even what an earlier task left waiting
@@ -219,5 +207,5 @@ func (t *task) create(ctx context.Context, subject bus.Subject, event *pb.Event)
 }
 
 func (t *task) dispatch(ctx context.Context, run string, started *pb.RunStarted) error {
-	return t.Bus.Dispatch(ctx, started.GetPool(), t.Lease, &pb.Job{Task: t.fold.ID, Run: run, Epoch: t.job.GetEpoch(), Features: started.GetFeatures()}, started.GetBulk())
+	return t.Bus.Dispatch(ctx, started.GetPool(), t.Lease, &pb.Job{Task: t.fold.ID, Run: run, Epoch: t.job.GetEpoch()}, started.GetBulk())
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -30,7 +29,7 @@ func (t *task) awaitPerson(ctx context.Context, other func(*taskstate.Fold) bool
 	untold := func(fold *taskstate.Fold) bool { return !fold.AwaitsPerson && !over(fold) } // any later notice takes its place
 	for {
 		if read(t, untold) {
-			if err := t.journal.Notify(ctx, &pb.Notice{Text: report.AwaitingApproval, Waiting: true, ForPerson: true}); err != nil {
+			if err := t.journal.Notify(ctx, &pb.Notice{Text: "waiting for approval", Waiting: true, ForPerson: true}); err != nil {
 				return err
 			}
 		}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
@@ -38,7 +38,7 @@ func reviewTools() []leadTool {
 }
 
 // named returns the proposal with an id and the other half of its move, or a run's proposals that qualify.
-func (l *lead) named(id string, qualifies func(*pb.Proposal) bool) (proposals []*pb.Proposal, err error) {
+func (l *lead) named(id string, qualifies func(*pb.Proposal) bool) (proposals change.Change, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch proposal := l.fold.Proposal(id); {
@@ -51,7 +51,7 @@ func (l *lead) named(id string, qualifies func(*pb.Proposal) bool) (proposals []
 	case !l.fold.SubAgent(id).Heard():
 		return nil, fmt.Errorf("you have not heard the result of %s yet; call wait_agents", id)
 	}
-	proposals = slices.DeleteFunc(l.fold.Proposals(), func(proposal *pb.Proposal) bool { return proposal.GetRun() != id || !qualifies(proposal) })
+	proposals = change.Change(l.fold.Proposals()).Where(func(proposal *pb.Proposal) bool { return proposal.GetRun() == id && qualifies(proposal) })
 	if len(proposals) == 0 {
 		return nil, fmt.Errorf("%s has no proposal left for that", id)
 	}
@@ -94,7 +94,7 @@ func (l leadCall) acceptProposal(ctx context.Context, args acceptArgs) (*pb.Tool
 		return tool.Failure(fmt.Errorf("nothing was accepted: you have not seen all of the diff. First call read_proposal for %s", text.List(unread, 10))), nil
 	}
 	// Settle releases them after the step, with whatever else it accepts.
-	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Accept{Accept: &pb.Decision{Proposals: idsOf(proposals), Hold: true}}})
+	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Accept{Accept: &pb.Decision{Proposals: proposals.IDs(), Hold: true}}})
 }
 
 func (l leadCall) rejectProposal(ctx context.Context, args rejectArgs) (*pb.ToolResult, error) {
@@ -104,14 +104,7 @@ func (l leadCall) rejectProposal(ctx context.Context, args rejectArgs) (*pb.Tool
 	if err != nil {
 		return tool.Failure(err), nil
 	}
-	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Reject{Reject: &pb.Decision{Proposals: idsOf(proposals), Reason: args.Reason}}})
-}
-
-func idsOf(proposals []*pb.Proposal) (ids []string) {
-	for _, proposal := range proposals {
-		ids = append(ids, proposal.GetId())
-	}
-	return ids
+	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Reject{Reject: &pb.Decision{Proposals: proposals.IDs(), Reason: args.Reason}}})
 }
 
 func (l *lead) decide(ctx context.Context, request *pb.GateRequest) (*pb.ToolResult, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -67,12 +68,9 @@ type standing struct {
 // release asks the gate to check and write what the task has accepted, unless nothing has changed since it last did.
 func (l *lead) release(ctx context.Context, state *loop.State) error {
 	look := func(fold *taskstate.Fold) (now standing) {
-		for _, proposal := range fold.Proposals() {
-			now.revisions += int64(proposal.GetRevision())
-			now.waiting = now.waiting || taskstate.Waiting(proposal)
-			now.partial = now.partial || (toReview(proposal) && !state.Answered)
-		}
-		now.partial = now.partial || slices.ContainsFunc(fold.SubAgents(), func(run *taskstate.RunState) bool {
+		all := change.Change(fold.Proposals())
+		now.revisions, now.waiting = all.Revision(), all.Any(taskstate.Waiting)
+		now.partial = all.Any(toReview) && !state.Answered || slices.ContainsFunc(fold.SubAgents(), func(run *taskstate.RunState) bool {
 			return !run.Heard() && definitions.CanEdit(fold.Opened.GetCatalog(), run.Started.GetTools())
 		})
 		return now
@@ -130,8 +128,8 @@ func (t *task) proposeOnce(ctx context.Context, request *pb.Propose) (*pb.GateRe
 }
 
 // hold accepts those that have not been, and has none written yet.
-func (t *task) hold(ctx context.Context, proposals []*pb.Proposal) error {
-	if fresh := proposedIDs(slices.DeleteFunc(slices.Clone(proposals), (*pb.Proposal).GetAccepted)); len(fresh) > 0 {
+func (t *task) hold(ctx context.Context, proposals change.Change) error {
+	if fresh := proposals.Where(toReview).IDs(); len(fresh) > 0 {
 		return t.accept(ctx, &pb.Decision{Proposals: fresh, Hold: true})
 	}
 	return nil
@@ -144,13 +142,4 @@ func (t *task) accept(ctx context.Context, decision *pb.Decision) error {
 		return t.journal.Notify(ctx, &pb.Notice{Text: refusal})
 	}
 	return err
-}
-
-func proposedIDs(proposals []*pb.Proposal) (ids []string) {
-	for _, proposal := range proposals {
-		if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_PROPOSED {
-			ids = append(ids, proposal.GetId())
-		}
-	}
-	return ids
 }

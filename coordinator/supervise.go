@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -25,8 +22,6 @@ type supervisor struct {
 	stoppedAt map[string]time.Time
 	// quiet has each run's latest sequence at the previous look.
 	quiet map[string]uint64
-	// moved has the runs that were queued again for workers of the first release.
-	moved map[string]bool
 }
 
 // sighting is an unfinished run at one moment.
@@ -38,7 +33,7 @@ type sighting struct {
 }
 
 func (t *task) supervise(ctx context.Context) error {
-	s := supervisor{t, map[string]time.Time{}, map[string]uint64{}, map[string]bool{}}
+	s := supervisor{t, map[string]time.Time{}, map[string]uint64{}}
 	limit := t.request.GetLimits().GetTime().AsDuration()
 	left := limit - read(t, func(fold *taskstate.Fold) time.Duration { return fold.Active })
 	look, alarm := time.NewTicker(patience), time.NewTimer(limit)
@@ -59,13 +54,13 @@ func (t *task) supervise(ctx context.Context) error {
 			alarm.Reset(left)
 		}
 		began := time.Now()
-		if err := t.fund(ctx); err != nil {
+		if err := t.answerReservations(ctx); err != nil {
 			return err
 		}
 		for _, run := range runs {
 			err := s.enforce(ctx, run, reason)
 			if err == nil && lookNow {
-				err = errors.Join(s.leaveBulkLane(ctx, run), s.explainWait(ctx, run))
+				err = s.explainWait(ctx, run)
 			}
 			if err != nil {
 				return err
@@ -139,18 +134,6 @@ func (t *task) postStop(ctx context.Context, run string, stop *pb.Stop) error {
 	return nil
 }
 
-// leaveBulkLane queues a run again if its pool has come to have only workers that do not know that lane.
-func (s supervisor) leaveBulkLane(ctx context.Context, run sighting) error {
-	if !s.request.GetBulk() || run.claimed || s.moved[run.id] {
-		return nil
-	}
-	outdated, err := s.Bus.Outdated(ctx, s.Bus.Pool(run.pool).Bulk())
-	if s.moved[run.id] = outdated; !outdated {
-		return err
-	}
-	return s.dispatch(ctx, run.id, read(s.task, func(fold *taskstate.Fold) *pb.RunStarted { return fold.SubAgent(run.id).Started }))
-}
-
 // explainWait tells of a run that has not moved since the previous look for want of a worker.
 func (s supervisor) explainWait(ctx context.Context, run sighting) error {
 	previous, looked := s.quiet[run.id]
@@ -158,18 +141,12 @@ func (s supervisor) explainWait(ctx context.Context, run sighting) error {
 	if run.waiting != "" || (run.held && (!looked || previous != run.last)) {
 		return nil
 	}
-	needs := features.ForWorkers(s.request.GetFeatures())
-	lane, awaited := s.Bus.Pool(run.pool).For(needs), "a free slot in pool "+run.pool
-	staffed, err := s.Bus.StaffedLately(ctx, lane)
+	awaited := "a free slot in pool " + run.pool
+	staffed, err := s.Bus.StaffedLately(ctx, s.Bus.Pool(run.pool))
 	if err != nil || staffed && (run.held || !looked) {
 		return err
 	} else if !staffed {
 		awaited = "a worker in pool " + run.pool
-	}
-	if outdated, err := s.Bus.Outdated(ctx, lane); err != nil {
-		return err
-	} else if outdated {
-		awaited = fmt.Sprintf("a newer worker in pool %s: those there lack %s", run.pool, strings.Join(needs, ", "))
 	}
 	return s.journal.Notify(ctx, &pb.Notice{About: run.id, Waiting: true, Text: "waiting for " + awaited})
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/coordinator/internal/budget"
 	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
@@ -20,11 +20,17 @@ import (
 // it does can be done twice, so any coordinator can carry it on from any point.
 type task struct {
 	*coordinator
-	job     bus.Delivery
-	request *pb.Task
-	log     zerolog.Logger
-	journal *runner.HeldJournal
-	mailbox *runner.Mailbox
+	job      bus.Delivery
+	request  *pb.Task
+	log      zerolog.Logger
+	journal  *runner.HeldJournal
+	mailbox  *runner.Mailbox
+	follower *bus.Follower
+	// lead is idle in a task that runs one sub-agent alone.
+	lead         *lead
+	reservations budget.Holder
+	// fatal is why the toolhost says that the task cannot go on.
+	fatal error
 
 	mu   sync.Mutex
 	fold *taskstate.Fold
@@ -32,105 +38,85 @@ type task struct {
 	changed chan struct{}
 	// ending is the reason that runs are given once the lead has finished.
 	ending pb.StopReason
-	// deferred holds while a quote waits for the calls under way to be paid for.
-	deferred bool
 	// awaitsPerson holds while the task waits for an approval. That time does not count against its limit.
 	awaitsPerson bool
 }
 
 func newTask(c *coordinator, job bus.Delivery, log zerolog.Logger) *task {
-	return &task{
+	t := &task{
 		coordinator: c, job: job, request: withDefaults(job.GetRequest()), log: log,
 		mailbox: runner.NewMailbox(), fold: taskstate.NewFold(job.GetTask()), changed: make(chan struct{}),
 	}
+	t.lead = newLead(t)
+	t.reservations = budget.Holder{Bus: c.Bus, Lock: &t.mu, Apply: t.apply, Pool: func() budget.Pool {
+		return budget.Pool{Left: t.budget(), Tasks: []*taskstate.Fold{t.fold}}
+	}}
+	return t
 }
 
-// carry replays the task's log, claims it, and takes it to its end.
-func (t *task) carry(holding context.Context) (err error) {
-	ctx, fail := context.WithCancelCause(holding)
-	var helpers sync.WaitGroup
-	defer func() { fail(nil); helpers.Wait() }()
-
-	lead := newLead(t)
-	replaying := true
-	follower, err := t.Bus.Track(ctx, bus.TaskLog(t.fold.ID), func(event *pb.Event) error {
-		if event.GetSource() == pb.Source_SOURCE_LEAD && !replaying {
-			if event.GetWriter() != t.journal.Writer() {
-				return bus.ErrFenced // a coordinator that only waits would not find out by writing
-			}
-			return nil // folded in when it was stored
-		}
-		if event.GetSource() == pb.Source_SOURCE_LEAD {
-			lead.state.Apply(event)
-			lead.remember(event)
-		}
-		t.apply(event)
-		return nil
-	})
-	if err != nil {
-		return err
+// Replay implements runner.Job. It begins to follow the task's whole log, which Run goes on with.
+func (t *task) Replay(ctx context.Context) (_ *runner.Position, err error) {
+	if t.follower, err = t.Bus.Track(ctx, bus.TaskLog(t.fold.ID), t.receive); err != nil {
+		return nil, err
 	}
-	defer follower.Close()
+	context.AfterFunc(ctx, t.follower.Close)
 	if t.fold.Closed != nil {
-		return nil
+		return nil, nil
 	}
-	if asked := t.fold.Submitted.GetJob().GetRequest(); asked != nil { // any client can publish a job under this task's id
-		t.request = withDefaults(asked)
+	if submitted := t.fold.Submitted.GetJob().GetRequest(); submitted != nil { // it is what the named user asked for
+		t.request = withDefaults(submitted)
 	}
-	own := t.fold.Own
-	t.journal, err = t.Claim(ctx, t.job, bus.LeadJournal(t.fold.ID), own.Last, own.Claims, t.log, func(event *pb.Event) {
-		lead.remember(event)
-		t.apply(event)
-	})
-	if err != nil {
-		return err
-	}
-	poisoned := t.fold.Poisoned()
-	replaying = false
-	helpers.Go(func() { fail(follower.Run(ctx)) })
-	helpers.Go(func() { fail(t.supervise(ctx)) })
-
-	err = t.advance(ctx, lead, poisoned)
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if runner.HandsOver(err) {
-		fail(nil)
-		helpers.Wait() // so that the handover is the last word
-	}
-	return t.journal.Release(holding, err)
+	return &runner.Position{Journal: bus.LeadJournal(t.fold.ID), Last: t.fold.Own.Last, Claims: t.fold.Own.Claims}, nil
 }
 
-// advance opens the task, sees its runs to their end, and closes it.
-func (t *task) advance(ctx context.Context, lead *lead, failure error) error {
+// receive folds an event that was read from the task's log.
+func (t *task) receive(event *pb.Event) error {
+	switch {
+	case event.GetSource() != pb.Source_SOURCE_LEAD:
+		t.apply(event)
+	case t.journal == nil: // it is being replayed
+		t.lead.state.Apply(event)
+		t.Observe(event)
+	case event.GetWriter() != t.journal.Writer():
+		return bus.ErrFenced // a coordinator that only waits would not find out by writing
+	}
+	return nil
+}
+
+// Observe implements runner.Job.
+func (t *task) Observe(event *pb.Event) {
+	t.lead.remember(event)
+	t.apply(event)
+}
+
+// Run implements runner.Job. It opens the task, sees its runs to their end, and closes it.
+func (t *task) Run(ctx context.Context, journal *runner.HeldJournal) error {
+	t.journal = journal
+	failure := t.fold.Poisoned()
+	journal.Go(t.follower.Run)
+	journal.Go(t.supervise)
+
 	// All but a model call can be dropped at once when the coordinator drains.
 	waiting, cancel := contexts.Until(ctx, t.Drain)
 	defer cancel()
-	drained := func(err error) error {
-		if errors.Is(err, context.Canceled) && t.Drain.Err() != nil {
-			return loop.ErrDrained
-		}
-		return err
-	}
-
 	if read(t, t.committed) {
-		return drained(t.close(waiting, nil))
+		return t.close(waiting, nil)
 	}
 	err := t.findToolhost(waiting)
 	if err == nil && failure == nil {
-		err = t.open(waiting, lead)
+		err = t.open(waiting, t.lead)
 	}
-	if errors.Is(err, errCannotStart) {
+	if errors.Is(err, taskstate.ErrCannotStart) {
 		failure = err
 	} else if err != nil {
-		return drained(err)
+		return err
 	}
-	if lead.state.Started != nil && lead.state.Finished == nil {
-		if err := lead.run(ctx, failure); err != nil {
+	if t.lead.state.Started != nil && t.lead.state.Finished == nil {
+		if err := t.lead.run(ctx, failure); err != nil {
 			return err
 		}
 	}
-	return drained(t.close(waiting, failure))
+	return t.close(waiting, failure)
 }
 
 func (t *task) apply(event *pb.Event) {
@@ -143,7 +129,7 @@ func (t *task) apply(event *pb.Event) {
 	if inbox && event.GetRun() == t.fold.Own.ID {
 		t.mailbox.Deliver(event)
 	}
-	overspent, quoting := t.haltIfOverspent(event), event.GetQuote() != nil || t.deferred
+	overspent, quoting := t.haltIfOverspent(event), event.GetQuote() != nil || t.reservations.Deferred
 	// Most events are steps, which wake nobody.
 	if inbox || overspent || quoting || event.GetRunFinished() != nil || event.GetProposal() != nil || event.GetReleased() != nil {
 		t.wake()
@@ -200,6 +186,8 @@ func (t *task) gate(ctx context.Context, request *pb.GateRequest) (*pb.GateRespo
 		return nil, fmt.Errorf("ask the toolhost: %w", err)
 	case response.GetFenced():
 		return nil, bus.ErrFenced
+	case response.GetFatal():
+		t.fatal = errors.New(response.GetRefusal())
 	}
 	if notice := response.GetNotice(); notice != "" {
 		if err := t.journal.Notify(ctx, &pb.Notice{Text: notice}); err != nil {

@@ -9,7 +9,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Jobs wait in {{ $labels.queue }}, and none has been taken for over ten minutes"
-          description: "Run 'errand status'. Its processes may be gone, full, too old for the jobs, or unable to call a model."
+          description: "Run 'errand status'. Its processes may be gone, full, or unable to call a model."
 
       - alert: ErrandNoCoordinator
         expr: absent(errand_queue_jobs{queue="task-shared"})

@@ -6,14 +6,13 @@ import (
 	"fmt"
 
 	"github.com/errand/errand/internal/agent/tool"
-	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gate"
+	"github.com/errand/errand/toolhost/internal/lifetime"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/servers"
 )
@@ -22,59 +21,51 @@ import (
 const maxActionBytes = 256 << 10
 
 // callOf returns a call that, once begun, outlasts the toolhost's shutdown: cut short, it could only say that it may have
-// happened. It ends at the tool's own time limit, or when abandoned returns.
-func (h *host) callOf(acting tools.Tool, policy *policy, abandoned func(context.Context) error) gate.Call {
+// happened. It ends at the tool's own time limit, or at one of these ends.
+func (h *host) callOf(acting tools.Tool, policy *policy, ends ...lifetime.End) gate.Call {
 	return func(ctx context.Context, arguments string) (*pb.ToolResult, error) {
-		ctx, cancel := contexts.Watched(context.WithoutCancel(ctx), abandoned)
+		ctx, cancel := lifetime.Until(context.WithoutCancel(ctx), h.Bus, ends...)
 		defer cancel()
 		result, err := acting.Handle(ctx, nil, arguments)
 		return maskResult(policy.files.Secrets(), result, err)
 	}
 }
 
-func never(ctx context.Context) error {
-	<-ctx.Done()
-	return ctx.Err()
-}
-
 // reach readies the call of an action that a person has approved.
-func (h *host) reach(ctx context.Context, action *pb.Proposal) (gate.Call, error) {
+func (h *host) reach(ctx context.Context, action taskstate.Action) (gate.Call, error) {
 	access, err := h.access(ctx, action.GetTask(), action.GetRun())
 	if err != nil {
 		return nil, err
 	}
-	acting, err := h.serverTool(ctx, access.grant, action.GetAction().GetTool())
+	acting, err := h.serverTool(ctx, access.grant, action.Tool())
 	if err != nil {
 		return nil, err
 	}
 	if differing := servers.Differences(action.GetAction(), acting); len(differing) > 0 {
 		return nil, fmt.Errorf("its server is not the one that it was proposed for, since these differ here: %s. Approve it where they are as the task had them", text.List(differing, 10))
 	}
-	return h.callOf(acting, access.policy, never), nil
+	return h.callOf(acting, access.policy), nil
 }
 
 // act answers a call of a tool that acts: with a proposal or, if the user has allowed the tool, with its result.
-func (h *host) act(serving context.Context, request *pb.ToolRequest, policy *policy, acting tools.Tool) (*pb.ToolResult, error) {
+func (h *host) act(serving context.Context, request *pb.ToolRequest, access access, acting tools.Tool) (*pb.ToolResult, error) {
 	if len(request.GetCall().GetArguments()) > maxActionBytes {
 		return tool.Failure(fmt.Errorf("an action's arguments may have %d KiB", maxActionBytes>>10)), nil
 	}
 	// The request may have lain in a frozen process since before its run was stopped.
-	journal := bus.JournalOf(request.GetTask(), request.GetRun())
-	last, err := h.Bus.Last(serving, journal)
-	if err = cmp.Or(err, abandoned(last, request.GetWriter(), true)); err != nil {
-		return nil, err
+	if err := lifetime.Reached(serving, h.Bus, endsOf(request)...); err != nil {
+		return nil, fmt.Errorf("the call was cancelled: %w", err)
 	}
-	untilRunEnds := func(ctx context.Context) error {
-		return cmp.Or(h.Bus.UntilFinished(ctx, journal, last.GetSequence()), errAbandoned)
-	}
-	ctx, cancel := contexts.Watched(serving, untilRunEnds)
+	// Not at a takeover: the run's next holder repeats the request, and gets this call's result.
+	runFinished := lifetime.RunFinished(request.GetTask(), request.GetRun())
+	ctx, cancel := lifetime.Until(serving, h.Bus, runFinished)
 	defer cancel()
 	var call gate.Call
 	if acting.Allowed {
-		call = h.callOf(acting, policy, untilRunEnds)
+		call = h.callOf(acting, access.policy, runFinished)
 	}
 	proposal, err := h.gate.Act(ctx, &pb.Proposal{
-		Id: ids.Action(request.GetRun(), request.GetId()), Task: request.GetTask(), Run: request.GetRun(),
+		Id: ids.Action(request.GetRun(), request.GetId()), Task: request.GetTask(), Run: request.GetRun(), Conversation: access.grant.GetConversation(),
 		Action: &pb.Action{Tool: acting.Spec.GetName(), Arguments: request.GetCall().GetArguments(), ServerDigests: acting.ServerDigests()},
 	}, call)
 	return resultOf(proposal), err

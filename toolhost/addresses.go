@@ -12,7 +12,7 @@ import (
 	"github.com/errand/errand/toolhost/internal/tools/web"
 )
 
-// mayFetch reports whether a person, a search or a fetched page gave an address to a task or to one that it follows up.
+// mayFetch reports whether a person, a search or a fetched page gave an address to a task, or to an earlier turn of its conversation.
 func (p *process) mayFetch(ctx context.Context, task string, address *url.URL) (given bool, err error) {
 	for visited := map[string]bool{}; task != "" && !visited[task] && !given && err == nil; {
 		visited[task] = true
@@ -20,7 +20,8 @@ func (p *process) mayFetch(ctx context.Context, task string, address *url.URL) (
 		task = ""
 		_, err = p.Bus.Read(ctx, subject, 0, func(event *pb.Event) error {
 			task = cmp.Or(task, event.GetTaskOpened().GetTask().GetContinues())
-			if given = slices.ContainsFunc(sourcesOfAddresses(event), func(text string) bool { return web.Mentions(text, address) }); given {
+			given = slices.ContainsFunc(sourcesOfAddresses(event), func(text string) bool { return web.Mentions(text, address) })
+			if given {
 				return bus.ErrEnough
 			}
 			return nil

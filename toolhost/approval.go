@@ -77,7 +77,7 @@ func (a approval) admits(user string) error {
 		return nil
 	case slices.Contains(a.authors, ""):
 		return errors.New("nobody can approve it: this toolhost allows no self-approval, and NATS gave no name for whoever submitted the task, or one that it carries on. " +
-			"Begin it afresh as a named user, with a current errand")
+			"Begin it afresh as a named user")
 	case slices.Contains(a.authors, user):
 		why = user + " submitted it, and this toolhost allows no self-approval"
 	default:
@@ -128,21 +128,19 @@ func (a approval) reaches(file string) bool {
 	return a.MaxAllow == nil || tools.Matches(a.MaxAllow, file)
 }
 
-const beyondMaxAllow = "it is outside this toolhost's max_allow, and that " + taskstate.AlwaysAsks
-
-// withholds says why the allow-lists that clients make do not have a file written, or is empty.
-// That of a task is its submitter's approval, given beforehand.
-func (a approval) withholds(file string, byTask, always bool) string {
+// withholds says why the allow-lists that clients make do not have a file written. It returns the zero Reason if they do.
+// A task's own allow-list is its submitter's approval, given beforehand.
+func (a approval) withholds(file string, byTask, always bool) taskstate.Reason {
 	refusal := a.admits(a.submitter())
 	switch {
 	case !a.reaches(file):
-		return beyondMaxAllow
+		return taskstate.AlwaysAsks("it is outside this toolhost's max_allow")
 	case always && a.selfApproval(), byTask && refusal == nil:
-		return ""
+		return taskstate.Reason{}
 	case byTask && a.submitter() == "":
-		return "the task's own allow-list does not count here, since NATS gave no name for whoever submitted it"
+		return taskstate.Reason{Text: "the task's own allow-list does not count here, since NATS gave no name for whoever submitted it"}
 	case byTask:
-		return "the task's own allow-list does not count: " + refusal.Error()
+		return taskstate.Reason{Text: "the task's own allow-list does not count: " + refusal.Error()}
 	}
 	return taskstate.NotAllowed
 }

@@ -9,18 +9,15 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/agent/tool"
-	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/patch"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/lifetime"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-var (
-	errAbandoned = errors.New("the call was cancelled: its run has ended, or has another holder")
-	errDeadline  = fmt.Errorf("the call did not finish within %s", tools.Deadline)
-)
+var errDeadline = fmt.Errorf("the call did not finish within %s", tools.Deadline)
 
 // call carries out a tool call. Nothing here writes to the workspace: a tool only returns new entries for the draft, or proposes an action.
 func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
@@ -31,14 +28,19 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 	if access.policy.broken != nil {
 		return nil, access.policy.broken
 	}
-	result, err := h.dispatch(serving, request, access)
+	var result *pb.ToolResult
+	if h.inPlace() == nil {
+		result, err = h.dispatch(serving, request, access)
+	}
+	// Also afterwards: a command goes by the folder's path, and may have seen another.
+	if moved := h.inPlace(); moved != nil {
+		return &pb.ToolResult{Failed: true, Output: "Error: " + moved.Error(), Fatal: moved.Error()}, nil
+	}
 	return maskResult(access.policy.files.Secrets(), result, err)
 }
 
 func (h *host) dispatch(serving context.Context, request *pb.ToolRequest, access access) (_ *pb.ToolResult, err error) {
-	ctx, cancel := contexts.Watched(serving, func(ctx context.Context) error {
-		return h.untilAbandoned(ctx, request.GetTask(), request.GetRun(), request.GetWriter(), true)
-	})
+	ctx, cancel := lifetime.Until(serving, h.Bus, endsOf(request)...)
 	defer cancel()
 	if request.GetVerify() {
 		return h.verify(ctx, request, access)
@@ -60,7 +62,7 @@ func (h *host) dispatch(serving context.Context, request *pb.ToolRequest, access
 			return tool.Failure(errors.New("this tool now acts, and the task is read-only")), nil
 		}
 		cancel()
-		return h.act(serving, request, access.policy, called)
+		return h.act(serving, request, access, called)
 	}
 	ctx, cancel = bounded(ctx, called)
 	defer cancel()
@@ -92,7 +94,7 @@ func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access acce
 	if err != nil {
 		return nil, err
 	}
-	base := h.viewOf(ctx, access.policy, task, waiting)
+	base := h.viewOf(ctx, access.policy, waiting)
 	draft, view, err := h.draftOf(ctx, request, base)
 	if err != nil {
 		return nil, err
@@ -111,30 +113,21 @@ func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access acce
 	}, nil
 }
 
-// viewOf returns the disk as it would be with these proposals written.
-func (h *host) viewOf(ctx context.Context, p *policy, task string, proposals []*pb.Proposal) workspace.View {
-	changes := make([]*pb.FileChange, len(proposals))
-	for i, proposal := range proposals {
-		changes[i] = patch.Change(proposal)
+// viewOf returns the disk as it would be with a change written.
+func (h *host) viewOf(ctx context.Context, p *policy, c change.Change) workspace.View {
+	view := workspace.View{Workspace: p.files}
+	if len(c) == 0 {
+		return view
 	}
-	return tools.Lay(ctx, workspace.View{Workspace: p.files}, h.Bus, task, changes)
+	files := make([]*pb.FileChange, len(c))
+	for i, proposal := range c {
+		files[i] = patch.Change(proposal)
+	}
+	return tools.Lay(ctx, view, h.Bus, c[0].GetConversation(), files)
 }
 
-// untilAbandoned returns once nobody waits for a call any more.
-func (h *host) untilAbandoned(ctx context.Context, task, run string, writer uint64, endsWithRun bool) error {
-	journal := bus.JournalOf(task, run)
-	last, err := h.Bus.Last(ctx, journal)
-	if err = cmp.Or(err, abandoned(last, writer, endsWithRun)); err != nil {
-		return err
-	}
-	return h.Bus.Follow(ctx, journal, last.GetSequence(), func(event *pb.Event) error { return abandoned(event, last.GetWriter(), endsWithRun) })
-}
-
-// abandoned fails if an event shows that the claim with that writer has ended or, if that counts, its run has.
-// A coordinator goes on after its lead. A caller of the first release sends no writer.
-func abandoned(event *pb.Event, writer uint64, endsWithRun bool) error {
-	if writer != 0 && event.GetWriter() != writer || event.GetReleased() != nil || endsWithRun && event.GetRunFinished() != nil {
-		return errAbandoned
-	}
-	return nil
+// endsOf returns what makes a tool call pointless.
+func endsOf(request *pb.ToolRequest) []lifetime.End {
+	task, run := request.GetTask(), request.GetRun()
+	return []lifetime.End{lifetime.RunFinished(task, run), lifetime.TakenOver(task, run, request.GetWriter())}
 }

@@ -14,6 +14,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/checkout"
 	"github.com/errand/errand/toolhost/internal/gate"
+	"github.com/errand/errand/toolhost/internal/lifetime"
 	"github.com/errand/errand/toolhost/internal/secretscan"
 )
 
@@ -85,7 +86,7 @@ func (r router) keep(task string, wanted *pb.Checkout, l *lent) {
 	if err == nil {
 		close(l.made)
 		defer func() { cancel(); l.host.close() }()
-		_ = r.untilClosed(ctx, task) // whatever ends the wait, it can be made again
+		_ = lifetime.Wait(ctx, r.Bus, lifetime.TaskClosed(task)) // whatever ends the wait, it can be made again
 	}
 	c.mu.Lock()
 	if c.byTask[task] = slices.DeleteFunc(c.byTask[task], func(other *lent) bool { return other == l }); len(c.byTask[task]) == 0 {
@@ -117,12 +118,13 @@ func (r router) hostOf(ctx context.Context, task string, wanted *pb.Checkout, fi
 		return nil, err
 	}
 	h.folder, h.checkout, h.commands.Commit, h.secrets = r.folder, wanted, files.Commit, secretscan.ForClone(ctx)
-	if h.gate, err = gate.OpenCheckout(ctx, r.Bus, r.name, task, h.files, branch{r, wanted, files}); err != nil {
+	laidOut := gate.Checkout{Bus: r.Bus, Task: task, Request: wanted, Git: files, Tree: h.files}
+	h.target = gate.Remote{Checkout: laidOut}
+	if r.folder != nil {
+		h.target = gate.Branch{Checkout: laidOut, Local: r.local(wanted), StateDir: r.StateDir}
+	}
+	if h.gate, err = gate.Open(ctx, r.Bus, r.name, h.target, bus.Proposals(task)); err != nil {
 		h.close()
 	}
 	return h, err
-}
-
-func (p *process) untilClosed(ctx context.Context, task string) error {
-	return p.Bus.Follow(ctx, bus.Closing(task), 0, func(*pb.Event) error { return bus.ErrEnough })
 }

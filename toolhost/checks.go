@@ -3,27 +3,25 @@ package toolhost
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/errand/errand/internal/agent/loop"
-	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gate"
+	"github.com/errand/errand/toolhost/internal/lifetime"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/tools/commands"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
 // checkProposals runs the required checks for the gate, on the disk with some proposals laid on it.
-func (h *host) checkProposals(ctx context.Context, p *policy, request *pb.GateRequest, proposals []*pb.Proposal) (gate.CheckResults, error) {
+func (h *host) checkProposals(ctx context.Context, p *policy, request *pb.GateRequest, proposals change.Change) (gate.CheckResults, error) {
 	task := request.GetTask()
-	view := h.viewOf(ctx, p, task, proposals)
+	view := h.viewOf(ctx, p, proposals)
 	files, err := h.commands.Snapshot(ctx, task, view)
 	if err != nil {
 		return gate.CheckResults{}, err
@@ -76,7 +74,7 @@ func (h *host) firstFailure(ctx context.Context, p *policy, task, run string, vi
 // verify runs the required checks for a run that has answered.
 func (h *host) verify(ctx context.Context, request *pb.ToolRequest, access access) (*pb.ToolResult, error) {
 	call, err := h.prepare(ctx, request, access)
-	if err != nil || len(call.View.Overlay) == 0 && h.folder != nil { // only a campaign vouches for what it leaves unchanged
+	if err != nil || len(call.View.Overlay) == 0 && h.target.Kind() != taskstate.Remote { // only a campaign vouches for what it leaves unchanged
 		return new(pb.ToolResult), err
 	}
 	if err := commands.Permitted(call); err != nil {
@@ -123,25 +121,11 @@ func (h *host) runScript(serving context.Context, request *pb.GateRequest) (*pb.
 	return &pb.GateResponse{Scripted: scripted}, cmp.Or(err, context.Cause(ctx))
 }
 
-var errTaskStopped = errors.New("the task was stopped")
-
 // whileAsked returns a context that, for a coordinator's request, also ends when its task is told to stop or has another holder.
 func (h *host) whileAsked(ctx context.Context, request *pb.GateRequest) (context.Context, context.CancelFunc) {
 	task, writer := request.GetTask(), request.GetWriter()
 	if writer == 0 {
 		return context.WithCancel(ctx)
 	}
-	return contexts.Watched(ctx, func(ctx context.Context) error {
-		ended := make(chan error, 2)
-		go func() {
-			ended <- h.Bus.Follow(ctx, bus.Inbox(task, ids.Lead(task)), 0, func(event *pb.Event) error {
-				if loop.StopsAtOnce(event.GetStop().GetReason()) {
-					return errTaskStopped
-				}
-				return nil
-			})
-		}()
-		go func() { ended <- h.untilAbandoned(ctx, task, ids.Lead(task), writer, false) }()
-		return <-ended
-	})
+	return lifetime.Until(ctx, h.Bus, lifetime.Stopped(task, 0, ids.Lead(task)), lifetime.TakenOver(task, ids.Lead(task), writer))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/taskstate"
@@ -47,7 +48,12 @@ func (p *process) guarded(decide decider) func(context.Context, bus.Sender, *pb.
 // decide carries out an operation that is closed to workers.
 func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
 	policy := h.loadPolicy()
-	if policy.broken != nil && request.GetPropose() == nil && request.GetConclude() == nil { // those two only keep finished work
+	// These write nothing, and keep finished work from being lost or left waiting for ever.
+	onlyRecords := request.GetPropose() != nil || request.GetConclude() != nil || request.GetReject() != nil
+	if moved := h.inPlace(); moved != nil && !onlyRecords {
+		return &pb.GateResponse{Refusal: moved.Error(), Fatal: true}, nil
+	}
+	if policy.broken != nil && !onlyRecords {
 		return &pb.GateResponse{Refusal: policy.broken.Error()}, nil
 	}
 	switch describe := request.GetDescribe(); {
@@ -59,7 +65,7 @@ func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) 
 		return &pb.GateResponse{Catalog: catalog}, nil
 	case request.GetRunScript() != nil:
 		return h.runScript(ctx, request)
-	case request.GetMakeCommit() != nil && h.folder == nil:
+	case request.GetMakeCommit() != nil && h.target.Kind() == taskstate.Remote:
 		if failure, err := h.verifyUnchanged(ctx, policy, request); failure != "" || err != nil {
 			return &pb.GateResponse{Refusal: text.Gist(failure)}, err
 		}
@@ -67,14 +73,16 @@ func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) 
 	task := request.GetTask()
 	rules := gate.Rules{
 		Files: policy.files, Permit: policy.permit, Reach: h.reach, By: d.by,
-		NeedsPerson: func(grant *pb.Grant, file string) string { return policy.needsPerson(d.approval, grant, file) },
+		NeedsPerson: func(grant *pb.Grant, file string) taskstate.Reason {
+			return policy.needsPerson(d.approval, grant, file)
+		},
 		Grant: func(ctx context.Context, run string) (*pb.Grant, error) {
 			access, err := h.access(ctx, task, run)
 			return access.grant, err
 		},
 	}
 	if len(policy.requiredChecks()) > 0 {
-		rules.Check = func(ctx context.Context, proposals []*pb.Proposal) (gate.CheckResults, error) {
+		rules.Check = func(ctx context.Context, proposals change.Change) (gate.CheckResults, error) {
 			return h.checkProposals(ctx, policy, request, proposals)
 		}
 	}
@@ -86,7 +94,7 @@ func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) 
 		h.Log.Info().Str("task", task).Str("run", proposal.GetRun()).Str("proposal", proposal.GetId()).
 			Str("path", proposal.GetPath()).Stringer("state", proposal.GetState()).Str("decided_by", proposal.GetDecidedBy()).Msg("proposal")
 	}
-	if approved := request.GetApprove(); err == nil && approved.GetAlways() && h.checkout == nil && response.GetRefusal() == "" {
+	if approved := request.GetApprove(); err == nil && approved.GetAlways() && h.target.Kind() == taskstate.Folder && response.GetRefusal() == "" {
 		err = h.allowAlways(d, approved, response)
 	}
 	return response, err

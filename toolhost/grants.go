@@ -19,21 +19,28 @@ type access struct {
 }
 
 type grants struct {
-	mu    sync.Mutex
-	known map[bus.Subject]access
+	mu sync.Mutex
+	// known has each task's, by run.
+	known map[string]map[string]access
+}
+
+// serves reports whether a run of the task has had access.
+func (g *grants) serves(task string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.known[task] != nil
 }
 
 // access reads a run's grant from the log, where only a coordinator can have put it.
 func (h *host) access(ctx context.Context, task, run string) (access, error) {
-	subject := bus.Grant(task, run)
 	h.grants.mu.Lock()
-	found, known := h.grants.known[subject]
+	found, known := h.grants.known[task][run]
 	h.grants.mu.Unlock()
 	if known && found.policy.settings == h.settings() {
 		return found, nil
 	}
 
-	event, err := h.Bus.Last(ctx, subject)
+	event, err := h.Bus.Last(ctx, bus.Grant(task, run))
 	if err != nil {
 		return access{}, err
 	}
@@ -48,8 +55,11 @@ func (h *host) access(ctx context.Context, task, run string) (access, error) {
 	h.grants.mu.Lock()
 	defer h.grants.mu.Unlock()
 	if h.grants.known == nil || len(h.grants.known) >= maxGrants {
-		h.grants.known = map[bus.Subject]access{}
+		h.grants.known = map[string]map[string]access{}
 	}
-	h.grants.known[subject] = found
+	if h.grants.known[task] == nil {
+		h.grants.known[task] = map[string]access{}
+	}
+	h.grants.known[task][run] = found
 	return found, nil
 }

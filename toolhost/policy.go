@@ -127,9 +127,9 @@ func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, drafted func(pat
 	return tools.InScope(grant, change.GetPath())
 }
 
-// needsPerson says why a file is not written without asking, or is empty.
-func (p *policy) needsPerson(approval approval, grant *pb.Grant, file string) string {
-	const instructs = "it instructs agents, which " + taskstate.AlwaysAsks
+// needsPerson says why a file is not written without asking, or returns the zero Reason.
+func (p *policy) needsPerson(approval approval, grant *pb.Grant, file string) taskstate.Reason {
+	instructs := taskstate.AlwaysAsks("it instructs agents")
 	within := func(target string) bool {
 		return target == "." || strings.HasPrefix(strings.ToLower(file)+"/", strings.ToLower(target)+"/")
 	}
@@ -138,17 +138,17 @@ func (p *policy) needsPerson(approval approval, grant *pb.Grant, file string) st
 		return instructs
 	}
 	if slices.ContainsFunc(p.serverPrograms(), func(program string) bool { return within(program) || above(program) || besideScript(program, file) }) {
-		return "an MCP server runs it outside the sandbox, which " + taskstate.AlwaysAsks
+		return taskstate.AlwaysAsks("an MCP server runs it outside the sandbox")
 	}
 	if !tools.Matches(p.Allow, file) {
-		if why := approval.withholds(file, p.onBranch || tools.Matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file)); why != "" {
+		if why := approval.withholds(file, p.onBranch || tools.Matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file)); why.Text != "" {
 			return why
 		}
 	}
 	if slices.ContainsFunc(p.linkedInstructions(), within) { // last, since it walks the workspace
 		return instructs
 	}
-	return ""
+	return taskstate.Reason{}
 }
 
 func (p *policy) requiredChecks() []string {

@@ -1,7 +1,6 @@
 package toolhost
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -10,6 +9,8 @@ import (
 	"github.com/errand/errand/internal/remote"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/checkout"
+	"github.com/errand/errand/toolhost/internal/lifetime"
+	"github.com/errand/errand/toolhost/internal/publish"
 )
 
 // Repositories says which remote repositories a toolhost checks out.
@@ -32,8 +33,6 @@ func (p *process) takeCheckouts(ctx context.Context, ready func()) error {
 	})
 }
 
-var errClosed = errors.New("the task has ended")
-
 func (p *process) serveCheckout(ctx context.Context, task, repository string) error {
 	if !remote.Allowed(p.Repositories.Globs, repository) {
 		if closing, err := p.Bus.Last(ctx, bus.Closing(task)); closing != nil || err != nil {
@@ -43,16 +42,34 @@ func (p *process) serveCheckout(ctx context.Context, task, repository string) er
 	}
 	open, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	go func() { cancel(cmp.Or(p.untilClosed(open, task), errClosed)) }()
+	go func() { cancel(lifetime.Wait(open, p.Bus, lifetime.TaskClosed(task))) }()
 	router := router{process: p, name: bus.CheckoutOf(repository, task), repository: repository}
 	switch err := p.Bus.Serve(open, bus.Service{Workspace: router.name, Ready: func() {}, Tool: router.call, Gate: p.guarded(router.decide)}); {
-	case errors.Is(context.Cause(open), errClosed):
+	case errors.Is(context.Cause(open), lifetime.ErrTaskClosed):
 		return nil
 	case ctx.Err() != nil:
 		return bus.ErrHandedOver
 	default:
 		return errors.Join(err, context.Cause(open))
 	}
+}
+
+// servePublishing answers, beside the other toolhosts that check repositories out, for what campaigns have made.
+func (p *process) servePublishing(ctx context.Context, ready func()) error {
+	return p.Bus.Serve(ctx, bus.Service{
+		Workspace: bus.Repositories, Repositories: p.Repositories.Globs, Ready: ready, Tool: noTools,
+		Gate: p.guarded(func(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
+			if request.GetPublish() == nil {
+				return nil, errors.ErrUnsupported
+			}
+			publisher := publish.Publisher{Bus: p.Bus, Forges: p.settings().forges, Folder: p.checkoutFolder()}
+			return publisher.Publish(ctx, request.GetTask(), request.GetPublish(), d.by)
+		}),
+	})
+}
+
+func noTools(context.Context, *pb.ToolRequest) (*pb.ToolResult, error) {
+	return nil, errors.ErrUnsupported
 }
 
 func (p *process) remote(repository string) checkout.Remote {

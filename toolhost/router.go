@@ -77,7 +77,7 @@ func (r router) decide(ctx context.Context, d decision, request *pb.GateRequest)
 			return refusal(ctx, err)
 		}
 		response, err := h.decide(ctx, d, request)
-		if release(); !errors.Is(err, gate.ErrMoved) || ctx.Err() != nil {
+		if release(); !errors.Is(err, gate.ErrBranchMoved) || ctx.Err() != nil {
 			return response, err
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -55,8 +54,9 @@ type Config struct {
 	Shared bool
 	// Allow is added to the configuration's allow-list.
 	Allow []string
-	// DeferRecovery leaves an interrupted write to the first decision, which may be to reject it.
-	DeferRecovery bool
+	// ForDecision is set if the toolhost runs only for one decision of a person's, which may be a rejection.
+	// So it leaves an interrupted write to that decision, and starts even if its folder is gone.
+	ForDecision bool
 }
 
 // closed returns errand's own files, which no tool and no command reaches.
@@ -84,6 +84,7 @@ type host struct {
 	*process
 	name     string
 	files    *workspace.Workspace
+	target   gate.Target
 	gate     *gate.Gate
 	commands *commands.Runner
 	// folder is the person's own, whose trusted settings and MCP servers hold in its checkouts too. It is nil for a remote repository.
@@ -132,31 +133,6 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer p.checkouts.kept.Wait()
 	return services.Wait()
-}
-
-func (p *process) serveFolder(ctx context.Context, ready func()) error {
-	ctx, cancel := context.WithCancel(ctx)
-	h, err := p.open(ctx, p.Name, p.Dir, p.runner)
-	if err != nil {
-		cancel()
-		return err
-	}
-	h.folder, h.servers = h, &servers.Pool{Dir: h.files.Dir(), Environ: os.Environ(), Keys: p.keyVariables}
-	h.secrets = secretscan.New(ctx, p.StateDir)
-	defer func() { cancel(); h.servers.Close(); h.close() }()
-	if h.gate, err = gate.Open(ctx, p.Bus, p.Name, h.files, p.StateDir); err != nil {
-		return err
-	}
-	if !p.DeferRecovery {
-		if err := h.gate.Recover(ctx, func(notice string) { p.Log.Warn().Msg(notice) }); err != nil {
-			return err
-		}
-	}
-	router := router{process: p, name: p.Name, folder: h}
-	return p.Bus.Serve(ctx, bus.Service{
-		Workspace: p.Name, Folder: bus.FolderName(h.files.Dir()), Policy: p.describePolicy(),
-		Ready: ready, Tool: router.call, Gate: p.guarded(router.decide),
-	})
 }
 
 // open returns a host with no gate yet. Once ctx has ended, it is to be closed.

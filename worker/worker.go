@@ -19,53 +19,46 @@ import (
 // Run works a pool until host.Drain ends and its runs are handed over, or until ctx ends.
 // It is for the errand command, which shares one connection between roles.
 func Run(ctx context.Context, host runner.Host, pool string) error {
-	return host.Work(ctx, bus.Worker, host.Bus.Pool(pool), worker{host}.carry)
+	return host.Work(ctx, bus.Worker, host.Bus.Pool(pool), func(job bus.Delivery, _ zerolog.Logger) runner.Job {
+		return &subAgent{host: host, task: job.GetTask(), id: job.GetRun()}
+	})
 }
 
-type worker struct{ runner.Host }
+// subAgent is one sub-agent's run, as a runner.Job.
+type subAgent struct {
+	host     runner.Host
+	task, id string
+	state    loop.State
+	claims   taskstate.Claims
+}
 
-// carry replays a run's journal, claims it, and takes it on from there.
-func (w worker) carry(ctx context.Context, job bus.Delivery, log zerolog.Logger) error {
-	var (
-		state  loop.State
-		claims taskstate.Claims
-	)
-	subject := bus.RunJournal(job.GetTask(), job.GetRun())
-	last, err := w.Bus.Read(ctx, subject, 0, func(event *pb.Event) error {
-		state.Apply(event)
-		claims.Apply(event)
+func (s *subAgent) Replay(ctx context.Context) (*runner.Position, error) {
+	journal := bus.RunJournal(s.task, s.id)
+	last, err := s.host.Bus.Read(ctx, journal, 0, func(event *pb.Event) error {
+		s.state.Apply(event)
+		s.claims.Apply(event)
 		return nil
 	})
-	if err != nil || state.Started == nil || state.Finished != nil {
-		return err // the job of a run that is finished or pruned is acked unrun
+	if s.state.Started == nil || s.state.Finished != nil { // it has been pruned, or has ended
+		return nil, err
 	}
-	journal, err := w.Claim(ctx, job, subject, last, claims, log, func(event *pb.Event) {
-		if event.GetClaimed() != nil {
-			claims.Apply(event)
-		}
-	})
-	if err != nil {
-		return err
+	return &runner.Position{Journal: journal, Last: last, Claims: s.claims}, err
+}
+
+// Observe needs only the claim: the loop folds its own events.
+func (s *subAgent) Observe(event *pb.Event) {
+	if event.GetClaimed() != nil {
+		s.claims.Apply(event)
 	}
-	if err := claims.Poisoned(); err != nil {
+}
+
+func (s *subAgent) Run(ctx context.Context, journal *runner.HeldJournal) error {
+	if err := s.claims.Poisoned(); err != nil {
 		return journal.Append(ctx, loop.Fail(err))
 	}
-
 	mailbox := runner.NewMailbox()
-	inbox, err := w.Bus.Track(ctx, bus.Inbox(job.GetTask(), job.GetRun()), func(event *pb.Event) error {
-		mailbox.Deliver(event)
-		return nil
-	})
-	if err != nil {
+	if err := journal.Follow(ctx, bus.Inbox(s.task, s.id), mailbox.Deliver); err != nil {
 		return err
 	}
-	running, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	go func() { fail(inbox.Run(running)) }()
-
-	run := runner.Assignment{Task: job.GetTask(), ID: job.GetRun(), State: &state, Journal: journal, Inbox: mailbox, Mailbox: mailbox}
-	if err = w.Advance(running, run); err != nil && running.Err() != nil {
-		return context.Cause(running)
-	}
-	return journal.Release(ctx, err)
+	return s.host.Advance(ctx, runner.Assignment{Task: s.task, ID: s.id, State: &s.state, Journal: journal, Inbox: mailbox, Mailbox: mailbox})
 }

@@ -50,8 +50,8 @@ type app struct {
 	closers []func()
 	// hosted is the roles that this command runs, if any.
 	hosted *system.System
-	// deferRecovery is as in toolhost.Config.
-	deferRecovery bool
+	// deciding is set for approve, reject and undo.
+	deciding bool
 
 	storeWarnings rate.Sometimes
 }

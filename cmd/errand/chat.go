@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/errand/errand/cmd/errand/internal/ui/chat"
+	"github.com/errand/errand/cmd/errand/internal/ui/tui"
 	"github.com/errand/errand/internal/config"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost"
@@ -81,7 +81,7 @@ func (a *app) chat(command *cobra.Command, carryOn bool) (err error) {
 		return err
 	}
 	here, _ := a.localPlace() // prepare has checked it
-	options := chat.Options{
+	options := tui.Options{
 		Client: a.client, Template: template, ModelChosen: command.Flags().Changed("model"), Notes: logged,
 		Editor: cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi"),
 		Files: func(ctx context.Context) ([]string, error) {
@@ -110,7 +110,7 @@ func (a *app) chat(command *cobra.Command, carryOn bool) (err error) {
 			return err
 		}
 	}
-	latest, err := chat.Run(ctx, options, os.Stdin, os.Stdout)
+	latest, err := tui.Converse(ctx, options, os.Stdin, os.Stdout)
 	if latest != nil && (err == nil || errors.Is(err, context.Canceled)) {
 		if latest.GetStatus() != pb.Status_STATUS_FINISHED && !a.local() {
 			a.print.Note("The turn goes on without you.")

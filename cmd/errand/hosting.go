@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -97,12 +99,15 @@ func (a *app) hostToolhost(ctx context.Context, folder string) (err error) {
 		return nil
 	}
 	workspace, err := a.place(folder)
+	if _, missing := os.Stat(folder); errors.Is(missing, fs.ErrNotExist) && a.deciding {
+		workspace, err = place{folder, folder}, nil // its proposals can still be rejected
+	}
 	if err == nil && a.config.Source == nil {
 		a.config, err = a.loadConfig()
 	}
 	if err == nil {
 		own := a.toolhostOf(workspace)
-		own.DeferRecovery = a.deferRecovery
+		own.ForDecision = a.deciding
 		_, err = a.host(ctx, system.Roles{Toolhost: own})
 	}
 	return err

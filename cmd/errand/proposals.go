@@ -56,7 +56,7 @@ func (a *app) approveCommand() *cobra.Command {
 		Short:             "Write proposals; a run's or a task's files are written all or none",
 		Args:              takes(cobra.MinimumNArgs(1)),
 		ValidArgsFunction: a.completeProposals,
-		RunE: a.deciding(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
+		RunE: a.decision(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
 			if despiteChecks {
 				return a.client.ApproveDespiteChecks(ctx, ids...)
 			}
@@ -74,7 +74,7 @@ func (a *app) rejectCommand() *cobra.Command {
 		Short:             "Reject proposals for good",
 		Args:              takes(cobra.MinimumNArgs(1)),
 		ValidArgsFunction: a.completeProposals,
-		RunE: a.deciding(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
+		RunE: a.decision(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
 			return a.client.Reject(ctx, reason, ids...)
 		}),
 	}
@@ -88,16 +88,16 @@ func (a *app) undoCommand() *cobra.Command {
 		Short:             "Take back what a proposal, a run or a task wrote, and keep later edits",
 		Args:              takes(cobra.ExactArgs(1)),
 		ValidArgsFunction: a.completeTasks,
-		RunE: a.deciding(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
+		RunE: a.decision(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
 			return a.client.Undo(ctx, ids[0])
 		}),
 	}
 }
 
-// deciding wraps a command that goes through the gate of its ids' workspace, wherever it is typed.
-func (a *app) deciding(decide func(context.Context, []string) (*pb.ProposalList, error)) func(*cobra.Command, []string) error {
+// decision wraps a command that goes through the gate of its ids' workspace, wherever it is typed.
+func (a *app) decision(decide func(context.Context, []string) (*pb.ProposalList, error)) func(*cobra.Command, []string) error {
 	return a.withClient(func(ctx context.Context, ids []string) error {
-		a.deferRecovery = true
+		a.deciding = true
 		if err := a.hostGateOf(ctx, ids); err != nil {
 			return err
 		}

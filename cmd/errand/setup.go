@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand/errand/cmd/errand/internal/ui/chat"
+	"github.com/errand/errand/cmd/errand/internal/ui/tui"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model"
 )
@@ -23,7 +23,7 @@ func (a *app) setUpModel(ctx context.Context) (err error) {
 	a.print.Note("N" + strings.TrimPrefix(model.ErrNoModel.Error(), "n"))
 	var chosen config.Choice
 	for chosen.Model == "" {
-		if chosen, err = a.askForModel(ctx); errors.Is(err, chat.ErrDeclined) {
+		if chosen, err = a.askForModel(ctx); errors.Is(err, tui.ErrDeclined) {
 			return exitUsage
 		} else if ctx.Err() != nil {
 			return ctx.Err()
@@ -35,13 +35,13 @@ func (a *app) setUpModel(ctx context.Context) (err error) {
 		return nil
 	}
 	const yes = "Yes, remember it"
-	answer, err := chat.Choose(ctx, "Use "+chosen.Model+" from now on?", []chat.Choice{{Label: yes, Detail: a.config.path}, {Label: "Only this time"}}, os.Stdin, os.Stdout)
+	answer, err := tui.Choose(ctx, "Use "+chosen.Model+" from now on?", []tui.Choice{{Label: yes, Detail: a.config.path}, {Label: "Only this time"}}, os.Stdin, os.Stdout)
 	if answer == yes {
 		if err := chosen.Save(a.config.path); err != nil {
 			a.print.Note("It is used, but could not be saved: " + err.Error())
 		}
 	}
-	if errors.Is(err, chat.ErrDeclined) {
+	if errors.Is(err, tui.ErrDeclined) {
 		return exitUsage
 	}
 	return err
@@ -49,22 +49,22 @@ func (a *app) setUpModel(ctx context.Context) (err error) {
 
 func (a *app) askForModel(ctx context.Context) (chosen config.Choice, err error) {
 	const elsewhere = "A local server"
-	var offers []chat.Choice
+	var offers []tui.Choice
 	address := os.Getenv("OPENAI_BASE_URL")
 	if address != "" {
-		offers = append(offers, chat.Choice{Label: "The server in OPENAI_BASE_URL", Value: address})
+		offers = append(offers, tui.Choice{Label: "The server in OPENAI_BASE_URL", Value: address})
 	}
 	for _, offer := range [][2]string{{"ANTHROPIC_API_KEY", model.SuggestedOfAnthropic}, {"OPENAI_API_KEY", model.SuggestedOfOpenAI}} {
 		if os.Getenv(offer[0]) != "" && address == "" {
-			offers = append(offers, chat.Choice{Label: offer[1], Detail: "with the key in " + offer[0]})
+			offers = append(offers, tui.Choice{Label: offer[1], Detail: "with the key in " + offer[0]})
 		}
 	}
 	for _, alias := range slices.Sorted(maps.Keys(a.config.file().Models)) {
-		offers = append(offers, chat.Choice{Label: alias, Detail: "from your configuration"})
+		offers = append(offers, tui.Choice{Label: alias, Detail: "from your configuration"})
 	}
-	answer, err := chat.Choose(ctx, "Or choose one now", append(offers, chat.Choice{Label: elsewhere, Detail: "Ollama, llama.cpp, LM Studio, vLLM"}), os.Stdin, os.Stdout)
+	answer, err := tui.Choose(ctx, "Or choose one now", append(offers, tui.Choice{Label: elsewhere, Detail: "Ollama, llama.cpp, LM Studio, vLLM"}), os.Stdin, os.Stdout)
 	if answer == elsewhere {
-		answer, err = chat.Choose(ctx, "Its address: choose one, or type it", []chat.Choice{
+		answer, err = tui.Choose(ctx, "Its address: choose one, or type it", []tui.Choice{
 			{Label: "http://localhost:11434/v1", Detail: "Ollama"}, {Label: "http://localhost:8080/v1", Detail: "llama.cpp"},
 			{Label: "http://localhost:1234/v1", Detail: "LM Studio"}, {Label: "http://localhost:8000/v1", Detail: "vLLM"},
 		}, os.Stdin, os.Stdout)
@@ -97,9 +97,9 @@ func chooseServed(ctx context.Context, options model.Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var choices []chat.Choice
+	var choices []tui.Choice
 	for _, name := range names {
-		choices = append(choices, chat.Choice{Label: name})
+		choices = append(choices, tui.Choice{Label: name})
 	}
-	return chat.Choose(ctx, "Its model: choose one, or type its name", choices, os.Stdin, os.Stdout)
+	return tui.Choose(ctx, "Its model: choose one, or type its name", choices, os.Stdin, os.Stdout)
 }

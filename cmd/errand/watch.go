@@ -9,7 +9,7 @@ import (
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
 
-	"github.com/errand/errand/cmd/errand/internal/ui/cards"
+	"github.com/errand/errand/cmd/errand/internal/ui/tui"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -42,11 +42,11 @@ func (a *app) follow(ctx context.Context, id string, hosted bool) error {
 	var task *pb.Report
 	var err error
 	if a.attended() {
-		task, err = cards.Run(ctx, a.client, id, os.Stdin, os.Stderr)
+		task, err = tui.Watch(ctx, a.client, id, os.Stdin, os.Stderr)
 	} else {
 		task, err = a.client.Watch(ctx, id, a.print.Progress)
 	}
-	switch left := err != nil && (errors.Is(err, cards.ErrLeft) || ctx.Err() != nil); {
+	switch left := err != nil && (errors.Is(err, tui.ErrLeft) || ctx.Err() != nil); {
 	case left:
 		a.print.Advise(leavingNote(id, hosted))
 		return exitUndelivered

@@ -12,7 +12,6 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/campaign"
-	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/remote"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -36,10 +35,8 @@ func (c *Client) RunCampaign(ctx context.Context, request *pb.CampaignRequest) e
 	case len(request.GetRepositories()) == 0 && open != nil: // it may never have been opened
 		request.Repositories = open.GetCampaign().GetRepositories()
 	}
-	if err := c.queue(ctx, &pb.Job{
-		Task: ids.Campaign(request.GetName()), Epoch: current.GetRound() + 1, Campaign: request, Features: []string{features.Campaigns},
-		Request: &pb.Task{Prompt: "Campaign " + request.GetName()}, // for the lists of the first release
-	}); err != nil || open == nil || !open.Queue.Private() {
+	err = c.queue(ctx, &pb.Job{Task: ids.Campaign(request.GetName()), Epoch: current.GetRound() + 1, Campaign: request})
+	if err != nil || open == nil || !open.Queue.Private() {
 		return err
 	}
 	return c.bus.Withdraw(ctx, *open)
@@ -121,7 +118,7 @@ func situateRound(fold *campaign.Fold, open *bus.OpenTask, staffed bool) *pb.Cam
 	case open == nil || open.Queue.Private():
 		current.Status = pb.Status_STATUS_INTERRUPTED
 	default:
-		current.Reason = "waiting for a coordinator that knows campaigns"
+		current.Reason = "waiting for a coordinator"
 	}
 	return current
 }

@@ -94,10 +94,10 @@ func (c *Client) Written(ctx context.Context, workspace string, limit int) (*pb.
 // RunningChecks lists those of a task, which an approval may start after it has ended.
 func (c *Client) RunningChecks(ctx context.Context, task string) ([]*pb.Check, error) {
 	fold, err := taskstate.Read(ctx, c.bus, task, bus.Checks(task))
-	if err == nil && slices.ContainsFunc(fold.Checks(), isRunning) {
+	if err == nil && slices.ContainsFunc(fold.Executions(), isRunning) {
 		var closing *pb.Event
 		closing, err = c.bus.Last(ctx, bus.Closing(task))
 		fold.Closed = closing.GetTaskClosed()
 	}
-	return slices.DeleteFunc(fold.Checks(), func(check *pb.Check) bool { return !isRunning(check) }), err
+	return slices.DeleteFunc(fold.Executions(), func(check *pb.Check) bool { return !isRunning(check) }), err
 }

@@ -20,7 +20,7 @@ func (c *Client) Output(ctx context.Context, id string) (*pb.Output, []*pb.Check
 		return nil, nil, err
 	}
 	var listed []*pb.Check
-	for _, check := range fold.Checks() {
+	for _, check := range fold.Executions() {
 		switch {
 		case id == task || id == check.GetRun():
 			listed = append(listed, check)

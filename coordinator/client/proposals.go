@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/secret"
@@ -150,7 +151,7 @@ var (
 
 // decide checks every id before it changes anything, then asks the gate of each task.
 func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility, request func(*pb.Decision) *pb.GateRequest) (*pb.ProposalList, error) {
-	var picked []*pb.Proposal
+	var picked change.Change
 	chooser, chosen, revisions := c.chooser(), map[string]bool{}, map[string]int32{}
 	for _, named := range ids {
 		id, revision, pinned := strings.Cut(named, revisionMark)
@@ -180,9 +181,11 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 			}
 		}
 	}
-	changed, batches := new(pb.ProposalList), byTask(picked)
+	changed, batches := new(pb.ProposalList), picked.ByTask()
 	if len(batches) > 1 && request(new(pb.Decision)).GetApprove() != nil {
-		batches = filesFirst(picked)
+		// Every task's files go before any action, which cannot be taken back. A gate orders them only within one task.
+		files, actions := picked.FilesAndActions()
+		batches = append(files.ByTask(), actions.ByTask()...)
 	}
 	for _, batch := range batches {
 		asking := request(decisionOn(batch, revisions))
@@ -194,26 +197,6 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 		}
 	}
 	return changed, nil
-}
-
-// byTask groups proposals, in the order in which their tasks first appear.
-func byTask(proposals []*pb.Proposal) (batches [][]*pb.Proposal) {
-	positions := map[string]int{}
-	for _, proposal := range proposals {
-		at, known := positions[proposal.GetTask()]
-		if !known {
-			at, batches = len(batches), append(batches, nil)
-			positions[proposal.GetTask()] = at
-		}
-		batches[at] = append(batches[at], proposal)
-	}
-	return batches
-}
-
-// filesFirst puts every task's files before any action, which cannot be taken back. A gate does so only within one task.
-func filesFirst(proposals []*pb.Proposal) [][]*pb.Proposal {
-	files, actions := taskstate.Apart(proposals)
-	return append(byTask(files), byTask(actions)...)
 }
 
 func decisionOn(proposals []*pb.Proposal, revisions map[string]int32) *pb.Decision {

@@ -7,41 +7,49 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/campaign"
+	"github.com/errand/errand/internal/conversation"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// Prune erases the tasks and campaigns that ended longer ago than age, but none with an undecided proposal or an unpublished commit.
+// Prune erases the conversations and campaigns that were last used longer ago than age, each as a whole.
+// It keeps those with an undecided proposal or an unpublished commit.
 func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, error) {
 	pruned, trimmed, cutoff := new(pb.Pruned), map[string]bool{}, time.Now().Add(-age)
-	unpublished, err := c.pruneCampaigns(ctx, cutoff, pruned)
+	needed, err := c.pruneCampaigns(ctx, cutoff, pruned)
 	if err != nil {
 		return pruned, err
 	}
-	err = c.finishedTasks(ctx, "", func(closed *pb.Report) error {
-		if closed.GetEndedAt().AsTime().After(cutoff) {
-			return bus.ErrEnough // the rest are more recent
+	conversations, err := conversation.List(ctx, c.bus)
+	if err != nil {
+		return pruned, err
+	}
+	for _, old := range conversations {
+		if old.Active || old.LastUsed.After(cutoff) {
+			continue
 		}
-		proposals, err := c.proposals(ctx, bus.Proposals(closed.GetId()))
+		proposals, err := c.proposalsOf(ctx, old.Tasks)
 		if err != nil {
-			return err
+			return pruned, err
 		}
-		if unpublished[closed.GetId()] || slices.ContainsFunc(proposals, taskstate.Undecided) {
-			pruned.Kept = append(pruned.Kept, closed.GetId())
-			return nil
+		if needed[old.Tasks[0]] || slices.ContainsFunc(proposals.Proposals(), taskstate.Undecided) {
+			pruned.Kept = append(pruned.Kept, old.Tasks...)
+			continue
 		}
 		// Intents go first, since a large one cannot be read without its task's blobs.
-		if workspace := closed.GetWorkspace(); !trimmed[workspace] && !bus.IsCheckout(workspace) {
-			if err := c.bus.TrimIntents(ctx, workspace); err != nil {
-				return err
+		if !trimmed[old.Workspace] && !bus.IsCheckout(old.Workspace) {
+			if err := c.bus.TrimIntents(ctx, old.Workspace); err != nil {
+				return pruned, err
 			}
-			trimmed[workspace] = true
+			trimmed[old.Workspace] = true
 		}
-		pruned.Tasks = append(pruned.Tasks, closed.GetId())
-		return c.bus.Erase(ctx, closed.GetId())
-	})
-	return pruned, err
+		if err := old.Erase(ctx, c.bus); err != nil {
+			return pruned, err
+		}
+		pruned.Tasks = append(pruned.Tasks, old.Tasks...)
+	}
+	return pruned, nil
 }
 
 // pruneCampaigns erases those that have been still since the cutoff and have nothing to do, publish or follow. It returns the tasks that the others need.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/errand/errand/internal/agent/definitions"
 	"github.com/errand/errand/internal/bus"
@@ -60,8 +59,6 @@ func situate(current *pb.Report, open bus.OpenTask, staffed bool) *pb.Report {
 			}
 		}
 		current.Checks = slices.DeleteFunc(current.Checks, isRunning)
-	case !staffed && open.Queue != open.Queue.Plain():
-		current.Waiting = "waiting for a coordinator that is new enough for " + strings.Join(open.GetFeatures(), ", ")
 	case !staffed:
 		current.Waiting = "waiting for a coordinator"
 	case current.GetStatus() == pb.Status_STATUS_QUEUED:

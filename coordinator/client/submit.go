@@ -16,7 +16,6 @@ import (
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
-	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/picture"
 	"github.com/errand/errand/internal/remote"
@@ -58,7 +57,7 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 		return "", errorf(ErrInvalid, "the task names no workspace")
 	}
 	maskSecrets(task)
-	task.Id, task.SubmittedAt = id, timestamppb.Now()
+	task.Id, task.Conversation, task.SubmittedAt = id, id, timestamppb.Now()
 	if task.GetContinues() != "" {
 		earlier, _, err := c.fold(ctx, task.GetContinues())
 		switch {
@@ -82,6 +81,7 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 		}
 		// Or the same agent's name could now mean the workspace's own file.
 		task.Continues, task.Untrusted = earlier.ID, task.GetUntrusted() || earlier.Opened.GetTask().GetUntrusted()
+		task.Conversation = earlier.Closed.GetConversation()
 		task.Opening = cmp.Or(earlier.Closed.GetOpening(), text.Brief(earlier.Closed.GetPrompt(), openingBytes))
 	} else if task.GetCompact() {
 		return "", errorf(ErrInvalid, "there is no history to compact")
@@ -89,7 +89,6 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 	if err := c.storeImages(ctx, task); err != nil {
 		return "", err
 	}
-	task.Features = append(task.Features, features.Of(task)...)
 	return task.GetId(), c.queue(ctx, jobOf(task, 0))
 }
 
@@ -114,7 +113,7 @@ var asksAgain = sync.OnceValue(func() *regexp.Regexp {
 })
 
 func jobOf(task *pb.Task, epoch int32) *pb.Job {
-	return &pb.Job{Task: task.GetId(), Epoch: epoch, Request: task, Features: task.GetFeatures()}
+	return &pb.Job{Task: task.GetId(), Epoch: epoch, Request: task}
 }
 
 func validate(task *pb.Task) error {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -29,7 +30,7 @@ func (c *Client) Proposals(ctx context.Context, workspace string) (*pb.ProposalL
 			return nil
 		})
 		proposals, index.Waiting = slices.DeleteFunc(fold.Proposals(), func(proposal *pb.Proposal) bool { return !undecided.holds(proposal) }), nil
-		for _, ofTask := range byTask(proposals) {
+		for _, ofTask := range change.Change(proposals).ByTask() {
 			index.Waiting = append(index.Waiting, ofTask[0].GetTask())
 		}
 		return last, err

@@ -138,7 +138,7 @@ func (w *watch) stream(delta *pb.Delta) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	running := func(check *pb.Check) bool { return check.GetRun() == delta.GetRun() && isRunning(check) }
-	if delta.GetStep() != w.steps[delta.GetRun()]+1 && (delta.GetOutput() == "" || !slices.ContainsFunc(w.fold.Checks(), running)) {
+	if delta.GetStep() != w.steps[delta.GetRun()]+1 && (delta.GetOutput() == "" || !slices.ContainsFunc(w.fold.Executions(), running)) {
 		return // the journal got there first
 	}
 	earlier := w.streaming[delta.GetRun()]

@@ -59,7 +59,6 @@ type Bus struct {
 	// reached is a sequence that the log is known to have, and a recent one while events come and go.
 	reached atomic.Uint64
 	reading chan struct{}
-	unnamed sync.Once
 
 	pools                  sync.Map
 	roomCheck, leaderCheck standing

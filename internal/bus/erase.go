@@ -33,7 +33,7 @@ func (b *Bus) TrimIntents(ctx context.Context, workspace string) error {
 	if err := b.purge(ctx, logStream, jetstream.StreamPurgeRequest{Subject: string(intents), Keep: 1}); err != nil {
 		return err
 	}
-	// A large intent's blob goes with its task, but older toolhosts keep it under the workspace.
+	// A large intent's blob goes with its task, but the earliest stores have it under the workspace.
 	owner, _, _ := intents.split()
 	last, err := b.fromLeader(ctx, logStream, getRequest{Last: string(intents)})
 	if err != nil || last != nil && strings.HasPrefix(last.header.Get(blobHeader), owner+".") {

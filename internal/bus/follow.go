@@ -53,16 +53,6 @@ func (b *Bus) Follow(ctx context.Context, subject Subject, after uint64, each fu
 	return follower.Run(ctx)
 }
 
-// UntilFinished returns nil once a journal has the end of its run, after a sequence.
-func (b *Bus) UntilFinished(ctx context.Context, journal Subject, after uint64) error {
-	return b.Follow(ctx, journal, after, func(event *pb.Event) error {
-		if event.GetRunFinished() != nil {
-			return ErrEnough
-		}
-		return nil
-	})
-}
-
 // Track passes on the events so far and returns a Follower for the rest, to be
 // run or closed. It keeps order only within each subject, which saves a read per event.
 func (b *Bus) Track(ctx context.Context, subject Subject, each func(*pb.Event) error) (*Follower, error) {

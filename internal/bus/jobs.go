@@ -41,51 +41,18 @@ func (b *Bus) Pool(name string) Queue { return Queue{runJobs, b.route(name)} }
 // Private reports whether only one command ever serves the queue.
 func (q Queue) Private() bool { return strings.HasPrefix(q.name, privatePrefix) }
 
-// A shared queue has lanes beside its plain one. The first release's processes do not know them,
-// and their suffixes cannot be part of a pool's name.
-const (
-	// needsLane has the jobs that need features, since those processes cannot read such a list.
-	needsLane = "+needs"
-	// bulkLane has the runs of batches and campaigns.
-	bulkLane = "+bulk"
-)
+// bulkSuffix marks a pool's second lane, for the runs of batches and campaigns. It cannot be part of a pool's name.
+const bulkSuffix = "+bulk"
 
-func (q Queue) lane(suffix string) Queue {
-	if q.Private() {
-		return q
-	}
-	return Queue{q.kind, q.name + suffix}
-}
-
-// lanes lists the plain one first.
+// lanes returns the queue itself and, for a shared pool, its bulk lane.
 func (q Queue) lanes() []Queue {
-	switch {
-	case q.Private() || q.kind == checkoutJobs:
+	if q.Private() || q.kind != runJobs {
 		return []Queue{q}
-	case q.kind == taskJobs:
-		return []Queue{q, q.lane(needsLane)}
 	}
-	return []Queue{q, q.lane(needsLane), q.lane(bulkLane)}
+	return []Queue{q, {q.kind, q.name + bulkSuffix}}
 }
 
-// Plain returns the lane that every release works.
-func (q Queue) Plain() Queue {
-	name, _, _ := strings.Cut(q.name, "+")
-	return Queue{q.kind, name}
-}
-
-func (q Queue) isBulk() bool { return strings.HasSuffix(q.name, bulkLane) }
-
-// For returns where a job that needs these features waits.
-func (q Queue) For(features []string) Queue {
-	if len(features) == 0 {
-		return q
-	}
-	return q.lane(needsLane)
-}
-
-// Bulk returns where the runs of batches and campaigns wait.
-func (q Queue) Bulk() Queue { return q.lane(bulkLane) }
+func (q Queue) isBulk() bool { return strings.HasSuffix(q.name, bulkSuffix) }
 
 func (q Queue) consumer() string { return q.kind + "-" + q.name }
 func (q Queue) subjects() string { return jobsPrefix + q.kind + "." + q.name + "." }
@@ -101,15 +68,10 @@ func (b *Bus) Dispatch(ctx context.Context, pool string, lease time.Duration, jo
 		}
 		b.pools.Store(queue, true)
 	}
-	if !bulk {
-		return b.enqueue(ctx, queue.For(job.GetFeatures()), job)
+	if lanes := queue.lanes(); bulk {
+		queue = lanes[len(lanes)-1]
 	}
-	if outdated, err := b.Outdated(ctx, queue.Bulk()); err != nil {
-		return err
-	} else if outdated { // fairness is not worth a wait for newer workers
-		return b.enqueue(ctx, queue.For(job.GetFeatures()), job)
-	}
-	return b.enqueue(ctx, queue.Bulk(), job)
+	return b.enqueue(ctx, queue, job)
 }
 
 // providePool creates a pool's consumer, which workers in an account of their own cannot, and keeps its lease current.

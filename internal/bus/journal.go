@@ -46,11 +46,12 @@ func (a *Appender) Writer() uint64 { return a.writer }
 // Claim shuts out the holder of the previous claim, which may be nil. The first
 // claim binds the journal to its copy of the job; only a later epoch binds anew.
 func (a *Appender) Claim(ctx context.Context, job Delivery, previous *pb.Claimed) (*pb.Event, error) {
-	if previous != nil && job.GetEpoch() <= previous.GetEpoch() && job.Sequence != previous.GetJobSequence() {
+	sequence := cmp.Or(job.GetOriginalSequence(), job.Sequence)
+	if previous != nil && job.GetEpoch() <= previous.GetEpoch() && sequence != previous.GetJobSequence() {
 		return nil, ErrDuplicate
 	}
 	event := &pb.Event{Kind: &pb.Event_Claimed{Claimed: &pb.Claimed{
-		Holder: a.bus.holder, Version: version.String(), JobSequence: job.Sequence, Epoch: job.GetEpoch(),
+		Holder: a.bus.holder, Version: version.String(), JobSequence: sequence, Epoch: job.GetEpoch(),
 	}}}
 	return event, a.Append(ctx, event)
 }

@@ -3,7 +3,6 @@ package bus
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -45,8 +44,6 @@ type Shift struct {
 	Slots int
 	// Lease is how long the queue lets a silent holder keep a job.
 	Lease time.Duration
-	// Features is what the process can do. It leaves a job that needs anything else.
-	Features []string
 	// Describe, if set, adds to the process's answer to a roll call.
 	Describe func(*pb.Presence)
 	// Ready is called once the process answers pings and takes jobs.
@@ -171,8 +168,6 @@ func (c *crew) start(ctx context.Context, queue Queue, msg jetstream.Msg) {
 		case errors.Is(err, ErrDamaged):
 			c.bus.log.Error().Err(err).Str("subject", msg.Subject()).Msg("dropped an unreadable job")
 			err = nil
-		case slices.ContainsFunc(job.GetFeatures(), func(needed string) bool { return !slices.Contains(c.Features, needed) }):
-			err = ErrDeclined
 		case err == nil:
 			err = c.Handle(job)
 		}

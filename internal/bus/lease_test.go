@@ -81,22 +81,3 @@ func TestAProcessTakesNoJobWithoutAFreeSlot(t *testing.T) {
 	equal(t, "the busy process's job", next(s, s.work(b, time.Hour).taken).GetTask(), "first")
 	equal(t, "another's job", next(s, s.work(s.connect(), time.Hour).taken).GetTask(), "second")
 }
-
-func TestAJobWaitsForAProcessThatHasItsFeatures(t *testing.T) {
-	s := newStore(t)
-	b, taken := s.connect(), make(chan string, 2)
-	work := func(name string, features ...string) {
-		s.background(func(ctx context.Context) error {
-			return b.Work(ctx, bus.Shift{Queue: b.Tasks(), Slots: 1, Lease: time.Second, Features: features, Ready: func() {}, Handle: func(job bus.Delivery) error {
-				taken <- name + " took " + job.GetTask()
-				return nil
-			}})
-		})
-	}
-	s.must(b.Submit(s.ctx, &pb.Job{Task: "needy", Features: []string{"later"}}))
-	s.must(b.Submit(s.ctx, &pb.Job{Task: "plain"}))
-	work("old", "earlier")
-	equal(t, "the first job", next(s, taken), "old took plain")
-	work("new", "earlier", "later")
-	equal(t, "the second job", next(s, taken), "new took needy")
-}

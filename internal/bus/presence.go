@@ -107,7 +107,7 @@ func (b *Bus) announce(process string, describe func(self *pb.Presence, rollCall
 			if ping := new(pb.Ping); proto.Unmarshal(msg.Data, ping) == nil && slices.Contains(ping.GetExcept(), process) {
 				return
 			}
-			self := &pb.Presence{Holder: b.holder, Version: version.String(), StartedAt: started}
+			self := &pb.Presence{Holder: b.holder, Version: version.String(), StartedAt: started, Protocol: Protocol}
 			describe(self, subject == rollCall)
 			if presence, err := proto.Marshal(self); err == nil {
 				_ = msg.Respond(presence) // the asker times out

@@ -132,20 +132,21 @@ func (c *crew) awaitSlots(ctx context.Context, rationed bool) (int, error) {
 // ration fills each slot of a busy process from the lane whose turn it is. Open pulls would race for it.
 func (c *crew) ration(ctx context.Context) {
 	var turn turns.Turns
-	order := slices.Clone(c.lanes)
 	for {
 		free, err := c.awaitSlots(ctx, true)
 		if err != nil {
 			return
 		}
-		lanes := order
-		if turn.Bulk() && len(order) > 2 {
-			lanes, free = []Queue{order[2], order[0], order[1]}, 1
+		lanes := slices.Clone(c.lanes)
+		if turn.Bulk() {
+			slices.Reverse(lanes)
+			free = 1
 		}
-		if at := slices.IndexFunc(lanes, func(lane Queue) bool { return c.grab(ctx, lane, free) }); at < 0 {
+		at := slices.IndexFunc(lanes, func(lane Queue) bool { return c.grab(ctx, lane, free) })
+		if at < 0 {
 			c.update(func() { c.rationed = len(c.held) >= c.Slots })
-		} else if turn.Gave(lanes[at].isBulk()); lanes[at] == order[0] {
-			order[0], order[1] = order[1], order[0] // jobs with needs and without are equals
+		} else {
+			turn.Gave(lanes[at].isBulk())
 		}
 	}
 }

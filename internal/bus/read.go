@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/errand/errand/internal/format1"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -112,6 +113,7 @@ func (b *Bus) decodeEvent(ctx context.Context, message stored) (*pb.Event, error
 	}
 	b.reach(message.sequence)
 	place(event, Subject(message.subject), message.sequence)
+	format1.Upgrade(event)
 	return event, nil
 }
 

@@ -6,10 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -33,48 +31,18 @@ func queueOf(consumer string) Queue {
 
 // Roll returns the processes that answer within a second, and the queues as a coordinator sees them.
 func (b *Bus) Roll(ctx context.Context) (processes []*pb.Presence, queues []*pb.Queue, err error) {
-	var mu sync.Mutex
-	var pings errgroup.Group
-	var pinged []*pb.Presence
-	asked := map[Queue]bool{}
-	// The first release does not hear the roll call, but answers for its own queue.
-	ask := func(queue Queue) {
-		if asked[queue] || queue.kind == checkoutJobs {
-			return
-		}
-		asked[queue] = true
-		pings.Go(func() error {
-			_, err := b.ping(ctx, queue.pingSubject(), func(presence *pb.Presence) bool {
-				mu.Lock()
-				defer mu.Unlock()
-				presence.Role, presence.Queue = queue.role(), queue.consumer()
-				pinged = append(pinged, presence)
-				return true
-			})
-			return err
-		})
-	}
-	ask(b.Tasks())
-	ask(b.Pool(DefaultPool))
+	heard := map[string]bool{} // a ping that is sent again is answered again
 	_, err = b.ping(ctx, rollCall, func(presence *pb.Presence) bool {
 		if len(presence.GetQueues()) > 0 {
 			queues, presence.Queues = presence.GetQueues(), nil
 		}
-		for _, queue := range queues {
-			ask(queueOf(queue.GetName()))
+		self := fmt.Sprint(presence.GetHolder(), presence.GetQueue(), presence.GetWorkspace(), presence.GetStartedAt().AsTime())
+		if !heard[self] {
+			heard[self], processes = true, append(processes, presence)
 		}
-		processes = append(processes, presence)
 		return true
 	})
-	if failed := pings.Wait(); err == nil {
-		err = failed
-	}
-	heard := map[string]bool{}
-	return slices.DeleteFunc(append(processes, pinged...), func(presence *pb.Presence) (twice bool) {
-		self := fmt.Sprint(presence.GetHolder(), presence.GetQueue(), presence.GetWorkspace(), presence.GetStartedAt().AsTime())
-		twice, heard[self] = heard[self], true
-		return twice
-	}), queues, err
+	return processes, queues, err
 }
 
 // Depths returns every shared queue, with its lanes summed. A guest may not ask.
@@ -89,7 +57,7 @@ func (b *Bus) Depths(ctx context.Context) ([]*pb.Queue, error) {
 		if lane.Private() {
 			continue
 		}
-		name := lane.Plain().consumer()
+		name := strings.TrimSuffix(info.Name, bulkSuffix)
 		if queues[name] == nil {
 			queues[name] = &pb.Queue{Name: name}
 		}

@@ -49,14 +49,3 @@ func (s *staffing) record(queue Queue, staffed bool) {
 	maps.DeleteFunc(s.probes, func(_ Queue, old probe) bool { return time.Since(old.at) > time.Minute })
 	s.probes[queue] = probe{staffed, time.Now()}
 }
-
-// Outdated reports whether a lane has nobody, though its queue has processes of the first release.
-func (b *Bus) Outdated(ctx context.Context, lane Queue) (bool, error) {
-	if lane == lane.Plain() {
-		return false, nil
-	}
-	if staffed, err := b.StaffedLately(ctx, lane); staffed || err != nil {
-		return false, err
-	}
-	return b.StaffedLately(ctx, lane.Plain())
-}

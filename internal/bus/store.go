@@ -19,10 +19,7 @@ const (
 	logStream   = "ERRAND_LOG"
 	blobsStream = "ERRAND_BLOBS"
 
-	// format is the version of what is stored. Raise it, with a migration, when older readers would misread.
-	format    = 1
-	formatKey = "errand.format"
-	storeKey  = "errand.store"
+	storeKey = "errand.store"
 
 	ownerAPI = "$JS.API."
 	// guestAPI is where an account without JetStream imports the parts that it may use.
@@ -55,7 +52,7 @@ func streamConfigs(options Options) []jetstream.StreamConfig {
 	blobs.Name, blobs.Subjects = blobsStream, []string{blobsPrefix + ">"}
 	log.Name, log.Subjects = logStream, []string{logPrefix + ">"}
 	log.RePublish = &jetstream.RePublish{Source: logPrefix + ">", Destination: feedPrefix + ">"}
-	log.Metadata = map[string]string{formatKey: strconv.Itoa(format), storeKey: ids.Random()}
+	log.Metadata = map[string]string{formatKey: strconv.Itoa(format), protocolKey: strconv.Itoa(Protocol), storeKey: ids.Random()}
 	return []jetstream.StreamConfig{jobs, blobs, log}
 }
 
@@ -67,11 +64,10 @@ func (b *Bus) openStore(ctx context.Context, options Options) error {
 	case err != nil:
 		return fmt.Errorf("open the store: %w", err)
 	}
-	stored := log.Config.Metadata[formatKey]
-	if number, err := strconv.Atoi(stored); err != nil || number > format {
-		return fmt.Errorf("the store has format %q and this errand reads up to format %d: upgrade errand", stored, format)
-	}
 	if err := b.checkStreams(ctx, options); err != nil {
+		return err
+	}
+	if err := b.upgradeStore(ctx, log.Config, options.Patient); err != nil {
 		return err
 	}
 	if !b.Guest() && (options.Replicas != 0 || options.MaxBytes != 0) {

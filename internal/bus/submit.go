@@ -15,48 +15,37 @@ import (
 // Submit queues a task, or a round of a campaign, for a coordinator. A store that is nearly full refuses
 // a new one with ErrFull, and keeps what room it has for those under way or resumed.
 //
-// A guest hands it to a coordinator or a toolhost, who learns its user's name from the server: JetStream would drop that.
-// If none takes it, it is queued without a name.
+// A guest sends it to a coordinator or a toolhost, who learns its user's name from the server: JetStream would drop that.
 func (b *Bus) Submit(ctx context.Context, job *pb.Job) error {
-	if b.Guest() {
-		if err := b.checkRoom(ctx); err != nil { // here, so that it is an ErrFull
-			return err
-		}
-		if err := b.handIn(ctx, job); !errors.Is(err, errNoDesk) {
-			return err
-		}
-		b.unnamed.Do(func() {
-			b.log.Warn().Msg("queued without your name, since no current coordinator or toolhost could be asked to record it")
-		})
+	if !b.Guest() {
+		return b.SubmitFor(ctx, "", job)
 	}
-	return b.SubmitFor(ctx, "", job)
+	if err := b.checkRoom(ctx); err != nil { // here, so that it is an ErrFull
+		return err
+	}
+	return b.submitViaOwner(ctx, job)
 }
 
-var errNoDesk = errors.New("nobody takes submissions")
+// submitPatience rides out a restart of the coordinators and toolhosts.
+const submitPatience = 10 * time.Second
 
-// deskPatience rides out a restart, since some toolhosts let nobody approve a task without a name.
-const deskPatience = 10 * time.Second
-
-func (b *Bus) handIn(ctx context.Context, job *pb.Job) error {
+func (b *Bus) submitViaOwner(ctx context.Context, job *pb.Job) error {
 	msg, err := b.pack(ctx, desk, job.GetTask(), job)
 	if err != nil {
 		return err
 	}
 	began := time.Now()
 	return b.persist(ctx, func() error {
-		switch reply, err := b.attempt(ctx, msg); {
-		case errors.Is(err, nats.ErrPermissionViolation): // the accounts of the first release
-			return errNoDesk
+		reply, err := b.attempt(ctx, msg)
+		switch {
+		case errors.Is(err, errNoResponders) && time.Since(began) > submitPatience:
+			return errors.New("nothing was submitted, since no coordinator or toolhost answers: start one, or see 'errand status'")
 		case errors.Is(err, errNoResponders):
-			if older, _ := b.StaffedLately(ctx, b.Tasks()); older && time.Since(began) > probeLasts || time.Since(began) > deskPatience {
-				return errNoDesk
-			}
 			return errUnserved
 		case err == nil && reply.Header.Get(noteHeader) == noteFailed:
 			return fmt.Errorf("it was refused: %s", reply.Data)
-		default:
-			return err
 		}
+		return err
 	})
 }
 
@@ -98,11 +87,7 @@ func (b *Bus) SubmitFor(ctx context.Context, user string, job *pb.Job, earlier .
 			taken = fmt.Errorf("%s has submitted it already", submitted.GetBy())
 		}
 	}
-	err := b.enqueue(ctx, b.Tasks().For(job.GetFeatures()), job)
-	if errors.Is(err, nats.ErrPermissionViolation) && len(job.GetFeatures()) > 0 {
-		err = fmt.Errorf("%w. If it may submit other tasks, the server needs the current accounts.conf", err)
-	}
-	return errors.Join(err, taken)
+	return errors.Join(b.enqueue(ctx, b.Tasks(), job), taken)
 }
 
 // recordSubmission returns the one that counts, which is the first.

@@ -50,6 +50,8 @@ type Fold struct {
 	positions            map[string]int
 	publications         map[string]*pb.Publication
 	series               int32
+	agentRepos           int
+	agentDollars         float64
 	startedAt, updatedAt *timestamppb.Timestamp
 }
 
@@ -90,7 +92,7 @@ func (f *Fold) Open(round int32, request *pb.CampaignRequest) {
 		f.Redone = round
 	}
 	earlier, before := f.Repos, f.positions
-	f.Repos, f.positions = nil, map[string]int{}
+	f.Repos, f.positions, f.agentRepos, f.agentDollars = nil, map[string]int{}, 0, 0
 	add := func(repo *pb.Repo, url string, unlisted bool) {
 		identity := remote.Identity(repo.GetUrl())
 		if _, added := f.positions[identity]; added {
@@ -102,6 +104,7 @@ func (f *Fold) Open(round int32, request *pb.CampaignRequest) {
 		}
 		repo = proto.CloneOf(repo)
 		repo.Unlisted, f.positions[identity], f.Repos = unlisted, len(f.Repos), append(f.Repos, repo)
+		f.countAgent(repo, +1)
 	}
 	for _, url := range request.GetRepositories() {
 		if at, known := before[remote.Identity(url)]; known {
@@ -128,12 +131,26 @@ func (f *Fold) put(repo *pb.Repo) {
 		return
 	}
 	f.Dollars += repo.GetCostUsd() - f.Repos[at].GetCostUsd()
-	switch f.Repos[at] = repo; repo.GetState() {
+	f.countAgent(f.Repos[at], -1)
+	f.countAgent(repo, +1)
+	f.Repos[at] = repo
+	switch repo.GetState() {
 	case Failed:
 		f.series++
 		f.FailedInARow = max(f.FailedInARow, f.series)
 	case Changed, Unchanged:
 		f.series = 0
+	}
+}
+
+// MeanAgentCost returns the mean cost of the repositories in which an agent has finished, or zero.
+func (f *Fold) MeanAgentCost() float64 { return f.agentDollars / float64(max(1, f.agentRepos)) }
+
+// countAgent adds a repository to the mean, or with a weight of -1 takes it out.
+func (f *Fold) countAgent(repo *pb.Repo, weight int) {
+	if repo.GetByAgent() && repo.GetState() > Running {
+		f.agentRepos += weight
+		f.agentDollars += float64(weight) * repo.GetCostUsd()
 	}
 }
 

@@ -37,9 +37,9 @@ func Load(ctx context.Context, blobs Blobs, task, hash string, mode fs.FileMode)
 // Shown returns the two files that a proposal's diff is between. For the new half of a move, the first is at the old path.
 func Shown(ctx context.Context, blobs Blobs, proposal *pb.Proposal) (before, after File, err error) {
 	kept := fs.FileMode(proposal.GetMode()).Perm()
-	before, err = Load(ctx, blobs, proposal.GetTask(), cmp.Or(proposal.GetMovedBase(), proposal.GetBase()), FileMode(proposal.GetBaseMode(), kept))
+	before, err = Load(ctx, blobs, proposal.GetConversation(), cmp.Or(proposal.GetMovedBase(), proposal.GetBase()), FileMode(proposal.GetBaseMode(), kept))
 	if err == nil {
-		after, err = Load(ctx, blobs, proposal.GetTask(), proposal.GetHash(), FileMode(proposal.GetNewMode(), kept))
+		after, err = Load(ctx, blobs, proposal.GetConversation(), proposal.GetHash(), FileMode(proposal.GetNewMode(), kept))
 	}
 	if proposal.GetMovedFrom() != "" && proposal.GetNewMode() == 0 && proposal.GetBaseMode() != 0 {
 		after.Mode &^= 0o022 // an ordinary file, as git writes it
@@ -56,7 +56,7 @@ func Of(ctx context.Context, blobs Blobs, proposal *pb.Proposal) ([]byte, error)
 // ForModel returns a proposal's diff as a model may read it: with secrets masked, no binary data, and the paths that its tools take.
 func ForModel(ctx context.Context, blobs Blobs, proposal *pb.Proposal) ([]byte, error) {
 	if hash := proposal.GetMaskedDiff(); hash != "" {
-		return blobs.Blob(ctx, proposal.GetTask(), hash)
+		return blobs.Blob(ctx, proposal.GetConversation(), hash)
 	}
 	diff, err := under(ctx, blobs, proposal, "")
 	return []byte(secret.Mask(string(Readable(diff)))), err

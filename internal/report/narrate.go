@@ -66,6 +66,7 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 		story.run = cmp.Or(kind.Notice.GetAbout(), story.run)
 		if !kind.Notice.GetQuiet() {
 			story.add(pb.LineKind_LINE_KIND_NOTICE, kind.Notice.GetText())
+			story.markRoutine(kind.Notice.GetForPerson())
 		}
 	case *pb.Event_RunFinished:
 		story.add(pb.LineKind_LINE_KIND_FINISHED, Ending(Describe(f, run)))
@@ -73,8 +74,10 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 		story.add(pb.LineKind_LINE_KIND_PROPOSAL, Standing(kind.Proposal))
 	case *pb.Event_Check:
 		// A command's call has been told already, so only its going wrong is news.
-		if state := kind.Check.GetState(); kind.Check.GetCommand() == "" || state == pb.CheckState_CHECK_STATE_FAILED || state == pb.CheckState_CHECK_STATE_STOPPED {
+		_, isCommand := taskstate.AsCommand(kind.Check)
+		if state := kind.Check.GetState(); !isCommand || state == pb.CheckState_CHECK_STATE_FAILED || state == pb.CheckState_CHECK_STATE_STOPPED {
 			story.add(pb.LineKind_LINE_KIND_CHECK, Execution(kind.Check)+" "+CheckState(state))
+			story.markRoutine(isCommand)
 		}
 	}
 	return story.lines
@@ -89,6 +92,12 @@ type story struct {
 func (s *story) add(kind pb.LineKind, line string) {
 	line = strings.TrimSpace(line)
 	s.abridge(kind, text.Clip(line, proseBytes), line)
+}
+
+func (s *story) markRoutine(routine bool) {
+	for _, line := range s.lines {
+		line.Routine = routine
+	}
 }
 
 func (s *story) abridge(kind pb.LineKind, brief, whole string) {

@@ -22,7 +22,7 @@ func Of(f *taskstate.Fold) *pb.Report {
 		report = ofOpen(f)
 	}
 	// Proposals go on changing after the task has ended.
-	report.Proposals, report.Checks = f.Proposals(), f.Checks()
+	report.Proposals, report.Checks = f.Proposals(), f.Executions()
 	report.Commit = cmp.Or(f.Commit, report.GetCommit())
 	if last := f.RanAfterLastEdit(); last != nil {
 		report.RanAfterLastEdit = executionOf(last)
@@ -45,7 +45,7 @@ func Closing(f *taskstate.Fold, outcome pb.Outcome, failure string) *pb.Report {
 // Name fills in what a report takes from the request, which a task has before it has a log.
 func Name(report *pb.Report, request *pb.Task) {
 	report.Workspace, report.Prompt = request.GetWorkspace(), cmp.Or(request.GetPrompt(), request.GetCheckout().GetScript())
-	report.Branch, report.Campaign = request.GetCheckout().GetBranch(), request.GetCampaign()
+	report.Branch, report.Campaign, report.Conversation = request.GetCheckout().GetBranch(), request.GetCampaign(), request.GetConversation()
 	report.Continues, report.Opening, report.Model, report.ReadOnly = request.GetContinues(), request.GetOpening(), request.GetModel(), request.GetReadOnly()
 }
 

@@ -6,13 +6,11 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/patch"
+	"github.com/errand/errand/internal/taskstate"
 
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
-
-// AwaitingApproval is the notice of a task that has nothing left to do but wait for a person.
-const AwaitingApproval = "waiting for approval"
 
 // Outcome returns an outcome's name, such as "DELIVERED".
 func Outcome(outcome pb.Outcome) string { return strings.TrimPrefix(outcome.String(), "OUTCOME_") }
@@ -131,8 +129,8 @@ func kindsOf(proposal *pb.Proposal) (kinds []string) {
 
 // Execution names a check or a shell command, such as "check test" or "command go vet".
 func Execution(check *pb.Check) string {
-	if check.GetCommand() != "" {
-		return "command " + text.Brief(check.GetCommand(), 80)
+	if command, ok := taskstate.AsCommand(check); ok {
+		return "command " + text.Brief(command.Line(), 80)
 	}
 	return "check " + check.GetName()
 }

@@ -1,10 +1,14 @@
 package taskstate
 
 import (
+	"errors"
 	"slices"
 
 	pb "github.com/errand/errand/proto/errand/v1"
 )
+
+// ErrCannotStart begins the error of a task that failed before any agent ran.
+var ErrCannotStart = errors.New("the task cannot start")
 
 // Verdict is whether a task did its work. It comes from the log alone, so nothing that a model says can raise it.
 type Verdict struct {
@@ -24,8 +28,8 @@ func (f *Fold) Verdict() Verdict {
 	partial := func(shortfall pb.Shortfall, subject string) Verdict {
 		return Verdict{pb.Outcome_OUTCOME_PARTIAL, shortfall, subject}
 	}
-	if action := f.failedAction(); action != nil {
-		return partial(pb.Shortfall_SHORTFALL_ACTION_FAILED, action.GetPath())
+	if tool := f.failedAction(); tool != "" {
+		return partial(pb.Shortfall_SHORTFALL_ACTION_FAILED, tool)
 	}
 	switch {
 	case f.ExpectsChanges() && !slices.ContainsFunc(f.proposals.values, isOwnWork):
@@ -132,19 +136,14 @@ func (f *Fold) unmetCheck() *pb.Check {
 	return nil
 }
 
-// failedAction returns an action that failed, unless a later call of the same tool succeeded.
-func (f *Fold) failedAction() *pb.Proposal {
+// failedAction returns the tool of an action that failed, unless a later call of that tool succeeded.
+func (f *Fold) failedAction() (tool string) {
 	succeeded := map[string]bool{}
-	for _, proposal := range slices.Backward(f.proposals.values) {
-		tool := proposal.GetAction().GetTool()
-		switch proposal.GetState() {
-		case pb.ProposalState_PROPOSAL_STATE_APPLIED:
-			succeeded[tool] = true
-		case pb.ProposalState_PROPOSAL_STATE_FAILED:
-			if !succeeded[tool] {
-				return proposal
-			}
+	for _, action := range slices.Backward(f.Actions()) {
+		if action.Failed() && !succeeded[action.Tool()] {
+			return action.Tool()
 		}
+		succeeded[action.Tool()] = succeeded[action.Tool()] || action.Succeeded()
 	}
-	return nil
+	return ""
 }

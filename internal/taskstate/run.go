@@ -64,6 +64,9 @@ func (r *RunState) Unheard() (messages []string) {
 	return messages
 }
 
+// CreatedAt returns the sequence of the run's first event.
+func (r *RunState) CreatedAt() uint64 { return r.createdAt }
+
 // Heard reports whether the lead has been told how the run ended.
 func (r *RunState) Heard() bool { return r.HeardAt > 0 }
 

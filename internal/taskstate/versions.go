@@ -43,13 +43,8 @@ func (f *Fold) OutdatedVersions() []string {
 		for _, change := range run.Draft {
 			keep(change.GetBase(), change.GetHash())
 		}
-		for _, turn := range run.Started.GetHistory() {
-			for _, image := range loop.Images(turn) {
-				keep(image.GetBlob())
-			}
-		}
 	}
-	for _, check := range f.Checks() {
+	for _, check := range f.Executions() {
 		keep(check.GetOutputBlob())
 	}
 	for _, attachment := range f.Opened.GetTask().GetAttachments() {

@@ -22,7 +22,7 @@ import (
 	"github.com/errand/errand/test/rig"
 )
 
-// site is a server on the shipped configuration. The rig lends it a workspace and a model; its Bus and Client are the client user's.
+// site is a server on the shipped configuration. The rig lends it a workspace and a model; its Bus and Client are a third person's.
 type site struct {
 	*rig.Rig
 	t      *testing.T
@@ -44,9 +44,13 @@ func shipped(t *testing.T, uncomment ...string) string {
 		for _, words := range uncomment {
 			content = regexp.MustCompile(`(?m)^ *# (`+words+`)`).ReplaceAll(content, []byte("$1"))
 		}
+		// A third person, added as the file says.
+		content = regexp.MustCompile(`(?m)^.*user: reviewer.*\n`).ReplaceAllFunc(content, func(line []byte) []byte {
+			return append([]byte(strings.NewReplacer("reviewer", "colleague", "REVIEWER", "COLLEAGUE").Replace(string(line))), line...)
+		})
 		must(t, os.WriteFile(file, content, 0o600))
 	}
-	for _, user := range []string{"coordinator", "toolhost", "worker", "developer", "reviewer", "client", "observer", "admin", "route"} {
+	for _, user := range []string{"coordinator", "toolhost", "worker", "developer", "reviewer", "colleague", "observer", "admin", "route"} {
 		t.Setenv("NATS_"+strings.ToUpper(user)+"_PASSWORD", password(user))
 	}
 	return dir
@@ -103,7 +107,7 @@ func (s *site) runAs(user string, task *pb.Task) *pb.Report {
 func (s *site) open() *site {
 	s.Start(system.Roles{Coordinator: s.Roles(s.as("coordinator")).Coordinator})
 	s.Start(system.Roles{Toolhost: s.Roles(s.as("toolhost")).Toolhost})
-	s.Bus = s.as("client")
+	s.Bus = s.as("colleague")
 	s.Client = client.New(s.Bus)
 	return s
 }

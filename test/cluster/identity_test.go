@@ -22,12 +22,12 @@ var onlyReviewer = config.Approval{Approvers: []string{"reviewer"}}
 
 func TestTheLogNamesWhoSubmittedAndWhoDecided(t *testing.T) {
 	s := newTeam(t, delegating, config.Approval{})
-	first, second := s.runAs("developer", s.Task("build", "shout")), s.runAs("client", s.Task("build", "shout"))
+	first, second := s.runAs("developer", s.Task("build", "shout")), s.runAs("colleague", s.Task("build", "shout"))
 	_, err := s.client("developer").Reject(s.Ctx, "too loud", second.GetId())
 	must(t, err)
 	_, err = s.client("reviewer").Approve(s.Ctx, first.GetId())
 	must(t, err)
-	for id, want := range map[string]string{first.GetId(): "developer reviewer ", second.GetId(): "client developer by developer: too loud"} {
+	for id, want := range map[string]string{first.GetId(): "developer reviewer ", second.GetId(): "colleague developer by developer: too loud"} {
 		task, err := s.Client.Report(s.Ctx, id)
 		must(t, err)
 		if decided := task.GetProposals()[0]; fmt.Sprint(task.GetSubmittedBy(), " ", decided.GetDecidedBy(), " ", decided.GetReason()) != want {
@@ -115,7 +115,7 @@ func TestAJobUnderAnothersTaskIdDoesNotBorrowTheirName(t *testing.T) {
 	theirs := &pb.Submitted{By: "reviewer", Job: &pb.Job{Task: id, Request: s.Task("build", "shout")}}
 	_, err := s.as("coordinator").Create(s.Ctx, bus.Submission(id, 0), &pb.Event{Kind: &pb.Event_Submitted{Submitted: theirs}})
 	must(t, err)
-	must(t, s.as("developer").SubmitFor(s.Ctx, "", &pb.Job{Task: id, Request: s.Task("build", "shout", "**")}))
+	must(t, s.as("coordinator").SubmitFor(s.Ctx, "", &pb.Job{Task: id, Request: s.Task("build", "shout", "**")}))
 	if task := s.Wait(id); len(task.GetProposals()) != 1 || s.Get("a.txt") != "alpha\n" {
 		t.Errorf("the other request was run: %v", task)
 	}

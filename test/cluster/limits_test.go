@@ -22,7 +22,7 @@ import (
 // ownersOnly are the subjects that only coordinators and toolhosts may publish on.
 func ownersOnly(task string) []string {
 	return []string{
-		"errand.lead." + rig.Name, "errand.jobs.run.default." + task, "errand.feed." + task + ".inbox.run_x",
+		"errand.lead." + rig.Name, "errand.jobs.task.shared." + task, "errand.jobs.run.default." + task, "errand.feed." + task + ".inbox.run_x",
 		string(bus.LeadJournal(task)), string(bus.Grant(task, "run_x")), string(bus.Proposal(task, "prop_x")),
 		string(bus.Check(task, "run_x")), string(bus.Closing(task)), string(bus.Intents(rig.Name)),
 		"$JS.API.STREAM.PURGE.ERRAND_LOG", "ERRANDJS.STREAM.PURGE.ERRAND_LOG", "ERRANDJS.CONSUMER.CREATE.ERRAND_LOG",
@@ -32,7 +32,7 @@ func ownersOnly(task string) []string {
 }
 
 func forClients(task string) []string {
-	return []string{"errand.submit", "errand.gate." + rig.Name, "errand.jobs.task.shared." + task, string(bus.Inbox(task, "run_x"))}
+	return []string{"errand.submit", "errand.gate." + rig.Name, string(bus.Inbox(task, "run_x"))}
 }
 
 func forWorkers(task string) []string {
@@ -44,9 +44,9 @@ func forWorkers(task string) []string {
 
 func closedTo(task string) map[string][]string {
 	return map[string][]string{
-		"worker":   slices.Concat(ownersOnly(task), forClients(task), []string{"ERRANDJS.DIRECT.GET.ERRAND_JOBS", "ERRANDJS.STREAM.MSG.GET.ERRAND_JOBS"}),
-		"client":   slices.Concat(ownersOnly(task), forWorkers(task)),
-		"observer": slices.Concat(ownersOnly(task), forClients(task), forWorkers(task), []string{"errand.blobs." + task + ".x.0"}),
+		"worker":    slices.Concat(ownersOnly(task), forClients(task), []string{"ERRANDJS.DIRECT.GET.ERRAND_JOBS", "ERRANDJS.STREAM.MSG.GET.ERRAND_JOBS"}),
+		"colleague": slices.Concat(ownersOnly(task), forWorkers(task)),
+		"observer":  slices.Concat(ownersOnly(task), forClients(task), forWorkers(task), []string{"errand.blobs." + task + ".x.0"}),
 	}
 }
 
@@ -196,7 +196,7 @@ func TestWorkerCannotGoPastItsGrant(t *testing.T) {
 	if _, err := toolhost.Tool(s.Ctx, request("run_x", "edit_file", editB)); !errors.Is(err, bus.ErrToolhost) {
 		t.Errorf("a run with no grant: %v", err)
 	}
-	if result, err := toolhost.Tool(s.Ctx, request(run, "edit_file", editB)); result.GetDrafted() != nil || !strings.Contains(result.GetOutput(), "outside your scope") {
+	if result, err := toolhost.Tool(s.Ctx, request(run, "edit_file", editB)); len(result.GetChanges()) > 0 || !strings.Contains(result.GetOutput(), "outside your scope") {
 		t.Errorf("an edit outside its scope: %v, %v", result, err)
 	}
 	conn := s.raw("worker")
@@ -215,7 +215,7 @@ func TestWorkerCannotGoPastItsGrant(t *testing.T) {
 		{Kind: &pb.Event_Proposal{Proposal: &pb.Proposal{Id: "prop_x", Path: "b.txt", Base: base, Hash: hash, Accepted: true, Revision: 1}}},
 		{Kind: &pb.Event_Replied{Replied: &pb.Reply{Calls: []*pb.ToolCall{{Id: "call", Name: "edit_file", Arguments: editB}}}}},
 		{Kind: &pb.Event_ToolsRan{ToolsRan: &pb.ToolsRan{Results: []*pb.ToolResult{
-			{CallId: "call", Name: "edit_file", Drafted: &pb.FileChange{Path: "b.txt", Base: base, Hash: hash}},
+			{CallId: "call", Name: "edit_file", Changes: []*pb.FileChange{{Path: "b.txt", Base: base, Hash: hash}}},
 		}}}},
 		loop.Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_ANSWERED}),
 	} {

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/model/scripted"
@@ -102,28 +100,5 @@ func TestAPersonGoesBeforeABatchWhichDoesNotStarve(t *testing.T) {
 	}
 	if at := strings.LastIndex(order, "p"); !strings.HasPrefix(order, "bpp") || !strings.Contains(order[1:at], "b") || !strings.HasSuffix(order, "b") {
 		t.Errorf("they began in the order %s", order)
-	}
-}
-
-// pretendFirstRelease answers pings as its workers do: for the pool's plain queue alone.
-func pretendFirstRelease(t *testing.T, s *site) {
-	old := s.raw("worker")
-	_, err := old.Subscribe("errand.ping.run.default", func(ping *nats.Msg) { _ = ping.Respond(encode(t, &pb.Presence{Version: "v0.1.0"})) })
-	must(t, errors.Join(err, old.Flush()))
-}
-
-func TestATaskSaysThatItWaitsForANewerWorker(t *testing.T) {
-	s := newSite(t, delegating)
-	pretendFirstRelease(t, s)
-	needy, bulk := s.Task("explore", "think"), s.Task("explore", "one of many")
-	needy.ReasoningEffort, bulk.Bulk = "high", true
-	for task, want := range map[string]string{
-		s.Submit(needy): "waiting for a newer worker in pool default: those there lack reasoning_effort", s.Submit(bulk): "waiting for a free slot in pool default",
-	} {
-		s.Until(task, func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetWaiting() == want })
-	}
-	cluster := s.awaitStatus("coordinator task-shared 2, toolhost test 0, worker run-default 0, run-default 0")
-	if cluster.GetProcesses()[2].GetVersion() != "v0.1.0" || cluster.GetQueues()[0].GetWaitingBulk() != 0 {
-		t.Errorf("status: %v", cluster)
 	}
 }

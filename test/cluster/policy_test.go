@@ -124,7 +124,7 @@ func TestOnlyApproversHaveAnActionCarriedOut(t *testing.T) {
 func TestNobodyApprovesTheirOwnWork(t *testing.T) {
 	s := newTeam(t, delegating, config.Approval{SelfApproval: new(false)})
 	unnamed := ids.NewTask()
-	must(t, s.as("developer").SubmitFor(s.Ctx, "", &pb.Job{Task: unnamed, Request: s.Task("build", "shout", "**")})) // as the first release does
+	must(t, s.as("coordinator").Submit(s.Ctx, &pb.Job{Task: unnamed, Request: s.Task("build", "shout", "**")})) // NATS names nobody within the streams' own account
 	s.Wait(unnamed)
 	_, err := s.client("reviewer").Approve(s.Ctx, unnamed)
 	refused(t, err, "no name for whoever submitted")
@@ -136,7 +136,6 @@ func TestNobodyApprovesTheirOwnWork(t *testing.T) {
 	if _, err = s.Client.SubmitAs(s.Ctx, unnamed, s.Task("build", "shout")); err == nil {
 		t.Error("a task got a name afterwards")
 	}
-	must(t, s.as("coordinator").Erase(s.Ctx, first.GetId()))
 	for _, user := range []string{"developer", "reviewer"} {
 		_, err = s.client(user).Approve(s.Ctx, followUp.GetId())
 		refused(t, err, user+" submitted it")
@@ -159,10 +158,10 @@ func TestPublishingIsAnApproval(t *testing.T) {
 	s.WaitCampaign("add")
 	must(t, s.Client.RunCampaign(s.Ctx, request)) // it is still the developer's work too
 	task, err := s.Client.Report(s.Ctx, s.WaitCampaign("add").GetRepos()[0].GetTask())
-	if err != nil || task.GetSubmittedBy() != "client" {
+	if err != nil || task.GetSubmittedBy() != "colleague" {
 		t.Fatalf("a campaign's task: %v, %v", task, err)
 	}
-	for _, user := range []string{"developer", "client"} {
+	for _, user := range []string{"developer", "colleague"} {
 		_, err = s.client(user).Publish(s.Ctx, client.Publishing{Campaign: "add"})
 		refused(t, err, "Ask reviewer")
 	}

@@ -106,7 +106,7 @@ func TestLargeMessagesCrossAccounts(t *testing.T) {
 
 func TestPingsCrossAccounts(t *testing.T) {
 	s := newSite(t, delegating)
-	askers := map[string]*bus.Bus{"client": s.Bus, "coordinator": s.as("coordinator")}
+	askers := map[string]*bus.Bus{"colleague": s.Bus, "coordinator": s.as("coordinator")}
 	expect := func(want bool) {
 		for user, b := range askers {
 			if staffed, err := b.Staffed(s.Ctx, b.Pool(bus.DefaultPool)); err != nil || staffed != want {

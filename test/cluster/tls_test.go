@@ -42,7 +42,7 @@ func TestWholeTaskOverTLS(t *testing.T) {
 	url := serve(t, filepath.Join(shipped(t, "include tls.conf", "verify: true"), "server.conf")).ClientURL()
 	wholeTask(t, siteAt(t, url, delegating, nats.RootCAs(cert), nats.ClientCert(cert, key)))
 
-	login := nats.UserInfo("client", password("client"))
+	login := nats.UserInfo("colleague", password("colleague"))
 	for lacking, options := range map[string][]nats.Option{
 		"the authority": {login, nats.ClientCert(cert, key)},
 		"a certificate": {login, nats.RootCAs(cert)},

@@ -114,7 +114,7 @@ func (c *cluster) addServers() {
 	config, err := filepath.Abs("../../deploy/nats/cluster.conf")
 	must(c.t, err)
 	env := []string{}
-	for _, user := range []string{"coordinator", "toolhost", "worker", "developer", "reviewer", "client", "observer", "admin", "route"} {
+	for _, user := range []string{"coordinator", "toolhost", "worker", "developer", "reviewer", "observer", "admin", "route"} {
 		env = append(env, "NATS_"+strings.ToUpper(user)+"_PASSWORD="+password(user))
 	}
 	var urls, routes []string

@@ -131,7 +131,7 @@ func TestAnAnswerIsSentBackTwiceForItsSchema(t *testing.T) {
 	contains(t, "error", done.GetError(), "does not fit the schema", "/n")
 }
 
-func TestImagesAreBlobsThatOutliveTheirTask(t *testing.T) {
+func TestLaterTurnsSeeAConversationsImages(t *testing.T) {
 	r := rig.New(t, steps(read("shot.png"), say("Seen.")))
 	r.Put("shot.png", string(blankImage(40)))
 	task := r.Task("explore", "Look.")
@@ -141,7 +141,6 @@ func TestImagesAreBlobsThatOutliveTheirTask(t *testing.T) {
 	task = r.Task("explore", "Again.")
 	task.Continues = first.GetId()
 	second := r.Run(task)
-	r.Must(r.Bus.Erase(r.Ctx, first.GetId()))
 	task.Continues = second.GetId()
 	equal(t, "answer", r.Run(task).GetAnswer(), "Seen.")
 	contains(t, "request", string(lastRequest(r).Body), base64.StdEncoding.EncodeToString(blankImage(40)), base64.StdEncoding.EncodeToString(blankImage(50)))

@@ -1,17 +1,10 @@
 package tasks
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
-	"io"
-	"net"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/coordinator/client"
@@ -23,20 +16,16 @@ import (
 // process is errand as one command on a laptop runs it, on a connection that dies at a chosen write to the log.
 type process struct {
 	*client.Client
-	rig *rig.Rig
-	// fatal is asked about each write to the log. If lands, the fatal one is still stored.
-	fatal func(frame []byte) bool
-	lands bool
+	rig   *rig.Rig
 	dead  chan struct{}
 	bus   *bus.Bus
 	roles *system.System
 }
 
-// connectMortal returns a process with no roles yet.
+// connectMortal returns a process with no roles yet. Fatal is asked about each write to the log.
 func connectMortal(r *rig.Rig, private, lands bool, fatal func(frame []byte) bool) *process {
-	p := &process{rig: r, fatal: fatal, lands: lands, dead: make(chan struct{})}
-	p.bus = r.Connect(bus.Options{Private: private, NATS: []nats.Option{nats.InProcessServer(p), nats.NoReconnect()}})
-	return p
+	crash := rig.CrashAt(r.Broker(), lands, func(frame []byte) bool { return rig.WritesLog(frame) && fatal(frame) })
+	return &process{rig: r, dead: crash.Dead, bus: r.Connect(bus.Options{Private: private, NATS: crash.Options()})}
 }
 
 func launch(r *rig.Rig, lands bool, fatal func(frame []byte) bool) *process {
@@ -46,44 +35,6 @@ func launch(r *rig.Rig, lands bool, fatal func(frame []byte) bool) *process {
 }
 
 func immortal(r *rig.Rig) *process { return launch(r, false, func([]byte) bool { return false }) }
-
-func (p *process) InProcessConn() (net.Conn, error) {
-	server, err := p.rig.Broker().InProcessConn()
-	if err != nil {
-		return nil, err
-	}
-	client, relay := net.Pipe()
-	go func() { _, _ = io.Copy(relay, server) }()
-	go func() {
-		defer close(p.dead)
-		defer relay.Close()
-		defer server.Close()
-		for frames := bufio.NewReader(relay); ; {
-			frame, err := readFrame(frames)
-			last := err != nil || bytes.HasPrefix(frame, []byte("HPUB errand.log.")) && p.fatal(frame)
-			if !last || p.lands {
-				_, _ = server.Write(frame)
-			}
-			if last {
-				return
-			}
-		}
-	}()
-	return client, nil
-}
-
-// readFrame returns one operation of the NATS protocol, with its payload.
-func readFrame(from *bufio.Reader) ([]byte, error) {
-	line, err := from.ReadBytes('\n')
-	words := strings.Fields(string(line))
-	if err != nil || !strings.HasSuffix(words[0], "PUB") {
-		return line, err
-	}
-	size, _ := strconv.Atoi(words[len(words)-1])
-	payload := make([]byte, size+len("\r\n"))
-	_, err = io.ReadFull(from, payload)
-	return append(line, payload...), err
-}
 
 // bury waits until the process has died and can do nothing more.
 func (p *process) bury() {

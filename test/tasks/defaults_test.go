@@ -154,7 +154,7 @@ func TestAnInterruptedWriteShowsAndIsTakenBackByRejecting(t *testing.T) {
 
 	next := r.Connect(bus.Options{Private: true})
 	roles := r.Roles(next)
-	roles.Toolhost.DeferRecovery = true
+	roles.Toolhost.ForDecision = true
 	r.Start(roles)
 	_, err = client.New(next).Reject(r.Ctx, "No.", id)
 	r.Must(err)

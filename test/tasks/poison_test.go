@@ -9,7 +9,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/features"
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/model/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -122,13 +122,14 @@ func TestATaskThatOnlyWaitsOutlivesItsHolders(t *testing.T) {
 		r.Must(lock.Close())
 		delivers(t, r, id)
 	})
-	t.Run("for its funding", func(t *testing.T) {
-		r := idle(t, change)
+	t.Run("for its reservation", func(t *testing.T) {
+		r := idle(t, cast{"lead": acceptingLead(spawn("build", "change")), "change": change}.play)
 		start(r, "toolhost", "t")
-		task := r.Task("build", "change", "**")
-		task.Features = []string{features.Metered}
-		id := begin(r, task, func(task *pb.Report) bool { return len(task.GetRuns()) > 0 && task.GetRuns()[0].GetWaiting() != "" })
-		killHolders(r, "worker", bus.RunJournal(id, ids.Run(id, 0, 0)), isWait)
+		task := r.Task("", "lead", "**")
+		r.Config.Models = map[string]config.Model{scripted.Model: {ID: scripted.Model, InputPrice: new(1.0), OutputPrice: new(1.0)}}
+		task.Limits = &pb.Limits{CostUsd: 10}
+		id := begin(r, task, func(task *pb.Report) bool { return len(task.GetRuns()) > 1 && task.GetRuns()[1].GetWaiting() != "" })
+		killHolders(r, "worker", bus.RunJournal(id, show(r, id).GetRuns()[1].GetId()), isWait)
 		start(r, "coordinator", "c")
 		delivers(t, r, id)
 	})

@@ -74,12 +74,14 @@ func TestNoToolCallChangesTheWorkspaceAndAnApprovedFileIsTheDraft(t *testing.T) 
 		// The draft is read from the run's own journal, not from the proposals.
 		r.Must(r.Client.Events(r.Ctx, client.EventQuery{Task: task.GetId()}, func(event *pb.Event) error {
 			for _, result := range event.GetToolsRan().GetResults() {
-				if change := result.GetDrafted(); change.GetHash() != "" {
+				for _, change := range result.GetChanges() {
+					if change.GetHash() == "" {
+						delete(want, change.GetPath())
+						continue
+					}
 					content, err := r.Bus.Blob(r.Ctx, task.GetId(), change.GetHash())
 					r.Must(err)
 					want[change.GetPath()] = string(content)
-				} else {
-					delete(want, change.GetPath())
 				}
 			}
 			return nil

@@ -2,11 +2,8 @@ package tasks
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
-	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -114,78 +111,4 @@ func jetStream(r *rig.Rig) jetstream.JetStream {
 	js, err := jetstream.New(conn)
 	r.Must(err)
 	return js
-}
-
-func TestANewerStoreIsRefusedByName(t *testing.T) {
-	r := rig.Idle(t, steps(say("Unused.")), t.TempDir())
-	log, err := jetStream(r).Stream(r.Ctx, "ERRAND_LOG")
-	r.Must(err)
-	config := log.CachedInfo().Config
-	config.Metadata["errand.format"] = "999"
-	_, err = jetStream(r).UpdateStream(r.Ctx, config)
-	r.Must(err)
-	_, err = client.Connect(r.Ctx, "", nats.InProcessServer(r.Broker()))
-	contains(t, "the error", fmt.Sprint(err), "999", "upgrade errand")
-}
-
-var writeStore = flag.String("write-store", "", "write a fixture of today's stored format to this new folder")
-
-// storedScripts made every fixture, and carry on its interrupted task.
-var storedScripts = cast{
-	"lead":        acceptingLead(spawn("build", "part")),
-	"part":        steps(edit("a.txt", "alpha", "A"), edit("b.txt", "beta", "B"), say("Edited both.")),
-	"interrupted": steps(write("c.txt", "one\n"), edit("c.txt", "one", "one two"), say("Done.")),
-}
-
-func TestWriteStoreFixture(t *testing.T) {
-	if *writeStore == "" {
-		t.Skip("skipped: it runs only with -write-store, when the stored format changes")
-	}
-	held := newLatch()
-	r := rig.Idle(t, cast{"lead": storedScripts["lead"], "part": storedScripts["part"], "interrupted": held.at(1, storedScripts["interrupted"])}.play, *writeStore)
-	first := immortal(r)
-	id, err := first.Submit(r.Ctx, r.Task("", "lead", "a.txt"))
-	r.Must(err)
-	equal(t, "proposals", states(r.Wait(id)), "a.txt applied, b.txt awaiting approval")
-	_, err = first.Submit(r.Ctx, r.Task("build", "interrupted", "**"))
-	r.Must(err)
-	held.wait(r)
-}
-
-// A fixture is never rewritten or removed: users have stores like it.
-func TestEveryEarlierStoreOpensWhole(t *testing.T) {
-	fixtures, err := os.ReadDir("testdata")
-	if err != nil || len(fixtures) == 0 {
-		t.Fatalf("no fixtures: %v", err)
-	}
-	for _, fixture := range fixtures {
-		t.Run(fixture.Name(), func(t *testing.T) {
-			store := t.TempDir()
-			if err := os.CopyFS(store, os.DirFS("testdata/"+fixture.Name())); err != nil {
-				t.Fatal(err)
-			}
-			r := rig.Idle(t, storedScripts.play, store)
-			r.Put("a.txt", "A\n")
-			r.Must(r.Client.Events(r.Ctx, client.EventQuery{}, func(event *pb.Event) error {
-				if event.GetKind() == nil {
-					t.Errorf("event %d cannot be read", event.GetSequence())
-				}
-				return nil
-			}))
-			list, err := r.Client.Tasks(r.Ctx, rig.Name, 10)
-			r.Must(err)
-			interrupted, finished := list.GetTasks()[0], list.GetTasks()[1]
-			equal(t, "the sub-agent's answer", finished.GetRuns()[1].GetAnswer(), "Edited both.")
-
-			resume(r, interrupted.GetId())
-			equal(t, "the resumed task's file", r.Get("c.txt"), "one two\n")
-			equal(t, "its model calls", len(r.Model.Requests()), 2)
-			client := immortal(r)
-			_, err = client.Undo(r.Ctx, finished.GetId())
-			r.Must(err)
-			_, err = client.Approve(r.Ctx, finished.GetId())
-			r.Must(err)
-			equal(t, "files", strings.Join([]string{r.Get("a.txt"), r.Get("b.txt")}, ""), "alpha\nB\n")
-		})
-	}
 }

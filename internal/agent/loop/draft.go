@@ -33,9 +33,6 @@ func (d Draft) Changes() []*pb.FileChange {
 // Drafted returns what these results add to a draft, in order.
 func Drafted(results ...*pb.ToolResult) (changes []*pb.FileChange) {
 	for _, result := range results {
-		if result.GetDrafted() != nil {
-			changes = append(changes, result.GetDrafted())
-		}
 		changes = append(changes, result.GetChanges()...)
 	}
 	return changes

@@ -60,7 +60,7 @@ func (s *State) droppedHistoryWarning() *pb.Event {
 	if !s.gauge.dropping || s.gauge.warned {
 		return nil
 	}
-	return &pb.Event{Kind: &pb.Event_Notice{Notice: &pb.Notice{Text: droppedHistory}}}
+	return &pb.Event{Kind: &pb.Event_Notice{Notice: &pb.Notice{Text: droppedHistory, HistoryDropped: true}}}
 }
 
 func turnBytes(turn *pb.Turn) int {

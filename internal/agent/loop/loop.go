@@ -121,6 +121,9 @@ func (l *Loop) next() (*pb.Event, error) {
 		results, err := l.Toolbox.Call(l.work, state)
 		return &pb.Event{Kind: &pb.Event_ToolsRan{ToolsRan: &pb.ToolsRan{Results: results}}}, err
 	}
+	if state.fatal != "" {
+		return Fail(errors.New(state.fatal)), nil
+	}
 	if state.gaveUp {
 		return finish(pb.StopReason_STOP_REASON_GAVE_UP), nil
 	}

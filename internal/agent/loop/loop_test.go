@@ -42,7 +42,7 @@ func (w *world) Call(ctx context.Context, state *loop.State) (results []*pb.Tool
 		result := &pb.ToolResult{CallId: call.GetId(), Name: call.GetName(), Output: "ok"}
 		switch call.GetName() {
 		case "edit":
-			result.Drafted = &pb.FileChange{Path: "a", Hash: "1"}
+			result.Changes = []*pb.FileChange{{Path: "a", Hash: "1"}}
 		case "revert":
 			result.Changes = []*pb.FileChange{{Path: "a"}}
 		case "fail":

@@ -51,12 +51,9 @@ func (s *State) Apply(event *pb.Event) {
 	case *pb.Event_RunStarted:
 		s.seen, s.prompt = map[string]*pb.FileVersion{}, userTurn(kind.RunStarted.GetPrompt())
 		s.prompt.Images = kind.RunStarted.GetImages()
-		s.add(kind.RunStarted.GetHistory()...)
-		for _, turn := range s.History {
-			s.guidance = append(s.guidance, turn.GetResult().GetGuidance()...)
-		}
 		s.add(s.prompt)
 		s.recent = len(s.History)
+		s.Inherit(kind.RunStarted.GetHistory())
 	case *pb.Event_Heard:
 		s.applyHeard(kind.Heard)
 	case *pb.Event_Replied:
@@ -80,8 +77,25 @@ func (s *State) Apply(event *pb.Event) {
 	case *pb.Event_Compacted:
 		s.applyCompacted(kind.Compacted)
 	case *pb.Event_Notice:
-		s.gauge.warned = s.gauge.warned || kind.Notice.GetText() == droppedHistory
+		s.gauge.warned = s.gauge.warned || kind.Notice.GetHistoryDropped()
 	}
+}
+
+// Inherit puts the conversation's earlier turns before the run's own, unless a compaction has replaced them.
+func (s *State) Inherit(earlier []*pb.Turn) {
+	var guidance []*pb.Guidance
+	size := 0
+	for _, turn := range earlier {
+		guidance = append(guidance, turn.GetResult().GetGuidance()...)
+		size += turnBytes(turn)
+	}
+	s.guidance = append(guidance, s.guidance...)
+	if s.Compactions > 0 {
+		return
+	}
+	s.History, s.recent = slices.Concat(earlier, s.History), s.recent+len(earlier)
+	s.gauge.bytes += size
+	s.gauge.countedBytes += size // the server's count has included them
 }
 
 func (s *State) applyHeard(heard *pb.Heard) {

@@ -26,6 +26,8 @@ type Tally struct {
 
 	// misfit is why the answer does not fit the task's schema.
 	misfit string
+	// fatal is why the toolhost says that the run cannot go on.
+	fatal string
 
 	// usedTool holds once a call of any tool has succeeded, and looked once one of the toolhost's has.
 	usedTool, looked bool
@@ -41,9 +43,7 @@ func (t *Tally) Apply(event *pb.Event) bool {
 	if t.Started == nil {
 		t.Started, t.Draft = event.GetRunStarted(), Draft{}
 		t.looked = t.Started.GetAttached()
-		t.usedTool = t.looked || slices.ContainsFunc(t.Started.GetHistory(), func(turn *pb.Turn) bool {
-			return turn.GetResult() != nil && !turn.GetResult().GetFailed()
-		})
+		t.usedTool = t.looked || t.Started.GetPrevious().GetUsedTool()
 		return t.Started != nil
 	}
 	if t.Finished != nil {
@@ -95,6 +95,8 @@ func (t *Tally) count(result *pb.ToolResult) {
 	switch {
 	case result.GetGaveUp() != "":
 		t.Answer, t.gaveUp = result.GetGaveUp(), true
+	case result.GetFatal() != "":
+		t.fatal = result.GetFatal()
 	case result.GetFailed():
 		t.editFailed = t.editFailed || tool.Edits([]string{result.GetName()})
 	default:
@@ -103,6 +105,9 @@ func (t *Tally) count(result *pb.ToolResult) {
 		t.usedTool, t.looked = true, t.looked || !slices.Contains(tool.Delegation, result.GetName())
 	}
 }
+
+// UsedTool reports whether any tool call has succeeded, in this run or earlier in its conversation.
+func (t *Tally) UsedTool() bool { return t.usedTool }
 
 // Looked reports whether the run has used a tool of the toolhost's, as opposed to only directing others.
 func (t *Tally) Looked() bool { return t.looked }
@@ -146,6 +151,6 @@ func (t *Tally) lacks() string {
 
 // owesChange holds for a run that is expected to change something, and for a follow-up that set out to.
 func (t *Tally) owesChange() bool {
-	followsUp := len(t.Started.GetHistory()) > 0
+	followsUp := t.Started.GetPrevious() != nil
 	return t.Started.GetExpects() == pb.Expectation_EXPECTATION_PROPOSALS || followsUp && t.editFailed && tool.Edits(t.Started.GetTools())
 }

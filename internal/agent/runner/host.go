@@ -14,7 +14,6 @@ import (
 	"github.com/errand/errand/internal/agent/metrics"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
-	"github.com/errand/errand/internal/features"
 	"github.com/errand/errand/internal/model"
 	"github.com/errand/errand/internal/tracing"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -40,14 +39,14 @@ type Host struct {
 }
 
 // Work runs a role's jobs until it has drained. Ending ctx abandons them where they stand.
-func (h Host) Work(ctx context.Context, role string, queue bus.Queue, handle func(context.Context, bus.Delivery, zerolog.Logger) error) error {
+func (h Host) Work(ctx context.Context, role string, queue bus.Queue, jobOf func(bus.Delivery, zerolog.Logger) Job) error {
 	if h.Slots < 1 || h.Lease <= 0 {
 		return errors.New("a role needs at least one slot and a lease")
 	}
 	taking, stop := contexts.Until(ctx, h.Drain)
 	defer stop()
 	h.Metrics.Offer(role, h.Slots)
-	shift := bus.Shift{Queue: queue, Slots: h.Slots, Lease: h.Lease, Features: features.All, Ready: h.Ready}
+	shift := bus.Shift{Queue: queue, Slots: h.Slots, Lease: h.Lease, Ready: h.Ready}
 	shift.Describe = func(self *pb.Presence) {
 		if err := cmp.Or(h.Models.Usable(), h.Health.Err()); err != nil {
 			self.Unready = strings.ToValidUTF8(err.Error(), "\uFFFD")
@@ -64,7 +63,7 @@ func (h Host) Work(ctx context.Context, role string, queue bus.Queue, handle fun
 		holding, release := context.WithCancel(ctx)
 		defer release()
 
-		err := handle(holding, job, log)
+		err := h.drive(holding, job, jobOf(job, log), log)
 		switch {
 		case err == nil, errors.Is(err, bus.ErrDeclined):
 		case errors.Is(err, bus.ErrFenced), errors.Is(err, bus.ErrDuplicate), errors.Is(err, bus.ErrHandedOver):

@@ -11,7 +11,6 @@ import (
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -27,20 +26,23 @@ type HeldJournal struct {
 
 	// order keeps an append and its observation together: a fold ignores an event older than its latest.
 	order sync.Mutex
+
+	// running ends with the job, or when a helper fails.
+	running context.Context
+	fail    context.CancelCauseFunc
+	helpers sync.WaitGroup
 }
 
-// Claim takes a journal whose events so far gave last and claims. Each event
-// stored from now on, the claim included, is passed to observe.
-func (h Host) Claim(
-	ctx context.Context, job bus.Delivery, subject bus.Subject, last uint64, claims taskstate.Claims, log zerolog.Logger, observe func(*pb.Event),
-) (*HeldJournal, error) {
+// claim takes a journal over. Each event stored from now on, the claim included, is passed to observe.
+func (h Host) claim(ctx context.Context, job bus.Delivery, position Position, log zerolog.Logger, observe func(*pb.Event)) (*HeldJournal, error) {
+	claims := position.Claims
 	if slices.Contains(claims.Declined, job.Process) {
 		if others, err := h.Bus.StaffedBeyond(ctx, job.Queue, claims.Declined); err == nil && others {
 			return nil, bus.ErrDeclined
 		}
 	}
 	journal := &HeldJournal{
-		fenced: h.Bus.Appender(subject, last), host: h, log: log, observe: observe,
+		fenced: h.Bus.Appender(position.Journal, position.Last), host: h, log: log, observe: observe,
 		queue: job.Queue, declined: append(slices.Clip(claims.Declined), job.Process),
 	}
 	claim, err := journal.fenced.Claim(ctx, job, claims.Latest)
@@ -106,21 +108,14 @@ func (j *HeldJournal) decline(ctx context.Context, failure *loop.ModelError) err
 	return j.Append(ctx, loop.Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_ERROR, Error: failure.Message, Usage: failure.Usage}))
 }
 
-// HandsOver reports whether an error of Advance leaves the run, in good order, to another process.
-func HandsOver(err error) bool {
-	_, declined := errors.AsType[*Declined](err)
-	return declined || errors.Is(err, loop.ErrDrained)
-}
-
-// Release records a handover, if err is one, and returns the error that settles the job.
-func (j *HeldJournal) Release(ctx context.Context, err error) error {
-	if !HandsOver(err) {
-		return err
-	}
+// release records a handover, if err is one, and returns the error that settles the job.
+func (j *HeldJournal) release(ctx context.Context, err error) error {
 	released, settled := new(pb.Released), bus.ErrHandedOver
 	if declined, ok := errors.AsType[*Declined](err); ok {
 		j.log.Warn().Str("cause", declined.cause).Msg("left the job to another process")
 		released.Unable, released.Process, settled = declined.cause, j.declined[len(j.declined)-1], bus.ErrDeclined
+	} else if !errors.Is(err, loop.ErrDrained) {
+		return err
 	}
 	return cmp.Or(j.Append(ctx, &pb.Event{Kind: &pb.Event_Released{Released: released}}), settled)
 }

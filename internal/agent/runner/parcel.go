@@ -18,7 +18,6 @@ const maxInline = 64
 // parcel gets a draft to the toolhost. A large one is stored once as a blob, and each
 // call carries only what has changed since, so that a call's size does not grow with it.
 type parcel struct {
-	// bus is nil if the toolhost takes no blob.
 	bus  *bus.Bus
 	task string
 
@@ -50,7 +49,8 @@ func (p *parcel) pack(ctx context.Context, before loop.Draft, results []*pb.Tool
 	}
 	draft := maps.Clone(before)
 	draft.Lay(loop.Drafted(results...)...)
-	if p.blob = ""; len(draft) <= maxInline || p.bus == nil {
+	p.blob = ""
+	if len(draft) <= maxInline {
 		return packed{changes: draft.Changes(), empty: len(draft) == 0}, nil
 	}
 	content, err := proto.Marshal(&pb.Draft{Changes: draft.Changes()})

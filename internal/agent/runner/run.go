@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/conversation"
 	"github.com/errand/errand/internal/model"
 	"github.com/errand/errand/internal/tracing"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -32,11 +33,20 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 	advancing := loop.Loop{
 		State: run.State, Recorder: run.Journal, Inbox: run.Inbox, Team: run.Team, Halt: run.Mailbox.Halt, Funding: run.Mailbox.Funding, Drain: h.Drain,
 		Tools: toolbox.offered(), Toolbox: toolbox, Streamed: stream.add,
-		Image: func(image *pb.Image) ([]byte, error) { return h.Bus.Blob(ctx, run.Task, image.GetBlob()) },
+		Image: func(image *pb.Image) ([]byte, error) {
+			return h.Bus.Blob(ctx, cmp.Or(image.GetTask(), run.Task), image.GetBlob())
+		},
 	}
 	if run.Mailbox.Halt.Reason() != 0 {
 		return advancing.Advance(ctx) // it ends without a model call, so it needs no model
 	}
+	earlier, err := conversation.History(ctx, h.Bus, started.GetPrevious())
+	if errors.Is(err, conversation.ErrIncomplete) {
+		return run.Journal.Append(ctx, loop.Fail(err))
+	} else if err != nil {
+		return err
+	}
+	run.State.Inherit(earlier)
 	session, err := h.Models.Open(ctx, started.GetModel())
 	if errors.Is(err, model.ErrNoModel) { // its advice is for one machine
 		err = fmt.Errorf("no model is set: pass --model with the task, or to the server %s", h.Bus.Holder())

@@ -63,13 +63,8 @@ type toolbox struct {
 
 func (h Host) newToolbox(run Assignment) *toolbox {
 	started := run.State.Started
-	t := &toolbox{Assignment: run, tracer: h.Tracer, local: append(slices.Clip(run.Own), giveUp), draft: parcel{task: run.Task}}
-	known := started.GetToolSpecs()
-	if len(known) == 0 {
-		known = slices.Concat(tool.Specs(run.Own), tool.Release1(started.GetChecks()))
-	} else {
-		t.draft.bus = h.Bus // a toolhost that lists its tools also reads drafts from blobs
-	}
+	t := &toolbox{Assignment: run, tracer: h.Tracer, local: append(slices.Clip(run.Own), giveUp), draft: parcel{bus: h.Bus, task: run.Task}}
+	known := slices.Concat(started.GetToolSpecs(), tool.Specs(run.Own))
 	for _, name := range started.GetTools() {
 		if spec := tool.Find(known, name); spec != nil {
 			t.specs = append(t.specs, spec)

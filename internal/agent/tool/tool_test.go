@@ -3,7 +3,6 @@ package tool_test
 import (
 	"context"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/errand/errand/internal/agent/tool"
@@ -41,12 +40,5 @@ func TestANameMeansATool(t *testing.T) {
 		if got := tool.Find(specs, name).GetName(); got != want {
 			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
-	}
-}
-
-func TestTheFirstReleasesToolsAreKnown(t *testing.T) {
-	specs := tool.Release1([]string{"lint"})
-	if !strings.Contains(tool.Find(specs, tool.RunCheck).GetDescription(), "lint") || tool.Find(specs, tool.EditFile).GetEffect() != pb.Effect_EFFECT_DRAFTS {
-		t.Errorf("got %v", specs)
 	}
 }

@@ -430,7 +430,7 @@ type Catalog struct {
 	// The names that run_check takes.
 	Checks   []string `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
 	Warnings []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	// The toolhost's tools. Empty from a toolhost of the first release.
+	// The toolhost's tools.
 	Tools []*ToolSpec `protobuf:"bytes,6,rep,name=tools,proto3" json:"tools,omitempty"`
 	// What agents are told of the folder, the system, the date and the branch.
 	Situation string `protobuf:"bytes,7,opt,name=situation,proto3" json:"situation,omitempty"`

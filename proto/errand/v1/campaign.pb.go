@@ -277,7 +277,9 @@ type Repo struct {
 	// The latest list leaves it out. Its commit is shown and published only if it is named.
 	Unlisted bool `protobuf:"varint,15,opt,name=unlisted,proto3" json:"unlisted,omitempty"`
 	// As in Publication.
-	PublishedBy   string `protobuf:"bytes,16,opt,name=published_by,json=publishedBy,proto3" json:"published_by,omitempty"`
+	PublishedBy string `protobuf:"bytes,16,opt,name=published_by,json=publishedBy,proto3" json:"published_by,omitempty"`
+	// Its attempt was cut short because the campaign's budget ran out.
+	OverBudget    bool `protobuf:"varint,17,opt,name=over_budget,json=overBudget,proto3" json:"over_budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -422,6 +424,13 @@ func (x *Repo) GetPublishedBy() string {
 		return x.PublishedBy
 	}
 	return ""
+}
+
+func (x *Repo) GetOverBudget() bool {
+	if x != nil {
+		return x.OverBudget
+	}
+	return false
 }
 
 // RoundEnded says that a campaign has nothing running any more.
@@ -795,7 +804,7 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"started_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x129\n" +
 	"\n" +
 	"updated_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAtB\v\n" +
-	"\t_cost_usd\"\xfe\x03\n" +
+	"\t_cost_usd\"\x9f\x04\n" +
 	"\x04Repo\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.errand.v1.RepoStateR\x05state\x12\x12\n" +
@@ -814,7 +823,9 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"\rremoved_lines\x18\r \x01(\x05R\fremovedLines\x12\x14\n" +
 	"\x05round\x18\x0e \x01(\x05R\x05round\x12\x1a\n" +
 	"\bunlisted\x18\x0f \x01(\bR\bunlisted\x12!\n" +
-	"\fpublished_by\x18\x10 \x01(\tR\vpublishedBy\"$\n" +
+	"\fpublished_by\x18\x10 \x01(\tR\vpublishedBy\x12\x1f\n" +
+	"\vover_budget\x18\x11 \x01(\bR\n" +
+	"overBudget\"$\n" +
 	"\n" +
 	"RoundEnded\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xeb\x01\n" +

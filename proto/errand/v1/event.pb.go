@@ -942,13 +942,11 @@ type RunStarted struct {
 	// Negative means no limit. Zero is refused.
 	MaxSteps  int32 `protobuf:"varint,11,opt,name=max_steps,json=maxSteps,proto3" json:"max_steps,omitempty"`
 	MaxTokens int64 `protobuf:"varint,12,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
-	// The history of the run that this one follows up.
+	// Only in format 1: a copy of the history of the run that this one follows up. See previous.
 	History []*Turn `protobuf:"bytes,13,rep,name=history,proto3" json:"history,omitempty"`
 	Lead    bool    `protobuf:"varint,14,opt,name=lead,proto3" json:"lead,omitempty"`
 	// The specifications of tools, as the task froze them.
 	ToolSpecs []*ToolSpec `protobuf:"bytes,15,rep,name=tool_specs,json=toolSpecs,proto3" json:"tool_specs,omitempty"`
-	// What a worker must be able to do, beyond what the first release could.
-	Features []string `protobuf:"bytes,16,rep,name=features,proto3" json:"features,omitempty"`
 	// The prompt has attachments, which count as something read.
 	Attached bool `protobuf:"varint,17,opt,name=attached,proto3" json:"attached,omitempty"`
 	// Those of the prompt.
@@ -966,8 +964,10 @@ type RunStarted struct {
 	Bulk    bool `protobuf:"varint,24,opt,name=bulk,proto3" json:"bulk,omitempty"`
 	// Set on the first run of a retry: what the earlier task was expected to bring, and did not.
 	CarriedExpectation Expectation `protobuf:"varint,25,opt,name=carried_expectation,json=carriedExpectation,proto3,enum=errand.v1.Expectation" json:"carried_expectation,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Set on the first run of a follow-up.
+	Previous      *PreviousRun `protobuf:"bytes,26,opt,name=previous,proto3" json:"previous,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunStarted) Reset() {
@@ -1105,13 +1105,6 @@ func (x *RunStarted) GetToolSpecs() []*ToolSpec {
 	return nil
 }
 
-func (x *RunStarted) GetFeatures() []string {
-	if x != nil {
-		return x.Features
-	}
-	return nil
-}
-
 func (x *RunStarted) GetAttached() bool {
 	if x != nil {
 		return x.Attached
@@ -1175,6 +1168,84 @@ func (x *RunStarted) GetCarriedExpectation() Expectation {
 	return Expectation_EXPECTATION_UNSPECIFIED
 }
 
+func (x *RunStarted) GetPrevious() *PreviousRun {
+	if x != nil {
+		return x.Previous
+	}
+	return nil
+}
+
+// PreviousRun names the run whose history a follow-up starts from. The history is stored only in that run's journal.
+type PreviousRun struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	Run   string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	// What the model is told between the two, such as what has become of its proposals.
+	Note string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
+	// A tool call has succeeded earlier in the conversation, so an answer can rest on that.
+	UsedTool      bool `protobuf:"varint,4,opt,name=used_tool,json=usedTool,proto3" json:"used_tool,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreviousRun) Reset() {
+	*x = PreviousRun{}
+	mi := &file_errand_v1_event_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviousRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviousRun) ProtoMessage() {}
+
+func (x *PreviousRun) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_event_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviousRun.ProtoReflect.Descriptor instead.
+func (*PreviousRun) Descriptor() ([]byte, []int) {
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *PreviousRun) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *PreviousRun) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *PreviousRun) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *PreviousRun) GetUsedTool() bool {
+	if x != nil {
+		return x.UsedTool
+	}
+	return false
+}
+
 // ModelRequest names a model. The process that runs the agent holds the endpoint and the key.
 type ModelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1191,7 +1262,7 @@ type ModelRequest struct {
 
 func (x *ModelRequest) Reset() {
 	*x = ModelRequest{}
-	mi := &file_errand_v1_event_proto_msgTypes[5]
+	mi := &file_errand_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1274,7 @@ func (x *ModelRequest) String() string {
 func (*ModelRequest) ProtoMessage() {}
 
 func (x *ModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[5]
+	mi := &file_errand_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1287,7 @@ func (x *ModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelRequest.ProtoReflect.Descriptor instead.
 func (*ModelRequest) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ModelRequest) GetName() string {
@@ -1266,7 +1337,7 @@ type ModelChosen struct {
 
 func (x *ModelChosen) Reset() {
 	*x = ModelChosen{}
-	mi := &file_errand_v1_event_proto_msgTypes[6]
+	mi := &file_errand_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1349,7 @@ func (x *ModelChosen) String() string {
 func (*ModelChosen) ProtoMessage() {}
 
 func (x *ModelChosen) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[6]
+	mi := &file_errand_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1362,7 @@ func (x *ModelChosen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelChosen.ProtoReflect.Descriptor instead.
 func (*ModelChosen) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ModelChosen) GetId() string {
@@ -1330,7 +1401,7 @@ type Claimed struct {
 
 func (x *Claimed) Reset() {
 	*x = Claimed{}
-	mi := &file_errand_v1_event_proto_msgTypes[7]
+	mi := &file_errand_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1413,7 @@ func (x *Claimed) String() string {
 func (*Claimed) ProtoMessage() {}
 
 func (x *Claimed) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[7]
+	mi := &file_errand_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1426,7 @@ func (x *Claimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claimed.ProtoReflect.Descriptor instead.
 func (*Claimed) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Claimed) GetHolder() string {
@@ -1399,7 +1470,7 @@ type Released struct {
 
 func (x *Released) Reset() {
 	*x = Released{}
-	mi := &file_errand_v1_event_proto_msgTypes[8]
+	mi := &file_errand_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1411,7 +1482,7 @@ func (x *Released) String() string {
 func (*Released) ProtoMessage() {}
 
 func (x *Released) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[8]
+	mi := &file_errand_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1424,7 +1495,7 @@ func (x *Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Released.ProtoReflect.Descriptor instead.
 func (*Released) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Released) GetUnable() string {
@@ -1450,7 +1521,7 @@ type DraftProposed struct {
 
 func (x *DraftProposed) Reset() {
 	*x = DraftProposed{}
-	mi := &file_errand_v1_event_proto_msgTypes[9]
+	mi := &file_errand_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1462,7 +1533,7 @@ func (x *DraftProposed) String() string {
 func (*DraftProposed) ProtoMessage() {}
 
 func (x *DraftProposed) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[9]
+	mi := &file_errand_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1475,7 +1546,7 @@ func (x *DraftProposed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DraftProposed.ProtoReflect.Descriptor instead.
 func (*DraftProposed) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 // Heard is a user message that entered the history.
@@ -1496,7 +1567,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_errand_v1_event_proto_msgTypes[10]
+	mi := &file_errand_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1579,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[10]
+	mi := &file_errand_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1592,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Heard) GetSpeaker() Speaker {
@@ -1576,7 +1647,7 @@ type ToolsRan struct {
 
 func (x *ToolsRan) Reset() {
 	*x = ToolsRan{}
-	mi := &file_errand_v1_event_proto_msgTypes[11]
+	mi := &file_errand_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1659,7 @@ func (x *ToolsRan) String() string {
 func (*ToolsRan) ProtoMessage() {}
 
 func (x *ToolsRan) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[11]
+	mi := &file_errand_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,7 +1672,7 @@ func (x *ToolsRan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolsRan.ProtoReflect.Descriptor instead.
 func (*ToolsRan) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ToolsRan) GetResults() []*ToolResult {
@@ -1624,7 +1695,7 @@ type Retried struct {
 
 func (x *Retried) Reset() {
 	*x = Retried{}
-	mi := &file_errand_v1_event_proto_msgTypes[12]
+	mi := &file_errand_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +1707,7 @@ func (x *Retried) String() string {
 func (*Retried) ProtoMessage() {}
 
 func (x *Retried) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[12]
+	mi := &file_errand_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +1720,7 @@ func (x *Retried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retried.ProtoReflect.Descriptor instead.
 func (*Retried) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Retried) GetCause() string {
@@ -1696,7 +1767,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_errand_v1_event_proto_msgTypes[13]
+	mi := &file_errand_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1708,7 +1779,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[13]
+	mi := &file_errand_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1721,7 +1792,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -1770,14 +1841,16 @@ type Notice struct {
 	// The wait is for a person, so it does not count against the time limit.
 	ForPerson bool `protobuf:"varint,4,opt,name=for_person,json=forPerson,proto3" json:"for_person,omitempty"`
 	// The wait is an ordinary one: it shows while it lasts, and is no news.
-	Quiet         bool `protobuf:"varint,5,opt,name=quiet,proto3" json:"quiet,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Quiet bool `protobuf:"varint,5,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	// It warns that the model's server may be dropping messages. A run is warned once.
+	HistoryDropped bool `protobuf:"varint,6,opt,name=history_dropped,json=historyDropped,proto3" json:"history_dropped,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_errand_v1_event_proto_msgTypes[14]
+	mi := &file_errand_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +1862,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[14]
+	mi := &file_errand_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +1875,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Notice) GetText() string {
@@ -1840,6 +1913,13 @@ func (x *Notice) GetQuiet() bool {
 	return false
 }
 
+func (x *Notice) GetHistoryDropped() bool {
+	if x != nil {
+		return x.HistoryDropped
+	}
+	return false
+}
+
 // RunFinished says why a run ended. Whether it did the work is computed from the log.
 type RunFinished struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1853,7 +1933,7 @@ type RunFinished struct {
 
 func (x *RunFinished) Reset() {
 	*x = RunFinished{}
-	mi := &file_errand_v1_event_proto_msgTypes[15]
+	mi := &file_errand_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1865,7 +1945,7 @@ func (x *RunFinished) String() string {
 func (*RunFinished) ProtoMessage() {}
 
 func (x *RunFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[15]
+	mi := &file_errand_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1878,7 +1958,7 @@ func (x *RunFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunFinished.ProtoReflect.Descriptor instead.
 func (*RunFinished) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RunFinished) GetReason() StopReason {
@@ -1919,15 +1999,17 @@ type Grant struct {
 	// As in Task.
 	AllowHosts []string `protobuf:"bytes,8,rep,name=allow_hosts,json=allowHosts,proto3" json:"allow_hosts,omitempty"`
 	// As in Agent.
-	DenyRead      []string `protobuf:"bytes,9,rep,name=deny_read,json=denyRead,proto3" json:"deny_read,omitempty"`
-	DenyWrite     []string `protobuf:"bytes,10,rep,name=deny_write,json=denyWrite,proto3" json:"deny_write,omitempty"`
+	DenyRead  []string `protobuf:"bytes,9,rep,name=deny_read,json=denyRead,proto3" json:"deny_read,omitempty"`
+	DenyWrite []string `protobuf:"bytes,10,rep,name=deny_write,json=denyWrite,proto3" json:"deny_write,omitempty"`
+	// As in Task.
+	Conversation  string `protobuf:"bytes,11,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1939,7 +2021,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[16]
+	mi := &file_errand_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1952,7 +2034,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Grant) GetWorkspace() string {
@@ -2025,6 +2107,13 @@ func (x *Grant) GetDenyWrite() []string {
 	return nil
 }
 
+func (x *Grant) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
 // Stop ends a run; in the lead's inbox, the task. Only TOKEN_LIMIT and COST_LIMIT let a model call in flight finish.
 type Stop struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -2037,7 +2126,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_errand_v1_event_proto_msgTypes[17]
+	mi := &file_errand_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2138,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[17]
+	mi := &file_errand_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2151,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Stop) GetReason() StopReason {
@@ -2092,7 +2181,7 @@ type Quote struct {
 
 func (x *Quote) Reset() {
 	*x = Quote{}
-	mi := &file_errand_v1_event_proto_msgTypes[18]
+	mi := &file_errand_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2104,7 +2193,7 @@ func (x *Quote) String() string {
 func (*Quote) ProtoMessage() {}
 
 func (x *Quote) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[18]
+	mi := &file_errand_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2117,7 +2206,7 @@ func (x *Quote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quote.ProtoReflect.Descriptor instead.
 func (*Quote) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Quote) GetId() uint64 {
@@ -2155,7 +2244,7 @@ type Funding struct {
 
 func (x *Funding) Reset() {
 	*x = Funding{}
-	mi := &file_errand_v1_event_proto_msgTypes[19]
+	mi := &file_errand_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2167,7 +2256,7 @@ func (x *Funding) String() string {
 func (*Funding) ProtoMessage() {}
 
 func (x *Funding) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[19]
+	mi := &file_errand_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,7 +2269,7 @@ func (x *Funding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Funding.ProtoReflect.Descriptor instead.
 func (*Funding) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Funding) GetQuote() uint64 {
@@ -2213,7 +2302,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_errand_v1_event_proto_msgTypes[20]
+	mi := &file_errand_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2225,7 +2314,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[20]
+	mi := &file_errand_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2238,7 +2327,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 // Steer is a message for a running agent.
@@ -2255,7 +2344,7 @@ type Steer struct {
 
 func (x *Steer) Reset() {
 	*x = Steer{}
-	mi := &file_errand_v1_event_proto_msgTypes[21]
+	mi := &file_errand_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2267,7 +2356,7 @@ func (x *Steer) String() string {
 func (*Steer) ProtoMessage() {}
 
 func (x *Steer) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_event_proto_msgTypes[21]
+	mi := &file_errand_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2280,7 +2369,7 @@ func (x *Steer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steer.ProtoReflect.Descriptor instead.
 func (*Steer) Descriptor() ([]byte, []int) {
-	return file_errand_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_errand_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Steer) GetText() string {
@@ -2362,7 +2451,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"Q\n" +
 	"\bScripted\x12+\n" +
 	"\x05draft\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\x12\x18\n" +
-	"\afailure\x18\x02 \x01(\tR\afailure\"\xc6\x06\n" +
+	"\afailure\x18\x02 \x01(\tR\afailure\"\xe4\x06\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -2383,7 +2472,6 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x04lead\x18\x0e \x01(\bR\x04lead\x122\n" +
 	"\n" +
 	"tool_specs\x18\x0f \x03(\v2\x13.errand.v1.ToolSpecR\ttoolSpecs\x12\x1a\n" +
-	"\bfeatures\x18\x10 \x03(\tR\bfeatures\x12\x1a\n" +
 	"\battached\x18\x11 \x01(\bR\battached\x12(\n" +
 	"\x06images\x18\x12 \x03(\v2\x10.errand.v1.ImageR\x06images\x12#\n" +
 	"\routput_schema\x18\x13 \x01(\tR\foutputSchema\x12 \n" +
@@ -2393,7 +2481,13 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\bverified\x18\x16 \x01(\bR\bverified\x12\x18\n" +
 	"\acompact\x18\x17 \x01(\bR\acompact\x12\x12\n" +
 	"\x04bulk\x18\x18 \x01(\bR\x04bulk\x12G\n" +
-	"\x13carried_expectation\x18\x19 \x01(\x0e2\x16.errand.v1.ExpectationR\x12carriedExpectation\"\xc6\x01\n" +
+	"\x13carried_expectation\x18\x19 \x01(\x0e2\x16.errand.v1.ExpectationR\x12carriedExpectation\x122\n" +
+	"\bprevious\x18\x1a \x01(\v2\x16.errand.v1.PreviousRunR\bpreviousJ\x04\b\x10\x10\x11\"d\n" +
+	"\vPreviousRun\x12\x12\n" +
+	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note\x12\x1b\n" +
+	"\tused_tool\x18\x04 \x01(\bR\busedTool\"\xc6\x01\n" +
 	"\fModelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hint\x18\x02 \x01(\tR\x04hint\x12%\n" +
@@ -2434,18 +2528,19 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"clip_bytes\x18\x03 \x01(\x05R\tclipBytes\x12%\n" +
 	"\x0econtext_window\x18\x04 \x01(\x05R\rcontextWindow\x12&\n" +
-	"\x05usage\x18\x05 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\x81\x01\n" +
+	"\x05usage\x18\x05 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xaa\x01\n" +
 	"\x06Notice\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x18\n" +
 	"\awaiting\x18\x02 \x01(\bR\awaiting\x12\x14\n" +
 	"\x05about\x18\x03 \x01(\tR\x05about\x12\x1d\n" +
 	"\n" +
 	"for_person\x18\x04 \x01(\bR\tforPerson\x12\x14\n" +
-	"\x05quiet\x18\x05 \x01(\bR\x05quiet\"z\n" +
+	"\x05quiet\x18\x05 \x01(\bR\x05quiet\x12'\n" +
+	"\x0fhistory_dropped\x18\x06 \x01(\bR\x0ehistoryDropped\"z\n" +
 	"\vRunFinished\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12&\n" +
-	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xb0\x02\n" +
+	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xd4\x02\n" +
 	"\x05Grant\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x14\n" +
 	"\x05tools\x18\x02 \x03(\tR\x05tools\x12\x14\n" +
@@ -2459,7 +2554,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\tdeny_read\x18\t \x03(\tR\bdenyRead\x12\x1d\n" +
 	"\n" +
 	"deny_write\x18\n" +
-	" \x03(\tR\tdenyWrite\"N\n" +
+	" \x03(\tR\tdenyWrite\x12\"\n" +
+	"\fconversation\x18\v \x01(\tR\fconversation\"N\n" +
 	"\x04Stop\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x17\n" +
 	"\aby_lead\x18\x02 \x01(\bR\x06byLead\"i\n" +
@@ -2513,7 +2609,7 @@ func file_errand_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_errand_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_errand_v1_event_proto_goTypes = []any{
 	(Source)(0),                   // 0: errand.v1.Source
 	(Speaker)(0),                  // 1: errand.v1.Speaker
@@ -2522,110 +2618,112 @@ var file_errand_v1_event_proto_goTypes = []any{
 	(*TaskOpened)(nil),            // 4: errand.v1.TaskOpened
 	(*Scripted)(nil),              // 5: errand.v1.Scripted
 	(*RunStarted)(nil),            // 6: errand.v1.RunStarted
-	(*ModelRequest)(nil),          // 7: errand.v1.ModelRequest
-	(*ModelChosen)(nil),           // 8: errand.v1.ModelChosen
-	(*Claimed)(nil),               // 9: errand.v1.Claimed
-	(*Released)(nil),              // 10: errand.v1.Released
-	(*DraftProposed)(nil),         // 11: errand.v1.DraftProposed
-	(*Heard)(nil),                 // 12: errand.v1.Heard
-	(*ToolsRan)(nil),              // 13: errand.v1.ToolsRan
-	(*Retried)(nil),               // 14: errand.v1.Retried
-	(*Compacted)(nil),             // 15: errand.v1.Compacted
-	(*Notice)(nil),                // 16: errand.v1.Notice
-	(*RunFinished)(nil),           // 17: errand.v1.RunFinished
-	(*Grant)(nil),                 // 18: errand.v1.Grant
-	(*Stop)(nil),                  // 19: errand.v1.Stop
-	(*Quote)(nil),                 // 20: errand.v1.Quote
-	(*Funding)(nil),               // 21: errand.v1.Funding
-	(*Leave)(nil),                 // 22: errand.v1.Leave
-	(*Steer)(nil),                 // 23: errand.v1.Steer
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*Reply)(nil),                 // 25: errand.v1.Reply
-	(*Report)(nil),                // 26: errand.v1.Report
-	(*Proposal)(nil),              // 27: errand.v1.Proposal
-	(*Check)(nil),                 // 28: errand.v1.Check
-	(*Intent)(nil),                // 29: errand.v1.Intent
-	(*IntentSettled)(nil),         // 30: errand.v1.IntentSettled
-	(*CampaignRequest)(nil),       // 31: errand.v1.CampaignRequest
-	(*Repo)(nil),                  // 32: errand.v1.Repo
-	(*RoundEnded)(nil),            // 33: errand.v1.RoundEnded
-	(*Publication)(nil),           // 34: errand.v1.Publication
-	(*Job)(nil),                   // 35: errand.v1.Job
-	(*Task)(nil),                  // 36: errand.v1.Task
-	(*Catalog)(nil),               // 37: errand.v1.Catalog
-	(*FileChange)(nil),            // 38: errand.v1.FileChange
-	(Expectation)(0),              // 39: errand.v1.Expectation
-	(*Turn)(nil),                  // 40: errand.v1.Turn
-	(*ToolSpec)(nil),              // 41: errand.v1.ToolSpec
-	(*Image)(nil),                 // 42: errand.v1.Image
-	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
-	(*ProposalNews)(nil),          // 44: errand.v1.ProposalNews
-	(*ToolResult)(nil),            // 45: errand.v1.ToolResult
-	(*Usage)(nil),                 // 46: errand.v1.Usage
-	(StopReason)(0),               // 47: errand.v1.StopReason
-	(*Checkout)(nil),              // 48: errand.v1.Checkout
+	(*PreviousRun)(nil),           // 7: errand.v1.PreviousRun
+	(*ModelRequest)(nil),          // 8: errand.v1.ModelRequest
+	(*ModelChosen)(nil),           // 9: errand.v1.ModelChosen
+	(*Claimed)(nil),               // 10: errand.v1.Claimed
+	(*Released)(nil),              // 11: errand.v1.Released
+	(*DraftProposed)(nil),         // 12: errand.v1.DraftProposed
+	(*Heard)(nil),                 // 13: errand.v1.Heard
+	(*ToolsRan)(nil),              // 14: errand.v1.ToolsRan
+	(*Retried)(nil),               // 15: errand.v1.Retried
+	(*Compacted)(nil),             // 16: errand.v1.Compacted
+	(*Notice)(nil),                // 17: errand.v1.Notice
+	(*RunFinished)(nil),           // 18: errand.v1.RunFinished
+	(*Grant)(nil),                 // 19: errand.v1.Grant
+	(*Stop)(nil),                  // 20: errand.v1.Stop
+	(*Quote)(nil),                 // 21: errand.v1.Quote
+	(*Funding)(nil),               // 22: errand.v1.Funding
+	(*Leave)(nil),                 // 23: errand.v1.Leave
+	(*Steer)(nil),                 // 24: errand.v1.Steer
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Reply)(nil),                 // 26: errand.v1.Reply
+	(*Report)(nil),                // 27: errand.v1.Report
+	(*Proposal)(nil),              // 28: errand.v1.Proposal
+	(*Check)(nil),                 // 29: errand.v1.Check
+	(*Intent)(nil),                // 30: errand.v1.Intent
+	(*IntentSettled)(nil),         // 31: errand.v1.IntentSettled
+	(*CampaignRequest)(nil),       // 32: errand.v1.CampaignRequest
+	(*Repo)(nil),                  // 33: errand.v1.Repo
+	(*RoundEnded)(nil),            // 34: errand.v1.RoundEnded
+	(*Publication)(nil),           // 35: errand.v1.Publication
+	(*Job)(nil),                   // 36: errand.v1.Job
+	(*Task)(nil),                  // 37: errand.v1.Task
+	(*Catalog)(nil),               // 38: errand.v1.Catalog
+	(*FileChange)(nil),            // 39: errand.v1.FileChange
+	(Expectation)(0),              // 40: errand.v1.Expectation
+	(*Turn)(nil),                  // 41: errand.v1.Turn
+	(*ToolSpec)(nil),              // 42: errand.v1.ToolSpec
+	(*Image)(nil),                 // 43: errand.v1.Image
+	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
+	(*ProposalNews)(nil),          // 45: errand.v1.ProposalNews
+	(*ToolResult)(nil),            // 46: errand.v1.ToolResult
+	(*Usage)(nil),                 // 47: errand.v1.Usage
+	(StopReason)(0),               // 48: errand.v1.StopReason
+	(*Checkout)(nil),              // 49: errand.v1.Checkout
 }
 var file_errand_v1_event_proto_depIdxs = []int32{
 	0,  // 0: errand.v1.Event.source:type_name -> errand.v1.Source
-	24, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
+	25, // 1: errand.v1.Event.time:type_name -> google.protobuf.Timestamp
 	4,  // 2: errand.v1.Event.task_opened:type_name -> errand.v1.TaskOpened
 	6,  // 3: errand.v1.Event.run_started:type_name -> errand.v1.RunStarted
-	9,  // 4: errand.v1.Event.claimed:type_name -> errand.v1.Claimed
-	10, // 5: errand.v1.Event.released:type_name -> errand.v1.Released
-	12, // 6: errand.v1.Event.heard:type_name -> errand.v1.Heard
-	25, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
-	13, // 8: errand.v1.Event.tools_ran:type_name -> errand.v1.ToolsRan
-	14, // 9: errand.v1.Event.retried:type_name -> errand.v1.Retried
-	15, // 10: errand.v1.Event.compacted:type_name -> errand.v1.Compacted
-	16, // 11: errand.v1.Event.notice:type_name -> errand.v1.Notice
-	17, // 12: errand.v1.Event.run_finished:type_name -> errand.v1.RunFinished
-	8,  // 13: errand.v1.Event.model_chosen:type_name -> errand.v1.ModelChosen
-	11, // 14: errand.v1.Event.draft_proposed:type_name -> errand.v1.DraftProposed
-	20, // 15: errand.v1.Event.quote:type_name -> errand.v1.Quote
+	10, // 4: errand.v1.Event.claimed:type_name -> errand.v1.Claimed
+	11, // 5: errand.v1.Event.released:type_name -> errand.v1.Released
+	13, // 6: errand.v1.Event.heard:type_name -> errand.v1.Heard
+	26, // 7: errand.v1.Event.replied:type_name -> errand.v1.Reply
+	14, // 8: errand.v1.Event.tools_ran:type_name -> errand.v1.ToolsRan
+	15, // 9: errand.v1.Event.retried:type_name -> errand.v1.Retried
+	16, // 10: errand.v1.Event.compacted:type_name -> errand.v1.Compacted
+	17, // 11: errand.v1.Event.notice:type_name -> errand.v1.Notice
+	18, // 12: errand.v1.Event.run_finished:type_name -> errand.v1.RunFinished
+	9,  // 13: errand.v1.Event.model_chosen:type_name -> errand.v1.ModelChosen
+	12, // 14: errand.v1.Event.draft_proposed:type_name -> errand.v1.DraftProposed
+	21, // 15: errand.v1.Event.quote:type_name -> errand.v1.Quote
 	5,  // 16: errand.v1.Event.scripted:type_name -> errand.v1.Scripted
-	18, // 17: errand.v1.Event.grant:type_name -> errand.v1.Grant
-	19, // 18: errand.v1.Event.stop:type_name -> errand.v1.Stop
-	23, // 19: errand.v1.Event.steer:type_name -> errand.v1.Steer
-	26, // 20: errand.v1.Event.task_closed:type_name -> errand.v1.Report
-	27, // 21: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
-	28, // 22: errand.v1.Event.check:type_name -> errand.v1.Check
-	29, // 23: errand.v1.Event.intent:type_name -> errand.v1.Intent
-	30, // 24: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
-	22, // 25: errand.v1.Event.leave:type_name -> errand.v1.Leave
-	21, // 26: errand.v1.Event.funding:type_name -> errand.v1.Funding
+	19, // 17: errand.v1.Event.grant:type_name -> errand.v1.Grant
+	20, // 18: errand.v1.Event.stop:type_name -> errand.v1.Stop
+	24, // 19: errand.v1.Event.steer:type_name -> errand.v1.Steer
+	27, // 20: errand.v1.Event.task_closed:type_name -> errand.v1.Report
+	28, // 21: errand.v1.Event.proposal:type_name -> errand.v1.Proposal
+	29, // 22: errand.v1.Event.check:type_name -> errand.v1.Check
+	30, // 23: errand.v1.Event.intent:type_name -> errand.v1.Intent
+	31, // 24: errand.v1.Event.intent_settled:type_name -> errand.v1.IntentSettled
+	23, // 25: errand.v1.Event.leave:type_name -> errand.v1.Leave
+	22, // 26: errand.v1.Event.funding:type_name -> errand.v1.Funding
 	3,  // 27: errand.v1.Event.submitted:type_name -> errand.v1.Submitted
-	31, // 28: errand.v1.Event.round_opened:type_name -> errand.v1.CampaignRequest
-	32, // 29: errand.v1.Event.repo:type_name -> errand.v1.Repo
-	33, // 30: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
-	34, // 31: errand.v1.Event.publication:type_name -> errand.v1.Publication
-	35, // 32: errand.v1.Submitted.job:type_name -> errand.v1.Job
-	36, // 33: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
-	37, // 34: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
-	38, // 35: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
-	39, // 36: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
-	7,  // 37: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
-	40, // 38: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
-	41, // 39: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
-	42, // 40: errand.v1.RunStarted.images:type_name -> errand.v1.Image
-	39, // 41: errand.v1.RunStarted.carried_expectation:type_name -> errand.v1.Expectation
-	43, // 42: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 43: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	44, // 44: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	45, // 45: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	43, // 46: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	46, // 47: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	46, // 48: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	47, // 49: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	46, // 50: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	48, // 51: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
-	47, // 52: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	46, // 53: errand.v1.Quote.usage:type_name -> errand.v1.Usage
-	17, // 54: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	32, // 28: errand.v1.Event.round_opened:type_name -> errand.v1.CampaignRequest
+	33, // 29: errand.v1.Event.repo:type_name -> errand.v1.Repo
+	34, // 30: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
+	35, // 31: errand.v1.Event.publication:type_name -> errand.v1.Publication
+	36, // 32: errand.v1.Submitted.job:type_name -> errand.v1.Job
+	37, // 33: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
+	38, // 34: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
+	39, // 35: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
+	40, // 36: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
+	8,  // 37: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
+	41, // 38: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
+	42, // 39: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
+	43, // 40: errand.v1.RunStarted.images:type_name -> errand.v1.Image
+	40, // 41: errand.v1.RunStarted.carried_expectation:type_name -> errand.v1.Expectation
+	7,  // 42: errand.v1.RunStarted.previous:type_name -> errand.v1.PreviousRun
+	44, // 43: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 44: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	45, // 45: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	46, // 46: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	44, // 47: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	47, // 48: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	47, // 49: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	48, // 50: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	47, // 51: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	49, // 52: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
+	48, // 53: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	47, // 54: errand.v1.Quote.usage:type_name -> errand.v1.Usage
+	18, // 55: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }
@@ -2678,7 +2776,7 @@ func file_errand_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_event_proto_rawDesc), len(file_errand_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

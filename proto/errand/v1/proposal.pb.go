@@ -101,6 +101,66 @@ func (ProposalState) EnumDescriptor() ([]byte, []int) {
 	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{0}
 }
 
+// ReasonCode is the kind of a proposal's reason, where programs need to tell kinds apart.
+type ReasonCode int32
+
+const (
+	ReasonCode_REASON_CODE_UNSPECIFIED ReasonCode = 0
+	// No allow-list covers its path. This is the ordinary reason to wait for a person.
+	ReasonCode_REASON_CODE_NOT_ALLOWED ReasonCode = 1
+	// It needs a person whatever the allow-lists say.
+	ReasonCode_REASON_CODE_ALWAYS_ASKS ReasonCode = 2
+	// It was dropped from a task on a remote repository, where no person decides on single files.
+	ReasonCode_REASON_CODE_NOT_COMMITTED ReasonCode = 3
+	// It waits for another file of the same change.
+	ReasonCode_REASON_CODE_PART_OF_CHANGE ReasonCode = 4
+)
+
+// Enum value maps for ReasonCode.
+var (
+	ReasonCode_name = map[int32]string{
+		0: "REASON_CODE_UNSPECIFIED",
+		1: "REASON_CODE_NOT_ALLOWED",
+		2: "REASON_CODE_ALWAYS_ASKS",
+		3: "REASON_CODE_NOT_COMMITTED",
+		4: "REASON_CODE_PART_OF_CHANGE",
+	}
+	ReasonCode_value = map[string]int32{
+		"REASON_CODE_UNSPECIFIED":    0,
+		"REASON_CODE_NOT_ALLOWED":    1,
+		"REASON_CODE_ALWAYS_ASKS":    2,
+		"REASON_CODE_NOT_COMMITTED":  3,
+		"REASON_CODE_PART_OF_CHANGE": 4,
+	}
+)
+
+func (x ReasonCode) Enum() *ReasonCode {
+	p := new(ReasonCode)
+	*p = x
+	return p
+}
+
+func (x ReasonCode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ReasonCode) Descriptor() protoreflect.EnumDescriptor {
+	return file_errand_v1_proposal_proto_enumTypes[1].Descriptor()
+}
+
+func (ReasonCode) Type() protoreflect.EnumType {
+	return &file_errand_v1_proposal_proto_enumTypes[1]
+}
+
+func (x ReasonCode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ReasonCode.Descriptor instead.
+func (ReasonCode) EnumDescriptor() ([]byte, []int) {
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{1}
+}
+
 type CheckState int32
 
 const (
@@ -141,11 +201,11 @@ func (x CheckState) String() string {
 }
 
 func (CheckState) Descriptor() protoreflect.EnumDescriptor {
-	return file_errand_v1_proposal_proto_enumTypes[1].Descriptor()
+	return file_errand_v1_proposal_proto_enumTypes[2].Descriptor()
 }
 
 func (CheckState) Type() protoreflect.EnumType {
-	return &file_errand_v1_proposal_proto_enumTypes[1]
+	return &file_errand_v1_proposal_proto_enumTypes[2]
 }
 
 func (x CheckState) Number() protoreflect.EnumNumber {
@@ -154,7 +214,7 @@ func (x CheckState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CheckState.Descriptor instead.
 func (CheckState) EnumDescriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{1}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{2}
 }
 
 // FileChange takes one file from one content to another. A content is named by
@@ -173,7 +233,7 @@ type FileChange struct {
 	MovedFrom string `protobuf:"bytes,6,opt,name=moved_from,json=movedFrom,proto3" json:"moved_from,omitempty"`
 	// No model typed any of it, so the lead need not read the whole diff.
 	ByCommand bool `protobuf:"varint,7,opt,name=by_command,json=byCommand,proto3" json:"by_command,omitempty"`
-	// Of the new content, in bytes. The first release leaves it out.
+	// Of the new content, in bytes.
 	Size          int64 `protobuf:"varint,8,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -440,7 +500,10 @@ type Proposal struct {
 	// The workspace's folder within its repository. Empty at the repository's root, and outside one.
 	RepositoryPrefix string `protobuf:"bytes,34,opt,name=repository_prefix,json=repositoryPrefix,proto3" json:"repository_prefix,omitempty"`
 	// With the state WRITING: the write that has begun is its undo.
-	Undoing       bool `protobuf:"varint,35,opt,name=undoing,proto3" json:"undoing,omitempty"`
+	Undoing    bool       `protobuf:"varint,35,opt,name=undoing,proto3" json:"undoing,omitempty"`
+	ReasonCode ReasonCode `protobuf:"varint,36,opt,name=reason_code,json=reasonCode,proto3,enum=errand.v1.ReasonCode" json:"reason_code,omitempty"`
+	// As in Task. The contents that base, hash, moved_base and masked_diff name are blobs under this id.
+	Conversation  string `protobuf:"bytes,37,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -720,6 +783,20 @@ func (x *Proposal) GetUndoing() bool {
 	return false
 }
 
+func (x *Proposal) GetReasonCode() ReasonCode {
+	if x != nil {
+		return x.ReasonCode
+	}
+	return ReasonCode_REASON_CODE_UNSPECIFIED
+}
+
+func (x *Proposal) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
 // Check is one execution of a command: one that the user named, or one that an agent gave to the shell.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -879,7 +956,9 @@ type Intent struct {
 	// Set once a file was in the way: from then on the writes are only ever taken back.
 	Obstacle *Obstacle `protobuf:"bytes,4,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
 	// Set if the writes go to a branch, and to no folder.
-	Commit        *Commit `protobuf:"bytes,5,opt,name=commit,proto3" json:"commit,omitempty"`
+	Commit *Commit `protobuf:"bytes,5,opt,name=commit,proto3" json:"commit,omitempty"`
+	// As in Proposal.
+	Conversation  string `protobuf:"bytes,6,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -947,6 +1026,13 @@ func (x *Intent) GetCommit() *Commit {
 		return x.Commit
 	}
 	return nil
+}
+
+func (x *Intent) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
 }
 
 // Obstacle is why one file of an Intent could not be written.
@@ -1127,7 +1213,7 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x0eserver_digests\x18\x04 \x03(\v2$.errand.v1.Action.ServerDigestsEntryR\rserverDigests\x1a@\n" +
 	"\x12ServerDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xff\a\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdb\b\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -1172,7 +1258,10 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\vmasked_diff\x18! \x01(\tR\n" +
 	"maskedDiff\x12+\n" +
 	"\x11repository_prefix\x18\" \x01(\tR\x10repositoryPrefix\x12\x18\n" +
-	"\aundoing\x18# \x01(\bR\aundoing\"\xba\x03\n" +
+	"\aundoing\x18# \x01(\bR\aundoing\x126\n" +
+	"\vreason_code\x18$ \x01(\x0e2\x15.errand.v1.ReasonCodeR\n" +
+	"reasonCode\x12\"\n" +
+	"\fconversation\x18% \x01(\tR\fconversation\"\xba\x03\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +
@@ -1191,13 +1280,14 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\texit_code\x18\f \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12#\n" +
 	"\rcheck_command\x18\r \x01(\tR\fcheckCommandB\f\n" +
 	"\n" +
-	"_exit_code\"\xd9\x01\n" +
+	"_exit_code\"\xfd\x01\n" +
 	"\x06Intent\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12,\n" +
 	"\x06writes\x18\x02 \x03(\v2\x14.errand.v1.FileWriteR\x06writes\x121\n" +
 	"\tproposals\x18\x03 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12/\n" +
 	"\bobstacle\x18\x04 \x01(\v2\x13.errand.v1.ObstacleR\bobstacle\x12)\n" +
-	"\x06commit\x18\x05 \x01(\v2\x11.errand.v1.CommitR\x06commit\"N\n" +
+	"\x06commit\x18\x05 \x01(\v2\x11.errand.v1.CommitR\x06commit\x12\"\n" +
+	"\fconversation\x18\x06 \x01(\tR\fconversation\"N\n" +
 	"\bObstacle\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x18\n" +
@@ -1218,7 +1308,14 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x16PROPOSAL_STATE_WRITING\x10\b\x12\x1a\n" +
 	"\x16PROPOSAL_STATE_RUNNING\x10\t\x12\x19\n" +
 	"\x15PROPOSAL_STATE_FAILED\x10\n" +
-	"*\x8b\x01\n" +
+	"*\xa2\x01\n" +
+	"\n" +
+	"ReasonCode\x12\x1b\n" +
+	"\x17REASON_CODE_UNSPECIFIED\x10\x00\x12\x1b\n" +
+	"\x17REASON_CODE_NOT_ALLOWED\x10\x01\x12\x1b\n" +
+	"\x17REASON_CODE_ALWAYS_ASKS\x10\x02\x12\x1d\n" +
+	"\x19REASON_CODE_NOT_COMMITTED\x10\x03\x12\x1e\n" +
+	"\x1aREASON_CODE_PART_OF_CHANGE\x10\x04*\x8b\x01\n" +
 	"\n" +
 	"CheckState\x12\x1b\n" +
 	"\x17CHECK_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -1239,43 +1336,45 @@ func file_errand_v1_proposal_proto_rawDescGZIP() []byte {
 	return file_errand_v1_proposal_proto_rawDescData
 }
 
-var file_errand_v1_proposal_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_errand_v1_proposal_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_errand_v1_proposal_proto_goTypes = []any{
 	(ProposalState)(0),            // 0: errand.v1.ProposalState
-	(CheckState)(0),               // 1: errand.v1.CheckState
-	(*FileChange)(nil),            // 2: errand.v1.FileChange
-	(*Draft)(nil),                 // 3: errand.v1.Draft
-	(*Action)(nil),                // 4: errand.v1.Action
-	(*Proposal)(nil),              // 5: errand.v1.Proposal
-	(*Check)(nil),                 // 6: errand.v1.Check
-	(*Intent)(nil),                // 7: errand.v1.Intent
-	(*Obstacle)(nil),              // 8: errand.v1.Obstacle
-	(*FileWrite)(nil),             // 9: errand.v1.FileWrite
-	(*IntentSettled)(nil),         // 10: errand.v1.IntentSettled
-	nil,                           // 11: errand.v1.Action.ServerDigestsEntry
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*Commit)(nil),                // 13: errand.v1.Commit
+	(ReasonCode)(0),               // 1: errand.v1.ReasonCode
+	(CheckState)(0),               // 2: errand.v1.CheckState
+	(*FileChange)(nil),            // 3: errand.v1.FileChange
+	(*Draft)(nil),                 // 4: errand.v1.Draft
+	(*Action)(nil),                // 5: errand.v1.Action
+	(*Proposal)(nil),              // 6: errand.v1.Proposal
+	(*Check)(nil),                 // 7: errand.v1.Check
+	(*Intent)(nil),                // 8: errand.v1.Intent
+	(*Obstacle)(nil),              // 9: errand.v1.Obstacle
+	(*FileWrite)(nil),             // 10: errand.v1.FileWrite
+	(*IntentSettled)(nil),         // 11: errand.v1.IntentSettled
+	nil,                           // 12: errand.v1.Action.ServerDigestsEntry
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Commit)(nil),                // 14: errand.v1.Commit
 }
 var file_errand_v1_proposal_proto_depIdxs = []int32{
-	2,  // 0: errand.v1.Draft.changes:type_name -> errand.v1.FileChange
-	11, // 1: errand.v1.Action.server_digests:type_name -> errand.v1.Action.ServerDigestsEntry
+	3,  // 0: errand.v1.Draft.changes:type_name -> errand.v1.FileChange
+	12, // 1: errand.v1.Action.server_digests:type_name -> errand.v1.Action.ServerDigestsEntry
 	0,  // 2: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
-	6,  // 3: errand.v1.Proposal.checks:type_name -> errand.v1.Check
-	4,  // 4: errand.v1.Proposal.action:type_name -> errand.v1.Action
-	1,  // 5: errand.v1.Check.state:type_name -> errand.v1.CheckState
-	12, // 6: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
-	12, // 7: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
-	9,  // 8: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
-	5,  // 9: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
-	8,  // 10: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
-	13, // 11: errand.v1.Intent.commit:type_name -> errand.v1.Commit
-	2,  // 12: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	7,  // 3: errand.v1.Proposal.checks:type_name -> errand.v1.Check
+	5,  // 4: errand.v1.Proposal.action:type_name -> errand.v1.Action
+	1,  // 5: errand.v1.Proposal.reason_code:type_name -> errand.v1.ReasonCode
+	2,  // 6: errand.v1.Check.state:type_name -> errand.v1.CheckState
+	13, // 7: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
+	13, // 8: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
+	10, // 9: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
+	6,  // 10: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
+	9,  // 11: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
+	14, // 12: errand.v1.Intent.commit:type_name -> errand.v1.Commit
+	3,  // 13: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_proposal_proto_init() }
@@ -1290,7 +1389,7 @@ func file_errand_v1_proposal_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_proposal_proto_rawDesc), len(file_errand_v1_proposal_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -418,8 +418,10 @@ type Report struct {
 	Shortfall   Shortfall `protobuf:"varint,30,opt,name=shortfall,proto3,enum=errand.v1.Shortfall" json:"shortfall,omitempty"`
 	// The last command or check after the last edit. Absent if there was none, or no edit.
 	RanAfterLastEdit *Execution `protobuf:"bytes,31,opt,name=ran_after_last_edit,json=ranAfterLastEdit,proto3" json:"ran_after_last_edit,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// As in Task.
+	Conversation  string `protobuf:"bytes,32,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
@@ -667,6 +669,13 @@ func (x *Report) GetRanAfterLastEdit() *Execution {
 		return x.RanAfterLastEdit
 	}
 	return nil
+}
+
+func (x *Report) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
 }
 
 // Execution sums up a command or a check that has ended.
@@ -1042,7 +1051,9 @@ type Line struct {
 	Text string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
 	// Set if text is only a part of it.
-	Whole         string `protobuf:"bytes,5,opt,name=whole,proto3" json:"whole,omitempty"`
+	Whole string `protobuf:"bytes,5,opt,name=whole,proto3" json:"whole,omitempty"`
+	// It tells of a wait for approval, or of a command, which a front end may show in its own way instead.
+	Routine       bool `protobuf:"varint,6,opt,name=routine,proto3" json:"routine,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1110,6 +1121,13 @@ func (x *Line) GetWhole() string {
 		return x.Whole
 	}
 	return ""
+}
+
+func (x *Line) GetRoutine() bool {
+	if x != nil {
+		return x.Routine
+	}
+	return false
 }
 
 // Delta is a piece of a reply that is still streaming. Deltas may be lost.
@@ -2007,7 +2025,7 @@ var File_errand_v1_report_proto protoreflect.FileDescriptor
 
 const file_errand_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xda\b\n" +
+	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfe\b\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x12.errand.v1.OutcomeR\aoutcome\x12\x16\n" +
@@ -2041,7 +2059,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\tread_only\x18\x1c \x01(\bR\breadOnly\x12!\n" +
 	"\fsubmitted_by\x18\x1d \x01(\tR\vsubmittedBy\x122\n" +
 	"\tshortfall\x18\x1e \x01(\x0e2\x14.errand.v1.ShortfallR\tshortfall\x12C\n" +
-	"\x13ran_after_last_edit\x18\x1f \x01(\v2\x14.errand.v1.ExecutionR\x10ranAfterLastEditB\v\n" +
+	"\x13ran_after_last_edit\x18\x1f \x01(\v2\x14.errand.v1.ExecutionR\x10ranAfterLastEdit\x12\"\n" +
+	"\fconversation\x18  \x01(\tR\fconversationB\v\n" +
 	"\t_cost_usd\"{\n" +
 	"\tExecution\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12 \n" +
@@ -2087,13 +2106,14 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x0econtext_tokens\x18\x1d \x01(\x03R\rcontextTokens\x12%\n" +
 	"\x0econtext_window\x18\x1e \x01(\x05R\rcontextWindow\x12\x14\n" +
 	"\x05heard\x18\x1f \x03(\tR\x05heardB\v\n" +
-	"\t_cost_usd\"\x9b\x01\n" +
+	"\t_cost_usd\"\xb5\x01\n" +
 	"\x04Line\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.errand.v1.LineKindR\x04kind\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
-	"\x05whole\x18\x05 \x01(\tR\x05whole\"\x8f\x01\n" +
+	"\x05whole\x18\x05 \x01(\tR\x05whole\x12\x18\n" +
+	"\aroutine\x18\x06 \x01(\bR\aroutine\"\x8f\x01\n" +
 	"\x05Delta\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12\x1a\n" +

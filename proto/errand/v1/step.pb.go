@@ -290,13 +290,13 @@ type ToolResult struct {
 	Failed bool   `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
 	// A version of a file that the run now knows.
 	Seen *FileVersion `protobuf:"bytes,5,opt,name=seen,proto3" json:"seen,omitempty"`
-	// The new entry of the run's draft, after a call that changed one file.
+	// Only in format 1. Readers find it in changes.
 	Drafted *FileChange `protobuf:"bytes,6,opt,name=drafted,proto3" json:"drafted,omitempty"`
 	// What this result tells the lead of proposals.
 	Proposals []*ProposalNews `protobuf:"bytes,7,rep,name=proposals,proto3" json:"proposals,omitempty"`
 	// The call waited for other runs, so repeating it is no loop.
 	Waited bool `protobuf:"varint,8,opt,name=waited,proto3" json:"waited,omitempty"`
-	// The new entries of the run's draft, after a call that changed several files.
+	// The new entries of the run's draft.
 	Changes []*FileChange `protobuf:"bytes,9,rep,name=changes,proto3" json:"changes,omitempty"`
 	// Why the agent gave up, which ends its run.
 	GaveUp string `protobuf:"bytes,10,opt,name=gave_up,json=gaveUp,proto3" json:"gave_up,omitempty"`
@@ -306,7 +306,9 @@ type ToolResult struct {
 	Acted  bool     `protobuf:"varint,12,opt,name=acted,proto3" json:"acted,omitempty"`
 	Images []*Image `protobuf:"bytes,13,rep,name=images,proto3" json:"images,omitempty"`
 	// The id of the command or the check whose output this is.
-	Execution     string `protobuf:"bytes,14,opt,name=execution,proto3" json:"execution,omitempty"`
+	Execution string `protobuf:"bytes,14,opt,name=execution,proto3" json:"execution,omitempty"`
+	// Why the run cannot go on, as when its workspace has been moved.
+	Fatal         string `protobuf:"bytes,15,opt,name=fatal,proto3" json:"fatal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,15 +441,24 @@ func (x *ToolResult) GetExecution() string {
 	return ""
 }
 
-// Image is a picture that every provider takes. Its bytes are a blob of the task.
+func (x *ToolResult) GetFatal() string {
+	if x != nil {
+		return x.Fatal
+	}
+	return ""
+}
+
+// Image is a picture that every provider takes. Its bytes are a blob of the task that first showed it.
 type Image struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	MediaType     string                 `protobuf:"bytes,2,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
-	Blob          string                 `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
-	Width         int32                  `protobuf:"varint,4,opt,name=width,proto3" json:"width,omitempty"`
-	Height        int32                  `protobuf:"varint,5,opt,name=height,proto3" json:"height,omitempty"`
-	Bytes         int32                  `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	MediaType string                 `protobuf:"bytes,2,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
+	Blob      string                 `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
+	Width     int32                  `protobuf:"varint,4,opt,name=width,proto3" json:"width,omitempty"`
+	Height    int32                  `protobuf:"varint,5,opt,name=height,proto3" json:"height,omitempty"`
+	Bytes     int32                  `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// That task, if it is an earlier one of the conversation.
+	Task          string `protobuf:"bytes,7,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -522,6 +533,13 @@ func (x *Image) GetBytes() int32 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *Image) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
 }
 
 // Guidance is a folder's instructions or a skill. A run is told each once, and keeps it through compactions.
@@ -833,7 +851,7 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\x04echo\x18\x05 \x01(\fR\x04echo\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06origin\x12\x19\n" +
 	"\bbound_to\x18\a \x01(\fR\aboundTo\x12\x16\n" +
-	"\x06misfit\x18\b \x01(\tR\x06misfit\"\xee\x03\n" +
+	"\x06misfit\x18\b \x01(\tR\x06misfit\"\x84\x04\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -850,7 +868,8 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\bguidance\x18\v \x03(\v2\x13.errand.v1.GuidanceR\bguidance\x12\x14\n" +
 	"\x05acted\x18\f \x01(\bR\x05acted\x12(\n" +
 	"\x06images\x18\r \x03(\v2\x10.errand.v1.ImageR\x06images\x12\x1c\n" +
-	"\texecution\x18\x0e \x01(\tR\texecution\"\x92\x01\n" +
+	"\texecution\x18\x0e \x01(\tR\texecution\x12\x14\n" +
+	"\x05fatal\x18\x0f \x01(\tR\x05fatal\"\xa6\x01\n" +
 	"\x05Image\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -858,7 +877,8 @@ const file_errand_v1_step_proto_rawDesc = "" +
 	"\x04blob\x18\x03 \x01(\tR\x04blob\x12\x14\n" +
 	"\x05width\x18\x04 \x01(\x05R\x05width\x12\x16\n" +
 	"\x06height\x18\x05 \x01(\x05R\x06height\x12\x14\n" +
-	"\x05bytes\x18\x06 \x01(\x05R\x05bytes\"6\n" +
+	"\x05bytes\x18\x06 \x01(\x05R\x05bytes\x12\x12\n" +
+	"\x04task\x18\a \x01(\tR\x04task\"6\n" +
 	"\bGuidance\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\"5\n" +

@@ -50,8 +50,6 @@ type Task struct {
 	SubmittedAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=submitted_at,json=submittedAt,proto3" json:"submitted_at,omitempty"`
 	// With agent: the caller reviews as a lead would, so a delivered run's proposals do not count as accepted.
 	CallerReviews bool `protobuf:"varint,14,opt,name=caller_reviews,json=callerReviews,proto3" json:"caller_reviews,omitempty"`
-	// What its coordinator and workers must be able to do, beyond what the first release could.
-	Features []string `protobuf:"bytes,15,rep,name=features,proto3" json:"features,omitempty"`
 	// No agent drafts or acts, whatever its definition grants.
 	ReadOnly bool `protobuf:"varint,16,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	// The workspace's own agents, instructions, skills and MCP servers are ignored.
@@ -77,8 +75,10 @@ type Task struct {
 	Retry bool `protobuf:"varint,27,opt,name=retry,proto3" json:"retry,omitempty"`
 	// With continues: the agent is that of the earlier task, and was not named again. A client sets it.
 	AgentInherited bool `protobuf:"varint,28,opt,name=agent_inherited,json=agentInherited,proto3" json:"agent_inherited,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The id of its conversation's first task, which is its own unless it continues one. A client sets it.
+	Conversation  string `protobuf:"bytes,29,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -209,13 +209,6 @@ func (x *Task) GetCallerReviews() bool {
 	return false
 }
 
-func (x *Task) GetFeatures() []string {
-	if x != nil {
-		return x.Features
-	}
-	return nil
-}
-
 func (x *Task) GetReadOnly() bool {
 	if x != nil {
 		return x.ReadOnly
@@ -305,6 +298,13 @@ func (x *Task) GetAgentInherited() bool {
 		return x.AgentInherited
 	}
 	return false
+}
+
+func (x *Task) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
 }
 
 // CampaignRequest starts a round of a campaign: its first, or one that carries it on.
@@ -567,12 +567,12 @@ type Job struct {
 	Epoch int32 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Set in a coordinator's job.
 	Request *Task `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
-	// A process that lacks one of these leaves the job for another.
-	Features []string `protobuf:"bytes,5,rep,name=features,proto3" json:"features,omitempty"`
 	// Set if the job is a round of a campaign. The task is then the campaign's id, and the epoch the round.
-	Campaign      *CampaignRequest `protobuf:"bytes,6,opt,name=campaign,proto3" json:"campaign,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Campaign *CampaignRequest `protobuf:"bytes,6,opt,name=campaign,proto3" json:"campaign,omitempty"`
+	// Set if a migration moved the job: the sequence that it had, which a journal may be bound to.
+	OriginalSequence uint64 `protobuf:"varint,7,opt,name=original_sequence,json=originalSequence,proto3" json:"original_sequence,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -633,13 +633,6 @@ func (x *Job) GetRequest() *Task {
 	return nil
 }
 
-func (x *Job) GetFeatures() []string {
-	if x != nil {
-		return x.Features
-	}
-	return nil
-}
-
 func (x *Job) GetCampaign() *CampaignRequest {
 	if x != nil {
 		return x.Campaign
@@ -647,11 +640,18 @@ func (x *Job) GetCampaign() *CampaignRequest {
 	return nil
 }
 
+func (x *Job) GetOriginalSequence() uint64 {
+	if x != nil {
+		return x.OriginalSequence
+	}
+	return 0
+}
+
 var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa7\a\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\a\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -667,8 +667,7 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\x0econtext_window\x18\v \x01(\x05R\rcontextWindow\x12<\n" +
 	"\fidle_timeout\x18\f \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x12=\n" +
 	"\fsubmitted_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vsubmittedAt\x12%\n" +
-	"\x0ecaller_reviews\x18\x0e \x01(\bR\rcallerReviews\x12\x1a\n" +
-	"\bfeatures\x18\x0f \x03(\tR\bfeatures\x12\x1b\n" +
+	"\x0ecaller_reviews\x18\x0e \x01(\bR\rcallerReviews\x12\x1b\n" +
 	"\tread_only\x18\x10 \x01(\bR\breadOnly\x12\x1c\n" +
 	"\tuntrusted\x18\x11 \x01(\bR\tuntrusted\x127\n" +
 	"\vattachments\x18\x12 \x03(\v2\x15.errand.v1.AttachmentR\vattachments\x12#\n" +
@@ -682,7 +681,8 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\vallow_hosts\x18\x1a \x03(\tR\n" +
 	"allowHosts\x12\x14\n" +
 	"\x05retry\x18\x1b \x01(\bR\x05retry\x12'\n" +
-	"\x0fagent_inherited\x18\x1c \x01(\bR\x0eagentInherited\"\xea\x01\n" +
+	"\x0fagent_inherited\x18\x1c \x01(\bR\x0eagentInherited\x12\"\n" +
+	"\fconversation\x18\x1d \x01(\tR\fconversationJ\x04\b\x0f\x10\x10\"\xea\x01\n" +
 	"\x0fCampaignRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\frepositories\x18\x02 \x03(\tR\frepositories\x12#\n" +
@@ -703,14 +703,14 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\x12\x16\n" +
 	"\x06agents\x18\x03 \x01(\x05R\x06agents\x12-\n" +
 	"\x04time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04time\x12\x19\n" +
-	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"\xc0\x01\n" +
+	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"\xd7\x01\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x05R\x05epoch\x12)\n" +
-	"\arequest\x18\x04 \x01(\v2\x0f.errand.v1.TaskR\arequest\x12\x1a\n" +
-	"\bfeatures\x18\x05 \x03(\tR\bfeatures\x126\n" +
-	"\bcampaign\x18\x06 \x01(\v2\x1a.errand.v1.CampaignRequestR\bcampaignB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\arequest\x18\x04 \x01(\v2\x0f.errand.v1.TaskR\arequest\x126\n" +
+	"\bcampaign\x18\x06 \x01(\v2\x1a.errand.v1.CampaignRequestR\bcampaign\x12+\n" +
+	"\x11original_sequence\x18\a \x01(\x04R\x10originalSequenceJ\x04\b\x05\x10\x06B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_task_proto_rawDescOnce sync.Once

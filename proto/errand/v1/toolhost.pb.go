@@ -626,14 +626,16 @@ func (x *Publish) GetPullRequest() bool {
 	return false
 }
 
-// Adopt makes a follow-up's own of the files that an earlier task left waiting.
+// Adopt moves the files that an earlier task left waiting to its follow-up.
 type Adopt struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Earlier string                 `protobuf:"bytes,1,opt,name=earlier,proto3" json:"earlier,omitempty"`
 	// The run that they become part of.
 	Run string `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
 	// Also those that no lead accepted, for this task's lead to review.
-	Unaccepted    bool `protobuf:"varint,3,opt,name=unaccepted,proto3" json:"unaccepted,omitempty"`
+	Unaccepted bool `protobuf:"varint,3,opt,name=unaccepted,proto3" json:"unaccepted,omitempty"`
+	// As in Task.
+	Conversation  string `protobuf:"bytes,4,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -687,6 +689,13 @@ func (x *Adopt) GetUnaccepted() bool {
 		return x.Unaccepted
 	}
 	return false
+}
+
+func (x *Adopt) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
 }
 
 // Propose turns a draft into proposals.
@@ -904,9 +913,11 @@ type GateResponse struct {
 	// The asking coordinator no longer holds the task.
 	Fenced bool `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
 	// What became of a write that had been left unfinished, which is settled before any operation.
-	Notice        string       `protobuf:"bytes,5,opt,name=notice,proto3" json:"notice,omitempty"`
-	Scripted      *Scripted    `protobuf:"bytes,6,opt,name=scripted,proto3" json:"scripted,omitempty"`
-	Publication   *Publication `protobuf:"bytes,7,opt,name=publication,proto3" json:"publication,omitempty"`
+	Notice      string       `protobuf:"bytes,5,opt,name=notice,proto3" json:"notice,omitempty"`
+	Scripted    *Scripted    `protobuf:"bytes,6,opt,name=scripted,proto3" json:"scripted,omitempty"`
+	Publication *Publication `protobuf:"bytes,7,opt,name=publication,proto3" json:"publication,omitempty"`
+	// With a refusal: the task cannot go on, as when its workspace has been moved.
+	Fatal         bool `protobuf:"varint,8,opt,name=fatal,proto3" json:"fatal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -990,6 +1001,13 @@ func (x *GateResponse) GetPublication() *Publication {
 	return nil
 }
 
+func (x *GateResponse) GetFatal() bool {
+	if x != nil {
+		return x.Fatal
+	}
+	return false
+}
+
 // Ping asks who is there.
 type Ping struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1036,7 +1054,7 @@ func (x *Ping) GetExcept() []string {
 	return nil
 }
 
-// Presence is a role's answer to a ping. The first release fills in only the first four fields.
+// Presence is a role's answer to a ping.
 type Presence struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Holder  string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
@@ -1057,7 +1075,9 @@ type Presence struct {
 	// Why it can call no model, if it cannot.
 	Unready string `protobuf:"bytes,12,opt,name=unready,proto3" json:"unready,omitempty"`
 	// From a coordinator to a roll call, since clients cannot list them.
-	Queues        []*Queue `protobuf:"bytes,13,rep,name=queues,proto3" json:"queues,omitempty"`
+	Queues []*Queue `protobuf:"bytes,13,rep,name=queues,proto3" json:"queues,omitempty"`
+	// All processes of a cluster must have the same. Absent means 1.
+	Protocol      int32 `protobuf:"varint,14,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1181,6 +1201,13 @@ func (x *Presence) GetQueues() []*Queue {
 		return x.Queues
 	}
 	return nil
+}
+
+func (x *Presence) GetProtocol() int32 {
+	if x != nil {
+		return x.Protocol
+	}
+	return 0
 }
 
 // Cluster is what status prints: who answered, and what waits.
@@ -1523,13 +1550,14 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"repository\x18\x02 \x01(\tR\n" +
 	"repository\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\tR\x06commit\x12!\n" +
-	"\fpull_request\x18\x04 \x01(\bR\vpullRequest\"S\n" +
+	"\fpull_request\x18\x04 \x01(\bR\vpullRequest\"w\n" +
 	"\x05Adopt\x12\x18\n" +
 	"\aearlier\x18\x01 \x01(\tR\aearlier\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x1e\n" +
 	"\n" +
 	"unaccepted\x18\x03 \x01(\bR\n" +
-	"unaccepted\"\\\n" +
+	"unaccepted\x12\"\n" +
+	"\fconversation\x18\x04 \x01(\tR\fconversation\"\\\n" +
 	"\aPropose\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x05R\x04step\x12+\n" +
@@ -1547,7 +1575,7 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\n" +
 	"\n" +
-	"\bConclude\"\xa4\x02\n" +
+	"\bConclude\"\xba\x02\n" +
 	"\fGateResponse\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x121\n" +
 	"\tproposals\x18\x02 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12,\n" +
@@ -1555,9 +1583,10 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x06fenced\x18\x04 \x01(\bR\x06fenced\x12\x16\n" +
 	"\x06notice\x18\x05 \x01(\tR\x06notice\x12/\n" +
 	"\bscripted\x18\x06 \x01(\v2\x13.errand.v1.ScriptedR\bscripted\x128\n" +
-	"\vpublication\x18\a \x01(\v2\x16.errand.v1.PublicationR\vpublication\"\x1e\n" +
+	"\vpublication\x18\a \x01(\v2\x16.errand.v1.PublicationR\vpublication\x12\x14\n" +
+	"\x05fatal\x18\b \x01(\bR\x05fatal\"\x1e\n" +
 	"\x04Ping\x12\x16\n" +
-	"\x06except\x18\x01 \x03(\tR\x06except\"\x9c\x03\n" +
+	"\x06except\x18\x01 \x03(\tR\x06except\"\xb8\x03\n" +
 	"\bPresence\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
@@ -1573,7 +1602,8 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	" \x01(\tR\tworkspace\x121\n" +
 	"\x06policy\x18\v \x01(\v2\x19.errand.v1.ApprovalPolicyR\x06policy\x12\x18\n" +
 	"\aunready\x18\f \x01(\tR\aunready\x12(\n" +
-	"\x06queues\x18\r \x03(\v2\x10.errand.v1.QueueR\x06queues\"\xd3\x01\n" +
+	"\x06queues\x18\r \x03(\v2\x10.errand.v1.QueueR\x06queues\x12\x1a\n" +
+	"\bprotocol\x18\x0e \x01(\x05R\bprotocol\"\xd3\x01\n" +
 	"\aCluster\x121\n" +
 	"\tprocesses\x18\x01 \x03(\v2\x13.errand.v1.PresenceR\tprocesses\x12(\n" +
 	"\x06queues\x18\x02 \x03(\v2\x10.errand.v1.QueueR\x06queues\x124\n" +

@@ -80,7 +80,7 @@ func (c *Checkout) stage(ctx context.Context, blobs patch.Blobs, intent *pb.Inte
 	for _, write := range intent.GetWrites() {
 		change := write.GetChange()
 		name := path.Join(c.below, change.GetPath())
-		file, err := patch.Load(ctx, blobs, intent.GetTask(), change.GetHash(), patch.FileMode(change.GetMode(), fs.FileMode(write.GetMode()).Perm()))
+		file, err := patch.Load(ctx, blobs, intent.GetConversation(), change.GetHash(), patch.FileMode(change.GetMode(), fs.FileMode(write.GetMode()).Perm()))
 		switch {
 		case err != nil:
 		case !file.Exists:

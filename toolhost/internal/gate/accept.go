@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/errand/errand/internal/report"
@@ -13,12 +12,12 @@ import (
 func (t *transaction) accept(ctx context.Context, decision *pb.Decision) error {
 	// One that was accepted or approved already needs nothing: the call may be a replay.
 	proposals, err := t.chosen(decision, func(proposal *pb.Proposal) bool {
-		return proposal.GetState() == applied || (proposal.GetAccepted() && proposal.GetState() != rejected) || t.disposed[proposal.GetId()]
+		return proposal.GetState() == applied || (proposal.GetAccepted() && proposal.GetState() != rejected) || t.displaced[proposal.GetId()]
 	})
 	if err != nil {
 		return err
 	}
-	proposals, _ = taskstate.Apart(proposals) // those wait for a person, whoever has reviewed them
+	proposals, _ = proposals.FilesAndActions() // those wait for a person, whoever has reviewed them
 	for _, proposal := range proposals {
 		if state := proposal.GetState(); state != proposed && state != awaiting {
 			return refuse("%s", report.Standing(proposal))
@@ -43,7 +42,7 @@ func (t *transaction) acceptOne(ctx context.Context, proposal *pb.Proposal) erro
 	if earlier != nil && !between.like(base) {
 		return t.rebase(ctx, proposal, between)
 	}
-	proposal = t.change(proposal, proposed, "accepted")
+	proposal = t.setState(proposal, proposed, "accepted")
 	proposal.Accepted, proposal.Inherited = true, false
 	if earlier == nil {
 		return nil
@@ -59,18 +58,4 @@ func (t *transaction) acceptOne(ctx context.Context, proposal *pb.Proposal) erro
 	}
 	t.supersede(earlier, "its change is part of "+proposal.GetId(), proposal.GetId())
 	return nil
-}
-
-// conclude passes to a person whatever the task's end leaves undecided.
-func (t *transaction) conclude() {
-	if t.branch != nil && t.branch.Remote() {
-		t.dropUncommitted()
-	}
-	for _, proposal := range t.book.where(func(proposal *pb.Proposal) bool { return proposal.GetState() == proposed }) {
-		reason := cmp.Or(proposal.GetReason(), "no lead accepted it")
-		if proposal.GetAccepted() {
-			reason = "the task ended before it was checked and written"
-		}
-		t.change(proposal, awaiting, reason)
-	}
 }

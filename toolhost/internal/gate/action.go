@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -128,12 +129,12 @@ func (t *transaction) abandonActions() {
 }
 
 // runApproved carries actions out in order, and stops at the first that fails.
-func (g *Gate) runApproved(ctx context.Context, actions []*pb.Proposal, rules Rules) error {
+func (g *Gate) runApproved(ctx context.Context, actions change.Change, rules Rules) error {
 	for _, action := range actions {
 		if ctx.Err() != nil {
 			return refuse("%s was not called, and still waits: the toolhost is stopping", action.GetPath())
 		}
-		call, err := rules.Reach(ctx, action)
+		call, err := rules.Reach(ctx, taskstate.Action{Proposal: action})
 		if err != nil {
 			return refuse("%s was not called, and still waits: %v", action.GetPath(), err)
 		}

@@ -21,11 +21,16 @@ func (t *transaction) adopt(ctx context.Context, request *pb.Adopt) error {
 	var copies, retired []*pb.Proposal
 	for _, old := range earlier.where(func(old *pb.Proposal) bool { return old.GetWorkspace() == t.name && !taskstate.IsAction(old) }) {
 		id := ids.Carried(old.GetId(), task)
-		if t.concerned[id] = true; !taskstate.AwaitsApproval(old) || !old.GetAccepted() && !request.GetUnaccepted() {
+		t.reported[id] = true
+		if !taskstate.AwaitsApproval(old) || !old.GetAccepted() && !request.GetUnaccepted() {
 			continue
 		}
 		next := proto.CloneOf(old)
-		next.Id, next.Task, next.Run, next.Revision, next.Inherited = id, task, request.GetRun(), 1, true
+		next.Id, next.Task, next.Run, next.Conversation = id, task, request.GetRun(), request.GetConversation()
+		next.Revision, next.Inherited = 1, true
+		if err := t.moveContents(ctx, next, old.GetConversation()); err != nil { // in format 1 each task stored its own
+			return err
+		}
 		if old.GetPartner() != "" {
 			next.Partner = ids.Carried(old.GetPartner(), task)
 		}
@@ -34,22 +39,9 @@ func (t *transaction) adopt(ctx context.Context, request *pb.Adopt) error {
 		}
 		old = proto.CloneOf(old)
 		old.State, old.Reason, old.Successor, old.CarriedTo, old.Checks = superseded, "it goes on in "+task, id, task, nil
+		old.ReasonCode = pb.ReasonCode_REASON_CODE_UNSPECIFIED
 		old.Revision++
 		copies, retired = append(copies, next), append(retired, old)
-	}
-	if err := each(copies, func(proposal *pb.Proposal) error {
-		for _, hash := range []string{proposal.GetBase(), proposal.GetHash(), proposal.GetMaskedDiff()} {
-			content := outline(hash, 0)
-			if err := t.fetch(ctx, request.GetEarlier(), &content); err != nil {
-				return err
-			}
-			if err := t.store(ctx, content); err != nil {
-				return err
-			}
-		}
-		return nil
-	}); err != nil {
-		return err
 	}
 	if err := t.record(ctx, task, copies); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/text"
 
 	"github.com/errand/errand/internal/report"
@@ -18,45 +19,31 @@ const maxRefusalBytes = 2000
 
 // approve writes all of a person's choice, or none of it.
 func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error {
-	proposals, err := t.undecided(decision, applied)
+	chosen, err := t.undecided(decision, applied)
 	if err != nil {
 		return err
 	}
-	proposals, t.approved = taskstate.Apart(proposals)
-	if err := t.tooEarly(proposals); err != nil {
-		return err
+	files, actions := chosen.FilesAndActions()
+	t.approved = actions
+	// The task's runs read the commit that it began with, and would not see one that was made meanwhile.
+	if early := files.Where(func(p *pb.Proposal) bool { return p.GetState() == proposed }); len(early) > 0 && t.target.Kind() != taskstate.Folder {
+		return refuse("the task commits its files when it ends: %s", report.Standing(early[0]))
 	}
-	group, err := t.writable(ctx, proposals)
-	if err != nil || len(group) == 0 {
+	files, err = t.writable(ctx, files)
+	if err != nil || len(files) == 0 {
 		return err
 	}
 	if decision.GetDespiteChecks() {
-		for _, proposal := range group {
-			// A pass on record may be of other files than there are now.
-			written := t.apply(proposal)
-			written.Checks = slices.DeleteFunc(written.Checks, func(check *pb.Check) bool { return !taskstate.Failed(check) })
-		}
-		return nil
+		return t.write(ctx, files, personDespiteChecks)
 	}
-	var checks []*pb.Check
-	if t.Check != nil {
-		if checks = t.checksOn(group, false); checks == nil {
-			return nil
-		}
-	}
-	unmet := failures(checks)
-	for i, proposal := range group {
-		t.writeUnless(proposal, unmet, copyFor(i, checks))
-	}
-	if unmet != "" {
-		return refuse("nothing was written: %s. See its output with 'errand diff'. To write the files all the same, approve with --despite-checks", unmet)
-	}
-	return nil
+	return t.write(ctx, files, person)
 }
 
 // undecided returns a decision's proposals, less those that a repeat of the request finds already in the wanted state.
-func (t *transaction) undecided(decision *pb.Decision, wanted pb.ProposalState) ([]*pb.Proposal, error) {
-	proposals, err := t.chosen(decision, func(proposal *pb.Proposal) bool { return proposal.GetState() == wanted || t.disposed[proposal.GetId()] })
+func (t *transaction) undecided(decision *pb.Decision, wanted pb.ProposalState) (change.Change, error) {
+	proposals, err := t.chosen(decision, func(proposal *pb.Proposal) bool {
+		return proposal.GetState() == wanted || t.displaced[proposal.GetId()]
+	})
 	for _, proposal := range proposals {
 		if !taskstate.Undecided(proposal) {
 			return nil, refuse("%s", report.TooLate(proposal))
@@ -66,7 +53,7 @@ func (t *transaction) undecided(decision *pb.Decision, wanted pb.ProposalState) 
 }
 
 // writable returns the proposals to write, in order, or refuses if any has to be looked at again.
-func (t *transaction) writable(ctx context.Context, proposals []*pb.Proposal) (group []*pb.Proposal, err error) {
+func (t *transaction) writable(ctx context.Context, proposals change.Change) (group change.Change, err error) {
 	var obstacles []string
 	latest := map[string]*pb.Proposal{}
 	for _, proposal := range proposals {
@@ -112,7 +99,7 @@ func (t *transaction) reject(decision *pb.Decision) error {
 		reason += ": " + given
 	}
 	for _, proposal := range proposals {
-		t.change(proposal, rejected, reason)
+		t.setState(proposal, rejected, reason)
 	}
 	return err
 }
@@ -123,7 +110,7 @@ func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 	if err != nil {
 		return err
 	}
-	proposals, actions := taskstate.Apart(proposals)
+	proposals, actions := proposals.FilesAndActions()
 	if len(actions) > 0 {
 		var names []string
 		for _, action := range actions {
@@ -143,7 +130,7 @@ func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 		}
 	}
 	for _, proposal := range proposals {
-		t.change(proposal, undone, "")
+		t.setState(proposal, undone, "")
 	}
 	return nil
 }
@@ -161,7 +148,7 @@ func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error 
 		file.next = over(next, file.next, base)
 		return nil
 	}
-	if err := t.fetch(ctx, proposal.GetTask(), &base, &next, &file.next); err != nil {
+	if err := fetch(ctx, t.bus, proposal.GetConversation(), &base, &next, &file.next); err != nil {
 		return err
 	}
 	restored, err := combine(ctx, next, file.next, base)
@@ -171,5 +158,5 @@ func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error 
 		return err
 	}
 	file.next = restored
-	return t.store(ctx, file.disk, restored)
+	return t.store(ctx, proposal.GetConversation(), file.disk, restored)
 }

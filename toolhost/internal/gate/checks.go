@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -32,7 +33,7 @@ type checkRuns struct {
 
 // run has the checks run on a group. A request that was overtaken has the workspace to itself until it has
 // written, since tasks that check and write side by side would otherwise keep outdating each other's results.
-func (c *checkRuns) run(ctx context.Context, g *Gate, rules Rules, group []*pb.Proposal) (err error) {
+func (c *checkRuns) run(ctx context.Context, g *Gate, rules Rules, group change.Change) (err error) {
 	c.release(g)
 	weight := int64(1)
 	if c.outdated > 0 {
@@ -42,7 +43,10 @@ func (c *checkRuns) run(ctx context.Context, g *Gate, rules Rules, group []*pb.P
 		return err
 	}
 	c.held = weight
-	c.results[fingerprint(group)], err = rules.Check(ctx, group)
+	if c.results == nil {
+		c.results = map[string]CheckResults{}
+	}
+	c.results[group.Fingerprint()], err = rules.Check(ctx, group)
 	return err
 }
 
@@ -55,8 +59,8 @@ func (c *checkRuns) release(g *Gate) {
 
 // checksOn returns the required checks' results on a group. If it has none that hold, it returns nil and asks for them to be run.
 // With keepFailure, a failure that is on record for just this group stands. A pass on record never does: other files may have changed.
-func (t *transaction) checksOn(group []*pb.Proposal, keepFailure bool) []*pb.Check {
-	results, ran := t.checks.results[fingerprint(group)]
+func (t *transaction) checksOn(group change.Change, keepFailure bool) []*pb.Check {
+	results, ran := t.checks.results[group.Fingerprint()]
 	switch {
 	case !ran && keepFailure && t.failedOn(group):
 		return group[0].GetChecks()
@@ -73,7 +77,7 @@ func (t *transaction) checksOn(group []*pb.Proposal, keepFailure bool) []*pb.Che
 }
 
 // failedOn reports whether the record has a check that ran on exactly this group, and failed.
-func (t *transaction) failedOn(group []*pb.Proposal) bool {
+func (t *transaction) failedOn(group change.Change) bool {
 	recorded := group[0].GetChecks()
 	if !slices.ContainsFunc(recorded, func(check *pb.Check) bool { return check.GetState() == pb.CheckState_CHECK_STATE_FAILED }) {
 		return false
@@ -81,7 +85,7 @@ func (t *transaction) failedOn(group []*pb.Proposal) bool {
 	checked := t.book.where(func(other *pb.Proposal) bool {
 		return other.GetState() != applied && slices.Contains(t.book.entries[other.GetId()].checked, recorded[0].GetId())
 	})
-	return fingerprint(checked) == fingerprint(group)
+	return checked.Fingerprint() == group.Fingerprint()
 }
 
 // unfinished returns passes as what they are once the files have changed under them.
@@ -119,13 +123,4 @@ func failures(checks []*pb.Check) string {
 		}
 	}
 	return strings.Join(failed, ", ")
-}
-
-// fingerprint stands for the bytes that a group of proposals would write.
-func fingerprint(proposals []*pb.Proposal) string {
-	var parts []string
-	for _, proposal := range proposals {
-		parts = append(parts, proposal.GetId(), proposal.GetHash())
-	}
-	return strings.Join(parts, " ")
 }

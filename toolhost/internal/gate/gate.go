@@ -16,12 +16,12 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 
 	"github.com/errand/errand/internal/bus"
-	"github.com/errand/errand/internal/ids"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -30,11 +30,8 @@ import (
 type Gate struct {
 	bus     *bus.Bus
 	name    string
-	files   *workspace.Workspace
+	target  Target
 	ledgers *ledgers
-	intents bus.Subject
-	// branch is nil unless the files are a checkout.
-	branch Branch
 
 	lock *lock
 	// checking is held from the start of a request's required checks until it has acted on them.
@@ -51,34 +48,33 @@ type Rules struct {
 	Grant func(ctx context.Context, run string) (*pb.Grant, error)
 	// Permit says why a run may not make a change, as part of a draft, if it may not.
 	Permit func(grant *pb.Grant, change *pb.FileChange, drafted func(path string) bool) error
-	// NeedsPerson says why a path is not written without asking, or is empty.
-	NeedsPerson func(grant *pb.Grant, path string) string
+	// NeedsPerson says why a path is not written without asking. It returns the zero Reason if it is.
+	NeedsPerson func(grant *pb.Grant, path string) taskstate.Reason
 	// Reach readies the call of an action. If it fails, nothing has been called.
-	Reach func(ctx context.Context, action *pb.Proposal) (Call, error)
-	// Check runs the required checks on the workspace with these proposals laid on it. It is nil if none is required.
-	Check func(ctx context.Context, proposals []*pb.Proposal) (CheckResults, error)
+	Reach func(ctx context.Context, action taskstate.Action) (Call, error)
+	// Check runs the required checks on the workspace with a change laid on it. It is nil if none is required.
+	Check func(ctx context.Context, c change.Change) (CheckResults, error)
 }
 
-func newGate(b *bus.Bus, name string, files *workspace.Workspace, intents bus.Subject, lockFile string) *Gate {
-	return &Gate{
-		bus: b, name: name, files: files, intents: intents, ledgers: &ledgers{bus: b},
-		lock: newLock(lockFile), checking: semaphore.NewWeighted(wholeWorkspace),
-	}
-}
+// lockFolder is where the state folder keeps the gates' lock files.
+const lockFolder = "locks"
 
-// Open returns the gate of the workspace served under a name. It follows the log until ctx ends.
-func Open(ctx context.Context, b *bus.Bus, name string, files *workspace.Workspace, stateDir string) (*Gate, error) {
-	locks := filepath.Join(stateDir, "locks")
-	if err := os.MkdirAll(locks, 0o700); err != nil {
+// Open returns the gate of a target, whose workspace is served under a name. It follows the log until ctx ends.
+// Proposals is the subject of all that it may be asked about.
+func Open(ctx context.Context, b *bus.Bus, name string, target Target, proposals bus.Subject) (*Gate, error) {
+	if err := os.MkdirAll(filepath.Dir(target.lockFile()), 0o700); err != nil {
 		return nil, fmt.Errorf("create the state folder (--state-dir): %w", err)
 	}
-	g := newGate(b, name, files, bus.Intents(name), filepath.Join(locks, ids.Digest(files.Dir())))
-	return g, b.OnChange(ctx, bus.AllProposals, g.ledgers.expire)
+	g := &Gate{
+		bus: b, name: name, target: target, ledgers: &ledgers{bus: b},
+		lock: newLock(target.lockFile()), checking: semaphore.NewWeighted(wholeWorkspace),
+	}
+	return g, b.OnChange(ctx, proposals, g.ledgers.expire)
 }
 
 // Recover finishes a write that a crash left half done, and tells of it. If that fails, each decision tries again and says why.
 func (g *Gate) Recover(ctx context.Context, tell func(string)) error {
-	last, err := g.bus.Last(ctx, g.intents)
+	last, err := g.bus.Last(ctx, g.target.intents())
 	if last.GetIntent() != nil {
 		if err := g.exclusively(ctx, forever, recovery{tell: tell}, func(*bus.Appender) error { return nil }); err != nil {
 			tell(err.Error())
@@ -102,7 +98,8 @@ func (g *Gate) Changes(ctx context.Context, task string) (bool, error) {
 // Decide carries out one operation. What cannot be done is a refusal in the response, not an error.
 func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules) (*pb.GateResponse, error) {
 	response := new(pb.GateResponse)
-	concerned, disposed, checks := map[string]bool{}, map[string]bool{}, &checkRuns{results: map[string]CheckResults{}}
+	op := &operation{Gate: g, Rules: rules, request: request, reported: map[string]bool{}, displaced: map[string]bool{}}
+	checks := &op.checks
 	defer checks.release(g)
 	interrupted := recovery{tell: func(notice string) { response.Notice = notice }, rejected: request.GetReject().GetProposals()}
 	patience := forever // a person keeps their place
@@ -111,7 +108,7 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 	}
 	// Checks take minutes, so they run between transactions, and each transaction looks at the disk afresh.
 	for ; ; patience = forever {
-		tx := &transaction{Gate: g, Rules: rules, request: request, concerned: concerned, disposed: disposed, checks: checks}
+		tx := &transaction{operation: op}
 		err := g.exclusively(ctx, patience, interrupted, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
 		if err == nil && tx.unchecked == nil {
 			checks.release(g)
@@ -140,7 +137,7 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 		answering, cancel := contexts.Linger(ctx, recordFor)
 		defer cancel()
 		book, err := g.ledgers.current(answering, request.GetTask())
-		response.Proposals = book.where(func(proposal *pb.Proposal) bool { return concerned[proposal.GetId()] })
+		response.Proposals = book.where(func(proposal *pb.Proposal) bool { return op.reported[proposal.GetId()] })
 		return response, err
 	}
 }
@@ -159,11 +156,11 @@ func (g *Gate) exclusively(ctx context.Context, patience time.Duration, interrup
 	}
 	defer g.lock.release()
 
-	last, err := g.bus.Last(ctx, g.intents)
+	last, err := g.bus.Last(ctx, g.target.intents())
 	if err != nil {
 		return err
 	}
-	intents := g.bus.Appender(g.intents, last.GetSequence())
+	intents := g.bus.Appender(g.target.intents(), last.GetSequence())
 	if intent := last.GetIntent(); intent != nil {
 		what := fmt.Sprintf("an earlier write of %s for %s had been interrupted", text.Count(len(intent.GetWrites()), "file"), intent.GetTask())
 		tell := func(notice string) {

@@ -16,7 +16,9 @@ import (
 
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/patch"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/test/rig"
 	"github.com/errand/errand/toolhost/internal/gate"
@@ -77,15 +79,17 @@ func open(t *testing.T, r *rig.Rig, before tree) *guarded {
 	t.Cleanup(func() { _ = files.Close() })
 	g := &guarded{Rig: r, dir: files.Dir(), rules: gate.Rules{
 		Files:       files,
-		Grant:       func(context.Context, string) (*pb.Grant, error) { return new(pb.Grant), nil },
+		Grant:       func(context.Context, string) (*pb.Grant, error) { return &pb.Grant{Conversation: task}, nil },
 		Permit:      func(*pb.Grant, *pb.FileChange, func(string) bool) error { return nil },
-		NeedsPerson: func(*pb.Grant, string) string { return "it is not on the allow-list" },
+		NeedsPerson: func(*pb.Grant, string) taskstate.Reason { return taskstate.NotAllowed },
 	}}
 	before.put(r, g.dir)
-	g.gate, err = gate.Open(r.Ctx, r.Bus, rig.Name, files, t.TempDir())
+	g.gate, err = gate.Open(r.Ctx, r.Bus, rig.Name, gate.Folder{Bus: r.Bus, Name: rig.Name, Dir: g.dir, StateDir: t.TempDir(), Tree: files}, bus.AllProposals)
 	r.Must(err)
 	return g
 }
+
+func allowAll(*pb.Grant, string) taskstate.Reason { return taskstate.Reason{} }
 
 func (g *guarded) ask(request *pb.GateRequest) *pb.GateResponse {
 	request.Task = task
@@ -185,7 +189,7 @@ func TestAnyTreeBecomesAnyOtherAsItsDiffSaysAndIsUndone(t *testing.T) {
 func TestAnApprovalOfAViewThatHasChangedIsRefused(t *testing.T) {
 	before, half, whole := tree{"a": "644 1"}, tree{"a": "644 2"}, tree{"a": "644 2", "b": "644 breaks it"}
 	g := open(t, rig.Idle(t, nil, t.TempDir()), before)
-	g.rules.Check = func(_ context.Context, proposals []*pb.Proposal) (gate.CheckResults, error) {
+	g.rules.Check = func(_ context.Context, proposals change.Change) (gate.CheckResults, error) {
 		states := map[int]pb.CheckState{1: pb.CheckState_CHECK_STATE_PASSED, 2: pb.CheckState_CHECK_STATE_FAILED}
 		return gate.CheckResults{Checks: []*pb.Check{{Id: fmt.Sprint(len(proposals)), Name: "test", State: states[len(proposals)]}}, Current: func() bool { return true }}, nil
 	}
@@ -203,8 +207,8 @@ func TestAnApprovalOfAViewThatHasChangedIsRefused(t *testing.T) {
 func TestARejectionWritesNothingThatItWasHolding(t *testing.T) {
 	before, after := tree{}, tree{"a": "644 1", "b": "644 2"}
 	g := open(t, rig.Idle(t, nil, t.TempDir()), before)
-	g.rules.NeedsPerson = func(*pb.Grant, string) string { return "" }
-	g.rules.Check = func(context.Context, []*pb.Proposal) (gate.CheckResults, error) {
+	g.rules.NeedsPerson = allowAll
+	g.rules.Check = func(context.Context, change.Change) (gate.CheckResults, error) {
 		return gate.CheckResults{Checks: []*pb.Check{{Id: "1", State: pb.CheckState_CHECK_STATE_PASSED}}, Current: func() bool { return true }}, nil
 	}
 	proposals := g.propose(before, after)
@@ -218,7 +222,7 @@ func TestARejectionWritesNothingThatItWasHolding(t *testing.T) {
 func TestAReadOnlyOrLinkedFileWaitsForAPerson(t *testing.T) {
 	before, after := tree{"generated": "644 1", "twin": "644 1", "plain": "644 1"}, tree{"generated": "644 2", "twin": "644 2", "plain": "644 2"}
 	g := open(t, rig.Idle(t, nil, t.TempDir()), before)
-	g.rules.NeedsPerson = func(*pb.Grant, string) string { return "" }
+	g.rules.NeedsPerson = allowAll
 	g.Must(os.Chmod(g.dir+"/generated", 0o444))
 	g.Must(os.Link(g.dir+"/twin", g.dir+"/other"))
 	for _, proposal := range g.accept(g.propose(before, after)) {

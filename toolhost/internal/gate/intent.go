@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -35,7 +36,7 @@ func (g *Gate) recordIntent(ctx context.Context, intents *bus.Appender, intent *
 
 // syncIfWriting leaves out a commit for a remote repository, which is only in the log until it is published.
 func (g *Gate) syncIfWriting(intent *pb.Intent) error {
-	if len(intent.GetWrites()) == 0 || g.branch != nil && g.branch.Remote() {
+	if len(intent.GetWrites()) == 0 || g.target.Kind() == taskstate.Remote {
 		return nil
 	}
 	return g.bus.Sync()
@@ -55,15 +56,11 @@ func (g *Gate) settle(asked context.Context, intents *bus.Appender, intent *pb.I
 		return wrote(meant) && book.get(meant.GetId()).GetRevision() >= meant.GetRevision()
 	})
 	switch {
-	case done < 0 && g.branch != nil:
-		if err := g.advanceBranch(ctx, intents, intent); err != nil {
-			return err
-		}
 	case done < 0:
 		if err := g.writeAllOrNone(ctx, intents, intent, unwanted); err != nil {
 			return err
 		}
-	case intent.GetObstacle() == nil && !wrote(book.get(intent.GetProposals()[done].GetId())): // the first release recorded no obstacle
+	case intent.GetObstacle() == nil && !wrote(book.get(intent.GetProposals()[done].GetId())): // the earliest stores recorded no obstacle
 		intent.Obstacle = &pb.Obstacle{Path: intent.GetProposals()[done].GetPath(), Cause: "it could not be written"}
 	}
 	if err := g.record(ctx, intent.GetTask(), statesAfter(intent)); err != nil {
@@ -90,19 +87,24 @@ func describe(obstacle *pb.Obstacle) string {
 
 // writeAllOrNone sets the intent's obstacle if it leaves none written. An error leaves the intent open.
 func (g *Gate) writeAllOrNone(ctx context.Context, intents *bus.Appender, intent *pb.Intent, unwanted bool) error {
-	forward := rewritesOf(intent)
+	if len(intent.GetWrites()) == 0 {
+		return nil
+	}
 	if intent.GetObstacle() == nil {
-		if unwanted {
+		if unwanted && g.target.Kind() == taskstate.Folder { // a commit is never half made, and cannot be taken back
 			intent.Obstacle = &pb.Obstacle{Cause: "a part of the change was rejected"}
-		} else if intent.Obstacle = g.carryOut(ctx, intent.GetTask(), forward); intent.GetObstacle() == nil || ctx.Err() != nil {
+		} else {
+			intent.Obstacle = g.target.apply(ctx, intent)
+		}
+		if intent.GetObstacle() == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		// On record first, so that whoever finds the taking back half done does not write the rest after all.
+		// On record first, so that whoever finds the revert half done does not write the rest after all.
 		if err := g.recordIntent(ctx, intents, intent); err != nil {
 			return err
 		}
 	}
-	if err := g.takeBack(ctx, intent.GetTask(), forward); err != nil {
+	if err := g.target.revert(ctx, intent); err != nil {
 		return fmt.Errorf("a write is half done, and nothing else can be decided until it is taken back. It stopped at %s. Taking it back failed too: %w. "+
 			"Mend that, and repeat the command", describe(intent.GetObstacle()), err)
 	}
@@ -121,7 +123,8 @@ func statesAfter(intent *pb.Intent) (states []*pb.Proposal) {
 	}
 	for _, proposal := range intent.GetProposals() {
 		proposal = proto.CloneOf(proposal)
-		switch proposal.Commit = ""; {
+		proposal.Commit = ""
+		switch {
 		case proposal.GetState() == undone:
 			continue
 		case proposal.GetState() != applied:

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/change"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -61,7 +62,7 @@ func (b *book) put(proposal *pb.Proposal, sequence uint64) {
 func (b book) get(id string) *pb.Proposal { return b.entries[id].proposal }
 
 // where returns the proposals that qualify, in the order made.
-func (b book) where(qualifies func(*pb.Proposal) bool) (found []*pb.Proposal) {
+func (b book) where(qualifies func(*pb.Proposal) bool) (found change.Change) {
 	for _, id := range b.order {
 		if proposal := b.get(id); qualifies(proposal) {
 			found = append(found, proposal)

@@ -32,9 +32,9 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 	made, prefix := map[string]*pb.Proposal{}, t.Files.RepositoryPrefix()
 	for _, change := range request.GetDraft() {
 		id := ids.Proposal(request.GetRun(), request.GetStep(), change.GetPath())
-		t.concerned[id] = true
+		t.reported[id] = true
 		proposal := &pb.Proposal{
-			Id: id, Task: t.request.GetTask(), Run: request.GetRun(), Workspace: t.name, State: proposed,
+			Id: id, Task: t.request.GetTask(), Run: request.GetRun(), Conversation: grant.GetConversation(), Workspace: t.name, State: proposed,
 			Path: change.GetPath(), Base: change.GetBase(), Hash: change.GetHash(), Mode: workspace.NewFileMode,
 			BaseMode: change.GetBaseMode(), NewMode: change.GetMode(), ByCommand: change.GetByCommand(), RepositoryPrefix: prefix,
 		}
@@ -50,10 +50,11 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 	}
 	for _, change := range request.GetDraft() {
 		if proposal := made[change.GetPath()]; t.book.get(proposal.GetId()) == nil { // otherwise the request is a repeat
-			t.change(proposal, proposal.GetState(), proposal.GetReason())
+			t.setState(proposal, proposal.GetState(), proposal.GetReason())
 		}
 	}
-	return nil
+	// A draft's contents belong to its task, which erases the earlier versions when it ends.
+	return each(t.changed, func(proposal *pb.Proposal) error { return t.moveContents(ctx, proposal, proposal.GetTask()) })
 }
 
 // staysInside refuses a link that leads out of the workspace, or to a closed file.
@@ -133,7 +134,7 @@ func (t *transaction) measureText(ctx context.Context, proposal *pb.Proposal, ba
 	// Only the toolhost knows the workspace's values, so it is here that a diff is masked for the lead.
 	if masked := masker.Mask(string(diff)); masked != string(diff) {
 		proposal.AddsSecret = masker.AddsSecret(string(base.Content), string(next.Content))
-		proposal.MaskedDiff, err = t.bus.PutBlob(ctx, proposal.GetTask(), []byte(masked))
+		proposal.MaskedDiff, err = t.bus.PutBlob(ctx, proposal.GetConversation(), []byte(masked))
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
@@ -14,7 +15,7 @@ import (
 func (t *transaction) fits(ctx context.Context, proposal *pb.Proposal) (bool, error) {
 	file, err := t.file(proposal.GetPath())
 	if err != nil {
-		t.change(proposal, conflict, err.Error())
+		t.setState(proposal, conflict, err.Error())
 		return false, nil
 	}
 	if base, next := sidesOf(proposal); file.next.like(base) && !over(base, file.next, next).equal(file.next) {
@@ -26,15 +27,15 @@ func (t *transaction) fits(ctx context.Context, proposal *pb.Proposal) (bool, er
 // rebase answers a file that has changed since a proposal's base, with a merged proposal or a conflict.
 func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto version) error {
 	base, next := sidesOf(proposal)
-	if err := t.fetch(ctx, proposal.GetTask(), &base, &next, &onto); err != nil {
+	if err := fetch(ctx, t.bus, proposal.GetConversation(), &base, &next, &onto); err != nil {
 		return err
 	}
 	merged, err := combine(ctx, base, onto, next)
 	switch {
 	case isRefusal(err):
-		t.change(proposal, conflict, err.Error())
+		t.setState(proposal, conflict, err.Error())
 		if partner := t.book.get(proposal.GetPartner()); taskstate.Undecided(partner) && partner.GetState() != conflict {
-			t.change(partner, conflict, "it is one move with "+proposal.GetPath()+", where "+err.Error())
+			t.setState(partner, conflict, "it is one move with "+proposal.GetPath()+", where "+err.Error())
 		}
 		return nil
 	case err != nil:
@@ -45,15 +46,15 @@ func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto ve
 	}
 	state, err := t.reviewState(ctx)
 	if err == nil {
-		err = t.store(ctx, onto, merged)
+		err = t.store(ctx, proposal.GetConversation(), onto, merged)
 	}
 	if err != nil {
 		return err
 	}
-	successor := t.change(&pb.Proposal{
+	successor := t.setState(&pb.Proposal{
 		Id: ids.Merged(proposal.GetId(), onto.hash), Task: proposal.GetTask(), Run: proposal.GetRun(), Workspace: t.name,
 		Path: proposal.GetPath(), Mode: proposal.GetMode(), ByCommand: proposal.GetByCommand(), Replaces: proposal.GetId(),
-		Inherited: proposal.GetInherited(), RepositoryPrefix: proposal.GetRepositoryPrefix(),
+		Conversation: proposal.GetConversation(), Inherited: proposal.GetInherited(), RepositoryPrefix: proposal.GetRepositoryPrefix(),
 	}, state, "merged with later changes to the file, so it needs reviewing again")
 	setSides(successor, onto, merged)
 	t.supersede(proposal, "the file changed; review the merge ("+successor.GetId()+")", successor.GetId())
@@ -62,7 +63,7 @@ func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto ve
 
 // supersede retires a proposal, with the check results that were about it.
 func (t *transaction) supersede(proposal *pb.Proposal, reason, successor string) {
-	proposal = t.change(proposal, superseded, reason)
+	proposal = t.setState(proposal, superseded, reason)
 	proposal.Successor, proposal.Checks = successor, nil
 	t.unpair(proposal)
 }
@@ -81,12 +82,30 @@ func (t *transaction) unpair(proposal *pb.Proposal) {
 	}
 }
 
-func (t *transaction) store(ctx context.Context, versions ...version) error {
+func (t *transaction) store(ctx context.Context, conversation string, versions ...version) error {
 	for _, version := range versions {
 		if version.Exists {
-			if _, err := t.bus.PutBlob(ctx, t.request.GetTask(), version.Content); err != nil {
+			if _, err := t.bus.PutBlob(ctx, conversation, version.Content); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// moveContents copies a proposal's contents from where they were stored to its conversation, unless that is the same place.
+func (t *transaction) moveContents(ctx context.Context, proposal *pb.Proposal, from string) error {
+	if from == proposal.GetConversation() {
+		return nil
+	}
+	for _, hash := range []string{proposal.GetBase(), proposal.GetHash(), proposal.GetMaskedDiff()} {
+		content := outline(hash, 0)
+		err := fetch(ctx, t.bus, from, &content)
+		if err == nil {
+			err = t.store(ctx, proposal.GetConversation(), content)
+		}
+		if err != nil && !errors.Is(err, bus.ErrDamaged) { // measuring it finds that out, and refuses it
+			return err
 		}
 	}
 	return nil

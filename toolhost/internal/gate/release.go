@@ -1,141 +1,102 @@
 package gate
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// held holds for a proposal that is accepted and has not been released.
-func held(proposal *pb.Proposal) bool {
-	return proposal.GetAccepted() && proposal.GetState() == proposed
-}
-
-// release writes what the task has accepted and nobody else need see, and passes the rest to a person.
-func (t *transaction) release(ctx context.Context, partial bool) error {
-	if t.Check != nil {
-		return t.releaseChecked(ctx, partial)
-	}
-	group, err := t.fitting(ctx, held)
+// release writes what the task has accepted and its allow-lists cover, and passes the rest to a person.
+// With moreToCome, a change that needs checks is held back, since they would run on half of it.
+func (t *transaction) release(ctx context.Context, moreToCome bool) error {
+	changes, err := t.acceptedChanges(ctx)
 	if err != nil {
 		return err
 	}
-	obstacles, err := t.obstacles(ctx, group)
-	if err != nil {
-		return err
-	}
-	for _, proposal := range group {
-		obstacle := obstacles[proposal.GetId()]
-		if partner := t.book.get(proposal.GetPartner()); obstacle == "" && obstacles[partner.GetId()] != "" {
-			obstacle = "it is one move with " + partner.GetPath() + ", which needs approval"
+	for _, c := range changes {
+		unreviewed := t.missingPart(c).Where(func(other *pb.Proposal) bool { return other.GetState() == proposed })
+		switch {
+		case len(unreviewed) > 0:
+			t.hold(c, goesWith(unreviewed[0]))
+		case moreToCome && t.Check != nil:
+			t.hold(c, taskstate.Reason{Text: "accepted; the required checks run once the rest of the change is in"})
+		default:
+			if err := t.write(ctx, c, allowList); err != nil {
+				return err
+			}
 		}
-		t.writeUnless(proposal, obstacle, nil)
 	}
 	return nil
 }
 
-// releaseChecked treats all that the task has accepted as one change, since it is together that it is checked.
-func (t *transaction) releaseChecked(ctx context.Context, partial bool) error {
-	group, err := t.fitting(ctx, taskstate.Waiting)
-	if err != nil || len(group) == 0 {
-		return err
+// acceptedChanges returns the accepted files that still fit the target. Each run's are one
+// change. Where checks are required, all are one, since it is together that they are checked.
+func (t *transaction) acceptedChanges(ctx context.Context) ([]change.Change, error) {
+	releasable := func(proposal *pb.Proposal) bool {
+		return taskstate.Waiting(proposal) && (t.Check != nil || held(proposal) || proposal.GetReasonCode() == pb.ReasonCode_REASON_CODE_PART_OF_CHANGE)
 	}
-	runs := map[string]bool{}
-	for _, proposal := range group {
-		runs[proposal.GetRun()] = true
-	}
-	var shared string
-	for _, other := range t.book.where(func(other *pb.Proposal) bool {
-		return runs[other.GetRun()] && taskstate.Undecided(other) && !taskstate.Waiting(other) && !taskstate.IsAction(other)
-	}) {
-		partial, shared = partial || other.GetState() == proposed, "it goes with "+other.GetPath()+", which is undecided"
-	}
-	if partial {
-		t.hold(group, "accepted; the required checks run once the rest of the change is in")
-		return nil
-	}
-	checks := t.checksOn(group, true)
-	if checks == nil {
-		t.hold(group, "accepted; the required checks are running")
-		return nil
-	}
-	obstacles, err := t.obstacles(ctx, group)
-	if err != nil {
-		return err
-	}
-	if at := slices.IndexFunc(group, func(proposal *pb.Proposal) bool { return obstacles[proposal.GetId()] != "" }); at >= 0 {
-		shared = "it was checked together with " + group[at].GetPath() + ", which needs approval"
-	}
-	for i, proposal := range group {
-		t.writeUnless(proposal, cmp.Or(failures(checks), obstacles[proposal.GetId()], shared), copyFor(i, checks))
-	}
-	return nil
-}
-
-// fitting returns the proposals that qualify and can be written over their files.
-func (t *transaction) fitting(ctx context.Context, qualifies func(*pb.Proposal) bool) ([]*pb.Proposal, error) {
-	for _, proposal := range t.book.where(qualifies) {
+	for _, proposal := range t.book.where(releasable) {
 		if _, err := t.fits(ctx, proposal); err != nil {
 			return nil, err
 		}
 	}
-	return t.book.where(qualifies), nil // the others are superseded or in conflict now
+	accepted := t.book.where(releasable) // those that did not fit are superseded or in conflict now
+	if t.Check == nil || len(accepted) == 0 {
+		return accepted.ByRun(), nil
+	}
+	return []change.Change{accepted}, nil
 }
 
-// obstacles says, by id, why proposals need a person.
-func (t *transaction) obstacles(ctx context.Context, group []*pb.Proposal) (map[string]string, error) {
-	found := map[string]string{}
-	if t.branch != nil && t.branch.Remote() {
-		return found, nil
+// missingPart returns the undecided files that a change must not be written without: those of its runs that have
+// met a merge or a conflict and, where checks are required, any other of its runs that has not been accepted.
+func (t *transaction) missingPart(c change.Change) change.Change {
+	runs := map[string]bool{}
+	for _, proposal := range c {
+		runs[proposal.GetRun()] = true
 	}
-	for _, proposal := range group {
-		grant, err := t.Grant(ctx, proposal.GetRun())
-		if err != nil {
-			return nil, err
-		}
-		if caution := t.caution(proposal); caution != "" {
-			found[proposal.GetId()] = caution + ", and that " + taskstate.AlwaysAsks
-		} else {
-			found[proposal.GetId()] = t.NeedsPerson(grant, proposal.GetPath())
-		}
-	}
-	return found, nil
+	return t.book.where(func(other *pb.Proposal) bool {
+		displaced := other.GetState() == conflict || other.GetReplaces() != ""
+		return runs[other.GetRun()] && taskstate.IsFile(other) && taskstate.Undecided(other) && !taskstate.Waiting(other) && (displaced || t.Check != nil)
+	})
 }
 
-// caution says what about a proposal no allow-list covers, or is empty.
-func (t *transaction) caution(proposal *pb.Proposal) string {
-	switch {
-	case proposal.GetAddsMask():
-		return "it has the mask of a secret where a value belongs"
-	case proposal.GetAddsSecret():
-		return "it adds a secret"
-	}
-	return t.Files.Caution(proposal.GetPath())
+func goesWith(other *pb.Proposal) taskstate.Reason {
+	return taskstate.Reason{Code: pb.ReasonCode_REASON_CODE_PART_OF_CHANGE, Text: "it goes with " + other.GetPath() + ", which is undecided"}
 }
 
-func (t *transaction) hold(group []*pb.Proposal, reason string) {
-	for _, proposal := range group {
-		if held(proposal) && proposal.GetReason() != reason {
-			t.change(proposal, proposed, reason)
+// held reports whether a proposal is accepted, and has been neither written nor passed to a person.
+func held(proposal *pb.Proposal) bool {
+	return proposal.GetAccepted() && proposal.GetState() == proposed
+}
+
+// hold records why accepted files are not written yet.
+func (t *transaction) hold(c change.Change, reason taskstate.Reason) {
+	for _, proposal := range c.Where(held) {
+		if proposal.GetReason() != reason.Text {
+			t.setStateFor(proposal, proposed, reason)
 		}
 	}
 }
 
-// writeUnless stages a proposal's write, or passes it to a person. Checks, if any, replace those on record.
-func (t *transaction) writeUnless(proposal *pb.Proposal, obstacle string, checks []*pb.Check) {
-	sameChecks := checks == nil || slices.EqualFunc(checks, proposal.GetChecks(), func(a, b *pb.Check) bool { return a.GetId() == b.GetId() })
-	switch {
-	case obstacle == "":
-		proposal = t.apply(proposal)
-	case proposal.GetState() == awaiting && proposal.GetReason() == obstacle && sameChecks:
-		return // a new revision would void what a person is looking at
-	default:
-		proposal = t.change(proposal, awaiting, obstacle)
-	}
-	if !sameChecks {
-		proposal.Checks = checks
+// conclude passes to a person whatever the task's end leaves undecided. On a remote repository it drops that instead.
+func (t *transaction) conclude() {
+	for _, proposal := range t.book.where(taskstate.Undecided) {
+		state, reason := awaiting, taskstate.Reason{Code: proposal.GetReasonCode(), Text: proposal.GetReason()}
+		switch {
+		case t.target.Kind() == taskstate.Remote:
+			if proposal.GetState() == proposed {
+				reason.Text = "the task did not finish it"
+			}
+			state, reason = rejected, taskstate.Reason{Code: pb.ReasonCode_REASON_CODE_NOT_COMMITTED, Text: "not committed: " + reason.Text}
+		case proposal.GetState() != proposed:
+			continue
+		case proposal.GetAccepted() && reason.Code != pb.ReasonCode_REASON_CODE_PART_OF_CHANGE:
+			reason.Text = "the task ended before it was checked and written"
+		case reason.Text == "":
+			reason.Text = "no lead accepted it"
+		}
+		t.setStateFor(proposal, state, reason)
 	}
 }

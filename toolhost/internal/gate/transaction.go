@@ -3,8 +3,10 @@ package gate
 import (
 	"path"
 
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/secret"
+	"github.com/errand/errand/internal/taskstate"
 
 	"cmp"
 	"context"
@@ -21,21 +23,26 @@ import (
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-// transaction is one operation under the workspace's lock. It changes only its
-// own copies of proposals and files, until it is enacted.
-type transaction struct {
+// operation is one request. It takes several transactions if checks have to run between them.
+type operation struct {
 	*Gate
 	Rules
 	request *pb.GateRequest
-	// concerned has the ids that the response tells of.
-	concerned map[string]bool
-	// disposed has the ids that this request found superseded or in conflict before its checks were run.
-	disposed map[string]bool
-	checks   *checkRuns
-	// unchecked asks for these to be checked and the transaction repeated.
-	unchecked []*pb.Proposal
+	// reported has the ids of the proposals that the response lists.
+	reported map[string]bool
+	// displaced has the ids of those that an earlier transaction found superseded or in conflict.
+	displaced map[string]bool
+	checks    checkRuns
+}
+
+// transaction is the part of an operation that runs under the target's lock.
+// It changes only its own copies of proposals and files, until it is enacted.
+type transaction struct {
+	*operation
+	// unchecked asks for this change to be checked, and the transaction repeated.
+	unchecked change.Change
 	// approved are the actions to carry out once the files are written.
-	approved []*pb.Proposal
+	approved change.Change
 	// remark is told beside a response that is no refusal.
 	remark string
 
@@ -97,40 +104,41 @@ func (t *transaction) operate(ctx context.Context) error {
 	case *pb.GateRequest_Approve:
 		return t.approve(ctx, operation.Approve)
 	case *pb.GateRequest_Accept:
-		if t.branch != nil && t.request.GetWriter() == 0 {
+		commits := t.target.Kind() != taskstate.Folder
+		if commits && t.request.GetWriter() == 0 {
 			return refuse("on a branch, only the task itself accepts files: approve them instead")
 		}
-		if err := t.accept(ctx, operation.Accept); err != nil || operation.Accept.GetHold() || t.branch != nil {
+		if err := t.accept(ctx, operation.Accept); err != nil || operation.Accept.GetHold() || commits {
 			return err
 		}
 		return t.release(ctx, operation.Accept.GetPartial())
 	case *pb.GateRequest_MakeCommit:
-		if t.branch == nil || t.request.GetWriter() == 0 {
+		if t.target.Kind() == taskstate.Folder || t.request.GetWriter() == 0 {
 			return refuse("only a task with a checkout commits")
 		}
 		for _, proposal := range t.book.where(wrote) { // the request may be a repeat
-			t.concerned[proposal.GetId()] = true
+			t.reported[proposal.GetId()] = true
 		}
 		return t.release(ctx, false)
 	}
-	return errors.New("unknown operation: this toolhost is older than its caller")
+	return errors.ErrUnsupported
 }
 
 // chosen returns a decision's proposals with the other halves of their moves, in the order made, less those that are
 // done. It refuses if one has changed since the decider saw it.
-func (t *transaction) chosen(decision *pb.Decision, done func(*pb.Proposal) bool) ([]*pb.Proposal, error) {
+func (t *transaction) chosen(decision *pb.Decision, done func(*pb.Proposal) bool) (change.Change, error) {
 	wanted := map[string]bool{}
 	for _, id := range decision.GetProposals() {
 		proposal := t.book.get(id)
 		if proposal.GetWorkspace() != t.name {
 			return nil, refuse("workspace %s has no proposal %s", t.name, id)
 		}
-		wanted[id], t.concerned[id] = true, true
+		wanted[id], t.reported[id] = true, true
 		if seen, named := decision.GetRevisions()[id]; named && seen != proposal.GetRevision() && !done(proposal) {
 			return nil, refuse("nothing was decided, because %s (%s) has changed since it was shown. Look at it again", proposal.GetPath(), id)
 		}
 		if partner := t.book.get(proposal.GetPartner()); partner != nil {
-			wanted[partner.GetId()], t.concerned[partner.GetId()] = true, true
+			wanted[partner.GetId()], t.reported[partner.GetId()] = true, true
 		}
 	}
 	return t.book.where(func(proposal *pb.Proposal) bool { return wanted[proposal.GetId()] && !done(proposal) }), nil
@@ -159,15 +167,20 @@ func (t *transaction) revise(proposal *pb.Proposal) *pb.Proposal {
 	proposal = proto.CloneOf(cmp.Or(known, proposal))
 	proposal.Revision++
 	t.book.put(proposal, t.book.entries[id].sequence)
-	t.changed, t.own[id], t.concerned[id] = append(t.changed, proposal), true, true
+	t.changed, t.own[id], t.reported[id] = append(t.changed, proposal), true, true
 	return proposal
 }
 
-// change moves a proposal to a state, and returns the transaction's own copy of it.
-func (t *transaction) change(proposal *pb.Proposal, state pb.ProposalState, reason string) *pb.Proposal {
+// setState moves a proposal to a state, and returns the transaction's own copy of it.
+func (t *transaction) setState(proposal *pb.Proposal, state pb.ProposalState, reason string) *pb.Proposal {
+	return t.setStateFor(proposal, state, taskstate.Reason{Text: reason})
+}
+
+// setStateFor is setState with a reason that has a code.
+func (t *transaction) setStateFor(proposal *pb.Proposal, state pb.ProposalState, reason taskstate.Reason) *pb.Proposal {
 	proposal = t.revise(proposal)
-	t.disposed[proposal.GetId()] = state == superseded || state == conflict
-	proposal.State, proposal.Reason = state, strings.ToValidUTF8(reason, "\uFFFD")
+	t.displaced[proposal.GetId()] = state == superseded || state == conflict
+	proposal.State, proposal.ReasonCode, proposal.Reason = state, reason.Code, strings.ToValidUTF8(reason.Text, "\uFFFD")
 	if state == applied || state == rejected || state == undone {
 		proposal.DecidedBy = t.By
 	}
@@ -191,7 +204,7 @@ func (t *transaction) file(name string) (*stagedFile, error) {
 	} else if located != name {
 		return nil, fmt.Errorf("%s now leads through a link, to %s", name, located)
 	}
-	current, err := t.look(name)
+	current, err := look(t.target.Files(), name)
 	if err != nil {
 		return nil, err
 	}
@@ -202,10 +215,10 @@ func (t *transaction) file(name string) (*stagedFile, error) {
 	return t.staged[name], nil
 }
 
-// apply stages the write of a proposal whose file has been looked at.
-func (t *transaction) apply(proposal *pb.Proposal) *pb.Proposal {
+// stage plans the write of a proposal whose file has been looked at.
+func (t *transaction) stage(proposal *pb.Proposal) *pb.Proposal {
 	file := t.staged[proposal.GetPath()]
-	proposal = t.change(proposal, applied, "")
+	proposal = t.setState(proposal, applied, "")
 	base, next := sidesOf(proposal)
 	if next = over(base, file.next, next); file.next.Exists { // so that an undo restores the mode that it really had
 		setSides(proposal, file.next, next)
@@ -228,8 +241,9 @@ func (t *transaction) enact(ctx context.Context, intents *bus.Appender) error {
 	if len(intent.GetWrites()) == 0 && (len(t.changed) <= 1 || repeatable) {
 		return t.record(ctx, intent.GetTask(), t.changed)
 	}
-	if t.branch != nil && len(intent.GetWrites()) > 0 {
-		if err := t.compose(ctx, intent); err != nil {
+	intent.Conversation = t.changed[0].GetConversation()
+	if len(intent.GetWrites()) > 0 {
+		if err := t.target.prepare(ctx, intent); err != nil {
 			return err
 		}
 	}

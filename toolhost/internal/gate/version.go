@@ -59,11 +59,11 @@ func setSides(proposal *pb.Proposal, base, next version) {
 	}
 }
 
-// fetch fills outlines in from a task's blobs.
-func (g *Gate) fetch(ctx context.Context, task string, versions ...*version) (err error) {
+// fetch loads the contents of versions that have only their hashes. Owner is the task or the conversation that stores them.
+func fetch(ctx context.Context, b *bus.Bus, owner string, versions ...*version) (err error) {
 	for _, v := range versions {
 		if v.Content == nil && err == nil {
-			v.File, err = patch.Load(ctx, g.bus, task, v.hash, v.Mode)
+			v.File, err = patch.Load(ctx, b, owner, v.hash, v.Mode)
 		}
 	}
 	return err

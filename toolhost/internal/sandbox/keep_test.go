@@ -118,3 +118,15 @@ func TestAMoveThatCannotBeKeptDeletesNothing(t *testing.T) {
 		r.shell().expect("rm a.txt; echo built > build/out", "changed [a.txt] dropped []")
 	})
 }
+
+func TestAFolderThatIsMovedInMeanwhileIsNotProposedForDeletion(t *testing.T) {
+	withAndWithoutOverlays(t, func(r *rig) {
+		r.put("project/src/old.txt", "old\n")
+		r.put("elsewhere/mine.txt", "mine\n")
+		r.git("project", commit)
+		got := r.meanwhile("rm -r src; mkdir src", func() { r.git("project", "mv ../elsewhere src/moved") })
+		if !strings.Contains(got, "changed [src/old.txt]") {
+			r.Error(got)
+		}
+	})
+}

@@ -76,9 +76,6 @@ func (c *Call) Propose(ctx context.Context, output string, changes ...Change) (*
 		}
 		store(change.After)
 	}
-	if len(entries) == 1 { // as workers of the first release expect it
-		return &pb.ToolResult{Output: output, Drafted: entries[0]}, stores.Wait()
-	}
 	return &pb.ToolResult{Output: output, Changes: entries}, stores.Wait()
 }
 

@@ -20,8 +20,10 @@ const MaxFileBytes = 16 << 20
 
 // Workspace is one folder. It is safe for concurrent use.
 type Workspace struct {
-	root   *os.Root
-	dir    string
+	root *os.Root
+	dir  string
+	// opened identifies the folder that root is.
+	opened fs.FileInfo
 	closed []string // folded paths, relative to dir
 	deny   []Denial
 	// settings maps a repository's top folder to its gitSettings, which take processes to find.
@@ -56,7 +58,26 @@ func Open(dir string, closed ...string) (*Workspace, error) {
 	if w.root, err = os.OpenRoot(dir); err != nil {
 		return nil, fmt.Errorf("open workspace: %w", err)
 	}
+	if w.opened, err = w.root.Stat("."); err != nil {
+		return nil, errors.Join(fmt.Errorf("open workspace: %w", err), w.root.Close())
+	}
 	return w, nil
+}
+
+// MovedError is the path of a workspace that is no longer there.
+type MovedError string
+
+func (dir MovedError) Error() string {
+	return "the workspace " + string(dir) + " has been moved, replaced or removed. Put it back, or start a new task where it is now"
+}
+
+// InPlace fails with a MovedError unless the workspace's path still leads to the folder that was opened.
+// Files are read and written through that folder, but commands and git go by the path.
+func (w *Workspace) InPlace() error {
+	if now, err := os.Stat(w.dir); err != nil || !os.SameFile(now, w.opened) {
+		return MovedError(w.dir)
+	}
+	return nil
 }
 
 // Beside opens another folder under the same deny list, less the globs that are relative to a folder above.

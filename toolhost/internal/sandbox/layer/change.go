@@ -102,7 +102,8 @@ func (l *Layer) savedMeanwhile(v workspace.View, name string) bool {
 	case !now.exists():
 		return l.Listed.has(name)
 	}
-	return now.changed > l.shownAt.UnixNano()
+	// A file keeps its times when a folder above it is moved in.
+	return now.changed > l.shownAt.UnixNano() || !l.Listed.has(name) || l.Listed.folders[path.Dir(name)].inode != StampOf(v.Dir()+"/"+path.Dir(name)).inode
 }
 
 func leadsInside(v workspace.View, link, target string) error {

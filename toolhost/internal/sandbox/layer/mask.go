@@ -31,6 +31,7 @@ type Finder struct {
 
 type listing struct {
 	stamp           Stamp
+	inode           uint64
 	at              time.Time
 	folders, closed []string
 	// files are the names of all but its folders, sorted.
@@ -86,7 +87,7 @@ func (f *Finder) Closed(ctx context.Context, w *workspace.Workspace, tracked []s
 }
 
 func (f *Finder) list(w *workspace.Workspace, dir string, stamp Stamp, earlier *listing) *listing {
-	folder := &listing{at: time.Now(), untracked: map[string]verdict{}, source: dir == "."}
+	folder := &listing{inode: stamp.inode, at: time.Now(), untracked: map[string]verdict{}, source: dir == "."}
 	if stamp.settled() {
 		folder.stamp = stamp
 	}

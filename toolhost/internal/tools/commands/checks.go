@@ -74,7 +74,7 @@ func (r *Runner) Check(ctx context.Context, check *pb.Check, command config.Chec
 		return nil, err
 	}
 	check.Fingerprint = ids.Digest(fmt.Sprintf("%q %v %s %s", check.GetName(), command, files.Sources, files.Ignored))
-	for _, other := range slices.Concat(files.Passed, earlier.Checks()) {
+	for _, other := range slices.Concat(files.Passed, earlier.Executions()) {
 		if other.GetFingerprint() == check.GetFingerprint() && !taskstate.Failed(other) {
 			return other, nil
 		}

@@ -5,8 +5,6 @@ package commands
 import (
 	"cmp"
 	"context"
-	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,17 +12,15 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/lifetime"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 )
-
-var errStopped = errors.New("it was stopped")
 
 // Runner runs the commands of one workspace.
 type Runner struct {
@@ -54,15 +50,7 @@ func (r *Runner) logged(ctx context.Context, execution *pb.Check, masker *secret
 	if err := journal.Append(ctx, started); err != nil {
 		return err
 	}
-	running, stop := contexts.Watched(ctx, func(ctx context.Context) error {
-		owners := []string{execution.GetId(), execution.GetRun(), ids.Lead(task)}
-		return r.Bus.Follow(ctx, bus.Inboxes(task), started.GetSequence(), func(event *pb.Event) error {
-			if loop.StopsAtOnce(event.GetStop().GetReason()) && slices.Contains(owners, event.GetRun()) {
-				return errStopped
-			}
-			return nil
-		})
-	})
+	running, stop := lifetime.Until(ctx, r.Bus, lifetime.Stopped(task, started.GetSequence(), execution.GetId(), execution.GetRun(), ids.Lead(task)))
 	defer stop()
 
 	output := &live{masker: masker, send: func(output string) { r.Bus.Stream(task, &pb.Delta{Run: execution.GetRun(), Output: output}) }}

@@ -3,7 +3,6 @@ package commands
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
@@ -11,6 +10,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/lifetime"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
 )
@@ -67,20 +67,15 @@ func (r *Runner) session(ctx context.Context, call *tools.Call) (*session, error
 	if err != nil {
 		return nil, err
 	}
-	last, err := r.Bus.Last(ctx, journal)
-	if err != nil {
-		return nil, err
-	}
 	s := &session{sandbox: r.Sandbox().Session(), answers: map[string]*pb.ToolResult{}}
-	s.lost = slices.ContainsFunc(earlier.Checks(), func(check *pb.Check) bool { return check.GetRun() == call.Run && check.GetCommand() != "" })
+	s.lost = len(earlier.Commands(call.Run)) > 0
 	if known, raced := r.sessions.LoadOrStore(journal, s); raced {
 		return known.(*session), nil
 	}
 	r.closing.Go(func() {
 		defer s.sandbox.Close()
 		defer r.sessions.Delete(journal)
-		// From before the last event, which may be the end already.
-		_ = r.Bus.UntilFinished(r.Serving, journal, max(last.GetSequence(), 1)-1)
+		_ = lifetime.Wait(r.Serving, r.Bus, lifetime.RunFinished(call.Task, call.Run), lifetime.TaskClosed(call.Task))
 	})
 	return s, nil
 }

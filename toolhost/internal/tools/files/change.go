@@ -45,7 +45,7 @@ func drafting[Args any](namesOldText bool, edit func(workspace.View, Args) (Chan
 		}
 		result, err := call.Propose(ctx, change.Output, tools.Change{Path: change.Path, Before: change.Before, After: change.After, Typed: true})
 		if err == nil && known {
-			result.Seen = &pb.FileVersion{Path: change.Path, Hash: result.GetDrafted().GetHash()}
+			result.Seen = &pb.FileVersion{Path: change.Path, Hash: result.GetChanges()[0].GetHash()}
 		}
 		return result, err
 	}

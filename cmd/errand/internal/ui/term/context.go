@@ -1,7 +1,6 @@
 package term
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/errand/errand/cmd/errand/internal/ui/term/draw"
@@ -37,7 +36,7 @@ func (p *Printer) Context(catalog *pb.Catalog) {
 			}
 		}
 	}
-	shell := "none: " + cmp.Or(catalog.GetNoShell(), "the toolhost is too old")
+	shell := "none: " + catalog.GetNoShell()
 	if tool.Find(catalog.GetTools(), tool.Shell) != nil {
 		shell = "offered; 'errand doctor' tries its sandbox"
 	}

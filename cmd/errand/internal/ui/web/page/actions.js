@@ -4,9 +4,15 @@ import { post } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { changed, state } from "./state.js";
-import { catchUp } from "./sync.js";
 
 const noticeTime = 4000;
+
+let catchUp;
+
+// afterEachAction sets how the page reads its state again. It is passed in, since the modules that read import this one.
+export function afterEachAction(read) {
+  catchUp = read;
+}
 
 // button ignores a double click's second half, by when another button may have moved under the pointer.
 // It is never disabled outright, as that would drop the focus.

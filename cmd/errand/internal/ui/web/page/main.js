@@ -1,6 +1,6 @@
 // Starts the page: routes by the address's fragment, and draws whenever the state changes.
 
-import { button, notify } from "./actions.js";
+import { afterEachAction, button, notify } from "./actions.js";
 import { adoptToken } from "./api.js";
 import { campaignsView, campaignView } from "./campaigns.js";
 import { newTaskView } from "./compose.js";
@@ -11,8 +11,10 @@ import { sidebar } from "./sidebar.js";
 import { changed, changes, state } from "./state.js";
 import { statsView } from "./stats.js";
 import { statusView } from "./status.js";
-import { follow, load, refresh } from "./sync.js";
+import { catchUp, follow, load, refresh } from "./sync.js";
 import { taskView } from "./task.js";
+
+afterEachAction(catchUp);
 
 const views = { new: newTaskView, inbox: inboxView, stats: statsView, status: statusView, task: taskView, campaigns: campaignsView, campaign: campaignView };
 const clockTick = 500;

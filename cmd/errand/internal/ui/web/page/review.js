@@ -11,7 +11,9 @@ import { changed, state, toggle } from "./state.js";
 // A run with more files than this is summed up, and shows only the diffs that a model typed.
 const maxListed = 30;
 const settleTime = 600;
-const ordinaryReason = "it is not on the allow-list";
+
+// That a file is not on the allow-list goes without saying.
+const notableReason = ({ reason, reasonCode }) => (reasonCode === "REASON_CODE_NOT_ALLOWED" ? "" : reason);
 
 export function needsPerson(proposal) {
   return ["awaiting approval", "conflict", "writing", "running"].includes(word(proposal.state));
@@ -43,15 +45,15 @@ export function approvals(proposals, findRun, knownChecks) {
     const listed = files.length > maxListed ? files.filter((file) => !file.byCommand) : files;
     const running = knownChecks.filter((check) => check.task === files[0].task && !check.command && word(check.state) === "running");
     const checks = latestOfEach([...[files[0], ...listed].flatMap((file) => diffOf(file).checks ?? []), ...running]);
-    const reasons = new Set(files.map(({ reason }) => reason));
-    const shared = reasons.size === 1 && files[0].reason;
+    const reasons = new Set(files.map(notableReason));
+    const shared = reasons.size === 1 && notableReason(files[0]);
     const look = ![...checks.values()].some((check) => word(check.state) === "failed") && "primary";
     return h("article", { key: id, class: "approval panel" },
       h("header", { class: "entry" },
         h("h3", null, run ? runTitle(run) : id),
         files.length > 1 && h("div", { class: "actions" }, rejectButton(files, "Reject all"), approveButton(files, `Approve all ${count(files.length, noun(files))}`, look, listed))),
       [...checks.values()].map((check) => checkResult(check)),
-      shared && shared !== ordinaryReason && h("p", { class: "reason shared" }, shared),
+      shared && h("p", { class: "reason shared" }, shared),
       listed.length < files.length && byFolder(id, files.filter((file) => file.byCommand), foldedFile),
       listed.map((file) => pending(file, files.length === 1 && look, shared)));
   });
@@ -103,7 +105,7 @@ function pending(proposal, look, shared) {
       proposal.replaces && badge("merged"),
       h("div", { class: "actions" },
         rejectButton([proposal], "Reject"), diffOf(proposal).allowable && !failedCheck([proposal]) && alwaysButton(proposal), approveButton([proposal], "Approve", look))),
-    ![shared, ordinaryReason, ""].includes(proposal.reason) && h("p", { class: "reason" }, proposal.reason),
+    ![shared, ""].includes(notableReason(proposal)) && h("p", { class: "reason" }, proposal.reason),
     proposal.replaces && h("p", { class: "reason" }, "This is not the diff that was here before: it is that change on top of the file as it is now."),
     diffView(proposal));
 }

@@ -1,0 +1,228 @@
+package tui
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/errand/errand/cmd/errand/internal/ui/term/draw"
+	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+type command struct {
+	name, does string
+	// idle is set for one that has to wait for the turn's end.
+	idle bool
+	run  func(m *model, argument string) tea.Cmd
+}
+
+func commands() []command {
+	return []command{
+		{"diff", "Review what waits, or show the latest changes", false, afterRereading((*model).diff)},
+		{"undo", "Take back the files of the last turn that wrote any", true, afterRereading((*model).undo)},
+		{"resume", "Go back to an earlier conversation", true, (*model).chooseConversation},
+		{"new", "Start a new conversation", true, (*model).startAfresh},
+		{"model", "Choose the model for the next turns", false, (*model).chooseModel},
+		{"compact", "Replace the history with a summary, to make room", false, (*model).compact},
+		{"read-only", "Let no agent change anything, or let them again", false, (*model).toggleReadOnly},
+		{"help", "List the keys and commands", false, (*model).help},
+		{"quit", "Leave; 'errand -c' carries on", false, func(m *model, _ string) tea.Cmd { m.left = true; return nil }},
+	}
+}
+
+func (m *model) commandChoices() (choices []Choice) {
+	for _, each := range commands() {
+		choices = append(choices, Choice{Label: "/" + each.name, Detail: each.does})
+	}
+	for _, skill := range m.catalog.GetSkills() {
+		choices = append(choices, Choice{Label: "/" + skill.GetName(), Detail: "Skill: " + skill.GetDescription()})
+	}
+	return choices
+}
+
+// command carries out what is in the composer, if it is one. A path such as /etc/hosts is not.
+func (m *model) command() (cmd tea.Cmd, isCommand bool) {
+	words := strings.Fields(m.composer.whole())
+	if len(words) == 0 || !strings.HasPrefix(words[0], "/") || strings.ContainsAny(words[0][1:], "/.") {
+		return nil, false
+	}
+	name, argument := words[0][1:], strings.TrimSpace(strings.TrimPrefix(m.composer.whole(), words[0]))
+	var names []string
+	for _, each := range commands() {
+		if names = append(names, each.name); each.name != name && (each.name != "quit" || name != "exit") {
+			continue
+		}
+		m.composer.take()
+		if each.idle && (m.working() && !m.latest().GetAwaitsPerson() || m.busy != "") {
+			m.complain(fmt.Errorf("/%s has to wait for the turn to end: Esc stops it", name))
+			return nil, true
+		}
+		m.paragraph(draw.Bold.On(promptMark + "/" + each.name))
+		if each.idle && m.working() { // only its review is left, which can wait
+			cmd = m.send(m.Client.Leave, m.turn.id)
+		}
+		return tea.Batch(cmd, each.run(m, argument)), true
+	}
+	for _, skill := range m.catalog.GetSkills() {
+		if names = append(names, skill.GetName()); skill.GetName() == name {
+			return m.say(strings.TrimSpace(fmt.Sprintf("Load the skill %s with %s, and follow it. %s", name, tool.UseSkill, argument))), true
+		}
+	}
+	m.composer.take() // the history has it
+	hint := "see /help"
+	if nearest := text.Nearest(name, names); nearest != "" {
+		hint = "did you mean /" + nearest + "?"
+	}
+	m.complain(fmt.Errorf("there is no command or skill /%.40s: %s", name, hint))
+	return nil, true
+}
+
+func (m *model) help(string) tea.Cmd {
+	for _, row := range append([]Choice{
+		{Label: "Enter", Detail: "Send. While agents work, the message steers the lead"},
+		{Label: "Ctrl+J", Detail: `A new line; so is Alt+Enter, or \ before Enter`},
+		{Label: "↑ ↓", Detail: "Earlier messages"},
+		{Label: "@", Detail: "Complete a file, and attach it"},
+		{Label: "Ctrl+G", Detail: "Write the message in $EDITOR"},
+		{Label: "Esc", Detail: "Stop the turn, and keep the conversation"},
+		{Label: "Ctrl+C", Detail: "Clear the message, or leave"},
+	}, m.commandChoices()...) {
+		m.print(draw.Clip("  "+draw.Pad(draw.Line(row.Label), 11)+" "+draw.Faint.On(draw.Line(row.Detail)), m.room()))
+	}
+	return nil
+}
+
+// lastTurnWith returns the latest turn that has a file in a state, or nothing.
+func (m *model) lastTurnWith(state pb.ProposalState) string {
+	for _, task := range slices.Backward(m.thread()) {
+		if slices.ContainsFunc(task.GetProposals(), func(proposal *pb.Proposal) bool { return proposal.GetState() == state && proposal.GetAction() == nil }) {
+			return task.GetId()
+		}
+	}
+	return ""
+}
+
+func (m *model) diff() tea.Cmd {
+	clear(m.review.answered)
+	m.review.close()
+	if len(m.unanswered()) > 0 {
+		m.review.wanted, m.review.regrouped = true, false
+		return nil
+	}
+	state := pb.ProposalState_PROPOSAL_STATE_APPLIED
+	if conflict := pb.ProposalState_PROPOSAL_STATE_CONFLICT; m.lastTurnWith(conflict) == m.latest().GetId() {
+		state = conflict
+	}
+	task := m.lastTurnWith(state)
+	if task == "" {
+		m.tell("No change of this conversation is waiting, or written.")
+		return nil
+	}
+	return ask(m, func() (*pb.PatchList, error) { return m.Client.Patches(m.ctx, task) }, func(list *pb.PatchList, _ error) tea.Cmd {
+		m.printPatches(slices.DeleteFunc(list.GetPatches(), func(patch *pb.Patch) bool {
+			return patch.GetProposal().GetState() != state
+		}), true)
+		if state == pb.ProposalState_PROPOSAL_STATE_CONFLICT {
+			m.note("That clashes with a later edit, and was not written. Ask for it again, or discard it: errand reject " + task)
+		}
+		return nil
+	})
+}
+
+func (m *model) undo() tea.Cmd {
+	task := m.lastTurnWith(pb.ProposalState_PROPOSAL_STATE_APPLIED)
+	if task == "" {
+		m.tell("This conversation has written no file that could be undone.")
+		return nil
+	}
+	return m.askGate("Undoing", task, nil, func() (*pb.ProposalList, error) { return m.Client.Undo(m.ctx, task) })
+}
+
+// listedTasks is how far back /resume looks.
+const listedTasks = 1000
+
+func (m *model) chooseConversation(search string) tea.Cmd {
+	m.composer.set(search)
+	return ask(m, m.recentTasks(listedTasks), func(list *pb.TaskList, err error) tea.Cmd {
+		var choices []Choice
+		continued := map[string]bool{}
+		for _, task := range list.GetTasks() { // newest first, so a follow-up comes before its turn
+			if continued[task.GetContinues()] = true; continued[task.GetId()] {
+				continue
+			}
+			detail := draw.Duration(m.now.Sub(task.GetStartedAt().AsTime())) + " ago"
+			if task.GetOpening() != "" {
+				detail += ", last: " + text.Brief(task.GetPrompt(), 200)
+			}
+			choices = append(choices, Choice{cmp.Or(task.GetOpening(), text.Brief(task.GetPrompt(), 200)), detail, task.GetId()})
+		}
+		if len(choices) > 0 {
+			m.search("Carry on with", choices, func(chosen Choice) tea.Cmd { return m.resume(chosen.Value) })
+		} else if err == nil {
+			m.tell("This workspace has no earlier conversation.")
+		}
+		return nil
+	})
+}
+
+func (m *model) startAfresh(string) tea.Cmd {
+	m.forget()
+	m.tell("A new conversation begins. /resume goes back.")
+	return nil
+}
+
+func (m *model) chooseModel(name string) tea.Cmd {
+	if name != "" {
+		m.useModel(name)
+		return nil
+	}
+	present := m.Template.GetModel()
+	return ask(m, func() ([]string, error) { return m.Models(m.ctx, present) }, func(names []string, _ error) tea.Cmd {
+		var choices []Choice
+		for _, name := range names {
+			choices = append(choices, Choice{Label: name})
+		}
+		if len(choices) == 0 {
+			m.tell("No models are listed. Name one: /model NAME")
+		} else {
+			m.search("The model for the next turns", choices, func(chosen Choice) tea.Cmd { m.useModel(chosen.Label); return nil })
+		}
+		return nil
+	})
+}
+
+func (m *model) useModel(name string) {
+	if err := m.CheckModel(name); err != nil {
+		m.complain(err)
+		return
+	}
+	m.Template.Model, m.ModelChosen = name, true
+	m.tell("The next turns use " + name + ".")
+}
+
+const compactPrompt = "Make room: sum our conversation up."
+
+func (m *model) compact(string) tea.Cmd {
+	if m.turn == nil {
+		m.complain(errors.New("there is nothing to compact yet"))
+	} else {
+		m.queued = append(m.queued, message{text: compactPrompt, compacts: true})
+		m.review.close()
+	}
+	return nil
+}
+
+func (m *model) toggleReadOnly(string) tea.Cmd {
+	told := "Agents can propose changes again, from the next turn on."
+	if m.Template.ReadOnly = !m.Template.GetReadOnly(); m.Template.GetReadOnly() {
+		told = "No agent can change anything, from the next turn on."
+	}
+	m.tell(told)
+	return nil
+}
