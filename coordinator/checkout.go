@@ -28,7 +28,8 @@ func (t *task) findToolhost(ctx context.Context) error {
 	if read(t, func(fold *taskstate.Fold) bool { return fold.Opened == nil }) {
 		var others []string
 		err := t.Bus.RepositoryHosts(ctx, func(globs []string) bool {
-			if others = append(others, globs...); remote.Allowed(globs, t.request.GetCheckout().GetRepository()) {
+			others = append(others, globs...)
+			if remote.Allowed(globs, t.request.GetCheckout().GetRepository()) {
 				others = nil
 			}
 			return others != nil

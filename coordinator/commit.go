@@ -32,7 +32,8 @@ func (t *task) commit(ctx context.Context, failure error) (refusal, err error) {
 	case failure != nil || !delivered: // no person decides on its files, so it takes only finished work
 		return nil, nil
 	}
-	if refusal = read(t, t.unfinished); refusal != nil {
+	refusal = read(t, t.unfinished)
+	if refusal != nil {
 		return refusal, nil
 	}
 	response, err := t.makeCommit(ctx)

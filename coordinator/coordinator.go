@@ -36,7 +36,7 @@ func Run(ctx context.Context, host runner.Host) error {
 	c := &coordinator{Host: host, tools: slices.Concat(delegationTools(), reviewTools()), indexDue: make(chan struct{}, 1)}
 	// A command's own coordinator starts before the command has submitted its task.
 	// It prunes only once it has that task, or it could erase the conversation that the task continues.
-	startUpkeep := sync.OnceFunc(func() { go c.keepUp(ctx) })
+	startUpkeep := sync.OnceFunc(func() { go c.maintain(ctx) })
 	if !host.Bus.Tasks().Private() {
 		startUpkeep()
 	}

@@ -44,7 +44,7 @@ type leadCall struct {
 	runner.LeadCall
 }
 
-func directing[Args any](name, description string, handle func(leadCall, context.Context, Args) (*pb.ToolResult, error)) leadTool {
+func newLeadTool[Args any](name, description string, handle func(leadCall, context.Context, Args) (*pb.ToolResult, error)) leadTool {
 	return tool.New(&pb.ToolSpec{Name: name, Description: description, Effect: pb.Effect_EFFECT_DIRECTS},
 		func(ctx context.Context, call leadCall, args Args) (*pb.ToolResult, error) {
 			return handle(call, ctx, args)
@@ -53,11 +53,11 @@ func directing[Args any](name, description string, handle func(leadCall, context
 
 func delegationTools() []leadTool {
 	return []leadTool{
-		directing(tool.SpawnAgent, "Start a sub-agent and get its id at once. It works in parallel, on the files with your edits in place, and its result arrives later as a message. "+
+		newLeadTool(tool.SpawnAgent, "Start a sub-agent and get its id at once. It works in parallel, on the files with your edits in place, and its result arrives later as a message. "+
 			"It sees only `prompt`, so state the goal, the files, what you already know and what to report. Start independent sub-agents in the same step.", leadCall.spawn),
-		directing(tool.WaitAgents, "Wait until the next sub-agent finishes. Use it when you have nothing else to do; its result follows as a message.", leadCall.wait),
-		directing(tool.MessageAgent, "Send a running sub-agent a correction or new information. It hears it before its next step.", leadCall.message),
-		directing(tool.StopAgent, "Stop a running sub-agent. Its edits so far still reach you as proposals.", leadCall.stopAgent),
+		newLeadTool(tool.WaitAgents, "Wait until the next sub-agent finishes. Use it when you have nothing else to do; its result follows as a message.", leadCall.wait),
+		newLeadTool(tool.MessageAgent, "Send a running sub-agent a correction or new information. It hears it before its next step.", leadCall.message),
+		newLeadTool(tool.StopAgent, "Stop a running sub-agent. Its edits so far still reach you as proposals.", leadCall.stopAgent),
 	}
 }
 

@@ -30,8 +30,8 @@ type lead struct {
 	collected map[string]string
 	// undispatched are sub-agents that have been started and not yet queued.
 	undispatched map[string]*pb.RunStarted
-	// released is how the proposals stood after the latest release.
-	released standing
+	// lastRequested is how the proposals stood after the latest request to write.
+	lastRequested proposalSnapshot
 }
 
 func newLead(t *task) *lead {
@@ -92,7 +92,7 @@ func (l *lead) Restate() string {
 		}
 		open := slices.DeleteFunc(fold.Proposals(), func(proposal *pb.Proposal) bool { return !taskstate.Undecided(proposal) })
 		for _, proposal := range open[:min(len(open), maxRestated)] {
-			lines = append(lines, "- "+report.Standing(proposal))
+			lines = append(lines, "- "+report.DescribeProposal(proposal))
 		}
 		if len(open) > maxRestated {
 			lines = append(lines, summarise(open[maxRestated:]))

@@ -31,11 +31,11 @@ func (l *lead) Hear(ctx context.Context, state *loop.State) (*pb.Heard, error) {
 		if refusal, collected := l.collected[run.ID]; collected {
 			return l.result(ctx, run, refusal)
 		}
-		return nil, nil // it has only just ended, and Settle comes first
+		return nil, nil // it has only just ended, and CarryOut comes first
 	}
-	// An answer or a wait stands unless something went wrong: that a change was written is no reason to ask again.
+	// Once the lead has answered or is waiting, wake it only if something went wrong, and not to say that a file was written.
 	resting := state.Answered || (state.Waiting && len(read(l.task, (*taskstate.Fold).Running)) > 0)
-	if changed := read(l.task, l.untold); len(changed) > 0 && (!resting || slices.ContainsFunc(changed, needsLead)) {
+	if changed := read(l.task, l.unannounced); len(changed) > 0 && (!resting || slices.ContainsFunc(changed, needsLead)) {
 		opening := "Proposals have changed:"
 		if state.Answered && slices.ContainsFunc(changed, taskstate.BlockedByCheck) {
 			opening = "A required check failed, so nothing was written. Your reads still show these changes. Mend the cause and answer again, or give up and say why."
@@ -47,7 +47,7 @@ func (l *lead) Hear(ctx context.Context, state *loop.State) (*pb.Heard, error) {
 
 // hasNews reports whether there is something that is worth waking the lead for.
 func (l *lead) hasNews(fold *taskstate.Fold) bool {
-	return unheardRun(fold) != nil || l.mailbox.Unheard(&l.state) != nil || slices.ContainsFunc(l.untold(fold), needsLead)
+	return unheardRun(fold) != nil || l.mailbox.Unheard(&l.state) != nil || slices.ContainsFunc(l.unannounced(fold), needsLead)
 }
 
 func unheardRun(fold *taskstate.Fold) *taskstate.RunState {
@@ -59,8 +59,8 @@ func unheardRun(fold *taskstate.Fold) *taskstate.RunState {
 	return nil
 }
 
-// untold returns the proposals that have changed since the lead was last told of them.
-func (l *lead) untold(fold *taskstate.Fold) []*pb.Proposal {
+// unannounced returns the proposals that have changed since the lead was last told of them.
+func (l *lead) unannounced(fold *taskstate.Fold) []*pb.Proposal {
 	return slices.DeleteFunc(fold.Proposals(), func(proposal *pb.Proposal) bool {
 		return proposal.GetRevision() <= l.told[proposal.GetId()].GetRevision()
 	})
@@ -105,7 +105,7 @@ func (l *lead) result(ctx context.Context, run *taskstate.RunState, refusal stri
 	if refusal != "" {
 		told.WriteString("\n\n" + notProposed + refusal)
 	}
-	its := slices.DeleteFunc(read(l.task, l.untold), func(proposal *pb.Proposal) bool { return proposal.GetRun() != run.ID })
+	its := slices.DeleteFunc(read(l.task, l.unannounced), func(proposal *pb.Proposal) bool { return proposal.GetRun() != run.ID })
 	heard, err := l.news(ctx, told.String(), its)
 	heard.Runs = []string{run.ID}
 	return heard, err

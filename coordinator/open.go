@@ -72,7 +72,8 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 	}
 	started := t.brief(catalog, agent, t.request.GetPrompt(), wholePrompt(t.request)+t.checkoutBrief())
 	started.Compact = t.request.GetCompact()
-	if started.Verified = catalog.GetCheckout() != nil && !t.request.GetReadOnly(); t.isRemote() {
+	started.Verified = catalog.GetCheckout() != nil && !t.request.GetReadOnly()
+	if t.isRemote() {
 		started.Expects = pb.Expectation_EXPECTATION_ANSWER // the check says whether a repository needed no change
 	}
 	started.Attached, started.OutputSchema = len(t.request.GetAttachments()) > 0, t.request.GetOutputSchema()

@@ -26,9 +26,9 @@ func (t *task) awaitPerson(ctx context.Context, other func(*taskstate.Fold) bool
 	defer t.update(func() { t.awaitsPerson = false })
 	over := func(fold *taskstate.Fold) bool { return !t.needsPerson(fold) || other(fold) }
 	acting := func(fold *taskstate.Fold) bool { return slices.ContainsFunc(fold.Proposals(), taskstate.Running) }
-	untold := func(fold *taskstate.Fold) bool { return !fold.AwaitsPerson && !over(fold) } // any later notice takes its place
+	unannounced := func(fold *taskstate.Fold) bool { return !fold.AwaitsPerson && !over(fold) } // any later notice takes its place
 	for {
-		if read(t, untold) {
+		if read(t, unannounced) {
 			if err := t.journal.Notify(ctx, &pb.Notice{Text: "waiting for approval", Waiting: true, ForPerson: true}); err != nil {
 				return err
 			}
@@ -38,7 +38,8 @@ func (t *task) awaitPerson(ctx context.Context, other func(*taskstate.Fold) bool
 		}
 		brief, cancel := context.WithTimeout(ctx, askAfterActionEvery)
 		err := t.await(brief, func(fold *taskstate.Fold) bool { return over(fold) || !acting(fold) })
-		if cancel(); err != nil { // whoever ran it may have died, which the gate finds out with any request
+		cancel()
+		if err != nil { // whoever ran it may have died, which the gate finds out with any request
 			if err := t.accept(ctx, &pb.Decision{Hold: true}); err != nil {
 				return err
 			}

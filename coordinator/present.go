@@ -60,7 +60,7 @@ func (l *lead) present(ctx context.Context, proposals []*pb.Proposal) (string, [
 			unlisted = append(unlisted, proposal)
 			continue
 		}
-		told.WriteString(report.Standing(proposal) + "\n")
+		told.WriteString(report.DescribeProposal(proposal) + "\n")
 		if result := proposal.GetAction().GetResult(); result != "" && approvedAndRun(proposal) {
 			told.WriteString("It returned:\n" + text.Clip(result, max(room, minPageBytes)) + "\n")
 		}

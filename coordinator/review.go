@@ -30,10 +30,10 @@ type (
 
 func reviewTools() []leadTool {
 	return []leadTool{
-		directing(tool.ReadProposal, "Read a proposal's state and diff. Long diffs come in pages: use `offset` for the rest.", leadCall.readProposal),
-		directing(tool.AcceptProposal, "Accept a proposal, or all of a sub-agent's at once. You must have been shown the whole diff of each file that a model typed; "+
+		newLeadTool(tool.ReadProposal, "Read a proposal's state and diff. Long diffs come in pages: use `offset` for the rest.", leadCall.readProposal),
+		newLeadTool(tool.AcceptProposal, "Accept a proposal, or all of a sub-agent's at once. You must have been shown the whole diff of each file that a model typed; "+
 			"for one that a command wrote, its summary is enough. You and later sub-agents then see the change. It is written once the required checks pass, or waits for the user's approval.", leadCall.acceptProposal),
-		directing(tool.RejectProposal, "Reject a proposal, or all of a sub-agent's that you have not accepted. Also dismisses one that is in conflict. Nothing is written.", leadCall.rejectProposal),
+		newLeadTool(tool.RejectProposal, "Reject a proposal, or all of a sub-agent's that you have not accepted. Also dismisses one that is in conflict. Nothing is written.", leadCall.rejectProposal),
 	}
 }
 
@@ -73,10 +73,10 @@ func (l leadCall) readProposal(ctx context.Context, args readArgs) (*pb.ToolResu
 	if proposal.GetMovedTo() != "" { // the other half has the diff
 		proposal = proposals[len(proposals)-1]
 	}
-	standing := report.Standing(proposal) + "\n"
+	proposalSnapshot := report.DescribeProposal(proposal) + "\n"
 	news := &pb.ProposalNews{Id: proposal.GetId(), Revision: proposal.GetRevision()}
-	page, err := l.diffPage(ctx, news, args.Offset, min(l.pageBytes(), tool.MaxBytes-len(standing)))
-	return &pb.ToolResult{Output: standing + page, Proposals: []*pb.ProposalNews{news}}, err
+	page, err := l.diffPage(ctx, news, args.Offset, min(l.pageBytes(), tool.MaxBytes-len(proposalSnapshot)))
+	return &pb.ToolResult{Output: proposalSnapshot + page, Proposals: []*pb.ProposalNews{news}}, err
 }
 
 func (l leadCall) acceptProposal(ctx context.Context, args acceptArgs) (*pb.ToolResult, error) {
@@ -93,7 +93,7 @@ func (l leadCall) acceptProposal(ctx context.Context, args acceptArgs) (*pb.Tool
 	if len(unread) > 0 {
 		return tool.Failure(fmt.Errorf("nothing was accepted: you have not seen all of the diff. First call read_proposal for %s", text.List(unread, 10))), nil
 	}
-	// Settle releases them after the step, with whatever else it accepts.
+	// CarryOut has them written after the step, with whatever else it accepts.
 	return l.decide(ctx, &pb.GateRequest{Operation: &pb.GateRequest_Accept{Accept: &pb.Decision{Proposals: proposals.IDs(), Hold: true}}})
 }
 

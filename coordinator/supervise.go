@@ -12,10 +12,10 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// patience is how long a wait may last before people are told what it is for.
-const patience = 2 * time.Second
+// explainWaitAfter is how long a wait may last before people are told what it is for.
+const explainWaitAfter = 2 * time.Second
 
-// supervisor keeps a task's time, funds its calls, passes its stop on to its runs, and tells of runs that stand still.
+// supervisor keeps a task's time, answers its budget reservations, passes its stop on to its runs, and tells of runs that are blocked.
 type supervisor struct {
 	*task
 	// stoppedAt is when each run was first seen to have a stop that allows no delay.
@@ -24,8 +24,8 @@ type supervisor struct {
 	quiet map[string]uint64
 }
 
-// sighting is an unfinished run at one moment.
-type sighting struct {
+// runSnapshot is an unfinished run at one moment.
+type runSnapshot struct {
 	id, pool, waiting string
 	last              uint64
 	stop              pb.StopReason
@@ -36,7 +36,7 @@ func (t *task) supervise(ctx context.Context) error {
 	s := supervisor{t, map[string]time.Time{}, map[string]uint64{}}
 	limit := t.request.GetLimits().GetTime().AsDuration()
 	left := limit - read(t, func(fold *taskstate.Fold) time.Duration { return fold.Active })
-	look, alarm := time.NewTicker(patience), time.NewTimer(limit)
+	look, alarm := time.NewTicker(explainWaitAfter), time.NewTimer(limit)
 	defer look.Stop()
 	for lookNow := false; ; {
 		if limit > 0 && left <= 0 && !loop.StopsAtOnce(t.mailbox.Halt.Reason()) {
@@ -47,7 +47,7 @@ func (t *task) supervise(ctx context.Context) error {
 			t.mailbox.Halt.Request(pb.StopReason_STOP_REASON_TIME_LIMIT)
 		}
 		t.mu.Lock()
-		changed, paused, reason, runs := t.changed, t.awaitsPerson, cmp.Or(t.mailbox.Halt.Reason(), t.ending), s.sight()
+		changed, paused, reason, runs := t.changed, t.awaitsPerson, cmp.Or(t.mailbox.Halt.Reason(), t.ending), s.snapshotRuns()
 		t.mu.Unlock()
 		alarm.Stop()
 		if left > 0 && !paused {
@@ -82,10 +82,10 @@ func (t *task) supervise(ctx context.Context) error {
 	}
 }
 
-// sight needs the task's lock.
-func (s supervisor) sight() (runs []sighting) {
+// snapshotRuns needs the task's lock.
+func (s supervisor) snapshotRuns() (runs []runSnapshot) {
 	for _, run := range s.fold.Running() {
-		runs = append(runs, sighting{
+		runs = append(runs, runSnapshot{
 			id: run.ID, pool: run.Started.GetPool(), waiting: run.Waiting, last: run.Last, stop: run.Stop, claimed: run.Claims.Latest != nil,
 			// A claim from before a resume is that of a command that is gone.
 			held: run.Claims.Held && run.Claims.Latest.GetEpoch() == s.job.GetEpoch(),
@@ -95,7 +95,7 @@ func (s supervisor) sight() (runs []sighting) {
 }
 
 // enforce tells a run to stop, and ends it through the fence if no worker will.
-func (s supervisor) enforce(ctx context.Context, run sighting, reason pb.StopReason) error {
+func (s supervisor) enforce(ctx context.Context, run runSnapshot, reason pb.StopReason) error {
 	if reason != 0 && (run.stop == 0 || (!loop.StopsAtOnce(run.stop) && loop.StopsAtOnce(reason))) {
 		if err := s.stop(ctx, run.id, reason); err != nil {
 			return err
@@ -108,7 +108,7 @@ func (s supervisor) enforce(ctx context.Context, run sighting, reason pb.StopRea
 	if s.stoppedAt[run.id].IsZero() {
 		s.stoppedAt[run.id] = time.Now()
 	}
-	if run.held && time.Since(s.stoppedAt[run.id]) < patience {
+	if run.held && time.Since(s.stoppedAt[run.id]) < explainWaitAfter {
 		return nil
 	}
 	event := loop.Finish(&pb.RunFinished{Reason: run.stop})
@@ -135,17 +135,17 @@ func (t *task) postStop(ctx context.Context, run string, stop *pb.Stop) error {
 }
 
 // explainWait tells of a run that has not moved since the previous look for want of a worker.
-func (s supervisor) explainWait(ctx context.Context, run sighting) error {
+func (s supervisor) explainWait(ctx context.Context, run runSnapshot) error {
 	previous, looked := s.quiet[run.id]
 	s.quiet[run.id] = run.last
 	if run.waiting != "" || (run.held && (!looked || previous != run.last)) {
 		return nil
 	}
 	awaited := "a free slot in pool " + run.pool
-	staffed, err := s.Bus.StaffedLately(ctx, s.Bus.Pool(run.pool))
-	if err != nil || staffed && (run.held || !looked) {
+	hasConsumer, err := s.Bus.HadConsumerRecently(ctx, s.Bus.Pool(run.pool))
+	if err != nil || hasConsumer && (run.held || !looked) {
 		return err
-	} else if !staffed {
+	} else if !hasConsumer {
 		awaited = "a worker in pool " + run.pool
 	}
 	return s.journal.Notify(ctx, &pb.Notice{About: run.id, Waiting: true, Text: "waiting for " + awaited})

@@ -31,8 +31,8 @@ func (h *host) callOf(acting tools.Tool, policy *policy, ends ...lifetime.End) g
 	}
 }
 
-// reach readies the call of an action that a person has approved.
-func (h *host) reach(ctx context.Context, action taskstate.Action) (gate.Call, error) {
+// prepareCall readies the call of an action that a person has approved.
+func (h *host) prepareCall(ctx context.Context, action taskstate.Action) (gate.Call, error) {
 	access, err := h.access(ctx, action.GetTask(), action.GetRun())
 	if err != nil {
 		return nil, err
@@ -87,6 +87,6 @@ func resultOf(proposal *pb.Proposal) *pb.ToolResult {
 	case taskstate.AwaitsApproval(proposal):
 		return &pb.ToolResult{Acted: true, Output: "Proposed as " + proposal.GetId() + ". It has not run: it runs once if the user approves it, so do not call it again, and do not say that it is done."}
 	default:
-		return &pb.ToolResult{Failed: true, Output: cmp.Or(result, "Error: "+report.Standing(proposal))}
+		return &pb.ToolResult{Failed: true, Output: cmp.Or(result, "Error: "+report.DescribeProposal(proposal))}
 	}
 }

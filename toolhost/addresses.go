@@ -55,7 +55,7 @@ func (p *process) grantedHosts(ctx context.Context, task string, grant *pb.Grant
 		return nil, nil
 	}
 	approval, err := p.approvalFor(ctx, task)
-	if err != nil || approval.admits(approval.submitter()) != nil {
+	if err != nil || approval.mayApprove(approval.submitter()) != nil {
 		return nil, err
 	}
 	return grant.GetAllowHosts(), nil

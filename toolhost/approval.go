@@ -63,8 +63,8 @@ func (a approval) submitter() string {
 	return a.authors[0]
 }
 
-// admits says why a user may not approve the task's work, and who may. It is nil if they may.
-func (a approval) admits(user string) error {
+// mayApprove says why a user may not approve the task's work, and who may. It is nil if they may.
+func (a approval) mayApprove(user string) error {
 	var why string
 	switch {
 	case !a.needsNames():
@@ -104,14 +104,14 @@ func (a approval) check(sender bus.Sender, request *pb.GateRequest) error {
 		if operation.Approve.GetAlways() && !a.selfApproval() {
 			return errors.New("this toolhost allows no self-approval, so no path can be always allowed: approve it once instead")
 		}
-		return a.admits(sender.User)
+		return a.mayApprove(sender.User)
 	case *pb.GateRequest_Undo:
-		return a.admits(sender.User)
+		return a.mayApprove(sender.User)
 	case *pb.GateRequest_Publish:
 		if operation.Publish.GetCommit() == "" { // it only looks
 			return nil
 		}
-		return a.admits(sender.User)
+		return a.mayApprove(sender.User)
 	}
 	// A writer's mark is in the log for all to read, so it proves nothing of a guest.
 	personal := request.GetDescribe() != nil || request.GetAccept() != nil || request.GetReject() != nil
@@ -119,21 +119,21 @@ func (a approval) check(sender bus.Sender, request *pb.GateRequest) error {
 	case sender.Guest && (request.GetWriter() != 0 || !personal):
 		return errors.New("only a coordinator may ask for that")
 	case request.GetAccept() != nil && request.GetWriter() == 0 && sender.User != a.submitter():
-		return a.admits(sender.User) // a submitter may stand in for their own lead
+		return a.mayApprove(sender.User) // a submitter may stand in for their own lead
 	}
 	return nil
 }
 
-func (a approval) reaches(file string) bool {
+func (a approval) withinMaxAllow(file string) bool {
 	return a.MaxAllow == nil || tools.Matches(a.MaxAllow, file)
 }
 
-// withholds says why the allow-lists that clients make do not have a file written. It returns the zero Reason if they do.
+// whyNotAllowed says why the allow-lists that clients make do not have a file written. It returns the zero Reason if they do.
 // A task's own allow-list is its submitter's approval, given beforehand.
-func (a approval) withholds(file string, byTask, always bool) taskstate.Reason {
-	refusal := a.admits(a.submitter())
+func (a approval) whyNotAllowed(file string, byTask, always bool) taskstate.Reason {
+	refusal := a.mayApprove(a.submitter())
 	switch {
-	case !a.reaches(file):
+	case !a.withinMaxAllow(file):
 		return taskstate.AlwaysAsks("it is outside this toolhost's max_allow")
 	case always && a.selfApproval(), byTask && refusal == nil:
 		return taskstate.Reason{}

@@ -28,7 +28,7 @@ func (h *host) configure(s *settings) *configured {
 		return known
 	}
 	c := &configured{s, h.runner.With(s.Shell, s.UnsandboxedChecks), slices.Concat(s.plainTools, []tools.Tool{skills.Tool(h.skillsOf)})}
-	if s.shellless == nil {
+	if s.noShell == nil {
 		c.tools = append(c.tools, h.commands.ShellTool(s.Shell.AllowHosts))
 	}
 	h.configured.Store(c)
@@ -89,8 +89,8 @@ func (h *host) catalog(ctx context.Context, p *policy, untrusted bool) *pb.Catal
 	catalog.Checkout = h.checkout
 	catalog.Branch, _ = h.files.Branch()
 	catalog.Skipped, catalog.Warnings = append(catalog.Skipped, skipped...), slices.Concat(catalog.Warnings, p.warnings, warnings, served.Warnings)
-	if p.settings.shellless != nil {
-		catalog.NoShell = p.settings.shellless.Error()
+	if p.settings.noShell != nil {
+		catalog.NoShell = p.settings.noShell.Error()
 	}
 	p.refreshSecrets()
 	maskCatalog(p.files.Secrets(), catalog)

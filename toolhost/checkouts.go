@@ -24,11 +24,11 @@ type checkouts struct {
 	kept  sync.WaitGroup
 
 	mu     sync.Mutex
-	byTask map[string][]*lent
+	byTask map[string][]*sharedCheckout
 }
 
-// lent is one checkout with its users.
-type lent struct {
+// sharedCheckout is one checkout with its users.
+type sharedCheckout struct {
 	// commit is empty until a clone has shown it.
 	commit string
 	users  sync.WaitGroup
@@ -50,19 +50,20 @@ func (r router) use(task string, wanted *pb.Checkout) (h *host, release func(), 
 	}
 	c := &r.checkouts
 	c.mu.Lock()
-	at := slices.IndexFunc(c.byTask[task], func(l *lent) bool { return l.commit == wanted.GetCommit() || wanted.GetCommit() == "" })
+	at := slices.IndexFunc(c.byTask[task], func(l *sharedCheckout) bool { return l.commit == wanted.GetCommit() || wanted.GetCommit() == "" })
 	if at < 0 {
 		if c.byTask == nil {
-			c.byTask = map[string][]*lent{}
+			c.byTask = map[string][]*sharedCheckout{}
 		}
-		fresh := &lent{commit: wanted.GetCommit(), made: make(chan struct{})}
+		fresh := &sharedCheckout{commit: wanted.GetCommit(), made: make(chan struct{})}
 		at, c.byTask[task] = len(c.byTask[task]), append(c.byTask[task], fresh)
 		c.kept.Go(func() { r.keep(task, proto.CloneOf(wanted), fresh) })
 	}
 	l := c.byTask[task][at]
 	l.users.Add(1)
 	c.mu.Unlock()
-	if <-l.made; l.err != nil {
+	<-l.made
+	if l.err != nil {
 		l.users.Done()
 		return nil, nil, l.err
 	}
@@ -70,7 +71,7 @@ func (r router) use(task string, wanted *pb.Checkout) (h *host, release func(), 
 }
 
 // keep makes a checkout, and removes it in the end.
-func (r router) keep(task string, wanted *pb.Checkout, l *lent) {
+func (r router) keep(task string, wanted *pb.Checkout, l *sharedCheckout) {
 	ctx, cancel := context.WithCancel(r.serving)
 	defer cancel()
 	files, err := r.checkOut(ctx, wanted)
@@ -89,7 +90,8 @@ func (r router) keep(task string, wanted *pb.Checkout, l *lent) {
 		_ = lifetime.Wait(ctx, r.Bus, lifetime.TaskClosed(task)) // whatever ends the wait, it can be made again
 	}
 	c.mu.Lock()
-	if c.byTask[task] = slices.DeleteFunc(c.byTask[task], func(other *lent) bool { return other == l }); len(c.byTask[task]) == 0 {
+	c.byTask[task] = slices.DeleteFunc(c.byTask[task], func(other *sharedCheckout) bool { return other == l })
+	if len(c.byTask[task]) == 0 {
 		delete(c.byTask, task)
 	}
 	c.mu.Unlock()

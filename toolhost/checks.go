@@ -46,7 +46,8 @@ func (h *host) runRequiredChecks(ctx context.Context, p *policy, task, run strin
 		if check == nil {
 			check = &pb.Check{Task: task, Name: name, State: pb.CheckState_CHECK_STATE_STOPPED}
 		}
-		if checks = append(checks, check); check.GetState() == pb.CheckState_CHECK_STATE_STOPPED {
+		checks = append(checks, check)
+		if check.GetState() == pb.CheckState_CHECK_STATE_STOPPED {
 			break
 		}
 	}

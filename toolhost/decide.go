@@ -72,7 +72,7 @@ func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) 
 	}
 	task := request.GetTask()
 	rules := gate.Rules{
-		Files: policy.files, Permit: policy.permit, Reach: h.reach, By: d.by,
+		Files: policy.files, Permit: policy.permit, PrepareCall: h.prepareCall, By: d.by,
 		NeedsPerson: func(grant *pb.Grant, file string) taskstate.Reason {
 			return policy.needsPerson(d.approval, grant, file)
 		},
@@ -106,7 +106,7 @@ func (h *host) allowAlways(d decision, approved *pb.Decision, response *pb.GateR
 		switch {
 		case !slices.Contains(approved.GetProposals(), proposal.GetId()) && !slices.Contains(approved.GetProposals(), proposal.GetPartner()), !taskstate.Allowable(proposal):
 		case proposal.GetMovedTo() != "": // the person allowed the file, which is no longer at this path
-		case d.reaches(proposal.GetPath()):
+		case d.withinMaxAllow(proposal.GetPath()):
 			paths = append(paths, proposal.GetPath())
 		default:
 			beyond = append(beyond, proposal.GetPath())

@@ -60,7 +60,8 @@ func (h *host) storedDraft(ctx context.Context, task, hash string) (storedDraft,
 	if known {
 		return stored, nil
 	}
-	if stored = (storedDraft{loop.Draft{}, workspace.Overlay{}}); hash == "" {
+	stored = (storedDraft{loop.Draft{}, workspace.Overlay{}})
+	if hash == "" {
 		return stored, nil
 	}
 	content, err := h.Bus.Blob(ctx, task, hash)

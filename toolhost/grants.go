@@ -44,10 +44,12 @@ func (h *host) access(ctx context.Context, task, run string) (access, error) {
 	if err != nil {
 		return access{}, err
 	}
-	if found.grant = event.GetGrant(); found.grant.GetWorkspace() != h.name {
+	found.grant = event.GetGrant()
+	if found.grant.GetWorkspace() != h.name {
 		return access{}, fmt.Errorf("the run has no grant for workspace %s", h.name)
 	}
-	if found.policy = h.loadPolicy(); found.policy.broken != nil {
+	found.policy = h.loadPolicy()
+	if found.policy.broken != nil {
 		return found, nil // look again once it may be mended
 	}
 	found.policy.files = found.policy.files.Denying(found.grant.GetDenyRead())

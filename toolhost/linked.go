@@ -22,7 +22,8 @@ func (h *host) linkedInstructions() (found []string) {
 	for ; len(queue) > 0; queue = queue[1:] {
 		links, target, err := h.files.Route(queue[0])
 		known := slices.Contains(found, target)
-		if found = append(found, links...); err != nil || known {
+		found = append(found, links...)
+		if err != nil || known {
 			continue
 		}
 		found = append(found, target)

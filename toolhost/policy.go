@@ -141,7 +141,7 @@ func (p *policy) needsPerson(approval approval, grant *pb.Grant, file string) ta
 		return taskstate.AlwaysAsks("an MCP server runs it outside the sandbox")
 	}
 	if !tools.Matches(p.Allow, file) {
-		if why := approval.withholds(file, p.onBranch || tools.Matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file)); why.Text != "" {
+		if why := approval.whyNotAllowed(file, p.onBranch || tools.Matches(grant.GetAllow(), file), slices.Contains(p.alwaysAllowed(), file)); why.Text != "" {
 			return why
 		}
 	}

@@ -24,7 +24,7 @@ type Repositories struct {
 
 // takeCheckouts takes tasks that need a repository from the queue, and serves each under its own name until it ends.
 func (p *process) takeCheckouts(ctx context.Context, ready func()) error {
-	return p.Bus.Work(ctx, bus.Shift{
+	return p.Bus.Work(ctx, bus.ConsumerConfig{
 		Queue: p.Bus.Checkouts(), Slots: p.Repositories.Slots, Lease: p.Repositories.Lease, Ready: ready,
 		Describe: func(self *pb.Presence) { self.Repositories, self.Policy = p.Repositories.Globs, p.describePolicy() },
 		Handle: func(job bus.Delivery) error {

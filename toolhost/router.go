@@ -77,7 +77,8 @@ func (r router) decide(ctx context.Context, d decision, request *pb.GateRequest)
 			return refusal(ctx, err)
 		}
 		response, err := h.decide(ctx, d, request)
-		if release(); !errors.Is(err, gate.ErrBranchMoved) || ctx.Err() != nil {
+		release()
+		if !errors.Is(err, gate.ErrBranchMoved) || ctx.Err() != nil {
 			return response, err
 		}
 	}
@@ -91,7 +92,8 @@ func (r router) now(ctx context.Context, task string, began *pb.Checkout) (*pb.C
 	}
 	at := proto.CloneOf(began)
 	// Only the branch itself, rebased or not, can say what has become of the task's earlier commit.
-	if at.Commit = r.local(began).Parent(ctx, began); decided.Commit != "" && at.GetCommit() == began.GetCommit() {
+	at.Commit = r.local(began).Parent(ctx, began)
+	if decided.Commit != "" && at.GetCommit() == began.GetCommit() {
 		return nil, fmt.Errorf("the branch %s no longer has this task's commit %.12s: put it back there, or use git itself", began.GetBranch(), decided.Commit)
 	}
 	return at, nil
@@ -108,10 +110,12 @@ func (r router) checkoutFor(ctx context.Context, request *pb.GateRequest) (wante
 		grant, err := r.Bus.Last(ctx, bus.Grants(request.GetTask()))
 		return grant.GetGrant().GetCheckout(), err
 	}
-	if wanted = proto.CloneOf(request.GetDescribe().GetCheckout()); wanted == nil {
+	wanted = proto.CloneOf(request.GetDescribe().GetCheckout())
+	if wanted == nil {
 		return nil, nil
 	}
-	if wanted.Commit = ""; wanted.GetScript()+wanted.GetCheck() != "" {
+	wanted.Commit = ""
+	if wanted.GetScript()+wanted.GetCheck() != "" {
 		if err := r.RunsCommands(); err != nil {
 			return nil, err
 		}

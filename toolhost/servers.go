@@ -62,7 +62,8 @@ func (h *host) serverEntries(untrusted bool) (entries []servers.Entry, warnings 
 			}
 		}
 	}
-	if add(own, h.UserFile, true); untrusted {
+	add(own, h.UserFile, true)
+	if untrusted {
 		return entries, nil
 	}
 	for _, name := range config.ServerFiles {

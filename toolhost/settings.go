@@ -18,8 +18,8 @@ type settings struct {
 	*config.File
 	// broken is why the file cannot be used as it is now. The rest is then from its last good version.
 	broken error
-	// shellless says why agents get no shell, or is nil.
-	shellless error
+	// noShell says why agents get no shell, or is nil.
+	noShell error
 	// plainTools need nothing of the workspace but what a call brings.
 	plainTools []tools.Tool
 	forges     *forge.Forges
@@ -34,7 +34,7 @@ func (p *process) settings() *settings {
 	if earlier != nil && earlier.File == file && errors.Is(p.latestErr, broken) {
 		return earlier
 	}
-	next := &settings{File: file, broken: broken, shellless: p.noShell(file), plainTools: files.Tools()}
+	next := &settings{File: file, broken: broken, noShell: p.noShell(file), plainTools: files.Tools()}
 	if pages, err := web.New(file.Web, p.Getenv); err != nil {
 		next.broken = cmp.Or(next.broken, err)
 	} else {

@@ -13,8 +13,8 @@ func (h *host) situation(s *settings) string {
 		system = "macOS"
 	}
 	told := fmt.Sprintf("- Folder: %q\n- System: %s on %s\n- Date: %s", h.files.Dir(), system, runtime.GOARCH, time.Now().Format("Monday 2006-01-02"))
-	if s.shellless != nil {
-		told += "\n- You have no shell. If the job needs one, tell the user why: " + s.shellless.Error()
+	if s.noShell != nil {
+		told += "\n- You have no shell. If the job needs one, tell the user why: " + s.noShell.Error()
 	}
 	if h.checkout != nil {
 		return told + fmt.Sprintf("\n- Git: a fresh checkout of commit %.12s. What git ignores, such as installed dependencies, is not here", h.checkout.GetCommit())

@@ -130,7 +130,8 @@ func (h *host) guidance(access access, request *pb.ToolRequest, result *pb.ToolR
 			if looked[folder] || slices.Contains(request.GetGuided(), folder+"/") || len(found) == maxGuidedFolders {
 				continue
 			}
-			if looked[folder] = true; !hasInstructions(filepath.Join(h.files.Dir(), folder)) {
+			looked[folder] = true
+			if !hasInstructions(filepath.Join(h.files.Dir(), folder)) {
 				continue
 			}
 			if guidance := definitions.FolderInstructions(sources, folder); guidance != nil {

@@ -19,7 +19,8 @@ func TestStandardOutputHoldsOnlyATypedAnswer(t *testing.T) {
 
 	s.put("count.json", `{"required": ["count"]}`)
 	out, told := s.errand(exitUndelivered, "run", "--output-schema", "count.json", "Count.")
-	if s.contains(told, "does not fit the schema"); out != "" {
+	s.contains(told, "does not fit the schema")
+	if out != "" {
 		t.Errorf("standard output holds %q", out)
 	}
 

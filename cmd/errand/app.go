@@ -78,7 +78,8 @@ func (a *app) connect(ctx context.Context, options bus.Options) (err error) {
 	if a.log, err = a.logger(options.Patient); err != nil {
 		return err
 	}
-	if a.tracer, err = tracing.FromEnvironment(a.log); err != nil && options.Patient {
+	a.tracer, err = tracing.FromEnvironment(a.log)
+	if err != nil && options.Patient {
 		return usage(err)
 	} else if err != nil { // the variables may be meant for another program
 		a.print.Note("No traces are sent: " + err.Error())
@@ -92,7 +93,8 @@ func (a *app) connect(ctx context.Context, options bus.Options) (err error) {
 		a.patient, options.Patient = a.patient || options.Patient, false // nobody else will start it
 		a.bus, err = a.attach(ctx, options)
 	} else if options.NATS, err = a.credentials(); err == nil {
-		if a.bus, err = bus.Connect(ctx, options); err != nil && ctx.Err() == nil {
+		a.bus, err = bus.Connect(ctx, options)
+		if err != nil && ctx.Err() == nil {
 			err = fmt.Errorf("%w (the server is set by --server or NATS_URL)", err)
 		}
 	}

@@ -101,7 +101,8 @@ func (b *batch) openRecord(path string) (err error) {
 		}
 		return nil
 	}
-	if b.record, err = batchfile.Reopen(folder, key); errors.Is(err, batchfile.ErrNoRecord) {
+	b.record, err = batchfile.Reopen(folder, key)
+	if errors.Is(err, batchfile.ErrNoRecord) {
 		return usagef("no batch of %s was cut short in this workspace: it has ended, or never began, or its tasks have been changed since", batchfile.Name(path))
 	}
 	return err
@@ -160,7 +161,7 @@ func (b *batch) runOne(ctx context.Context, index int) error {
 	b.tasks[index].ended, b.tasks[index].report, b.code = true, ended, b.code.and(codeOfTask(ended))
 	b.interrupted = b.interrupted || ended.GetStatus() != pb.Status_STATUS_FINISHED
 	for ; err == nil && b.printed < len(b.tasks) && b.tasks[b.printed].ended; b.printed++ {
-		b.progress.Pause(func() { err = b.release(&b.tasks[b.printed]) })
+		b.progress.Pause(func() { err = b.finishOne(&b.tasks[b.printed]) })
 	}
 	return err
 }
@@ -184,7 +185,8 @@ func (b *batch) start(ctx context.Context, index int) (ended *pb.Report, err err
 	}
 	task := proto.CloneOf(b.template)
 	task.Prompt, task.Agent, task.OutputSchema = line.Prompt, line.Agent, cmp.Or(line.Schema, task.GetOutputSchema())
-	if _, err = b.client.SubmitAs(ctx, id, task); err == nil {
+	_, err = b.client.SubmitAs(ctx, id, task)
+	if err == nil {
 		b.record.MarkSubmitted(index)
 	}
 	return nil, err
@@ -195,14 +197,15 @@ func (b *batch) carryOn(ctx context.Context, task *pb.Report) (ended *pb.Report,
 	case task.GetStatus() == pb.Status_STATUS_FINISHED:
 		return task, nil
 	case task.GetStatus() == pb.Status_STATUS_INTERRUPTED && b.local():
-		if err = usage(b.checkModelOf(ctx, task)); err == nil {
+		err = usage(b.checkModelOf(ctx, task))
+		if err == nil {
 			_, err = b.client.Resume(ctx, task.GetId(), false)
 		}
 	}
 	return nil, err
 }
 
-func (b *batch) release(task *batchTask) error {
+func (b *batch) finishOne(task *batchTask) error {
 	ended := task.report
 	task.report = nil
 	return present(b.app, ended, func(*pb.Report) {}) // people saw it when it ended
@@ -214,7 +217,7 @@ func (b *batch) tellUnfinished() (err error) {
 	for index := b.printed; index < len(b.tasks); index++ {
 		switch task, number := &b.tasks[index], b.lines[index].Number; {
 		case task.ended:
-			err = errors.Join(err, b.release(task))
+			err = errors.Join(err, b.finishOne(task))
 		case task.id != "" && b.local():
 			b.print.Note(fmt.Sprintf("Line %d: %s is interrupted. Its steps and drafts are kept.", number, task.id))
 		case task.id != "":

@@ -67,7 +67,8 @@ func (a *app) showCampaign(ctx context.Context, args []string) error {
 	}) {
 		asking, cancel := context.WithTimeout(ctx, patienceWithOthers)
 		defer cancel()
-		if err = a.hostPublisher(ctx); err == nil {
+		err = a.hostPublisher(ctx)
+		if err == nil {
 			err = a.client.Refresh(asking, current)
 		}
 		if err != nil {

@@ -41,7 +41,8 @@ func (a *app) startRound(ctx context.Context, request *pb.CampaignRequest, detac
 // hostRound runs all three roles for a campaign, once it is known that its commands and its model can be run here.
 func (a *app) hostRound(ctx context.Context, request *pb.CampaignRequest, workspace place) (_ context.Context, err error) {
 	task, atOnce := request.GetTask(), int(cmp.Or(request.GetConcurrency(), campaign.DefaultConcurrency))
-	if a.slots = max(a.slots, atOnce); a.models == nil {
+	a.slots = max(a.slots, atOnce)
+	if a.models == nil {
 		err = a.configure(a.slots + atOnce)
 	}
 	if err == nil && task.GetPrompt() != "" {
@@ -65,7 +66,8 @@ func (a *app) hostRound(ctx context.Context, request *pb.CampaignRequest, worksp
 func (a *app) watchRound(ctx context.Context, name string, hosted bool) (*pb.Campaign, error) {
 	display := a.print.Round()
 	ended, err := a.client.WatchCampaign(ctx, name, display.Update)
-	if display.Close(); err != nil && errors.Is(context.Cause(ctx), context.Canceled) {
+	display.Close()
+	if err != nil && errors.Is(context.Cause(ctx), context.Canceled) {
 		a.print.Advise(leavingCampaign(name, hosted))
 		return nil, exitUndelivered
 	} else if err != nil {

@@ -26,7 +26,8 @@ const (
 // latest is what the model has been told since its last reply.
 func latest(request *scripted.Request) (told string) {
 	for _, message := range request.Messages {
-		if told += message.Text; message.Role == "assistant" {
+		told += message.Text
+		if message.Role == "assistant" {
 			told = ""
 		}
 	}

@@ -119,7 +119,8 @@ func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace pla
 	if page {
 		return a.servePage(ctx, pageAddress, a.task(workspace))
 	}
-	if _, err = a.watchRound(ctx, request.GetName(), true); err != nil || a.json { // one repository is meant to fail
+	_, err = a.watchRound(ctx, request.GetName(), true)
+	if err != nil || a.json { // one repository is meant to fail
 		return err
 	}
 	changes, err := a.client.Changes(ctx, request.GetName())

@@ -33,7 +33,7 @@ func (a *app) doctorCommand() *cobra.Command {
 				{"endpoint", a.checkEndpoint}, {"canary", a.checkCanary},
 			} {
 				detail, err := part.check(command.Context())
-				if lack, ok := errors.AsType[lacking](err); ok {
+				if lack, ok := errors.AsType[missingPart](err); ok {
 					diagnosis.Findings = append(diagnosis.Findings, &pb.Finding{Part: part.name, Ok: true, Warning: true, Detail: lack.Error()})
 					continue
 				}
@@ -66,7 +66,8 @@ func (a *app) checkConfiguration(context.Context) (string, error) {
 		err = a.configure(1)
 	}
 	if err == nil && a.local() {
-		if _, err = config.LoadWorkspace(workspace.dir, a.stateDir); err == nil {
+		_, err = config.LoadWorkspace(workspace.dir, a.stateDir)
+		if err == nil {
 			err = a.models.Check("")
 		}
 	}
@@ -90,13 +91,14 @@ func (a *app) checkRoles(ctx context.Context) (string, error) {
 	}
 	var missing error
 	need := func(present bool, err error, what string) {
-		if missing = errors.Join(missing, err); !present && err == nil {
+		missing = errors.Join(missing, err)
+		if !present && err == nil {
 			missing = errors.Join(missing, errors.New(what))
 		}
 	}
-	present, err := a.bus.Staffed(ctx, a.bus.Tasks())
+	present, err := a.bus.HasConsumer(ctx, a.bus.Tasks())
 	need(present, err, "no coordinator answers: start 'errand coordinator'")
-	present, err = a.bus.Staffed(ctx, a.bus.Pool(a.pool))
+	present, err = a.bus.HasConsumer(ctx, a.bus.Pool(a.pool))
 	need(present, err, fmt.Sprintf("no worker is in pool %s: start 'errand worker --pool %[1]s'", a.pool))
 	if a.workspace == "" {
 		return "a coordinator and a worker answer; give --workspace to look for its toolhost too", missing
@@ -109,8 +111,8 @@ func (a *app) checkRoles(ctx context.Context) (string, error) {
 // notRun is a check that has neither passed nor failed.
 type notRun struct{ error }
 
-// lacking is a finding that errand works without.
-type lacking struct{ error }
+// missingPart is a finding that errand works without.
+type missingPart struct{ error }
 
 func (a *app) checkShell(ctx context.Context) (string, error) {
 	dir := a.workspace
@@ -119,14 +121,14 @@ func (a *app) checkShell(ctx context.Context) (string, error) {
 	}
 	workspace, err := a.place(dir)
 	if err != nil {
-		return "", lacking{err}
+		return "", missingPart{err}
 	}
 	detail, err := toolhost.TrySandbox(ctx, *a.toolhostOf(workspace))
 	switch {
 	case err != nil && !a.local():
-		return "", lacking{fmt.Errorf("for a toolhost on this machine: %w", err)}
+		return "", missingPart{fmt.Errorf("for a toolhost on this machine: %w", err)}
 	case err != nil:
-		return "", lacking{err}
+		return "", missingPart{err}
 	}
 	return detail, nil
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func main() {
-	tuneCollector()
+	tuneGC()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(int(execute(ctx)))

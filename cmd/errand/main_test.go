@@ -250,7 +250,8 @@ func interrupt(t *testing.T) (s *shell, task string) {
 	s.must(command.Start())
 	<-reached
 	s.must(command.Process.Signal(os.Interrupt))
-	if _ = command.Wait(); command.ProcessState.ExitCode() != int(exitUndelivered) {
+	_ = command.Wait()
+	if command.ProcessState.ExitCode() != int(exitUndelivered) {
 		t.Fatalf("%v: %s", command.ProcessState, &said)
 	}
 	return s, regexp.MustCompile(`errand resume (task_\w+)`).FindStringSubmatch(said.String())[1]

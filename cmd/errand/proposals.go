@@ -101,7 +101,7 @@ func (a *app) decision(decide func(context.Context, []string) (*pb.ProposalList,
 		if err := a.hostGateOf(ctx, ids); err != nil {
 			return err
 		}
-		changed, err := a.seeThrough(ctx, ids, decide)
+		changed, err := a.finishDespiteInterrupt(ctx, ids, decide)
 		if changed == nil {
 			return err
 		}
@@ -109,8 +109,8 @@ func (a *app) decision(decide func(context.Context, []string) (*pb.ProposalList,
 	})
 }
 
-// seeThrough makes a decision, and after Ctrl-C still says what came of it: the gate finishes a write or an action that it has begun.
-func (a *app) seeThrough(ctx context.Context, ids []string, decide func(context.Context, []string) (*pb.ProposalList, error)) (*pb.ProposalList, error) {
+// finishDespiteInterrupt makes a decision, and after Ctrl-C still says what came of it: the gate finishes a write or an action that it has begun.
+func (a *app) finishDespiteInterrupt(ctx context.Context, ids []string, decide func(context.Context, []string) (*pb.ProposalList, error)) (*pb.ProposalList, error) {
 	before, err := a.client.Lookup(ctx, ids...)
 	if err != nil {
 		return nil, err

@@ -41,7 +41,8 @@ func (a *app) psCommand() *cobra.Command {
 				return err
 			}
 			return present(a, runs, func(runs *pb.RunList) {
-				if a.print.Runs(runs, workspace); runs.GetNext() != "" {
+				a.print.Runs(runs, workspace)
+				if runs.GetNext() != "" {
 					a.print.Note(fmt.Sprintf("For older ones: errand ps --all --limit %d --from %s", page.Limit, runs.GetNext()))
 				}
 			})

@@ -136,7 +136,8 @@ func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, rol
 		return err
 	}
 	var running *system.System
-	if err = a.connect(ctx, bus.Options{Patient: true, Replicas: o.replicas, MaxBytes: o.maxStoreBytes}); err == nil && command.Flags().Changed("retention") {
+	err = a.connect(ctx, bus.Options{Patient: true, Replicas: o.replicas, MaxBytes: o.maxStoreBytes})
+	if err == nil && command.Flags().Changed("retention") {
 		err = a.bus.SetRetention(ctx, o.retention)
 	}
 	if err == nil {

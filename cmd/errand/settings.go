@@ -131,7 +131,8 @@ func (a *app) readSettings(command *cobra.Command, _ []string) (err error) {
 		source := "--" + flag.Name
 		for _, variable := range []string{"ERRAND_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")), natsVariables[flag.Name]} {
 			if value := os.Getenv(variable); value != "" && !flag.Changed {
-				if source = variable; command.Flags().Set(flag.Name, value) != nil {
+				source = variable
+				if command.Flags().Set(flag.Name, value) != nil {
 					err = errors.Join(err, fmt.Errorf("%s takes %s, not %q", variable, formOf(flag), value))
 				}
 			}
@@ -141,13 +142,13 @@ func (a *app) readSettings(command *cobra.Command, _ []string) (err error) {
 		}
 	})
 	if err == nil {
-		err = a.settle()
+		err = a.resolve()
 	}
 	a.parsed = err == nil
 	return err
 }
 
-func (s *settings) settle() (err error) {
+func (s *settings) resolve() (err error) {
 	switch {
 	case s.slots < 1:
 		return errors.New("--concurrency must be at least 1")

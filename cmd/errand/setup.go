@@ -17,13 +17,15 @@ import (
 
 // setUpModel asks for a model if none is set. It contacts no server but one that the person has named.
 func (a *app) setUpModel(ctx context.Context) (err error) {
-	if a.config, err = a.loadConfig(); err != nil || cmp.Or(a.model, a.config.file().Model) != "" {
+	a.config, err = a.loadConfig()
+	if err != nil || cmp.Or(a.model, a.config.file().Model) != "" {
 		return err
 	}
 	a.print.Note("N" + strings.TrimPrefix(model.ErrNoModel.Error(), "n"))
 	var chosen config.Choice
 	for chosen.Model == "" {
-		if chosen, err = a.askForModel(ctx); errors.Is(err, tui.ErrDeclined) {
+		chosen, err = a.askForModel(ctx)
+		if errors.Is(err, tui.ErrDeclined) {
 			return exitUsage
 		} else if ctx.Err() != nil {
 			return ctx.Err()
@@ -31,7 +33,8 @@ func (a *app) setUpModel(ctx context.Context) (err error) {
 			a.print.Error(err)
 		}
 	}
-	if a.config.Adopt(chosen); a.config.path == "" {
+	a.config.Adopt(chosen)
+	if a.config.path == "" {
 		return nil
 	}
 	const yes = "Yes, remember it"

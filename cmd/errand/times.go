@@ -50,7 +50,8 @@ func (m *moment) Set(value string) (err error) {
 		return nil
 	}
 	for _, layout := range []string{time.DateOnly, time.RFC3339} {
-		if m.Time, err = time.ParseInLocation(layout, value, time.Local); err == nil {
+		m.Time, err = time.ParseInLocation(layout, value, time.Local)
+		if err == nil {
 			return nil
 		}
 	}

@@ -55,7 +55,8 @@ func (a *app) trustCommand() *cobra.Command {
 // trustable returns the workspace's files that can be read, and what is wrong with the others.
 func (a *app) trustable(dir string) (files []*config.WorkspaceFile, problems error) {
 	add := func(file *config.WorkspaceFile, err error) {
-		if problems = errors.Join(problems, err); file != nil {
+		problems = errors.Join(problems, err)
+		if file != nil {
 			files = append(files, file)
 		}
 	}

@@ -24,7 +24,7 @@ func (c *Client) RunCampaign(ctx context.Context, request *pb.CampaignRequest) e
 		return err
 	}
 	maskSecrets(request.GetTask())
-	current, open, err := c.campaignStanding(ctx, request.GetName())
+	current, open, err := c.campaignAndJob(ctx, request.GetName())
 	switch status := current.GetStatus(); {
 	case errors.Is(err, ErrNotFound) && len(request.GetRepositories()) == 0:
 		return errorf(ErrInvalid, "a new campaign needs a list of repositories")
@@ -39,7 +39,7 @@ func (c *Client) RunCampaign(ctx context.Context, request *pb.CampaignRequest) e
 	if err != nil || open == nil || !open.Queue.Private() {
 		return err
 	}
-	return c.bus.Withdraw(ctx, *open)
+	return c.bus.RemoveJob(ctx, *open)
 }
 
 func validateCampaign(request *pb.CampaignRequest) error {
@@ -63,14 +63,14 @@ func validateCampaign(request *pb.CampaignRequest) error {
 	return validate(request.GetTask())
 }
 
-// Campaign returns a campaign as it stands. [Client.Refresh] brings its pull requests up to date.
+// Campaign returns a campaign in its current state. [Client.Refresh] brings its pull requests up to date.
 func (c *Client) Campaign(ctx context.Context, name string) (*pb.Campaign, error) {
-	current, _, err := c.campaignStanding(ctx, name)
+	current, _, err := c.campaignAndJob(ctx, name)
 	return current, err
 }
 
-// campaignStanding returns a campaign, and its job unless its latest round has ended.
-func (c *Client) campaignStanding(ctx context.Context, name string) (*pb.Campaign, *bus.OpenTask, error) {
+// campaignAndJob returns a campaign, and its job unless its latest round has ended.
+func (c *Client) campaignAndJob(ctx context.Context, name string) (*pb.Campaign, *bus.OpenTask, error) {
 	open, err := c.openRound(ctx, name) // first, since it leaves its queue only after the round's last event
 	if err != nil {
 		return nil, nil, err
@@ -81,8 +81,8 @@ func (c *Client) campaignStanding(ctx context.Context, name string) (*pb.Campaig
 	} else if fold.Request == nil && open == nil {
 		return nil, nil, errorf(ErrNotFound, "there is no campaign %q: see 'errand campaign list'", name)
 	}
-	staffed, err := c.staffs(ctx, open)
-	current := situateRound(fold, open, staffed)
+	hasConsumer, err := c.hasCoordinator(ctx, open)
+	current := addRoundQueueStatus(fold, open, hasConsumer)
 	if current.GetStatus() == pb.Status_STATUS_FINISHED {
 		open = nil
 	}
@@ -97,15 +97,15 @@ func (c *Client) openRound(ctx context.Context, name string) (*bus.OpenTask, err
 	return &open[0], nil
 }
 
-func (c *Client) staffs(ctx context.Context, open *bus.OpenTask) (bool, error) {
+func (c *Client) hasCoordinator(ctx context.Context, open *bus.OpenTask) (bool, error) {
 	if open == nil {
 		return false, nil
 	}
-	return c.bus.Staffed(ctx, open.Queue)
+	return c.bus.HasConsumer(ctx, open.Queue)
 }
 
-// situateRound adds to a campaign's report what only its queue can tell.
-func situateRound(fold *campaign.Fold, open *bus.OpenTask, staffed bool) *pb.Campaign {
+// addRoundQueueStatus adds to a campaign's report what only its queue can tell.
+func addRoundQueueStatus(fold *campaign.Fold, open *bus.OpenTask, hasConsumer bool) *pb.Campaign {
 	current := fold.Report()
 	if open != nil && open.GetEpoch() > fold.Round {
 		preview := *fold // opening a round replaces what it changes
@@ -114,7 +114,7 @@ func situateRound(fold *campaign.Fold, open *bus.OpenTask, staffed bool) *pb.Cam
 		current.Status, current.StartedAt = pb.Status_STATUS_QUEUED, nil
 	}
 	switch {
-	case current.GetStatus() == pb.Status_STATUS_FINISHED, staffed:
+	case current.GetStatus() == pb.Status_STATUS_FINISHED, hasConsumer:
 	case open == nil || open.Queue.Private():
 		current.Status = pb.Status_STATUS_INTERRUPTED
 	default:
@@ -126,12 +126,12 @@ func situateRound(fold *campaign.Fold, open *bus.OpenTask, staffed bool) *pb.Cam
 // campaignUpdateEvery is longer than a task's, since each update lists every repository.
 const campaignUpdateEvery = 200 * time.Millisecond
 
-// WatchCampaign follows a campaign until its round has ended or is interrupted, and returns how it then stands.
+// WatchCampaign follows a campaign until its round has ended or is interrupted, and returns its state then.
 // Each, unless it is nil, is told at once and after changes; its error ends the watch.
 func (c *Client) WatchCampaign(ctx context.Context, name string, each func(*pb.Campaign) error) (*pb.Campaign, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	current, open, err := c.campaignStanding(ctx, name)
+	current, open, err := c.campaignAndJob(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +140,8 @@ func (c *Client) WatchCampaign(ctx context.Context, name string, each func(*pb.C
 	follower, err := c.bus.Track(ctx, bus.CampaignLog(ids.Campaign(name)), func(event *pb.Event) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if fold.Apply(event); event.GetRoundEnded() != nil && len(ended) == 0 {
+		fold.Apply(event)
+		if event.GetRoundEnded() != nil && len(ended) == 0 {
 			ended <- struct{}{}
 		}
 		return nil
@@ -150,7 +151,7 @@ func (c *Client) WatchCampaign(ctx context.Context, name string, each func(*pb.C
 	}
 	go func() { fail(follower.Run(ctx)) }()
 	var told *pb.Campaign
-	for staffed, asked := true, time.Now(); ; {
+	for hasConsumer, asked := true, time.Now(); ; {
 		if each != nil && (told == nil || told.GetUpdatedAt() != current.GetUpdatedAt() || told.GetStatus() != current.GetStatus() || told.GetReason() != current.GetReason()) {
 			told, err = current, each(current)
 		}
@@ -163,12 +164,12 @@ func (c *Client) WatchCampaign(ctx context.Context, name string, each func(*pb.C
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		if time.Since(asked) > patience {
+		if time.Since(asked) > askQueueAfter {
 			asked = time.Now()
-			staffed, err = c.staffs(ctx, open)
+			hasConsumer, err = c.hasCoordinator(ctx, open)
 		}
 		mu.Lock()
-		current = situateRound(fold, open, staffed)
+		current = addRoundQueueStatus(fold, open, hasConsumer)
 		mu.Unlock()
 	}
 }

@@ -49,7 +49,7 @@ func (c *Client) changesOf(ctx context.Context, repos []*pb.Repo) (*pb.ChangeLis
 	for i, repo := range repos {
 		readers.Go(func() error {
 			patches, err := c.committed(ctx, repo)
-			keys[i] = essence(patches)
+			keys[i] = diffFingerprint(patches)
 			mu.Lock()
 			defer mu.Unlock()
 			if known, seen := examples[keys[i]]; !seen || i < known.position {
@@ -94,8 +94,8 @@ func (c *Client) committed(ctx context.Context, repo *pb.Repo) (patches []*pb.Pa
 	return patches, err
 }
 
-// essence stands for diffs less their line numbers and the lines around the changes.
-func essence(patches []*pb.Patch) (key [sha256.Size]byte) {
+// diffFingerprint is a hash of diffs less their line numbers and the lines around the changes.
+func diffFingerprint(patches []*pb.Patch) (key [sha256.Size]byte) {
 	sum := sha256.New()
 	for _, shown := range patches {
 		for line := range bytes.Lines(shown.GetDiff()) {

@@ -101,7 +101,7 @@ func (c *Client) Resume(ctx context.Context, id string, attended bool) (string, 
 	if err != nil {
 		return "", err
 	}
-	current, open, err := c.standing(ctx, task)
+	current, open, err := c.reportAndJob(ctx, task)
 	switch {
 	case err != nil:
 		return "", err
@@ -115,7 +115,7 @@ func (c *Client) Resume(ctx context.Context, id string, attended bool) (string, 
 	if err := c.queue(ctx, jobOf(request, open.GetEpoch()+1)); err != nil {
 		return "", err
 	}
-	return task, c.bus.Withdraw(ctx, *open)
+	return task, c.bus.RemoveJob(ctx, *open)
 }
 
 // Stop ends a task with all its runs, or one run, or a running check. Drafts are kept as proposals.
@@ -210,7 +210,7 @@ func (c *Client) fold(ctx context.Context, prefix string) (*taskstate.Fold, stri
 	}
 	fold, err := taskstate.Read(ctx, c.bus, task, bus.TaskLog(task))
 	if err == nil && fold.Own.Last == 0 {
-		_, _, err = c.standing(ctx, task) // it may be queued, or not exist
+		_, _, err = c.reportAndJob(ctx, task) // it may be queued, or not exist
 	}
 	return fold, id, err
 }

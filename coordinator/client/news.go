@@ -16,7 +16,7 @@ import (
 type News struct {
 	// Connected is false while the broker does not answer.
 	Connected bool
-	// Changed has the ids of tasks and campaigns. An empty one stands for any.
+	// Changed has the ids of tasks and campaigns. An empty one means any.
 	Changed []string
 }
 
@@ -59,7 +59,8 @@ func (c *Client) Follow(ctx context.Context, each func(News) error) error {
 		news := News{connected, slices.Sorted(maps.Keys(changed))}
 		clear(changed)
 		mu.Unlock()
-		if pushed = pushed || len(news.Changed) > 0 && !missed; due || len(news.Changed) > 0 {
+		pushed = pushed || len(news.Changed) > 0 && !missed
+		if due || len(news.Changed) > 0 {
 			if err := each(news); err != nil {
 				return err
 			}
@@ -84,7 +85,8 @@ func (c *Client) Written(ctx context.Context, workspace string, limit int) (*pb.
 		if written && !seen[proposal.GetId()] && in(workspace, proposal.GetWorkspace()) {
 			list.Proposals = append(list.Proposals, proposal)
 		}
-		if seen[proposal.GetId()], read = true, read+1; len(list.GetProposals()) == limit || read == recentStates {
+		seen[proposal.GetId()], read = true, read+1
+		if len(list.GetProposals()) == limit || read == recentStates {
 			return bus.ErrEnough
 		}
 		return nil

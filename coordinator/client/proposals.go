@@ -171,7 +171,7 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 				return nil, errorf(ErrRefused, "%s is part of a campaign, where publishing is the approval: see 'errand campaign list'", id)
 			}
 			if !eligible.holds(proposal) {
-				return nil, errorf(ErrRefused, "%s", report.TooLate(proposal))
+				return nil, errorf(ErrRefused, "%s", report.AlreadyDecided(proposal))
 			}
 			if !chosen[proposal.GetId()] {
 				picked, chosen[proposal.GetId()] = append(picked, proposal), true
@@ -249,7 +249,7 @@ func (c chooser) choose(ctx context.Context, prefix string, qualifies func(*pb.P
 		return []*pb.Proposal{proposal}, err
 	}
 	if len(fold.Proposals()) == 0 {
-		_, _, err = c.standing(ctx, fold.ID) // it may not exist
+		_, _, err = c.reportAndJob(ctx, fold.ID) // it may not exist
 	}
 	var proposals []*pb.Proposal
 	for _, proposal := range fold.Proposals() {
@@ -265,7 +265,7 @@ func (c chooser) choose(ctx context.Context, prefix string, qualifies func(*pb.P
 	return proposals, err
 }
 
-// follow returns a proposal as it stands in the follow-up that took it over, so that its old id keeps working.
+// follow returns a proposal in its current state in the follow-up that took it over, so that its old id keeps working.
 func (c chooser) follow(ctx context.Context, proposal *pb.Proposal) (*pb.Proposal, error) {
 	for task := proposal.GetCarriedTo(); task != ""; task = proposal.GetCarriedTo() {
 		if c.tasks[task] == nil {

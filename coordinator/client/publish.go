@@ -41,7 +41,8 @@ func (c *Client) Publish(ctx context.Context, what Publishing) ([]*pb.Repo, erro
 				repo.Error, err = err.Error(), nil
 			}
 		}
-		if telling.Lock(); what.Each != nil && err == nil {
+		telling.Lock()
+		if what.Each != nil && err == nil {
 			what.Each(repo)
 		}
 		telling.Unlock()
@@ -66,7 +67,7 @@ func (c *Client) Refresh(ctx context.Context, current *pb.Campaign) error {
 	return cmp.Or(err, refusal)
 }
 
-// askPublishers sends an order for each repository, and replaces it with how it then stands. An error from done ends all.
+// askPublishers sends an order for each repository, and replaces it with its state then. An error from done ends all.
 func (c *Client) askPublishers(ctx context.Context, repos []*pb.Repo, order func(*pb.Repo) *pb.Publish, done func(*pb.Repo, error) error) error {
 	asking, ctx := errgroup.WithContext(ctx)
 	asking.SetLimit(reposAtOnce)

@@ -12,21 +12,21 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// Report returns, as it stands, the task that an id belongs to.
+// Report returns, in its current state, the task that an id belongs to.
 func (c *Client) Report(ctx context.Context, id string) (*pb.Report, error) {
 	task, _, err := c.locate(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	current, _, err := c.standing(ctx, task)
+	current, _, err := c.reportAndJob(ctx, task)
 	if err != nil {
 		return nil, err
 	}
 	return current, c.markWriting(ctx, current.GetProposals())
 }
 
-// standing returns a task's report, and its job unless it has ended.
-func (c *Client) standing(ctx context.Context, task string) (*pb.Report, *bus.OpenTask, error) {
+// reportAndJob returns a task's report, and its job unless it has ended.
+func (c *Client) reportAndJob(ctx context.Context, task string) (*pb.Report, *bus.OpenTask, error) {
 	// The job first: it leaves its queue only after the task's last event is stored.
 	open, err := c.bus.OpenTasks(ctx, task)
 	if err != nil {
@@ -41,17 +41,17 @@ func (c *Client) standing(ctx context.Context, task string) (*pb.Report, *bus.Op
 	case len(open) == 0:
 		return nil, nil, notFound(task)
 	}
-	staffed, err := c.bus.Staffed(ctx, open[0].Queue)
-	return situate(report.Of(fold), open[0], staffed), &open[0], err
+	hasConsumer, err := c.bus.HasConsumer(ctx, open[0].Queue)
+	return addQueueStatus(report.Of(fold), open[0], hasConsumer), &open[0], err
 }
 
-// situate adds to an open task's report what only its queue can tell.
-func situate(current *pb.Report, open bus.OpenTask, staffed bool) *pb.Report {
+// addQueueStatus adds to an open task's report what only its queue can tell.
+func addQueueStatus(current *pb.Report, open bus.OpenTask, hasConsumer bool) *pb.Report {
 	request := open.GetRequest()
 	report.Name(current, request)
 	current.StartedAt = cmp.Or(current.GetStartedAt(), request.GetSubmittedAt())
 	switch {
-	case !staffed && open.Queue.Private():
+	case !hasConsumer && open.Queue.Private():
 		current.Status, current.Waiting, current.AwaitsPerson = pb.Status_STATUS_INTERRUPTED, "", false
 		for _, run := range current.GetRuns() {
 			if run.GetStatus() != pb.Status_STATUS_FINISHED {
@@ -59,7 +59,7 @@ func situate(current *pb.Report, open bus.OpenTask, staffed bool) *pb.Report {
 			}
 		}
 		current.Checks = slices.DeleteFunc(current.Checks, isRunning)
-	case !staffed:
+	case !hasConsumer:
 		current.Waiting = "waiting for a coordinator"
 	case current.GetStatus() == pb.Status_STATUS_QUEUED:
 		current.Waiting = "waiting for a coordinator with a free slot"
@@ -75,22 +75,22 @@ func (c *Client) unfinishedTasks(ctx context.Context, workspace string, each fun
 	if err != nil {
 		return err
 	}
-	staffed := map[bus.Queue]bool{}
+	hasConsumer := map[bus.Queue]bool{}
 	for _, task := range open {
 		if !in(workspace, task.GetRequest().GetWorkspace()) {
 			continue
 		}
 		fold, err := taskstate.Read(ctx, c.bus, task.GetTask(), bus.TaskLog(task.GetTask()))
-		if _, asked := staffed[task.Queue]; err == nil && !asked {
-			staffed[task.Queue], err = c.bus.Staffed(ctx, task.Queue)
+		if _, asked := hasConsumer[task.Queue]; err == nil && !asked {
+			hasConsumer[task.Queue], err = c.bus.HasConsumer(ctx, task.Queue)
 		}
 		if err != nil {
 			return err
 		}
 		if fold.Closed == nil {
-			each(situate(report.Of(fold), task, staffed[task.Queue]), task.GetRequest())
-		} else if task.Queue.Private() && !staffed[task.Queue] {
-			_ = c.bus.Withdraw(ctx, task) // its command died before the ack; this only spares the next listing a read
+			each(addQueueStatus(report.Of(fold), task, hasConsumer[task.Queue]), task.GetRequest())
+		} else if task.Queue.Private() && !hasConsumer[task.Queue] {
+			_ = c.bus.RemoveJob(ctx, task) // its command died before the ack; this only spares the next listing a read
 		}
 	}
 	return nil
@@ -135,7 +135,7 @@ func addUnfinished(list *pb.RunList, current *pb.Report, request *pb.Task, finis
 		}
 	}
 	if !busy {
-		list.Runs = append(list.Runs, standIn(current, request))
+		list.Runs = append(list.Runs, placeholderRun(current, request))
 	}
 	for _, check := range current.GetChecks() {
 		if isRunning(check) {
@@ -144,8 +144,8 @@ func addUnfinished(list *pb.RunList, current *pb.Report, request *pb.Task, finis
 	}
 }
 
-// standIn lists a task that is before its first run or after its last.
-func standIn(current *pb.Report, request *pb.Task) *pb.Run {
+// placeholderRun lists a task that is before its first run or after its last.
+func placeholderRun(current *pb.Report, request *pb.Task) *pb.Run {
 	row := &pb.Run{
 		Id: current.GetId(), Task: current.GetId(), Agent: cmp.Or(request.GetAgent(), definitions.Lead),
 		Status: current.GetStatus(), Waiting: current.GetWaiting(), Description: report.Label(request.GetPrompt()), QueuedAt: request.GetSubmittedAt(),

@@ -21,7 +21,7 @@ func (c *Client) Status(ctx context.Context) (cluster *pb.Cluster, err error) {
 	if cluster.User, err = c.User(ctx); err != nil {
 		return nil, err
 	}
-	cluster.Processes, cluster.Queues, err = c.bus.Roll(ctx)
+	cluster.Processes, cluster.Queues, err = c.bus.ListProcesses(ctx)
 	slices.SortFunc(cluster.Processes, func(a, b *pb.Presence) int {
 		return cmp.Or(cmp.Compare(a.GetRole(), b.GetRole()), cmp.Compare(a.GetQueue(), b.GetQueue()), cmp.Compare(a.GetWorkspace(), b.GetWorkspace()), cmp.Compare(a.GetHolder(), b.GetHolder()))
 	})
@@ -40,8 +40,9 @@ func (c *Client) Absences(ctx context.Context, task *pb.Task) (warnings []string
 	if err != nil {
 		return nil, err
 	}
-	staffed, err := c.bus.Staffed(ctx, c.bus.Pool(pool))
-	if served = served || task.GetWorkspace() == ""; err != nil || served && staffed {
+	hasConsumer, err := c.bus.HasConsumer(ctx, c.bus.Pool(pool))
+	served = served || task.GetWorkspace() == ""
+	if err != nil || served && hasConsumer {
 		return nil, err
 	}
 	cluster, err := c.Status(ctx)
@@ -57,7 +58,7 @@ func (c *Client) Absences(ctx context.Context, task *pb.Task) (warnings []string
 	if !served {
 		warnings = append(warnings, absence("No toolhost serves the workspace", task.GetWorkspace(), workspaces))
 	}
-	if !staffed {
+	if !hasConsumer {
 		warnings = append(warnings, absence("No worker is in the pool", pool, pools))
 	}
 	return warnings, err

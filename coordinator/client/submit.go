@@ -131,7 +131,8 @@ func validate(task *pb.Task) error {
 		if err := validateText("attachment "+attachment.GetName(), attachment.GetText()); err != nil {
 			return err
 		}
-		if size += len(attachment.GetText()); size > MaxPromptBytes {
+		size += len(attachment.GetText())
+		if size > MaxPromptBytes {
 			return errorf(ErrInvalid, "the prompt and its attachments are over %d MiB: put the material in the workspace and name the files", MaxPromptBytes>>20)
 		}
 	}

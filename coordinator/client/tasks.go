@@ -63,7 +63,8 @@ func (c *Client) FindTasks(ctx context.Context, query TaskQuery) (*pb.TaskList, 
 		if at, known := listed[closed.GetId()]; known {
 			list.Tasks[at] = closed
 		} else if closed != nil && in(query.Workspace, closed.GetWorkspace()) && wanted(closed) {
-			if list.Tasks = append(list.Tasks, closed); len(list.GetTasks())-len(listed) == query.Limit {
+			list.Tasks = append(list.Tasks, closed)
+			if len(list.GetTasks())-len(listed) == query.Limit {
 				list.Next = strconv.FormatUint(event.GetSequence(), 36)
 				return bus.ErrEnough
 			}

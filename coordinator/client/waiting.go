@@ -17,7 +17,7 @@ import (
 const tasksAtOnce = 16
 
 // Proposals lists a workspace's undecided proposals, oldest first, and those whose write has
-// begun and is not settled. An empty workspace means every one.
+// begun and is not finished. An empty workspace means every one.
 func (c *Client) Proposals(ctx context.Context, workspace string) (*pb.ProposalList, error) {
 	var proposals []*pb.Proposal
 	err := c.bus.Indexed(ctx, "proposals", func(index *pb.Index) (last uint64, err error) {
@@ -49,7 +49,7 @@ func (c *Client) Proposals(ctx context.Context, workspace string) (*pb.ProposalL
 	return &pb.ProposalList{Proposals: proposals}, c.markWriting(ctx, proposals)
 }
 
-// undoing returns the applied proposals whose undo has begun and is not settled.
+// undoing returns the applied proposals whose undo has begun and is not finished.
 func (c *Client) undoing(ctx context.Context, workspace string) ([]*pb.Proposal, error) {
 	last, err := c.bus.Last(ctx, bus.Intents(workspace))
 	if last.GetIntent() == nil {

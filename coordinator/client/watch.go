@@ -18,8 +18,8 @@ import (
 const (
 	// updateEvery is as often as a person can take in.
 	updateEvery = 50 * time.Millisecond
-	// patience is how long the log may be quiet before the queue is asked why.
-	patience = 2 * time.Second
+	// askQueueAfter is how long the log may be quiet before the queue is asked why.
+	askQueueAfter = 2 * time.Second
 	// streamedBytes is how much of a reply in progress an update carries.
 	streamedBytes = 2000
 )
@@ -90,10 +90,10 @@ type watch struct {
 	steps     map[string]int32
 	// told counts the lines about proposals, by run and state.
 	told map[string]int
-	// open and staffed are what the task's queue last said. They count while the log has been quiet since.
-	open           *bus.OpenTask
-	staffed, quiet bool
-	said           string
+	// open and hasConsumer are what the task's queue last said. They count while the log has been quiet since.
+	open               *bus.OpenTask
+	hasConsumer, quiet bool
+	said               string
 }
 
 func (w *watch) apply(event *pb.Event) error {
@@ -119,13 +119,14 @@ func (w *watch) apply(event *pb.Event) error {
 	return nil
 }
 
-// abridge keeps a change to thousands of files from drowning the story.
+// abridge keeps a change to thousands of files from drowning the narration.
 func (w *watch) abridge(proposal *pb.Proposal, lines []*pb.Line) []*pb.Line {
 	if proposal == nil || len(lines) == 0 {
 		return lines
 	}
 	alike := proposal.GetRun() + proposal.GetState().String()
-	switch w.told[alike]++; {
+	w.told[alike]++
+	switch {
 	case w.told[alike] == report.MaxListed+1:
 		lines[0].Text = "and more files " + report.State(proposal.GetState())
 	case w.told[alike] > report.MaxListed:
@@ -170,7 +171,7 @@ func (w *watch) update() *pb.Update {
 	}
 	if w.quiet {
 		logged := update.GetReport().GetWaiting()
-		if waiting := situate(update.GetReport(), *w.open, w.staffed).GetWaiting(); waiting != logged && waiting != w.said && waiting != "" {
+		if waiting := addQueueStatus(update.GetReport(), *w.open, w.hasConsumer).GetWaiting(); waiting != logged && waiting != w.said && waiting != "" {
 			w.said, update.Lines = waiting, append(update.Lines, &pb.Line{Kind: pb.LineKind_LINE_KIND_NOTICE, Text: waiting})
 		}
 	} else {
@@ -194,7 +195,7 @@ func (w *watch) wait(ctx context.Context) error {
 				return w.askQueue(ctx)
 			}
 			changed = w.changed
-			pause.Reset(patience)
+			pause.Reset(askQueueAfter)
 		case <-changed:
 			return nil
 		case <-w.closed:
@@ -211,11 +212,12 @@ func (w *watch) lookAtQueue(ctx context.Context) error {
 	open, err := b.OpenTasks(ctx, w.fold.ID)
 	switch {
 	case err == nil && len(open) == 0: // unless it has just ended
-		_, _, err = w.client.standing(ctx, w.fold.ID)
+		_, _, err = w.client.reportAndJob(ctx, w.fold.ID)
 	case err == nil && open[0].Queue.Private():
-		var staffed bool
-		if staffed, err = b.Staffed(ctx, open[0].Queue); !staffed {
-			w.sight(&open[0], false)
+		var hasConsumer bool
+		hasConsumer, err = b.HasConsumer(ctx, open[0].Queue)
+		if !hasConsumer {
+			w.noteQueue(&open[0], false)
 		}
 	}
 	return err
@@ -225,8 +227,8 @@ func (w *watch) lookAtQueue(ctx context.Context) error {
 func (w *watch) askQueue(ctx context.Context) error {
 	b, task := w.client.bus, w.fold.ID
 	if w.open != nil { // a task leaves a queue that is worked only by ending
-		if staffed, err := b.StaffedLately(ctx, w.open.Queue); staffed || err != nil {
-			w.sight(w.open, staffed)
+		if hasConsumer, err := b.HadConsumerRecently(ctx, w.open.Queue); hasConsumer || err != nil {
+			w.noteQueue(w.open, hasConsumer)
 			return err
 		}
 	}
@@ -241,13 +243,13 @@ func (w *watch) askQueue(ctx context.Context) error {
 		}
 		return w.apply(closing)
 	}
-	staffed, err := b.StaffedLately(ctx, open[0].Queue)
-	w.sight(&open[0], staffed)
+	hasConsumer, err := b.HadConsumerRecently(ctx, open[0].Queue)
+	w.noteQueue(&open[0], hasConsumer)
 	return err
 }
 
-func (w *watch) sight(open *bus.OpenTask, staffed bool) {
+func (w *watch) noteQueue(open *bus.OpenTask, hasConsumer bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.open, w.staffed, w.quiet = open, staffed, w.fold.Closed == nil
+	w.open, w.hasConsumer, w.quiet = open, hasConsumer, w.fold.Closed == nil
 }

@@ -59,7 +59,8 @@ func (b *Bus) Blob(ctx context.Context, task, hash string) ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read blob %.12s: %w", hash, err)
 		}
-		if content = append(content, chunk...); len(chunk) < chunkBytes {
+		content = append(content, chunk...)
+		if len(chunk) < chunkBytes {
 			break
 		}
 	}

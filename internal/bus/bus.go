@@ -46,22 +46,22 @@ type Options struct {
 
 // Bus is a connection to errand's streams. It is safe for concurrent use.
 type Bus struct {
-	conn     *nats.Conn
-	js       jetstream.JetStream
-	api      string
-	embedded bool
-	private  string
-	holder   string
-	log      zerolog.Logger
-	replies  replies
-	staffing staffing
-	self     atomic.Pointer[login]
+	conn          *nats.Conn
+	js            jetstream.JetStream
+	api           string
+	embedded      bool
+	private       string
+	holder        string
+	log           zerolog.Logger
+	replies       replies
+	consumerCache consumerCache
+	self          atomic.Pointer[login]
 	// reached is a sequence that the log is known to have, and a recent one while events come and go.
 	reached atomic.Uint64
 	reading chan struct{}
 
 	pools                  sync.Map
-	roomCheck, leaderCheck standing
+	roomCheck, leaderCheck checkCache
 
 	onUnwritable func(error)
 	sync         func() error
@@ -77,7 +77,7 @@ type Bus struct {
 func Connect(ctx context.Context, options Options) (*Bus, error) {
 	host, _ := os.Hostname() // only a label
 	b := &Bus{embedded: options.Embedded, holder: fmt.Sprintf("%s:%d", host, os.Getpid()), log: options.Log, reading: make(chan struct{}, readsAtOnce)}
-	b.roomCheck, b.leaderCheck = newStanding(), newStanding()
+	b.roomCheck, b.leaderCheck = newCheckCache(), newCheckCache()
 	b.link, b.cutLink = context.WithCancel(context.Background())
 	b.disk, b.onUnwritable, b.sync = b.disk.next(), options.OnUnwritable, options.Sync
 	if options.Private {
@@ -87,7 +87,8 @@ func Connect(ctx context.Context, options Options) (*Bus, error) {
 	if b.conn, err = nats.Connect(options.URL, append(b.natsOptions(options.Patient), options.NATS...)...); err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
-	if err = b.replies.listen(b.conn); err == nil && b.embedded {
+	err = b.replies.listen(b.conn)
+	if err == nil && b.embedded {
 		err = b.listenToDisk()
 	}
 	if err == nil {
@@ -113,7 +114,7 @@ func (b *Bus) natsOptions(patient bool) []nats.Option {
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			b.log.Warn().Err(err).Msg("lost the connection to NATS")
-			b.relink()
+			b.markReconnected()
 		}),
 		nats.ReconnectHandler(func(*nats.Conn) { b.log.Warn().Msg("connected to NATS again") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
@@ -125,8 +126,8 @@ func (b *Bus) natsOptions(patient bool) []nats.Option {
 	}
 }
 
-// relink ends open requests and pulls, which the server has forgotten.
-func (b *Bus) relink() {
+// markReconnected ends open requests and pulls, which the server has forgotten.
+func (b *Bus) markReconnected() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.cutLink()
@@ -146,7 +147,7 @@ func (b *Bus) Close() {
 		_ = b.conn.FlushTimeout(time.Second) // a lost ack only means a redelivery
 	}
 	b.conn.Close()
-	b.relink()
+	b.markReconnected()
 }
 
 // Sync makes all that has been stored survive a power cut. It comes before and after each effect outside errand, and at a task's end.
@@ -160,8 +161,8 @@ func (b *Bus) Sync() error {
 // Connected reports whether a server is in reach now.
 func (b *Bus) Connected() bool { return b.conn.IsConnected() }
 
-// lone reports whether the server is known to be no part of a cluster. While the connection is down, it is not.
-func (b *Bus) lone() bool { return b.conn.ConnectedClusterName() == "" && b.conn.IsConnected() }
+// standalone reports whether the server is known to be no part of a cluster. While the connection is down, it is not.
+func (b *Bus) standalone() bool { return b.conn.ConnectedClusterName() == "" && b.conn.IsConnected() }
 
 // Server names the server in reach, without any password.
 func (b *Bus) Server() string {
@@ -188,8 +189,8 @@ const (
 	quietFor = 2 * time.Second
 )
 
-// persist repeats an attempt for as long as it fails with errAgain.
-func (b *Bus) persist(ctx context.Context, attempt func() error) error {
+// retry repeats an attempt for as long as it fails with errAgain.
+func (b *Bus) retry(ctx context.Context, attempt func() error) error {
 	var warnAt time.Time
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := attempt()

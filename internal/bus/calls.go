@@ -69,8 +69,9 @@ func (t Toolhost) call(ctx context.Context, prefix, task string, request, respon
 	}
 	var reply *nats.Msg
 	began, told := time.Now(), ""
-	err = t.Bus.persist(ctx, func() error {
-		if reply, err = t.Bus.attempt(ctx, msg); !errors.Is(err, errAgain) {
+	err = t.Bus.retry(ctx, func() error {
+		reply, err = t.Bus.attempt(ctx, msg)
+		if !errors.Is(err, errAgain) {
 			return err
 		}
 		if wait := t.waitAfter(reply); t.Waits != nil && wait.GetText() != told && time.Since(began) > quietFor && t.Bus.Connected() {

@@ -51,7 +51,7 @@ func (b *Bus) DropPendingWork(ctx context.Context) error {
 }
 
 func (b *Bus) purge(ctx context.Context, stream string, request jetstream.StreamPurgeRequest) error {
-	return b.persist(ctx, func() error {
+	return b.retry(ctx, func() error {
 		_, err := b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.PURGE." + stream, Data: mustJSON(request)})
 		return err
 	})

@@ -101,7 +101,7 @@ func (b *Bus) recheck() <-chan time.Time {
 	wait := recheckCluster
 	if b.embedded {
 		return nil
-	} else if b.lone() {
+	} else if b.standalone() {
 		wait = recheckServer
 	}
 	return time.After(wait/2 + rand.N(wait))

@@ -71,7 +71,7 @@ func (b *Bus) login(ctx context.Context) (login, error) {
 	var answer struct {
 		Data login `json:"data"`
 	}
-	err := b.persist(ctx, func() error {
+	err := b.retry(ctx, func() error {
 		err := b.exchange(ctx, &nats.Msg{Subject: userInfo}, 1, func(reply *nats.Msg) bool {
 			_ = json.Unmarshal(reply.Data, &answer) // it then stays empty
 			return false

@@ -54,15 +54,15 @@ func (q Queue) lanes() []Queue {
 
 func (q Queue) isBulk() bool { return strings.HasSuffix(q.name, bulkSuffix) }
 
-func (q Queue) consumer() string { return q.kind + "-" + q.name }
-func (q Queue) subjects() string { return jobsPrefix + q.kind + "." + q.name + "." }
+func (q Queue) consumerName() string { return q.kind + "-" + q.name }
+func (q Queue) subjects() string     { return jobsPrefix + q.kind + "." + q.name + "." }
 
 // Dispatch queues a run for a pool. The lease counts unless the pool's workers have set their own.
 func (b *Bus) Dispatch(ctx context.Context, pool string, lease time.Duration, job *pb.Job, bulk bool) error {
 	queue := b.Pool(pool)
 	if _, known := b.pools.Load(queue); !known && !queue.Private() {
 		for _, lane := range queue.lanes() {
-			if err := b.manage(ctx, func(ctx context.Context) error { return b.providePool(ctx, lane, lease) }); err != nil {
+			if err := b.manage(ctx, func(ctx context.Context) error { return b.ensurePool(ctx, lane, lease) }); err != nil {
 				return fmt.Errorf("create pool %s: %w", pool, err)
 			}
 		}
@@ -74,14 +74,14 @@ func (b *Bus) Dispatch(ctx context.Context, pool string, lease time.Duration, jo
 	return b.enqueue(ctx, queue, job)
 }
 
-// providePool creates a pool's consumer, which workers in an account of their own cannot, and keeps its lease current.
-func (b *Bus) providePool(ctx context.Context, queue Queue, lease time.Duration) error {
+// ensurePool creates a pool's consumer, which workers in an account of their own cannot, and keeps its lease current.
+func (b *Bus) ensurePool(ctx context.Context, queue Queue, lease time.Duration) error {
 	config := queue.config(lease)
 	config.Metadata = map[string]string{providedKey: "true"}
 	if _, err := b.js.CreateConsumer(ctx, jobsStream, config); !errors.Is(err, jetstream.ErrConsumerExists) {
 		return err
 	}
-	existing, err := b.js.Consumer(ctx, jobsStream, queue.consumer())
+	existing, err := b.js.Consumer(ctx, jobsStream, queue.consumerName())
 	if err == nil && existing.CachedInfo().Config.Metadata[providedKey] != "" {
 		_, err = b.js.UpdateConsumer(ctx, jobsStream, config)
 	}
@@ -94,7 +94,7 @@ func (b *Bus) enqueue(ctx context.Context, queue Queue, job *pb.Job) error {
 	if err != nil {
 		return err
 	}
-	return b.persist(ctx, func() error {
+	return b.retry(ctx, func() error {
 		_, err := b.ask(ctx, msg)
 		return err
 	})
@@ -102,7 +102,7 @@ func (b *Bus) enqueue(ctx context.Context, queue Queue, job *pb.Job) error {
 
 func (q Queue) config(lease time.Duration) jetstream.ConsumerConfig {
 	config := jetstream.ConsumerConfig{
-		Durable:       q.consumer(),
+		Durable:       q.consumerName(),
 		FilterSubject: q.subjects() + "*",
 		AckPolicy:     jetstream.AckExplicitPolicy,
 		AckWait:       lease,
@@ -171,7 +171,7 @@ func (b *Bus) openTasks(ctx context.Context, filter string) ([]OpenTask, error) 
 	return open, err
 }
 
-// Withdraw removes a task's jobs from the private queues of a command that is gone.
-func (b *Bus) Withdraw(ctx context.Context, task OpenTask) error {
+// RemoveJob removes a task's jobs from the private queues of a command that is gone.
+func (b *Bus) RemoveJob(ctx context.Context, task OpenTask) error {
 	return b.purge(ctx, jobsStream, jetstream.StreamPurgeRequest{Subject: jobsPrefix + "*." + task.Queue.name + "." + token(task.GetTask())})
 }

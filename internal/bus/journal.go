@@ -71,7 +71,7 @@ func (a *Appender) Append(ctx context.Context, event *pb.Event) error {
 			if err == nil {
 				a.last = sequence
 				a.bus.reach(sequence)
-				place(event, a.subject, sequence)
+				labelEvent(event, a.subject, sequence)
 			}
 			return err
 		}
@@ -92,7 +92,7 @@ func (a *Appender) Append(ctx context.Context, event *pb.Event) error {
 		}
 		a.last = next.GetSequence()
 		if proto.Equal(next.GetTime(), event.GetTime()) { // otherwise an earlier append that was given up on
-			place(event, a.subject, a.last)
+			labelEvent(event, a.subject, a.last)
 			return nil
 		}
 	}
@@ -113,7 +113,7 @@ func (b *Bus) Post(ctx context.Context, subject Subject, event *pb.Event) error 
 	if err != nil {
 		return err
 	}
-	return b.persist(ctx, func() error {
+	return b.retry(ctx, func() error {
 		_, err := b.ask(ctx, msg)
 		return err
 	})
@@ -133,7 +133,7 @@ func (b *Bus) storeAfter(ctx context.Context, msg *nats.Msg, last uint64) (seque
 		msg.Header = nats.Header{}
 	}
 	msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(last, 10))
-	err = b.persist(ctx, func() error {
+	err = b.retry(ctx, func() error {
 		ack, err := b.ask(ctx, msg)
 		sequence = ack.Sequence
 		if errors.Is(err, ErrFull) || errors.Is(err, errUnwritable) {

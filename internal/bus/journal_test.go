@@ -94,7 +94,8 @@ func TestAppendsAndAFollowerComeThroughARestartOnceAndInOrder(t *testing.T) {
 	go func() {
 		var err error
 		for n := 0; n < events && err == nil; n++ {
-			if err = writer.Append(s.ctx, notice(strconv.Itoa(n))); n == events/2 {
+			err = writer.Append(s.ctx, notice(strconv.Itoa(n)))
+			if n == events/2 {
 				halfway <- true
 			}
 		}

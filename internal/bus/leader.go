@@ -22,7 +22,7 @@ var errDeposed = fmt.Errorf("%w: the server may be cut off from its cluster", er
 // fromLeader returns one message, or nil, from the only server that cannot be behind.
 func (b *Bus) fromLeader(ctx context.Context, stream string, request getRequest) (*stored, error) {
 	var response apiResponse
-	err := b.persistReading(ctx, func() (err error) {
+	err := b.retryRead(ctx, func() (err error) {
 		response, err = b.askLeader(ctx, "STREAM.MSG.GET."+stream, mustJSON(request))
 		return err
 	})
@@ -42,7 +42,7 @@ func (b *Bus) logInfo(ctx context.Context) (apiResponse, error) {
 }
 
 func (b *Bus) infoFromLeader(ctx context.Context, stream string, request []byte) (info apiResponse, err error) {
-	err = b.persist(ctx, func() (err error) {
+	err = b.retry(ctx, func() (err error) {
 		info, err = b.askLeader(ctx, "STREAM.INFO."+stream, request)
 		return err
 	})
@@ -58,27 +58,28 @@ func (b *Bus) askLeader(ctx context.Context, operation string, request []byte) (
 
 // confirmLeader fails while a deposed leader might answer. The log stands for all streams, since every user may ask about it.
 func (b *Bus) confirmLeader(ctx context.Context) error {
-	if b.lone() {
+	if b.standalone() {
 		return nil
 	}
-	return b.unlessJustPassed(ctx, b.leaderCheck, func() error {
+	return b.cachedCheck(ctx, b.leaderCheck, func() error {
 		info, err := b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.INFO." + logStream})
-		if err == nil && info.Cluster != nil && !undisputed(info.Cluster, info.Time, b.conn.ConnectedServerName()) {
+		if err == nil && info.Cluster != nil && !hasQuorum(info.Cluster, info.Time, b.conn.ConnectedServerName()) {
 			return errDeposed
 		}
 		return err
 	})
 }
 
-// undisputed reports whether the leader hears from a majority. A new one must also hear from the
+// hasQuorum reports whether the leader hears from a majority. A new one must also hear from the
 // nearest server, which otherwise may be the old one, and would be the first to answer. Older servers do not say whether a leader is new.
-func undisputed(cluster *jetstream.ClusterInfo, now time.Time, nearest string) bool {
+func hasQuorum(cluster *jetstream.ClusterInfo, now time.Time, nearest string) bool {
 	isNew, heard, members := cluster.LeaderSince != nil && now.Sub(*cluster.LeaderSince) < stepsDownWithin, 1, 1
 	for _, replica := range cluster.Replicas {
 		if replica.Pending { // it is being added, and has no vote yet
 			continue
 		}
-		if members++; replica.Active > 0 && replica.Active < heardWithin { // zero means never
+		members++
+		if replica.Active > 0 && replica.Active < heardWithin { // zero means never
 			heard++
 		} else if isNew && replica.Name == nearest {
 			return false

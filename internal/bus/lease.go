@@ -32,53 +32,53 @@ type Delivery struct {
 	*pb.Job
 	// Sequence tells the copies of a job apart.
 	Sequence uint64
-	// Queue is where it came from, and Process stands for its taker among those that work there.
+	// Queue is where it came from, and Process identifies its taker among those that work there.
 	Queue   Queue
 	Process string
 }
 
-// Shift says how one process works a queue.
-type Shift struct {
+// ConsumerConfig says how one process works a queue.
+type ConsumerConfig struct {
 	Queue Queue
 	// Slots is how many jobs it holds at once. It takes no job without a free one.
 	Slots int
 	// Lease is how long the queue lets a silent holder keep a job.
 	Lease time.Duration
-	// Describe, if set, adds to the process's answer to a roll call.
+	// Describe, if set, adds to the process's answer to a presence request.
 	Describe func(*pb.Presence)
 	// Ready is called once the process answers pings and takes jobs.
 	Ready func()
-	// Handle carries out a job. Its error settles the job: see settle.
+	// Handle carries out a job. Its error decides how the job is acknowledged: see acknowledge.
 	Handle func(Delivery) error
 }
 
-// Work takes jobs until ctx ends, and returns once those that it holds are settled.
-func (b *Bus) Work(ctx context.Context, shift Shift) error {
-	crew := newCrew(b, shift)
-	subjects := []string{rollCall}
-	for _, lane := range crew.lanes {
+// Work takes jobs until ctx ends, and returns once those that it holds are acknowledged.
+func (b *Bus) Work(ctx context.Context, shift ConsumerConfig) error {
+	consumer := newConsumer(b, shift)
+	subjects := []string{presenceSubject}
+	for _, lane := range consumer.lanes {
 		subjects = append(subjects, lane.pingSubject())
 	}
-	withdraw, err := b.announce(crew.process, crew.describe, subjects...)
+	withdraw, err := b.announce(consumer.process, consumer.describe, subjects...)
 	if err != nil {
 		return err
 	}
 	defer withdraw()
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRenewing()
-	go crew.renew(renewing)
+	go consumer.renew(renewing)
 
 	takers, taking := errgroup.WithContext(ctx)
-	for _, lane := range crew.lanes {
-		takers.Go(func() error { return crew.take(taking, lane) })
+	for _, lane := range consumer.lanes {
+		takers.Go(func() error { return consumer.take(taking, lane) })
 	}
-	takers.Go(func() error { crew.ration(taking); return nil })
+	takers.Go(func() error { consumer.pullFairly(taking); return nil })
 	err = takers.Wait()
-	crew.running.Wait()
+	consumer.running.Wait()
 	if shift.Queue.Private() && b.Connected() {
 		leaving, cancel := context.WithTimeout(renewing, time.Second)
 		defer cancel()
-		_ = b.js.DeleteConsumer(leaving, jobsStream, shift.Queue.consumer()) // otherwise it expires
+		_ = b.js.DeleteConsumer(leaving, jobsStream, shift.Queue.consumerName()) // otherwise it expires
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -86,9 +86,9 @@ func (b *Bus) Work(ctx context.Context, shift Shift) error {
 	return err
 }
 
-// crew is the jobs that one process holds from the lanes of a queue.
-type crew struct {
-	Shift
+// consumer is the jobs that one process holds from the lanes of a queue.
+type consumer struct {
+	ConsumerConfig
 	bus     *Bus
 	lanes   []Queue
 	running sync.WaitGroup
@@ -105,18 +105,18 @@ type crew struct {
 	consumers map[Queue]jetstream.Consumer
 }
 
-func newCrew(b *Bus, shift Shift) *crew {
-	return &crew{
-		Shift: shift, bus: b, lanes: shift.Queue.lanes(), process: ids.Random(), ready: sync.OnceFunc(shift.Ready), beat: time.NewTicker(shift.Lease / 3),
+func newConsumer(b *Bus, shift ConsumerConfig) *consumer {
+	return &consumer{
+		ConsumerConfig: shift, bus: b, lanes: shift.Queue.lanes(), process: ids.Random(), ready: sync.OnceFunc(shift.Ready), beat: time.NewTicker(shift.Lease / 3),
 		held: map[uint64]jetstream.Msg{}, changed: make(chan struct{}), consumers: map[Queue]jetstream.Consumer{},
 	}
 }
 
-func (c *crew) describe(self *pb.Presence, rollCall bool) {
+func (c *consumer) describe(self *pb.Presence, presenceSubject bool) {
 	c.mu.Lock()
-	self.Role, self.Queue, self.Slots, self.Busy = c.Queue.role(), c.Queue.consumer(), int32(c.Slots), int32(len(c.held))
+	self.Role, self.Queue, self.Slots, self.Busy = c.Queue.role(), c.Queue.consumerName(), int32(c.Slots), int32(len(c.held))
 	c.mu.Unlock()
-	if !rollCall {
+	if !presenceSubject {
 		return
 	}
 	if c.Describe != nil {
@@ -129,8 +129,8 @@ func (c *crew) describe(self *pb.Presence, rollCall bool) {
 	}
 }
 
-// update changes the crew under its lock, and wakes those who wait for a slot.
-func (c *crew) update(change func()) {
+// update changes the consumer under its lock, and wakes those who wait for a slot.
+func (c *consumer) update(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
@@ -139,7 +139,7 @@ func (c *crew) update(change func()) {
 }
 
 // start carries a job out, if a slot is free for it.
-func (c *crew) start(ctx context.Context, queue Queue, msg jetstream.Msg) {
+func (c *consumer) start(ctx context.Context, queue Queue, msg jetstream.Msg) {
 	metadata, err := msg.Metadata()
 	if err != nil {
 		return // not a delivery
@@ -154,7 +154,7 @@ func (c *crew) start(ctx context.Context, queue Queue, msg jetstream.Msg) {
 	c.rationed = c.rationed || len(c.lanes) > 1 && len(c.held) >= c.Slots
 	c.mu.Unlock()
 	if full {
-		_ = settle(msg, ErrHandedOver) // with no delay, it stays first in its lane
+		_ = acknowledge(msg, ErrHandedOver) // with no delay, it stays first in its lane
 		return
 	}
 	if holding {
@@ -172,13 +172,13 @@ func (c *crew) start(ctx context.Context, queue Queue, msg jetstream.Msg) {
 			err = c.Handle(job)
 		}
 		c.update(func() {
-			_ = settle(c.held[job.Sequence], err) // unsettled, it is redelivered after the lease
+			_ = acknowledge(c.held[job.Sequence], err) // unsettled, it is redelivered after the lease
 			delete(c.held, job.Sequence)
 		})
 	})
 }
 
-func settle(job jetstream.Msg, err error) error {
+func acknowledge(job jetstream.Msg, err error) error {
 	switch {
 	case err == nil, errors.Is(err, ErrDuplicate):
 		return job.Ack()
@@ -193,7 +193,7 @@ func settle(job jetstream.Msg, err error) error {
 	}
 }
 
-func (c *crew) renew(ctx context.Context) {
+func (c *consumer) renew(ctx context.Context) {
 	defer c.beat.Stop()
 	for {
 		select {

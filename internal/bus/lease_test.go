@@ -18,7 +18,7 @@ type worker struct {
 func (s *store) work(b *bus.Bus, lease time.Duration) *worker {
 	w := &worker{taken: make(chan bus.Delivery, 8), verdicts: make(chan error, 8)}
 	s.background(func(ctx context.Context) error {
-		return b.Work(ctx, bus.Shift{Queue: b.Tasks(), Slots: 1, Lease: lease, Ready: func() {}, Handle: func(job bus.Delivery) error {
+		return b.Work(ctx, bus.ConsumerConfig{Queue: b.Tasks(), Slots: 1, Lease: lease, Ready: func() {}, Handle: func(job bus.Delivery) error {
 			w.taken <- job
 			select {
 			case verdict := <-w.verdicts:

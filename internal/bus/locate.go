@@ -69,7 +69,8 @@ func (b *Bus) subjects(ctx context.Context, stream, filter string, each func(str
 		for name := range page.State.Subjects {
 			each(name)
 		}
-		if request.Offset += len(page.State.Subjects); len(page.State.Subjects) == 0 || request.Offset >= page.Total {
+		request.Offset += len(page.State.Subjects)
+		if len(page.State.Subjects) == 0 || request.Offset >= page.Total {
 			return nil
 		}
 	}

@@ -34,13 +34,13 @@ func (b *Bus) toolhostPing(workspace string) string {
 	return pingPrefix + "toolhost." + b.route(workspace)
 }
 
-// Staffed reports whether any process works a queue. One that is connected but frozen counts.
-func (b *Bus) Staffed(ctx context.Context, queue Queue) (bool, error) {
+// HasConsumer reports whether any process works a queue. One that is connected but frozen counts.
+func (b *Bus) HasConsumer(ctx context.Context, queue Queue) (bool, error) {
 	return b.ping(ctx, queue.pingSubject(), func(*pb.Presence) bool { return false })
 }
 
-// StaffedBeyond reports whether a process other than these answers for a queue.
-func (b *Bus) StaffedBeyond(ctx context.Context, queue Queue, processes []string) (answered bool, err error) {
+// HasOtherConsumers reports whether a process other than these answers for a queue.
+func (b *Bus) HasOtherConsumers(ctx context.Context, queue Queue, processes []string) (answered bool, err error) {
 	if queue.Private() {
 		return false, nil
 	}
@@ -74,7 +74,7 @@ func (b *Bus) ping(ctx context.Context, subject string, more func(*pb.Presence) 
 	if err != nil {
 		return false, err
 	}
-	err = b.persist(ctx, func() error {
+	err = b.retry(ctx, func() error {
 		brief, cancel := context.WithTimeout(ctx, pingPatience)
 		defer cancel()
 		err := b.exchange(brief, &nats.Msg{Subject: subject, Data: question}, pingBacklog, func(reply *nats.Msg) bool {
@@ -91,7 +91,7 @@ func (b *Bus) ping(ctx context.Context, subject string, more func(*pb.Presence) 
 }
 
 // announce answers pings on some subjects until withdrawn. Describe adds what only the role knows.
-func (b *Bus) announce(process string, describe func(self *pb.Presence, rollCall bool), subjects ...string) (withdraw func(), err error) {
+func (b *Bus) announce(process string, describe func(self *pb.Presence, presenceSubject bool), subjects ...string) (withdraw func(), err error) {
 	var subs []*nats.Subscription
 	withdraw = func() {
 		for _, sub := range subs {
@@ -100,7 +100,7 @@ func (b *Bus) announce(process string, describe func(self *pb.Presence, rollCall
 	}
 	started := timestamppb.Now()
 	for _, subject := range subjects {
-		if subject == rollCall && b.private != "" {
+		if subject == presenceSubject && b.private != "" {
 			continue
 		}
 		sub, err := b.conn.Subscribe(subject, func(msg *nats.Msg) {
@@ -108,7 +108,7 @@ func (b *Bus) announce(process string, describe func(self *pb.Presence, rollCall
 				return
 			}
 			self := &pb.Presence{Holder: b.holder, Version: version.String(), StartedAt: started, Protocol: Protocol}
-			describe(self, subject == rollCall)
+			describe(self, subject == presenceSubject)
 			if presence, err := proto.Marshal(self); err == nil {
 				_ = msg.Respond(presence) // the asker times out
 			}
@@ -155,5 +155,5 @@ func (b *Bus) holdName(ctx context.Context, service Service, evict context.Cance
 			}
 		}
 	}()
-	return b.announce("", self, subject, rollCall)
+	return b.announce("", self, subject, presenceSubject)
 }

@@ -17,11 +17,11 @@ import (
 const largestPull = 256
 
 // take keeps a pull open on one lane for as long as slots are to spare.
-func (c *crew) take(ctx context.Context, lane Queue) error {
+func (c *consumer) take(ctx context.Context, lane Queue) error {
 	for ctx.Err() == nil {
 		consumer, err := c.bind(ctx, lane)
 		if err != nil {
-			return fmt.Errorf("join queue %s: %w", lane.consumer(), err)
+			return fmt.Errorf("join queue %s: %w", lane.consumerName(), err)
 		}
 		if lane == c.Queue {
 			c.ready()
@@ -36,11 +36,11 @@ func (c *crew) take(ctx context.Context, lane Queue) error {
 }
 
 // bind finds a lane's consumer, and renews leases by the shortest term that any lane really has.
-func (c *crew) bind(ctx context.Context, lane Queue) (consumer jetstream.Consumer, err error) {
+func (c *consumer) bind(ctx context.Context, lane Queue) (consumer jetstream.Consumer, err error) {
 	for {
 		err = c.bus.manage(ctx, func(ctx context.Context) (err error) {
 			if c.bus.Guest() {
-				consumer, err = c.bus.js.Consumer(ctx, jobsStream, lane.consumer())
+				consumer, err = c.bus.js.Consumer(ctx, jobsStream, lane.consumerName())
 			} else {
 				consumer, err = c.bus.js.CreateOrUpdateConsumer(ctx, jobsStream, lane.config(c.Lease))
 			}
@@ -74,7 +74,7 @@ func leaseOf(consumer jetstream.Consumer) time.Duration { return consumer.Cached
 
 // pull asks for as many jobs as there are free slots. It expires within the
 // lease, so that a frozen process's pull does not swallow redeliveries.
-func (c *crew) pull(ctx, link context.Context, lane Queue, consumer jetstream.Consumer) error {
+func (c *consumer) pull(ctx, link context.Context, lane Queue, consumer jetstream.Consumer) error {
 	free, err := c.awaitSlots(ctx, false)
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ type expiring struct {
 
 func (e expiring) Deadline() (time.Time, bool) { return e.at, true }
 
-func (c *crew) fetch(ctx context.Context, lane Queue, consumer jetstream.Consumer, ask func() (jetstream.MessageBatch, error)) (got int, err error) {
+func (c *consumer) fetch(ctx context.Context, lane Queue, consumer jetstream.Consumer, ask func() (jetstream.MessageBatch, error)) (got int, err error) {
 	asked := time.Now()
 	batch, err := ask()
 	if err != nil {
@@ -105,7 +105,8 @@ func (c *crew) fetch(ctx context.Context, lane Queue, consumer jetstream.Consume
 	}
 	for msg := range batch.Messages() {
 		// After a freeze or a partition the job may have a new holder, whose model call a claim would waste.
-		if got++; time.Since(asked) < leaseOf(consumer) {
+		got++
+		if time.Since(asked) < leaseOf(consumer) {
 			c.start(ctx, lane, msg)
 		}
 	}
@@ -113,7 +114,7 @@ func (c *crew) fetch(ctx context.Context, lane Queue, consumer jetstream.Consume
 }
 
 // awaitSlots returns how many jobs to ask for, once slots are free and are rationed or not.
-func (c *crew) awaitSlots(ctx context.Context, rationed bool) (int, error) {
+func (c *consumer) awaitSlots(ctx context.Context, rationed bool) (int, error) {
 	for ctx.Err() == nil {
 		c.mu.Lock()
 		free, ours, changed := c.Slots-len(c.held), c.rationed == rationed, c.changed
@@ -129,8 +130,8 @@ func (c *crew) awaitSlots(ctx context.Context, rationed bool) (int, error) {
 	return 0, ctx.Err()
 }
 
-// ration fills each slot of a busy process from the lane whose turn it is. Open pulls would race for it.
-func (c *crew) ration(ctx context.Context) {
+// pullFairly fills each slot of a busy process from the lane whose turn it is. Open pulls would race for it.
+func (c *consumer) pullFairly(ctx context.Context) {
 	var turn turns.Turns
 	for {
 		free, err := c.awaitSlots(ctx, true)
@@ -142,7 +143,7 @@ func (c *crew) ration(ctx context.Context) {
 			slices.Reverse(lanes)
 			free = 1
 		}
-		at := slices.IndexFunc(lanes, func(lane Queue) bool { return c.grab(ctx, lane, free) })
+		at := slices.IndexFunc(lanes, func(lane Queue) bool { return c.pullOne(ctx, lane, free) })
 		if at < 0 {
 			c.update(func() { c.rationed = len(c.held) >= c.Slots })
 		} else {
@@ -151,8 +152,8 @@ func (c *crew) ration(ctx context.Context) {
 	}
 }
 
-// grab takes jobs that are waiting now, and reports whether there were any.
-func (c *crew) grab(ctx context.Context, lane Queue, most int) bool {
+// pullOne takes jobs that are waiting now, and reports whether there were any.
+func (c *consumer) pullOne(ctx context.Context, lane Queue, most int) bool {
 	c.mu.Lock()
 	consumer := c.consumers[lane]
 	c.mu.Unlock()

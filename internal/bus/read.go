@@ -83,7 +83,8 @@ func (b *Bus) ReadBack(ctx context.Context, subject Subject, before uint64, each
 		}
 		for i := len(found) - 1; i >= 0 && err == nil; i-- {
 			var event *pb.Event
-			if event, err = b.decodeEvent(ctx, found[i]); err == nil {
+			event, err = b.decodeEvent(ctx, found[i])
+			if err == nil {
 				err = each(event)
 			}
 		}
@@ -112,7 +113,7 @@ func (b *Bus) decodeEvent(ctx context.Context, message stored) (*pb.Event, error
 		return nil, err
 	}
 	b.reach(message.sequence)
-	place(event, Subject(message.subject), message.sequence)
+	labelEvent(event, Subject(message.subject), message.sequence)
 	format1.Upgrade(event)
 	return event, nil
 }
@@ -126,9 +127,10 @@ func (b *Bus) reach(sequence uint64) {
 // scan passes on the messages after a sequence. In a cluster any replica answers for a page, and may
 // lag, so the leader has the last word. It has the first too where, as a rule, nothing is new.
 func (b *Bus) scan(ctx context.Context, stream, filter string, after uint64, each func(stored) error) (_ uint64, err error) {
-	for paging := after == 0 || b.lone(); ; paging = true {
+	for paging := after == 0 || b.standalone(); ; paging = true {
 		if paging {
-			if after, err = b.scanPages(ctx, stream, filter, after, each); err != nil || b.lone() {
+			after, err = b.scanPages(ctx, stream, filter, after, each)
+			if err != nil || b.standalone() {
 				return after, err
 			}
 		}
@@ -175,8 +177,8 @@ func (b *Bus) scanPages(ctx context.Context, stream, filter string, after uint64
 // the server, each would time out and be sent again, and the burst would never end.
 const readsAtOnce = 32
 
-func (b *Bus) persistReading(ctx context.Context, attempt func() error) error {
-	return b.persist(ctx, func() error {
+func (b *Bus) retryRead(ctx context.Context, attempt func() error) error {
+	return b.retry(ctx, func() error {
 		select {
 		case b.reading <- struct{}{}:
 			defer func() { <-b.reading }()
@@ -189,7 +191,7 @@ func (b *Bus) persistReading(ctx context.Context, attempt func() error) error {
 
 // page is one batched direct get, which nats.go does not offer.
 func (b *Bus) page(ctx context.Context, stream string, request getRequest) (page []stored, more bool, err error) {
-	err = b.persistReading(ctx, func() error {
+	err = b.retryRead(ctx, func() error {
 		var end *nats.Msg
 		page = nil
 		msg := &nats.Msg{Subject: b.api + "DIRECT.GET." + stream, Data: mustJSON(request)}

@@ -136,7 +136,7 @@ func (b *Bus) exchange(ctx context.Context, msg *nats.Msg, backlog int, more fun
 
 // status returns the server's status code, which a stored message never has, whatever its headers say.
 func status(msg *nats.Msg) string {
-	if len(msg.Header) == 0 || msg.Header.Get(jetstream.SequenceHeader) != "" || garbled(msg) {
+	if len(msg.Header) == 0 || msg.Header.Get(jetstream.SequenceHeader) != "" || malformed(msg) {
 		return ""
 	}
 	return msg.Header.Get("Status")
@@ -145,9 +145,9 @@ func status(msg *nats.Msg) string {
 // headerSlack is more than the punctuation of any headers that errand sends, and less than those that the server adds.
 const headerSlack = 64
 
-// garbled reports whether the server's headers may be missing from those parsed. The server appends
+// malformed reports whether the server's headers may be missing from those parsed. The server appends
 // them to the publisher's unchecked, so a worker can hide them behind a blank line and forge its own.
-func garbled(msg *nats.Msg) bool {
+func malformed(msg *nats.Msg) bool {
 	unparsed := headerBytes(msg)
 	for key, values := range msg.Header {
 		for _, value := range values {
@@ -164,7 +164,7 @@ func headerBytes(msg *nats.Msg) int {
 
 // serverHeader returns the last value, since the server adds its own after the publisher's. A garbled message has none.
 func serverHeader(msg *nats.Msg, key string) string {
-	if values := msg.Header.Values(key); len(values) > 0 && !garbled(msg) {
+	if values := msg.Header.Values(key); len(values) > 0 && !malformed(msg) {
 		return values[len(values)-1]
 	}
 	return ""
@@ -255,7 +255,7 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 
 // manage persists with a call of nats.go's JetStream client.
 func (b *Bus) manage(ctx context.Context, call func(context.Context) error) error {
-	return b.persist(ctx, func() error {
+	return b.retry(ctx, func() error {
 		attempt, cancel := context.WithTimeout(ctx, silence)
 		defer cancel()
 		defer context.AfterFunc(b.currentLink(), cancel)()

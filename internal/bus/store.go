@@ -84,9 +84,10 @@ func (b *Bus) checkStreams(ctx context.Context, options Options) error {
 	}
 	for _, config := range streamConfigs(options) {
 		var missing bool
-		err := b.persist(ctx, func() error {
+		err := b.retry(ctx, func() error {
 			_, err := b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.INFO." + config.Name})
-			if missing = errors.Is(err, jetstream.ErrStreamNotFound); missing {
+			missing = errors.Is(err, jetstream.ErrStreamNotFound)
+			if missing {
 				return nil
 			}
 			return err
@@ -108,7 +109,7 @@ func (b *Bus) findLog(ctx context.Context, patient bool) (info apiResponse, err 
 	if err := b.useAPI(ownerAPI); err != nil {
 		return info, err
 	}
-	err = b.persist(ctx, func() (err error) {
+	err = b.retry(ctx, func() (err error) {
 		if !b.Connected() { // a patient connection, whose server is not known yet
 			return errDisconnected
 		} else if err := checkVersion(b.NATSVersion()); err != nil {
@@ -153,7 +154,7 @@ func (b *Bus) useAPI(prefix string) (err error) {
 func (b *Bus) Guest() bool { return b.api == guestAPI }
 
 func (b *Bus) streamInfo(ctx context.Context, name string) (info apiResponse, err error) {
-	err = b.persist(ctx, func() (err error) {
+	err = b.retry(ctx, func() (err error) {
 		info, err = b.ask(ctx, &nats.Msg{Subject: b.api + "STREAM.INFO." + name})
 		return err
 	})
@@ -247,7 +248,7 @@ func (b *Bus) updateStream(ctx context.Context, config jetstream.StreamConfig) e
 
 // checkRoom refuses new work at nine tenths of a stream's limit, so that running tasks can finish.
 func (b *Bus) checkRoom(ctx context.Context) error {
-	return b.unlessJustPassed(ctx, b.roomCheck, func() error {
+	return b.cachedCheck(ctx, b.roomCheck, func() error {
 		for _, name := range []string{logStream, blobsStream} {
 			info, err := b.streamInfo(ctx, name)
 			if err != nil {

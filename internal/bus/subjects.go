@@ -19,10 +19,10 @@ const (
 	// leadPrefix takes the lead's tool calls, so that a worker cannot borrow its grant.
 	leadPrefix = "errand.lead."
 	gatePrefix = "errand.gate."
-	// desk is where coordinators and toolhosts take jobs from users whom NATS names.
-	desk = "errand.submit"
-	// rollCall is answered by every role. It has the form of a pool's ping, which is all that a worker may hear.
-	rollCall = pingPrefix + runJobs + ".+all"
+	// submitSubject is where coordinators and toolhosts take jobs from users whom NATS names.
+	submitSubject = "errand.submit"
+	// presenceSubject is answered by every role. It has the form of a pool's ping, which is all that a worker may hear.
+	presenceSubject = pingPrefix + runJobs + ".+all"
 
 	privatePrefix = "private-"
 	maxTokenBytes = 64
@@ -151,9 +151,9 @@ func (s Subject) split() (task, kind, id string) {
 	return task, kind, id
 }
 
-// place labels an event by where it was stored, and empties one that has no
+// labelEvent labels an event by where it was stored, and empties one that has no
 // business there. Only its subject says who could have written an event.
-func place(event *pb.Event, at Subject, sequence uint64) {
+func labelEvent(event *pb.Event, at Subject, sequence uint64) {
 	task, kind, id := at.split()
 	event.Sequence, event.Task, event.Run = sequence, task, id
 	var fits bool

@@ -30,12 +30,12 @@ func (b *Bus) Submit(ctx context.Context, job *pb.Job) error {
 const submitPatience = 10 * time.Second
 
 func (b *Bus) submitViaOwner(ctx context.Context, job *pb.Job) error {
-	msg, err := b.pack(ctx, desk, job.GetTask(), job)
+	msg, err := b.pack(ctx, submitSubject, job.GetTask(), job)
 	if err != nil {
 		return err
 	}
 	began := time.Now()
-	return b.persist(ctx, func() error {
+	return b.retry(ctx, func() error {
 		reply, err := b.attempt(ctx, msg)
 		switch {
 		case errors.Is(err, errNoResponders) && time.Since(began) > submitPatience:
@@ -54,7 +54,7 @@ func (b *Bus) TakeSubmissions(ctx context.Context) error {
 	if b.embedded { // it has no guests
 		return nil
 	}
-	sub, err := b.conn.QueueSubscribe(desk, "owners", func(msg *nats.Msg) {
+	sub, err := b.conn.QueueSubscribe(submitSubject, "owners", func(msg *nats.Msg) {
 		go answer(ctx, b, msg, new(pb.Job), func(ctx context.Context, job *pb.Job) (*pb.Ping, error) {
 			sender, err := b.sender(ctx, msg)
 			if err != nil {
@@ -83,7 +83,8 @@ func (b *Bus) SubmitFor(ctx context.Context, user string, job *pb.Job, earlier .
 		if err != nil {
 			return err
 		}
-		if job = submitted.GetJob(); submitted.GetBy() != user {
+		job = submitted.GetJob()
+		if submitted.GetBy() != user {
 			taken = fmt.Errorf("%s has submitted it already", submitted.GetBy())
 		}
 	}
@@ -113,7 +114,8 @@ func (b *Bus) recordSubmission(ctx context.Context, submitted *pb.Submitted) (*p
 			return submitted, err
 		}
 	}
-	if submitted, err = b.Submitted(ctx, job); submitted == nil && err == nil {
+	submitted, err = b.Submitted(ctx, job)
+	if submitted == nil && err == nil {
 		err = errors.New("that task has begun without a name, and cannot be given one")
 	}
 	return submitted, err

@@ -27,7 +27,7 @@ var ErrProtocol = errors.New("a cluster's processes must be upgraded together")
 
 // upgradeStore brings an earlier store up to date, and refuses a later one. Only the streams' owner can upgrade.
 func (b *Bus) upgradeStore(ctx context.Context, log *jetstream.StreamConfig, patient bool) error {
-	return b.persist(ctx, func() error {
+	return b.retry(ctx, func() error {
 		storedFormat, err := strconv.Atoi(log.Metadata[formatKey])
 		protocol, _ := strconv.Atoi(cmp.Or(log.Metadata[protocolKey], "1"))
 		switch {
@@ -76,7 +76,7 @@ func (b *Bus) migrate(ctx context.Context, storedFormat int) error {
 
 // refuseOtherProtocols names the running processes that would misread the upgraded store.
 func (b *Bus) refuseOtherProtocols(ctx context.Context) error {
-	processes, _, err := b.Roll(ctx)
+	processes, _, err := b.ListProcesses(ctx)
 	var others []string
 	for _, process := range processes {
 		if protocol := cmp.Or(process.GetProtocol(), 1); protocol != Protocol {

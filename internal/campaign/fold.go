@@ -1,4 +1,4 @@
-// Package campaign folds a campaign's events into how it stands.
+// Package campaign folds a campaign's events into its state.
 package campaign
 
 import (
@@ -88,7 +88,8 @@ func (f *Fold) Apply(event *pb.Event) {
 // Open begins a round. A repository that its list leaves out stays, at the end, only if it has a commit or is running.
 func (f *Fold) Open(round int32, request *pb.CampaignRequest) {
 	f.Request, f.Round, f.Ended, f.FailedInARow, f.series = proto.CloneOf(request), round, nil, 0, 0
-	if f.Request.Repositories = nil; request.GetRedo() {
+	f.Request.Repositories = nil
+	if request.GetRedo() {
 		f.Redone = round
 	}
 	earlier, before := f.Repos, f.positions
@@ -179,7 +180,8 @@ func With(repo *pb.Repo, publication *pb.Publication) *pb.Repo {
 	repo = proto.CloneOf(repo)
 	repo.PullRequestUrl, repo.PullRequestState = publication.GetPullRequest().GetUrl(), publication.GetPullRequest().GetState()
 	if repo.GetCommit() != "" {
-		if repo.Error = publication.GetError(); repo.GetCommit() == publication.GetCommit() {
+		repo.Error = publication.GetError()
+		if repo.GetCommit() == publication.GetCommit() {
 			repo.State, repo.PublishedBy = Published, publication.GetPublishedBy()
 		}
 	}

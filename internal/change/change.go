@@ -74,7 +74,7 @@ func (c Change) Revision() (sum int64) {
 	return sum
 }
 
-// Fingerprint stands for the bytes that it would write. A check's result holds for one fingerprint.
+// Fingerprint identifies the bytes that it would write. A check's result holds for one fingerprint.
 func (c Change) Fingerprint() string {
 	var parts strings.Builder
 	for _, proposal := range c {

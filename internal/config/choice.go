@@ -22,7 +22,8 @@ func (c Choice) endpoint() string { return "local-" + ids.Digest(c.BaseURL)[:4] 
 
 // Adopt makes a choice the default model.
 func (f *File) Adopt(c Choice) {
-	if f.Model = c.Model; c.BaseURL == "" {
+	f.Model = c.Model
+	if c.BaseURL == "" {
 		return
 	}
 	if f.Endpoints == nil {

@@ -43,7 +43,8 @@ func (s *Source) Current() (*File, error) {
 		return s.file, s.broken
 	}
 	file, err := Load(s.path, s.mustExist)
-	if s.read, s.broken = now, err; err != nil {
+	s.read, s.broken = now, err
+	if err != nil {
 		return s.file, err
 	}
 	if s.choice != nil {

@@ -64,7 +64,8 @@ func openWorkspaceFile(dir, name string) (w *WorkspaceFile, content string, err 
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil, "", nil
 	}
-	if dir, err = filepath.Abs(dir); err == nil {
+	dir, err = filepath.Abs(dir)
+	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
 	if err != nil {

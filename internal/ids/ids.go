@@ -62,7 +62,7 @@ func Carried(proposal, task string) string { return ProposalPrefix + Digest(prop
 // Action returns the id of the proposal that a call of a run makes.
 func Action(run, call string) string { return ProposalPrefix + Digest(run+"/"+call) }
 
-// Digest returns a token that stands for any text.
+// Digest returns a short hash of any text, fit for a subject or a file name.
 func Digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:10])[:length])

@@ -77,7 +77,8 @@ func (l *limiter) release(s slot, f *fault) {
 	switch {
 	case s.cuts != l.cuts: // the call began under an older bound, and says nothing of this one
 	case f == nil:
-		if l.successes++; l.successes >= min(l.bound, successesPerSlot) {
+		l.successes++
+		if l.successes >= min(l.bound, successesPerSlot) {
 			l.bound, l.successes = min(l.bound+1, l.ceiling), 0
 		}
 	case f.kind == throttled || f.kind == crowded:

@@ -36,7 +36,7 @@ type refusal struct {
 }
 
 func readRefusal(response *http.Response) *refusal {
-	// What could be read is enough: the status stands without it.
+	// What could be read is enough: the status is enough without it.
 	body, _ := io.ReadAll(io.LimitReader(response.Body, wire.MaxStrayBytes))
 	r := parseRefusal(string(body))
 	r.status, r.header = response.StatusCode, response.Header

@@ -71,7 +71,8 @@ type budget struct {
 // allow charges a failed attempt, and returns the wait before the next if there is to be one.
 func (b *budget) allow(f *fault, took time.Duration) (wait time.Duration, ok bool) {
 	if f.kind == unusable || f.kind == broken {
-		if b.counted++; b.counted >= b.Attempts {
+		b.counted++
+		if b.counted >= b.Attempts {
 			return 0, false
 		}
 		took = 0 // or a long reply that was cut would never be tried again

@@ -215,7 +215,8 @@ func TestConcurrencyIsBoundedAndConnectionsAreKept(t *testing.T) {
 	server := scripted.New(func(context.Context, *scripted.Request) scripted.Reply {
 		mu.Lock()
 		inFlight++
-		if peak = max(peak, inFlight); peak == bound {
+		peak = max(peak, inFlight)
+		if peak == bound {
 			filled()
 		}
 		mu.Unlock()

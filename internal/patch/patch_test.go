@@ -49,7 +49,8 @@ func randomVersions(random *rand.Rand) (before, after patch.File) {
 	rate := 1 + random.IntN(30)
 	for range random.IntN([]int{3, 30, 1500}[random.IntN(3)]) {
 		shared := line()
-		if a += shared; random.IntN(rate) > 0 {
+		a += shared
+		if random.IntN(rate) > 0 {
 			b += shared
 		}
 		if random.IntN(rate) == 0 {

@@ -20,14 +20,14 @@ const (
 
 // Groups returns each proposal by itself, except that many of one run that stand alike come together.
 func Groups(proposals []*pb.Proposal) (groups [][]*pb.Proposal) {
-	type standing struct {
+	type groupKey struct {
 		run, reason string
 		state       pb.ProposalState
 	}
-	of := func(proposal *pb.Proposal) standing {
-		return standing{proposal.GetRun(), proposal.GetReason(), proposal.GetState()}
+	of := func(proposal *pb.Proposal) groupKey {
+		return groupKey{proposal.GetRun(), proposal.GetReason(), proposal.GetState()}
 	}
-	alike := map[standing][]*pb.Proposal{}
+	alike := map[groupKey][]*pb.Proposal{}
 	for _, proposal := range proposals {
 		if proposal.GetAction() == nil {
 			alike[of(proposal)] = append(alike[of(proposal)], proposal)

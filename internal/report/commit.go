@@ -33,7 +33,8 @@ func Title(task *pb.Task) string {
 func CommitMessage(f *taskstate.Fold, title string) string {
 	task, paragraphs := f.Opened.GetTask(), []string{title}
 	add := func(label, content string) {
-		if content = strings.TrimSpace(content); content != "" && strings.TrimSuffix(content, ".") != title && "Run "+content != title {
+		content = strings.TrimSpace(content)
+		if content != "" && strings.TrimSuffix(content, ".") != title && "Run "+content != title {
 			paragraphs = append(paragraphs, label+section(content))
 		}
 	}
@@ -50,7 +51,8 @@ func PullRequestBody(f *taskstate.Fold) string {
 	var body strings.Builder
 	// A fence keeps a model's words from mentioning people, closing issues or loading images.
 	add := func(heading, content string) {
-		if content = section(strings.TrimSpace(content)); content != "" {
+		content = section(strings.TrimSpace(content))
+		if content != "" {
 			fence := "```"
 			for strings.Contains(content, fence) {
 				fence += "`"
@@ -71,7 +73,7 @@ func PullRequestBody(f *taskstate.Fold) string {
 	var files []string
 	for _, proposal := range f.Proposals() {
 		if proposal.GetCommit() != "" {
-			files = append(files, fmt.Sprintf("%s (%s)", proposal.GetPath(), Extent(proposal)))
+			files = append(files, fmt.Sprintf("%s (%s)", proposal.GetPath(), DescribeSize(proposal)))
 		}
 	}
 	add("What changed", strings.Join(files, "\n"))

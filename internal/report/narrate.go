@@ -19,7 +19,7 @@ const (
 	briefBytes = 200
 )
 
-// Narrate folds an event in and returns what it adds to the task's story.
+// Narrate folds an event in and returns what it adds to the task's narration.
 func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 	if !f.Apply(event) {
 		return nil
@@ -71,7 +71,7 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 	case *pb.Event_RunFinished:
 		story.add(pb.LineKind_LINE_KIND_FINISHED, Ending(Describe(f, run)))
 	case *pb.Event_Proposal:
-		story.add(pb.LineKind_LINE_KIND_PROPOSAL, Standing(kind.Proposal))
+		story.add(pb.LineKind_LINE_KIND_PROPOSAL, DescribeProposal(kind.Proposal))
 	case *pb.Event_Check:
 		// A command's call has been told already, so only its going wrong is news.
 		_, isCommand := taskstate.AsCommand(kind.Check)

@@ -15,7 +15,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// Of returns the task as it stands.
+// Of returns the task in its current state.
 func Of(f *taskstate.Fold) *pb.Report {
 	report := proto.CloneOf(f.Closed)
 	if report == nil {
@@ -77,7 +77,7 @@ func ofOpen(f *taskstate.Fold) *pb.Report {
 	return report
 }
 
-// Describe returns one run as it stands.
+// Describe returns one run in its current state.
 func Describe(f *taskstate.Fold, run *taskstate.RunState) *pb.Run {
 	described := &pb.Run{
 		Id: run.ID, Task: f.ID, Agent: run.Started.GetAgent(), Description: run.Started.GetDescription(),

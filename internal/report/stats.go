@@ -114,7 +114,8 @@ func rowsOf(tallies []*pb.Tally) (rows []*pb.StatsRow) {
 	for _, tally := range tallies {
 		row, shorter := tally.GetRow(), int32(0)
 		for _, steps := range slices.Sorted(maps.Keys(tally.GetSteps())) {
-			if row.MaxSteps = steps; shorter <= row.GetRuns()/2 {
+			row.MaxSteps = steps
+			if shorter <= row.GetRuns()/2 {
 				row.MedianSteps = steps
 			}
 			shorter += tally.GetSteps()[steps]

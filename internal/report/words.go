@@ -70,9 +70,9 @@ func Ending(run *pb.Run) string {
 	return joined(Outcome(run.GetOutcome())+" after "+text.Count(run.GetSteps(), "step"), Why(run))
 }
 
-// Standing sums up a proposal, such as "prop_… a.txt (+1 -1) applied".
-func Standing(proposal *pb.Proposal) string {
-	return joined(fmt.Sprintf("%s %s (%s) %s", proposal.GetId(), proposal.GetPath(), Extent(proposal), State(proposal.GetState()))+Decider(proposal), proposal.GetReason())
+// DescribeProposal sums up a proposal, such as "prop_… a.txt (+1 -1) applied".
+func DescribeProposal(proposal *pb.Proposal) string {
+	return joined(fmt.Sprintf("%s %s (%s) %s", proposal.GetId(), proposal.GetPath(), DescribeSize(proposal), State(proposal.GetState()))+Decider(proposal), proposal.GetReason())
 }
 
 // Decider returns " by NAME", or nothing if nobody is named or the reason says who.
@@ -84,13 +84,13 @@ func Decider(proposal *pb.Proposal) string {
 	return " " + by
 }
 
-// TooLate says why a proposal can no longer be decided on as somebody meant to.
-func TooLate(proposal *pb.Proposal) string {
+// AlreadyDecided says why a proposal can no longer be decided on as somebody meant to.
+func AlreadyDecided(proposal *pb.Proposal) string {
 	return joined(fmt.Sprintf("nothing was done, since %s (%s) is %s by now", proposal.GetPath(), proposal.GetId(), State(proposal.GetState())), proposal.GetReason())
 }
 
-// Extent says what a proposal does to its file, such as "+1 -1" or "moved from a.txt, +2 -0".
-func Extent(proposal *pb.Proposal) string {
+// DescribeSize says what a proposal does to its file, such as "+1 -1" or "moved from a.txt, +2 -0".
+func DescribeSize(proposal *pb.Proposal) string {
 	parts := kindsOf(proposal)
 	if added, removed := proposal.GetAddedLines(), proposal.GetRemovedLines(); len(parts) == 0 || added+removed > 0 {
 		parts = append(parts, fmt.Sprintf("+%d -%d", added, removed))

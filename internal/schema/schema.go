@@ -63,7 +63,8 @@ func Checked(source string) (string, error) {
 	if len(root) > 0 && !slices.ContainsFunc(constraints, func(keyword string) bool { return root[keyword].Exists() }) {
 		return "", errors.New(`any answer would fit it: give the schema itself, such as {"type": "object", "required": ["name"]}`)
 	}
-	if err = validate(nil); errors.Is(err, errTooCostly) {
+	err = validate(nil)
+	if errors.Is(err, errTooCostly) {
 		return "", err
 	}
 	for _, cause := range causes(err) {
@@ -115,7 +116,8 @@ func compile(source string, steps int) (validate func(value any) error, err erro
 type meter int
 
 func (m *meter) Validate(*jsonschema.ValidatorContext, any) {
-	if *m--; *m < 0 {
+	*m--
+	if *m < 0 {
 		panic(errTooCostly)
 	}
 }

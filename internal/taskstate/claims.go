@@ -29,7 +29,7 @@ type Claims struct {
 	stalled int
 	// waited counts those that only waited.
 	waited int
-	// waiting holds if the holder's last word was that the job stands still, so that its end says nothing of the job.
+	// waiting holds if the holder's last word was that the job is blocked, so that its end says nothing of the job.
 	waiting bool
 }
 
@@ -43,7 +43,8 @@ func (c *Claims) Apply(event *pb.Event) {
 			c.waited++
 			c.excuse()
 		}
-		if c.Seized = c.Held; c.Seized {
+		c.Seized = c.Held
+		if c.Seized {
 			c.Takeovers++
 		}
 		c.Latest, c.Held = kind.Claimed, true
@@ -62,7 +63,7 @@ func (c *Claims) Apply(event *pb.Event) {
 	c.waiting = event.GetNotice().GetWaiting()
 }
 
-// progress notes that the job is getting somewhere. A verdict stands, since its holder has begun to act on it.
+// progress notes that the job is getting somewhere. A poisoned job stays poisoned: its previous holder may already have acted on that.
 func (c *Claims) progress() {
 	if c.stalled < maxStalls {
 		c.stalled, c.waited = 0, 0

@@ -22,7 +22,8 @@ func TestTheClaimThatFailsAJob(t *testing.T) {
 		var claims Claims
 		fatal := 0
 		for number := 1; number <= 100 && fatal == 0; number++ {
-			if claims.Apply(claim); claims.Poisoned() != nil {
+			claims.Apply(claim)
+			if claims.Poisoned() != nil {
 				fatal = number
 			}
 			for _, event := range c.eachHolder {

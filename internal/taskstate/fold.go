@@ -53,7 +53,7 @@ func NewFold(task string) *Fold {
 
 func (f *Fold) journal(id string) *RunState {
 	if f.runs[id] == nil {
-		f.runs[id] = &RunState{ID: id, Read: map[string]uint64{}, fundings: map[uint64]*pb.Funding{}}
+		f.runs[id] = &RunState{ID: id, Read: map[string]uint64{}, reservationReplies: map[uint64]*pb.Funding{}}
 	}
 	return f.runs[id]
 }
@@ -80,7 +80,7 @@ func (f *Fold) Apply(event *pb.Event) bool {
 			run.steers = append(run.steers, event)
 		}
 	case *pb.Event_Funding:
-		f.journal(event.GetRun()).fundings[kind.Funding.GetQuote()] = kind.Funding
+		f.journal(event.GetRun()).reservationReplies[kind.Funding.GetQuote()] = kind.Funding
 	case *pb.Event_Leave:
 		f.Unattended = true
 	case *pb.Event_Proposal:
@@ -126,7 +126,7 @@ func (f *Fold) applyJournal(event *pb.Event) bool {
 		return false
 	}
 	f.tick(event)
-	if run == f.Own && event.GetClaimed() != nil && slices.ContainsFunc(f.Running(), (*RunState).outOfHand) {
+	if run == f.Own && event.GetClaimed() != nil && slices.ContainsFunc(f.Running(), (*RunState).beyondCoordinator) {
 		run.Claims.waiting = true
 	}
 	run.Claims.Apply(event)

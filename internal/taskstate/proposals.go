@@ -50,7 +50,7 @@ func AwaitsApproval(proposal *pb.Proposal) bool {
 	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_AWAITING_APPROVAL
 }
 
-// Writing reports whether a report shows that a proposal's write has begun and is not settled.
+// Writing reports whether a report shows that a proposal's write has begun and is not finished.
 func Writing(proposal *pb.Proposal) bool {
 	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_WRITING
 }

@@ -19,7 +19,7 @@ type RunState struct {
 	Last uint64
 	// Stop is the latest stop in its inbox.
 	Stop pb.StopReason
-	// Waiting says why it stands still.
+	// Waiting says why it is blocked.
 	Waiting string
 
 	// Idle holds while its latest step answered, or asked to wait.
@@ -34,25 +34,25 @@ type RunState struct {
 	HeardAt                      uint64
 	QueuedAt, StartedAt, EndedAt time.Time
 
-	// Quote is the run's request for its next model call, until that is paid for.
-	Quote *pb.Quote
+	// Reservation is the run's request for its next model call, until that is paid for.
+	Reservation *pb.Quote
 
 	// steers are the messages in its inbox, of which it has heard those up to heardUpTo.
 	steers    []*pb.Event
 	heardUpTo uint64
-	// fundings has the answer to each quote, by the quote's id.
-	fundings map[uint64]*pb.Funding
-	granted  bool
+	// reservationReplies has the answer to each reservation, by its id.
+	reservationReplies map[uint64]*pb.Funding
+	granted            bool
 	// createdAt is the sequence of its first event, and changedAt that of its latest edit or action.
 	createdAt, changedAt uint64
 	stoppedByLead        bool
 }
 
-// Funding returns the answer to the run's quote, or nil.
-func (r *RunState) Funding() *pb.Funding { return r.fundings[r.Quote.GetId()] }
+// ReservationReply returns the answer to the run's reservation, or nil.
+func (r *RunState) ReservationReply() *pb.Funding { return r.reservationReplies[r.Reservation.GetId()] }
 
-// outOfHand holds for a run that its coordinator can only wait for.
-func (r *RunState) outOfHand() bool { return r.Waiting != "" || r.Claims.Held }
+// beyondCoordinator holds for a run that its coordinator can only wait for.
+func (r *RunState) beyondCoordinator() bool { return r.Waiting != "" || r.Claims.Held }
 
 // Unheard returns the messages that wait for the run, or that it never heard.
 func (r *RunState) Unheard() (messages []string) {
@@ -77,16 +77,16 @@ func (r *RunState) observe(event *pb.Event) {
 	}
 	switch kind := event.GetKind().(type) {
 	case *pb.Event_Quote:
-		r.Quote = kind.Quote
+		r.Reservation = kind.Quote
 	case *pb.Event_Replied, *pb.Event_Compacted, *pb.Event_Released:
 		if usage := event.GetReplied().GetUsage(); event.GetReleased() == nil {
 			r.ContextTokens = usage.GetInputTokens() + usage.GetOutputTokens()
 		}
-		r.Quote = nil
+		r.Reservation = nil
 	case *pb.Event_Heard:
 		r.heardUpTo = max(r.heardUpTo, kind.Heard.GetInboxSequence())
 	case *pb.Event_Retried:
-		r.Quote = nil
+		r.Reservation = nil
 		if kind.Retried.GetDelay().AsDuration() > 0 {
 			r.Waiting = "trying the model again, after: " + kind.Retried.GetCause()
 		}
@@ -96,7 +96,7 @@ func (r *RunState) observe(event *pb.Event) {
 		if r.StartedAt.IsZero() {
 			r.StartedAt = event.GetTime().AsTime()
 		}
-		r.Quote = nil
+		r.Reservation = nil
 	case *pb.Event_ModelChosen:
 		r.Model, r.ContextWindow = kind.ModelChosen.GetId(), kind.ModelChosen.GetContextWindow()
 	case *pb.Event_Notice:
@@ -113,7 +113,7 @@ func (r *RunState) observe(event *pb.Event) {
 			}
 		}
 	case *pb.Event_RunFinished:
-		r.Quote, r.EndedAt = nil, event.GetTime().AsTime()
+		r.Reservation, r.EndedAt = nil, event.GetTime().AsTime()
 	}
 }
 

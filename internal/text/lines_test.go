@@ -25,7 +25,8 @@ func TestLinesAgreesWithRead(t *testing.T) {
 		}
 		var want []string
 		for index, line := range strings.Split(whole, "\n") {
-			if line = strings.TrimSpace(line); line != "" {
+			line = strings.TrimSpace(line)
+			if line != "" {
 				want = append(want, fmt.Sprint(index+1, line))
 			}
 		}

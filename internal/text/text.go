@@ -48,7 +48,8 @@ func Brief(s string, limit int) string {
 func Gist(failure string) string {
 	const limit = 300
 	what, output, _ := strings.Cut(failure, "\n")
-	if output = strings.Join(strings.Fields(output), " "); len(output) > limit {
+	output = strings.Join(strings.Fields(output), " ")
+	if len(output) > limit {
 		output = ellipsis + Tail(output, limit)
 	}
 	return strings.TrimSpace(Brief(what, limit) + " " + output)

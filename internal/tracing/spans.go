@@ -51,7 +51,8 @@ func (t *Tracer) Closed(task *pb.Report) {
 	}
 	end := func(span trace.Span, outcome pb.Outcome, at time.Time) {
 		word := strings.ToLower(report.Outcome(outcome))
-		if span.SetAttributes(attribute.String("errand.outcome", word)); outcome != pb.Outcome_OUTCOME_DELIVERED && outcome != pb.Outcome_OUTCOME_CANCELLED {
+		span.SetAttributes(attribute.String("errand.outcome", word))
+		if outcome != pb.Outcome_OUTCOME_DELIVERED && outcome != pb.Outcome_OUTCOME_CANCELLED {
 			fail(span, word)
 		}
 		span.End(trace.WithTimestamp(at))

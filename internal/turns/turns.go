@@ -12,7 +12,8 @@ func (t *Turns) Bulk() bool { return t.passedOver >= bulkEvery-1 }
 
 // Gave records who got a slot.
 func (t *Turns) Gave(bulk bool) {
-	if t.passedOver++; bulk {
+	t.passedOver++
+	if bulk {
 		t.passedOver = 0
 	}
 }

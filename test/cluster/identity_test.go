@@ -103,7 +103,8 @@ func TestWithoutAccountsNobodyHasAName(t *testing.T) {
 	s.Config.Approval = onlyReviewer
 	s.open().startWorker()
 	task := s.runAs("reviewer", s.Task("build", "shout"))
-	if claimToBe(t, s, "developer", task, claim); task.GetSubmittedBy() != "" {
+	claimToBe(t, s, "developer", task, claim)
+	if task.GetSubmittedBy() != "" {
 		t.Errorf("submitted by %s", task.GetSubmittedBy())
 	}
 }

@@ -86,7 +86,8 @@ func TestAPersonGoesBeforeABatchWhichDoesNotStarve(t *testing.T) {
 	for i, kind := range "bbbbpppppp" {
 		task := s.Task("explore", string(kind))
 		task.Bulk = kind == 'b'
-		if s.Submit(task); i == 0 {
+		s.Submit(task)
+		if i == 0 {
 			order = <-begun
 		}
 	}

@@ -93,7 +93,8 @@ func TestOnlyApproversHaveAnythingWritten(t *testing.T) {
 	task = s.runAs("reviewer", unreviewed)
 	_, err = developer.Accept(s.Ctx, task.GetId()) // the approver's allow-list would have it written
 	refused(t, err, "Ask reviewer")
-	if _, err = reviewer.Accept(s.Ctx, task.GetId()); err != nil || s.Get("new.txt") != "new\n" {
+	_, err = reviewer.Accept(s.Ctx, task.GetId())
+	if err != nil || s.Get("new.txt") != "new\n" {
 		t.Errorf("an approver's own allow-list: %v", err)
 	}
 }
@@ -116,7 +117,8 @@ func TestOnlyApproversHaveAnActionCarriedOut(t *testing.T) {
 	if filed.Load() != 0 {
 		t.Fatal("it was called")
 	}
-	if _, err = s.client("reviewer").Approve(s.Ctx, task.GetId()); err != nil || filed.Load() != 1 {
+	_, err = s.client("reviewer").Approve(s.Ctx, task.GetId())
+	if err != nil || filed.Load() != 1 {
 		t.Errorf("approved, it was called %d times: %v", filed.Load(), err)
 	}
 }
@@ -133,7 +135,8 @@ func TestNobodyApprovesTheirOwnWork(t *testing.T) {
 	next := s.Task("build", "shout")
 	next.Continues = first.GetId()
 	followUp := s.runAs("reviewer", next) // it takes the developer's file over
-	if _, err = s.Client.SubmitAs(s.Ctx, unnamed, s.Task("build", "shout")); err == nil {
+	_, err = s.Client.SubmitAs(s.Ctx, unnamed, s.Task("build", "shout"))
+	if err == nil {
 		t.Error("a task got a name afterwards")
 	}
 	for _, user := range []string{"developer", "reviewer"} {
@@ -145,7 +148,8 @@ func TestNobodyApprovesTheirOwnWork(t *testing.T) {
 	if s.Get("a.txt") != "alpha\n" {
 		t.Fatal("it was written")
 	}
-	if _, err = s.Client.Approve(s.Ctx, followUp.GetId()); err != nil || s.Get("a.txt") != "ALPHA\n" {
+	_, err = s.Client.Approve(s.Ctx, followUp.GetId())
+	if err != nil || s.Get("a.txt") != "ALPHA\n" {
 		t.Errorf("a third user's approval: %v", err)
 	}
 }

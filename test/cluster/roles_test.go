@@ -109,8 +109,8 @@ func TestPingsCrossAccounts(t *testing.T) {
 	askers := map[string]*bus.Bus{"colleague": s.Bus, "coordinator": s.as("coordinator")}
 	expect := func(want bool) {
 		for user, b := range askers {
-			if staffed, err := b.Staffed(s.Ctx, b.Pool(bus.DefaultPool)); err != nil || staffed != want {
-				t.Errorf("to the %s the pool is staffed: %v (%v), want %v", user, staffed, err, want)
+			if hasConsumer, err := b.HasConsumer(s.Ctx, b.Pool(bus.DefaultPool)); err != nil || hasConsumer != want {
+				t.Errorf("to the %s the pool is staffed: %v (%v), want %v", user, hasConsumer, err, want)
 			}
 		}
 	}

@@ -133,7 +133,8 @@ func checkCalls(t *testing.T, calls []call, faults []fault, log []*pb.Event) {
 			continue
 		}
 		repeated++
-		if breaks[asked.prompt]--; breaks[asked.prompt] < 0 {
+		breaks[asked.prompt]--
+		if breaks[asked.prompt] < 0 {
 			t.Errorf("%s repeated a call for %s that no takeover or retry explains", asked.caller, asked.prompt)
 		}
 	}

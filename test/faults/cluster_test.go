@@ -41,7 +41,8 @@ func (p *process) start() error {
 // kill fails if the process had ended by itself, which no fault excuses.
 func (p *process) kill() error {
 	running := p.running
-	if p.running = nil; running == nil || running.Process == nil {
+	p.running = nil
+	if running == nil || running.Process == nil {
 		return nil
 	}
 	_ = running.Process.Kill() // the status tells

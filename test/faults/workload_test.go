@@ -188,7 +188,8 @@ func (w *workload) log() (events []*pb.Event) {
 // followed returns what the observer was given, once it has got as far as the log.
 func (w *workload) followed(log []*pb.Event) (sequences []uint64) {
 	for sequence := range w.feed {
-		if sequences = append(sequences, sequence); sequence >= log[len(log)-1].GetSequence() {
+		sequences = append(sequences, sequence)
+		if sequence >= log[len(log)-1].GetSequence() {
 			break
 		}
 	}

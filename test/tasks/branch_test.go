@@ -97,7 +97,7 @@ func TestModesLinksAndAttributesComeOutAsGitWouldHaveThem(t *testing.T) {
 	equal(t, "line ends", r.Git(r.Workspace, "cat-file", "blob", "fix:run.bat"), "one\ntwo")
 
 	refused := r.Run(onBranch(r, "build", "filtered"))
-	contains(t, "the reason", report.Standing(refused.GetProposals()[0]), "awaiting approval", `filter "lfs"`)
+	contains(t, "the reason", report.DescribeProposal(refused.GetProposals()[0]), "awaiting approval", `filter "lfs"`)
 	equal(t, "commits", r.Git(r.Workspace, "rev-list", "--count", "main..fix"), "1")
 }
 

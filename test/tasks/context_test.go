@@ -74,7 +74,8 @@ func TestASkillAndAFoldersInstructionsSurviveCompaction(t *testing.T) {
 	}
 	step := 0
 	r := rig.New(t, cast{"look": func(context.Context, *request) reply {
-		if step++; step > len(replies) {
+		step++
+		if step > len(replies) {
 			return say("Read.")
 		}
 		return replies[step-1]

@@ -29,7 +29,8 @@ func TestAJobThatKillsEveryHolderFailsAtItsFifthClaim(t *testing.T) {
 				<-ctx.Done()
 				return say("Never heard.")
 			}, t.TempDir()))
-			if start(r, "toolhost", "t"); role == "worker" {
+			start(r, "toolhost", "t")
+			if role == "worker" {
 				start(r, "coordinator", "c")
 			}
 			id := r.Submit(r.Task(c.agent, "look"))

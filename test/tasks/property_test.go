@@ -135,7 +135,8 @@ func TestNoByteOfTheUsersIsLostAndNothingUnreviewedIsWritten(t *testing.T) {
 		default:
 			task := show(r, pick(random, tasks[max(0, len(tasks)-5):]...))
 			id := task.GetId()
-			if shown = task.GetProposals(); len(shown) > 0 && random.IntN(2) == 0 {
+			shown = task.GetProposals()
+			if len(shown) > 0 && random.IntN(2) == 0 {
 				id = pick(random, shown...).GetId()
 			}
 			switch action {

@@ -33,11 +33,13 @@ func TestASubscriberSeesEveryEventOnceAndInOrder(t *testing.T) {
 	leave := errors.New("leave")
 	for closed := 0; closed < tasks; {
 		err := r.Client.Events(r.Ctx, client.EventQuery{After: last, Follow: true}, func(event *pb.Event) error {
-			if last++; event.GetSequence() != last {
+			last++
+			if event.GetSequence() != last {
 				return fmt.Errorf("got event %d, want %d", event.GetSequence(), last)
 			}
 			if event.GetTaskClosed() != nil {
-				if closed++; closed%20 == 0 {
+				closed++
+				if closed%20 == 0 {
 					return leave
 				}
 			}

@@ -80,14 +80,14 @@ func (p Pool) decide() (answers []*pb.Event, deferred bool) {
 	for _, task := range admitted {
 		spent.Add(task.Spent())
 		for _, run := range append(task.Running(), task.Own) {
-			switch answer := run.Funding(); {
+			switch answer := run.ReservationReply(); {
 			case run.Started == nil || run.Finished != nil:
-			case run.Quote == nil:
+			case run.Reservation == nil:
 				idle++
 			case answer == nil:
 				requests = append(requests, request{task.ID, run})
 			case answer.GetRefusal() == nil:
-				committed.AddUsage(reserved(run.Quote, answer))
+				committed.AddUsage(reserved(run.Reservation, answer))
 			}
 		}
 	}
@@ -96,8 +96,8 @@ func (p Pool) decide() (answers []*pb.Event, deferred bool) {
 
 	granted := map[*taskstate.RunState]*pb.Funding{}
 	for _, r := range requests {
-		call := r.run.Quote.GetUsage()
-		answer := &pb.Funding{Quote: r.run.Quote.GetId(), Refusal: p.Left.Refuse(spent, call)}
+		call := r.run.Reservation.GetUsage()
+		answer := &pb.Funding{Quote: r.run.Reservation.GetId(), Refusal: p.Left.Refuse(spent, call)}
 		if answer.GetRefusal() == nil {
 			if p.Left.Refuse(committed, call) != nil {
 				continue
@@ -108,7 +108,7 @@ func (p Pool) decide() (answers []*pb.Event, deferred bool) {
 		answers = append(answers, &pb.Event{Task: r.task, Run: r.run.ID, Kind: &pb.Event_Funding{Funding: answer}})
 	}
 	for run, answer := range granted {
-		share := p.Left.Spare(committed, nil, run.Quote.GetOutputTokenUsd()) / (idle + int64(len(granted)))
+		share := p.Left.Remaining(committed, nil, run.Reservation.GetOutputTokenUsd()) / (idle + int64(len(granted)))
 		answer.ExtraOutputTokens = min(share, int64(cmp.Or(run.ContextWindow, math.MaxInt32))) // no reply is longer than the window
 	}
 	return answers, len(answers) < len(requests)
@@ -133,16 +133,16 @@ func (p Pool) admitted() (tasks []*taskstate.Fold) {
 	for _, task := range p.Tasks {
 		switch main := task.Main(); {
 		case main == nil:
-		case main.Funding() != nil || p.Left.Dollars == 0 || task.Spent().Tokens() > 0:
+		case main.ReservationReply() != nil || p.Left.Dollars == 0 || task.Spent().Tokens() > 0:
 			tasks = append(tasks, task)
-		case main.Quote != nil:
+		case main.Reservation != nil:
 			waiting = append(waiting, task)
 		}
 	}
 	if len(waiting) == 0 {
 		return tasks
 	}
-	left, expected := p.Left.Dollars, cmp.Or(p.TaskCost, callsPerTask*waiting[0].Main().Quote.GetUsage().GetCostUsd())
+	left, expected := p.Left.Dollars, cmp.Or(p.TaskCost, callsPerTask*waiting[0].Main().Reservation.GetUsage().GetCostUsd())
 	for _, task := range tasks {
 		left -= max(expected, task.Spent().Dollars())
 	}

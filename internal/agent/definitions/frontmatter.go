@@ -85,9 +85,10 @@ func (doc *document) readFrontMatter(lines []string, fenceIndent int) []string {
 func (doc *document) readFields(lines []string) {
 	lines = straighten(lines)
 	var ok bool
-	if doc.fields, ok = parseYAML(lines); !ok {
+	doc.fields, ok = parseYAML(lines)
+	if !ok {
 		doc.warnings = append(doc.warnings, "the front matter is not valid YAML, so it was read key by key (a value with a colon in it needs quotes)")
-		doc.fields = salvage(lines)
+		doc.fields = recoverFields(lines)
 	}
 	doc.doubtful = lostRestriction(lines, doc.fields)
 }

@@ -22,7 +22,8 @@ func (l *loader) loadInstructions(s Sources) {
 	var texts []string
 	add := func(t tree, dir string, shown func(name string) string) {
 		name, content, warnings := readInstructions(t, dir)
-		if l.catalog.Warnings = append(l.catalog.Warnings, warnings...); content != "" {
+		l.catalog.Warnings = append(l.catalog.Warnings, warnings...)
+		if content != "" {
 			texts, l.catalog.InstructionFiles = append(texts, content), append(l.catalog.InstructionFiles, shown(name))
 		}
 	}

@@ -82,8 +82,8 @@ func straighten(lines []string) []string {
 	return straight
 }
 
-// salvage reads each key by itself, so that a broken description cannot take the tools with it.
-func salvage(lines []string) []field {
+// recoverFields reads each key by itself, so that a broken description cannot take the tools with it.
+func recoverFields(lines []string) []field {
 	var fields []field
 	for len(lines) > 0 {
 		if keyOf(lines[0]) == "" {

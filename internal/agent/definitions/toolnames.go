@@ -122,7 +122,8 @@ func (d *definition) toolsNamed(name string) toolSet {
 		if !slices.Contains(copilotGroups, strings.ToLower(group)) {
 			return nil
 		}
-		if name = member; member == "*" {
+		name = member
+		if member == "*" {
 			name = group
 		}
 	}

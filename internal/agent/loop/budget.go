@@ -57,7 +57,7 @@ func (e unaffordableError) Error() string { return e.GetError() }
 // nextCall expects the history as it is now, and a reply as long as the latest.
 func (l *Loop) nextCall() *pb.Usage {
 	state, latest := l.State, l.State.latest
-	next := &pb.Usage{InputTokens: int64(state.gauge.tokens(l.fixedBytes())), OutputTokens: latest.GetOutputTokens()}
+	next := &pb.Usage{InputTokens: int64(state.tokenEstimator.tokens(l.fixedBytes())), OutputTokens: latest.GetOutputTokens()}
 	// A provider that caches will read the previous request from there, unless a compaction has rewritten it.
 	if latest.GetCachedTokens()+latest.GetCacheWriteTokens() > 0 && state.compactedInRow == 0 {
 		next.CachedTokens = min(latest.GetInputTokens(), next.GetInputTokens())
@@ -68,8 +68,8 @@ func (l *Loop) nextCall() *pb.Usage {
 	return next
 }
 
-// Spare returns how many more output tokens, each at a price, the budget covers beside what is spent and a call.
-func (b Budget) Spare(spent Spent, call *pb.Usage, tokenUSD float64) int64 {
+// Remaining returns how many more output tokens, each at a price, the budget covers beside what is spent and a call.
+func (b Budget) Remaining(spent Spent, call *pb.Usage, tokenUSD float64) int64 {
 	spare := int64(math.MaxInt32)
 	if b.Tokens > 0 {
 		spare = min(spare, b.Tokens-spent.Tokens()-call.GetInputTokens()-call.GetOutputTokens())
@@ -100,13 +100,13 @@ func (l *Loop) reserve(ctx context.Context, next *pb.Usage) (replyLimit int, err
 		next.CostUsd, tokenUSD = new(l.Price(next)), l.Price(&pb.Usage{OutputTokens: 1})
 	}
 	budget := l.State.budget()
-	refusal, spare := budget.Refuse(l.State.Spent, next), budget.Spare(l.State.Spent, next, tokenUSD)
+	refusal, spare := budget.Refuse(l.State.Spent, next), budget.Remaining(l.State.Spent, next, tokenUSD)
 	if refusal == nil && l.State.Started.GetMetered() {
 		quote := &pb.Quote{Id: rand.Uint64(), Usage: next, OutputTokenUsd: tokenUSD}
 		if err := l.record(ctx, &pb.Event{Kind: &pb.Event_Quote{Quote: quote}}); err != nil {
 			return 0, err
 		}
-		funding, err := l.awaitFunding(ctx, quote.GetId())
+		funding, err := l.awaitReservation(ctx, quote.GetId())
 		if err != nil {
 			return 0, err
 		}
@@ -122,17 +122,17 @@ func (l *Loop) reserve(ctx context.Context, next *pb.Usage) (replyLimit int, err
 	return 0, nil
 }
 
-// fundingPatience is how long a run waits for its funding before it says so.
-const fundingPatience = 2 * time.Second
+// reservationNoticeAfter is how long a run waits for its reservation before it says so.
+const reservationNoticeAfter = 2 * time.Second
 
-func (l *Loop) awaitFunding(ctx context.Context, quote uint64) (*pb.Funding, error) {
-	brief, cancel := context.WithTimeout(l.wanted, fundingPatience)
+func (l *Loop) awaitReservation(ctx context.Context, quote uint64) (*pb.Funding, error) {
+	brief, cancel := context.WithTimeout(l.wanted, reservationNoticeAfter)
 	defer cancel()
-	if funding, err := l.Funding(brief, quote); err == nil || l.wanted.Err() != nil {
+	if funding, err := l.AwaitReservation(brief, quote); err == nil || l.wanted.Err() != nil {
 		return funding, err
 	}
 	if err := l.noteWait(ctx, "waiting for a coordinator to fit its next call into the budget"); err != nil {
 		return nil, err
 	}
-	return l.Funding(l.wanted, quote)
+	return l.AwaitReservation(l.wanted, quote)
 }

@@ -49,7 +49,7 @@ func (l *Loop) fixedBytes() int {
 }
 
 func (l *Loop) nearlyFull() bool {
-	return l.State.compactedInRow == 0 && l.State.gauge.tokens(l.fixedBytes()) > l.window()*compactAt/100
+	return l.State.compactedInRow == 0 && l.State.tokenEstimator.tokens(l.fixedBytes()) > l.window()*compactAt/100
 }
 
 // onlyCompact is all that a run does which was started to make room.
@@ -65,7 +65,7 @@ func (l *Loop) onlyCompact() (*pb.Event, error) {
 // shrink answers an overflow error, which shows that the window is smaller than was thought.
 func (l *Loop) shrink(ctx context.Context, overflow *ModelError) (*pb.Event, error) {
 	// Whatever window the server states, it has just refused a request of this estimated size.
-	window := min(l.window(), l.State.gauge.tokens(l.fixedBytes())*9/10)
+	window := min(l.window(), l.State.tokenEstimator.tokens(l.fixedBytes())*9/10)
 	window = min(window, cmp.Or(overflow.Window, window))
 	if l.State.compactedInRow < maxCompactionsInRow {
 		event, err := l.compact(ctx, window, overflow.Usage)
@@ -226,7 +226,7 @@ func (l *Loop) restate() (restated string) {
 func (s *State) applyCompacted(compacted *pb.Compacted) {
 	kept := s.History[len(s.History)-min(len(s.History), max(0, int(compacted.GetKeptTurns()))):]
 	s.History, s.summary = nil, compacted.GetSummary()
-	s.gauge = gauge{warned: s.gauge.warned}
+	s.tokenEstimator = tokenEstimator{warned: s.tokenEstimator.warned}
 	s.learnedWindow = cmp.Or(int(compacted.GetContextWindow()), s.learnedWindow)
 	s.compactedInRow++
 

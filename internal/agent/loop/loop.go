@@ -27,8 +27,8 @@ type Toolbox interface {
 	// Call returns a result for each of state's pending calls, in order. A call
 	// that fails is a result; an error means that the run was interrupted.
 	Call(ctx context.Context, state *State) ([]*pb.ToolResult, error)
-	// Traceless reports whether calls leave no mark outside errand, so that they may begin before they are on record.
-	Traceless(calls []*pb.ToolCall) bool
+	// SideEffectFree reports whether calls leave no mark outside errand, so that they may begin before they are on record.
+	SideEffectFree(calls []*pb.ToolCall) bool
 	// Verify runs the required checks on the run's files. The result has failed if one has.
 	Verify(ctx context.Context, state *State) (*pb.ToolResult, error)
 }
@@ -41,9 +41,9 @@ type Inbox interface {
 
 // Team is what only a lead has: sub-agents, and proposals to see through.
 type Team interface {
-	// Settle carries out, between steps, what the lead's steps have decided. It is the one
+	// CarryOut carries out, between steps, what the lead's steps have decided. It is the one
 	// place where a lead causes files to be written. It returns an event to record, or nil.
-	Settle(ctx context.Context, state *State) (*pb.Event, error)
+	CarryOut(ctx context.Context, state *State) (*pb.Event, error)
 	// Await blocks for as long as news is expected, and reports whether any was.
 	Await(ctx context.Context, state *State) (bool, error)
 	// Restate says what, beside its draft, the lead must not forget in a compaction.
@@ -59,8 +59,8 @@ type Loop struct {
 	Window int
 	// Price must be set for a run with a budget in dollars.
 	Price func(*pb.Usage) float64
-	// Funding waits for the answer to a metered run's quote.
-	Funding func(ctx context.Context, quote uint64) (*pb.Funding, error)
+	// AwaitReservation waits for the answer to a metered run's reservation.
+	AwaitReservation func(ctx context.Context, quote uint64) (*pb.Funding, error)
 	// Image returns the file of an image in the history.
 	Image   func(*pb.Image) ([]byte, error)
 	Tools   []Tool
@@ -156,7 +156,7 @@ func (l *Loop) listen() (*pb.Event, error) {
 	state := l.State
 	for {
 		if l.Team != nil {
-			if event, err := l.Team.Settle(l.work, state); event != nil || err != nil {
+			if event, err := l.Team.CarryOut(l.work, state); event != nil || err != nil {
 				return event, err
 			}
 		}
@@ -206,7 +206,7 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 	}
 }
 
-// noteWait says why the run stands still, where that is ordinary.
+// noteWait says why the run is blocked, where that is ordinary.
 func (l *Loop) noteWait(ctx context.Context, reason string) error {
 	return l.record(ctx, &pb.Event{Kind: &pb.Event_Notice{Notice: &pb.Notice{Text: reason, Waiting: true, Quiet: true}}})
 }
@@ -241,7 +241,7 @@ func (l *Loop) record(ctx context.Context, event *pb.Event) error {
 	if err := l.awaitAppend(); err != nil {
 		return err
 	}
-	if calls := event.GetReplied().GetCalls(); len(calls) > 0 && l.Toolbox.Traceless(calls) {
+	if calls := event.GetReplied().GetCalls(); len(calls) > 0 && l.Toolbox.SideEffectFree(calls) {
 		l.State.Apply(event)
 		result := make(chan error, 1)
 		go func() { result <- l.append(ctx, event) }()

@@ -153,4 +153,4 @@ func (*world) Verify(context.Context, *loop.State) (*pb.ToolResult, error) {
 	return new(pb.ToolResult), nil
 }
 
-func (*world) Traceless(calls []*pb.ToolCall) bool { return calls[0].GetName() == "read" }
+func (*world) SideEffectFree(calls []*pb.ToolCall) bool { return calls[0].GetName() == "read" }

@@ -26,9 +26,9 @@ type State struct {
 	// guidance is the folders' instructions and the skills that the run has been told, in order.
 	guidance []*pb.Guidance
 	// unreadNews is the bytes of news since the latest reply.
-	unreadNews int
-	repeats    repeats
-	gauge      gauge
+	unreadNews     int
+	repeats        repeats
+	tokenEstimator tokenEstimator
 	// latest is the usage of the latest reply.
 	latest *pb.Usage
 
@@ -57,13 +57,13 @@ func (s *State) Apply(event *pb.Event) {
 	case *pb.Event_Heard:
 		s.applyHeard(kind.Heard)
 	case *pb.Event_Replied:
-		s.gauge.replied(kind.Replied)
+		s.tokenEstimator.replied(kind.Replied)
 		s.latest = kind.Replied.GetUsage()
 		s.add(&pb.Turn{Kind: &pb.Turn_Reply{Reply: kind.Replied}})
 		s.Pending, s.Answered = kind.Replied.GetCalls(), len(kind.Replied.GetCalls()) == 0
 		s.compactedInRow, s.unreadNews, s.Waiting = 0, 0, false
 	case *pb.Event_Retried:
-		s.gauge.interrupt() // the next attempt may end with a hint
+		s.tokenEstimator.interrupt() // the next attempt may end with a hint
 	case *pb.Event_ToolsRan:
 		s.repeats.add(s.Pending, kind.ToolsRan.GetResults())
 		s.Pending, s.Waiting = nil, slices.ContainsFunc(kind.ToolsRan.GetResults(), (*pb.ToolResult).GetWaited)
@@ -77,7 +77,7 @@ func (s *State) Apply(event *pb.Event) {
 	case *pb.Event_Compacted:
 		s.applyCompacted(kind.Compacted)
 	case *pb.Event_Notice:
-		s.gauge.warned = s.gauge.warned || kind.Notice.GetHistoryDropped()
+		s.tokenEstimator.warned = s.tokenEstimator.warned || kind.Notice.GetHistoryDropped()
 	}
 }
 
@@ -94,13 +94,13 @@ func (s *State) Inherit(earlier []*pb.Turn) {
 		return
 	}
 	s.History, s.recent = slices.Concat(earlier, s.History), s.recent+len(earlier)
-	s.gauge.bytes += size
-	s.gauge.countedBytes += size // the server's count has included them
+	s.tokenEstimator.bytes += size
+	s.tokenEstimator.countedBytes += size // the server's count has included them
 }
 
 func (s *State) applyHeard(heard *pb.Heard) {
 	s.add(userTurn(heard.GetText()))
-	s.gauge.interrupt()
+	s.tokenEstimator.interrupt()
 	s.Answered, s.Waiting = false, false
 	s.InboxSequence = max(s.InboxSequence, heard.GetInboxSequence())
 	switch heard.GetSpeaker() {
@@ -122,7 +122,7 @@ func (s *State) applyHeard(heard *pb.Heard) {
 func (s *State) add(turns ...*pb.Turn) {
 	s.History = append(s.History, turns...)
 	for _, turn := range turns {
-		s.gauge.bytes += turnBytes(turn)
+		s.tokenEstimator.bytes += turnBytes(turn)
 	}
 }
 

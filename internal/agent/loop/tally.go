@@ -77,7 +77,8 @@ func (t *Tally) Apply(event *pb.Event) bool {
 		t.Retries++
 		t.Spent.AddUsage(kind.Retried.GetUsage())
 	case *pb.Event_Compacted:
-		if t.Compactions++; t.Started.GetCompact() {
+		t.Compactions++
+		if t.Started.GetCompact() {
 			t.Answer = "The conversation so far is now a summary."
 		}
 		t.Spent.AddUsage(kind.Compacted.GetUsage())

@@ -46,7 +46,7 @@ func (h Host) Work(ctx context.Context, role string, queue bus.Queue, jobOf func
 	taking, stop := contexts.Until(ctx, h.Drain)
 	defer stop()
 	h.Metrics.Offer(role, h.Slots)
-	shift := bus.Shift{Queue: queue, Slots: h.Slots, Lease: h.Lease, Ready: h.Ready}
+	shift := bus.ConsumerConfig{Queue: queue, Slots: h.Slots, Lease: h.Lease, Ready: h.Ready}
 	shift.Describe = func(self *pb.Presence) {
 		if err := cmp.Or(h.Models.Usable(), h.Health.Err()); err != nil {
 			self.Unready = strings.ToValidUTF8(err.Error(), "\uFFFD")

@@ -35,7 +35,7 @@ type Position struct {
 	Claims taskstate.Claims
 }
 
-// drive replays a job, claims its journal and runs it. The error settles the delivery.
+// drive replays a job, claims its journal and runs it. The error decides how the delivery is acknowledged.
 func (h Host) drive(holding context.Context, delivery bus.Delivery, job Job, log zerolog.Logger) error {
 	position, err := job.Replay(holding)
 	if position == nil || err != nil {
@@ -56,7 +56,7 @@ func (h Host) drive(holding context.Context, delivery bus.Delivery, job Job, log
 	}
 	fail(nil)
 	journal.helpers.Wait() // so that a handover is the journal's last event
-	return journal.release(holding, err)
+	return journal.handOver(holding, err)
 }
 
 // Go runs a helper until the job ends. A failure of the helper interrupts the job.

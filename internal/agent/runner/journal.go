@@ -37,7 +37,7 @@ type HeldJournal struct {
 func (h Host) claim(ctx context.Context, job bus.Delivery, position Position, log zerolog.Logger, observe func(*pb.Event)) (*HeldJournal, error) {
 	claims := position.Claims
 	if slices.Contains(claims.Declined, job.Process) {
-		if others, err := h.Bus.StaffedBeyond(ctx, job.Queue, claims.Declined); err == nil && others {
+		if others, err := h.Bus.HasOtherConsumers(ctx, job.Queue, claims.Declined); err == nil && others {
 			return nil, bus.ErrDeclined
 		}
 	}
@@ -102,14 +102,14 @@ func (d *Declined) Error() string { return d.cause }
 // decline answers a model that this process cannot reach. The run fails only if nobody else could try.
 func (j *HeldJournal) decline(ctx context.Context, failure *loop.ModelError) error {
 	j.host.Health.set(failure)
-	if others, err := j.host.Bus.StaffedBeyond(ctx, j.queue, j.declined); err == nil && others {
+	if others, err := j.host.Bus.HasOtherConsumers(ctx, j.queue, j.declined); err == nil && others {
 		return &Declined{failure.Message}
 	}
 	return j.Append(ctx, loop.Finish(&pb.RunFinished{Reason: pb.StopReason_STOP_REASON_ERROR, Error: failure.Message, Usage: failure.Usage}))
 }
 
-// release records a handover, if err is one, and returns the error that settles the job.
-func (j *HeldJournal) release(ctx context.Context, err error) error {
+// handOver records a handover, if err is one, and returns the error with which the job is acknowledged.
+func (j *HeldJournal) handOver(ctx context.Context, err error) error {
 	released, settled := new(pb.Released), bus.ErrHandedOver
 	if declined, ok := errors.AsType[*Declined](err); ok {
 		j.log.Warn().Str("cause", declined.cause).Msg("left the job to another process")

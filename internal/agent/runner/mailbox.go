@@ -16,13 +16,13 @@ type Mailbox struct {
 	mu     sync.Mutex
 	steers []*pb.Event
 	keys   map[string]bool
-	// fundings holds each answer to a quote, whichever of it and its reader comes first.
-	fundings map[uint64]chan *pb.Funding
+	// replies holds each answer to a reservation, whichever of it and its reader comes first.
+	replies map[uint64]chan *pb.Funding
 }
 
 // NewMailbox returns an empty mailbox.
 func NewMailbox() *Mailbox {
-	return &Mailbox{Halt: loop.NewHalt(), keys: map[string]bool{}, fundings: map[uint64]chan *pb.Funding{}}
+	return &Mailbox{Halt: loop.NewHalt(), keys: map[string]bool{}, replies: map[uint64]chan *pb.Funding{}}
 }
 
 // Deliver takes in an event of the inbox.
@@ -32,7 +32,7 @@ func (m *Mailbox) Deliver(event *pb.Event) {
 	}
 	if funding := event.GetFunding(); funding != nil {
 		select {
-		case m.fundingOf(funding.GetQuote()) <- funding:
+		case m.replyChannel(funding.GetQuote()) <- funding:
 		default: // a repeat
 		}
 	}
@@ -44,19 +44,19 @@ func (m *Mailbox) Deliver(event *pb.Event) {
 	}
 }
 
-func (m *Mailbox) fundingOf(quote uint64) chan *pb.Funding {
+func (m *Mailbox) replyChannel(quote uint64) chan *pb.Funding {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.fundings[quote] == nil {
-		m.fundings[quote] = make(chan *pb.Funding, 1)
+	if m.replies[quote] == nil {
+		m.replies[quote] = make(chan *pb.Funding, 1)
 	}
-	return m.fundings[quote]
+	return m.replies[quote]
 }
 
-// Funding waits for the answer to a quote.
-func (m *Mailbox) Funding(ctx context.Context, quote uint64) (*pb.Funding, error) {
+// AwaitReservation waits for the answer to a reservation.
+func (m *Mailbox) AwaitReservation(ctx context.Context, quote uint64) (*pb.Funding, error) {
 	select {
-	case funding := <-m.fundingOf(quote):
+	case funding := <-m.replyChannel(quote):
 		return funding, nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)

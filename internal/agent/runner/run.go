@@ -31,7 +31,7 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 	started, stream, toolbox := run.State.Started, &stream{host: h, run: run}, h.newToolbox(run)
 	defer stream.stop()
 	advancing := loop.Loop{
-		State: run.State, Recorder: run.Journal, Inbox: run.Inbox, Team: run.Team, Halt: run.Mailbox.Halt, Funding: run.Mailbox.Funding, Drain: h.Drain,
+		State: run.State, Recorder: run.Journal, Inbox: run.Inbox, Team: run.Team, Halt: run.Mailbox.Halt, AwaitReservation: run.Mailbox.AwaitReservation, Drain: h.Drain,
 		Tools: toolbox.offered(), Toolbox: toolbox, Streamed: stream.add,
 		Image: func(image *pb.Image) ([]byte, error) {
 			return h.Bus.Blob(ctx, cmp.Or(image.GetTask(), run.Task), image.GetBlob())
@@ -55,7 +55,8 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 		return run.Journal.decline(ctx, &loop.ModelError{Message: err.Error()})
 	}
 	chosen := session.Chosen()
-	if advancing.Price = session.Price(); advancing.Price == nil && started.GetMaxCostUsd() > 0 {
+	advancing.Price = session.Price()
+	if advancing.Price == nil && started.GetMaxCostUsd() > 0 {
 		return run.Journal.decline(ctx, &loop.ModelError{Message: model.NoPrice(cmp.Or(started.GetModel().GetName(), chosen.GetId())).Error()})
 	}
 	if err := run.Journal.Append(ctx, &pb.Event{Kind: &pb.Event_ModelChosen{ModelChosen: chosen}}); err != nil {

@@ -57,13 +57,13 @@ type toolbox struct {
 	Assignment
 	specs  []*pb.ToolSpec
 	local  []tool.Tool[LeadCall]
-	draft  parcel
+	draft  draftEncoder
 	tracer *tracing.Tracer
 }
 
 func (h Host) newToolbox(run Assignment) *toolbox {
 	started := run.State.Started
-	t := &toolbox{Assignment: run, tracer: h.Tracer, local: append(slices.Clip(run.Own), giveUp), draft: parcel{bus: h.Bus, task: run.Task}}
+	t := &toolbox{Assignment: run, tracer: h.Tracer, local: append(slices.Clip(run.Own), giveUp), draft: draftEncoder{bus: h.Bus, task: run.Task}}
 	known := slices.Concat(started.GetToolSpecs(), tool.Specs(run.Own))
 	for _, name := range started.GetTools() {
 		if spec := tool.Find(known, name); spec != nil {
@@ -88,8 +88,8 @@ func (t *toolbox) reads(call *pb.ToolCall) bool {
 	return tool.Find(t.specs, call.GetName()).GetEffect() == pb.Effect_EFFECT_READS
 }
 
-// Traceless implements loop.Toolbox. Other tools that read fetch a page, ask a server or run a command.
-func (t *toolbox) Traceless(calls []*pb.ToolCall) bool {
+// SideEffectFree implements loop.Toolbox. Other tools that read fetch a page, ask a server or run a command.
+func (t *toolbox) SideEffectFree(calls []*pb.ToolCall) bool {
 	return !slices.ContainsFunc(calls, func(call *pb.ToolCall) bool {
 		return !slices.Contains([]string{tool.ReadFile, tool.Glob, tool.Grep}, call.GetName())
 	})
@@ -104,7 +104,7 @@ func (t *toolbox) Call(ctx context.Context, state *loop.State) ([]*pb.ToolResult
 		for end = start + 1; end < len(calls) && t.reads(calls[start]) && t.reads(calls[end]); {
 			end++
 		}
-		carried, err := t.draft.pack(ctx, state.Draft, results[:start])
+		carried, err := t.draft.encode(ctx, state.Draft, results[:start])
 		if err != nil {
 			return nil, err
 		}
@@ -150,7 +150,7 @@ func guide(results []*pb.ToolResult, told []string) {
 	}
 }
 
-func (t *toolbox) call(ctx context.Context, position int, draft packed, earlier []*pb.ToolResult) (*pb.ToolResult, error) {
+func (t *toolbox) call(ctx context.Context, position int, draft encodedDraft, earlier []*pb.ToolResult) (*pb.ToolResult, error) {
 	state := t.State
 	call := state.Pending[position]
 	spec := tool.Find(t.specs, call.GetName())
@@ -176,14 +176,14 @@ func (t *toolbox) call(ctx context.Context, position int, draft packed, earlier 
 
 // Verify implements loop.Toolbox.
 func (t *toolbox) Verify(ctx context.Context, state *loop.State) (*pb.ToolResult, error) {
-	draft, err := t.draft.pack(ctx, state.Draft, nil)
+	draft, err := t.draft.encode(ctx, state.Draft, nil)
 	if err != nil {
 		return nil, err
 	}
 	return t.send(ctx, &pb.ToolRequest{Verify: true}, draft)
 }
 
-func (t *toolbox) send(ctx context.Context, request *pb.ToolRequest, draft packed) (*pb.ToolResult, error) {
+func (t *toolbox) send(ctx context.Context, request *pb.ToolRequest, draft encodedDraft) (*pb.ToolResult, error) {
 	request.Task, request.Run, request.Writer, request.Draft, request.DraftBlob = t.Task, t.ID, t.Journal.Writer(), draft.changes, draft.blob
 	result, err := t.Journal.Toolhost(ctx, t.State.Started.GetWorkspace()).Tool(ctx, request)
 	if errors.Is(err, bus.ErrToolhost) {

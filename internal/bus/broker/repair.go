@@ -29,8 +29,8 @@ type Repaired struct {
 }
 
 // Repair copies a damaged store aside, and leaves in its place the records that are sound.
-// Before any other process can open it, settle must end whatever work a lost record might let happen twice.
-func Repair(ctx context.Context, stateDir string, settle func(*bus.Bus) error) (repaired Repaired, err error) {
+// Before any other process can open it, finish must end whatever work a lost record might let happen twice.
+func Repair(ctx context.Context, stateDir string, finish func(*bus.Bus) error) (repaired Repaired, err error) {
 	lock, _, err := acquire(ctx, stateDir)
 	if err != nil {
 		return repaired, err
@@ -42,7 +42,8 @@ func Repair(ctx context.Context, stateDir string, settle func(*bus.Bus) error) (
 	mark := filepath.Join(stateDir, repairMark)
 	_, err = os.Stat(mark)
 	cutShort := err == nil
-	if repaired.Damage, err = inspect(stateDir); err != nil || len(repaired.Damage) == 0 && !cutShort {
+	repaired.Damage, err = inspect(stateDir)
+	if err != nil || len(repaired.Damage) == 0 && !cutShort {
 		return repaired, err
 	}
 	if repaired.Copy, err = copyAside(stateDir); err != nil {
@@ -62,7 +63,7 @@ func Repair(ctx context.Context, stateDir string, settle func(*bus.Bus) error) (
 				return err
 			}
 		}
-		return settle(b)
+		return finish(b)
 	})
 	if err != nil {
 		return repaired, err

@@ -51,7 +51,7 @@ func (d *decoder) Add(chunk gjson.Result) bool {
 				return false
 			})
 		case "usage":
-			d.usage = cmp.Or(wire.ReadUsage(value), d.usage) // running totals: the last one stands
+			d.usage = cmp.Or(wire.ReadUsage(value), d.usage) // running totals: the last one counts
 		case "error":
 			if wire.IsError(value.Raw) {
 				d.failure = chunk.Raw
@@ -72,7 +72,7 @@ func (d *decoder) addChoice(choice gjson.Result) {
 		case "delta":
 			d.addDelta(value)
 		case "finish_reason":
-			// The worst one stands: a later "stop" must not hide a cut, or a call that never came.
+			// The worst one counts: a later "stop" must not hide a cut, or a call that never came.
 			if finish := strings.ToLower(value.Str); finish != "" && (d.finish == "" || wire.EndingOf(finish) > wire.EndingOf(d.finish)) {
 				d.finish = finish
 			}

@@ -48,7 +48,7 @@ func (codec) Head(j wire.JSON, s wire.Settings, request loop.Request) wire.JSON 
 	return j
 }
 
-func (c codec) Told(j wire.JSON, s wire.Settings, told wire.Told) wire.JSON {
+func (c codec) Input(j wire.JSON, s wire.Settings, told wire.Input) wire.JSON {
 	entries := imagesAfterResults(told.Entries)
 	for i, entry := range entries {
 		j = j.Separated(i)

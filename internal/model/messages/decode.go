@@ -103,7 +103,8 @@ func (d *decoder) Result(newID func() string) wire.Assembly {
 		var j wire.JSON
 		switch body := b.body.String(); b.start.Get("type").Str {
 		case "text":
-			if texts = append(texts, body); strings.TrimSpace(body) != "" { // the API sends blank blocks, and refuses them
+			texts = append(texts, body)
+			if strings.TrimSpace(body) != "" { // the API sends blank blocks, and refuses them
 				j = j.TextBlock(body, false)
 			}
 		case "thinking":

@@ -46,8 +46,8 @@ func (codec) Head(j wire.JSON, s wire.Settings, request loop.Request) wire.JSON 
 	return j.Raw(`,"messages":[`)
 }
 
-// Told writes one user message, since all of a reply's results must be in the next.
-func (codec) Told(j wire.JSON, _ wire.Settings, told wire.Told) wire.JSON {
+// Input writes one user message, since all of a reply's results must be in the next.
+func (codec) Input(j wire.JSON, _ wire.Settings, told wire.Input) wire.JSON {
 	j = j.Raw(`{"role":"user","content":[`)
 	for i, entry := range told.Entries {
 		j = j.Separated(i)

@@ -137,7 +137,8 @@ func (d *decoder) Result(newID func() string) wire.Assembly {
 		echo = append(echo, raw)
 	}
 	reply.Thinking = cmp.Or(d.thinking.String(), wire.Paragraphs(thoughts))
-	if reply.Text = wire.Paragraphs(answers); reply.Text == "" || len(reply.Calls) > 0 {
+	reply.Text = wire.Paragraphs(answers)
+	if reply.Text == "" || len(reply.Calls) > 0 {
 		got.Commentary = wire.Paragraphs(comments) != ""
 		reply.Text = wire.Paragraphs(append(comments, answers...))
 	}

@@ -44,7 +44,7 @@ func (codec) Head(j wire.JSON, s wire.Settings, request loop.Request) wire.JSON 
 	return j.CacheKey(s, request).Raw(`,"input":[`)
 }
 
-func (c codec) Told(j wire.JSON, s wire.Settings, told wire.Told) wire.JSON {
+func (c codec) Input(j wire.JSON, s wire.Settings, told wire.Input) wire.JSON {
 	for i, entry := range told.Entries {
 		j = j.Separated(i)
 		if entry.CallID != "" {

@@ -60,7 +60,8 @@ func Assemble(body io.Reader, decoder Decoder, watcher Watcher, newID func() str
 		events++
 		watcher.Progress()
 		more := decoder.Add(gjson.Parse(e.data))
-		if err = decoder.Size().check(); err != nil || !more {
+		err = decoder.Size().check()
+		if err != nil || !more {
 			break
 		}
 	}

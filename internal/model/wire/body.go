@@ -70,7 +70,7 @@ func (b *Body) Payload(codec Codec, s Settings, request loop.Request, hint strin
 	}
 	var tail JSON
 	if hint != "" {
-		tail = codec.Told(b.start(nil), s, Told{Entries: []Entry{{Text: hint}}, AfterTold: b.endsTold()})
+		tail = codec.Input(b.start(nil), s, Input{Entries: []Entry{{Text: hint}}, AfterTold: b.endsTold()})
 	}
 	parts := append(slices.Clip(b.parts), tail.Raw("]}"))
 	for _, part := range b.marked {
@@ -136,10 +136,10 @@ func (b *Body) tell(request loop.Request, turns []*pb.Turn) error {
 		}
 	}
 	if Marks(b.settings, request) {
-		part := markedPart{len(b.parts), b.codec.Told(b.start(turns), b.settings, Told{Entries: entries, Marked: true})}
+		part := markedPart{len(b.parts), b.codec.Input(b.start(turns), b.settings, Input{Entries: entries, Marked: true})}
 		b.marked = append(b.marked[max(0, len(b.marked)+1-markedParts):], part)
 	}
-	b.add(turns, b.codec.Told(b.start(turns), b.settings, Told{Entries: entries}))
+	b.add(turns, b.codec.Input(b.start(turns), b.settings, Input{Entries: entries}))
 	return nil
 }
 

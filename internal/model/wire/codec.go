@@ -21,8 +21,8 @@ type Codec interface {
 	Head(j JSON, s Settings, request loop.Request) JSON
 	// Reply writes a reply from its text and its calls.
 	Reply(j JSON, s Settings, reply *pb.Reply) JSON
-	// Told writes what a model is told between two of its replies.
-	Told(j JSON, s Settings, told Told) JSON
+	// Input writes what a model is told between two of its replies.
+	Input(j JSON, s Settings, told Input) JSON
 	// Decoder starts on the stream of one reply.
 	Decoder(streamed StreamFunc) Decoder
 }
@@ -42,8 +42,8 @@ type Settings struct {
 	Schema string
 }
 
-// Told is what comes between two replies: the results of the first one's calls, then any user messages.
-type Told struct {
+// Input is what comes between two replies: the results of the first one's calls, then any user messages.
+type Input struct {
 	Entries []Entry
 	// AfterTold means that no reply comes between these entries and earlier ones.
 	AfterTold bool

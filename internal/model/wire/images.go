@@ -17,7 +17,8 @@ func OmittedImages(history []*pb.Turn) (omitted int) {
 	size := 0
 	for _, turn := range history {
 		for _, image := range loop.Images(turn) {
-			if kept, size = append(kept, image), size+int(image.GetBytes()); len(kept) <= maxImages && size <= maxImageBytes {
+			kept, size = append(kept, image), size+int(image.GetBytes())
+			if len(kept) <= maxImages && size <= maxImageBytes {
 				continue
 			}
 			for len(kept) > maxImages/2 || size > maxImageBytes/2 {
@@ -39,7 +40,8 @@ type Shown struct {
 
 // show adds an image to an entry, or a sentence in its place.
 func (s *Shown) show(entry *Entry, image *pb.Image, settings Settings, request loop.Request) error {
-	switch s.met++; {
+	s.met++
+	switch {
 	case settings.Quirks.Has(NoImages):
 		entry.Text += fmt.Sprintf("\n[The image %s is left out, because this model takes no images.]", image.GetName())
 	case s.met <= settings.OmittedImages:

@@ -137,7 +137,7 @@ func (PullRequestState) EnumDescriptor() ([]byte, []int) {
 	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{1}
 }
 
-// Campaign is one change across many repositories, as it stands.
+// Campaign is one change across many repositories, in its current state.
 type Campaign struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

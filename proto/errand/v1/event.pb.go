@@ -1834,7 +1834,7 @@ func (x *Compacted) GetUsage() *Usage {
 type Notice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
-	// The run stands still for this reason until its next event.
+	// The run is blocked for this reason until its next event.
 	Waiting bool `protobuf:"varint,2,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	// The run that it concerns, if not the journal's own.
 	About string `protobuf:"bytes,3,opt,name=about,proto3" json:"about,omitempty"`
@@ -1989,7 +1989,7 @@ type Grant struct {
 	Tools     []string               `protobuf:"bytes,2,rep,name=tools,proto3" json:"tools,omitempty"`
 	// Globs that edits must match. Empty means anywhere.
 	Scope []string `protobuf:"bytes,3,rep,name=scope,proto3" json:"scope,omitempty"`
-	// The task's standing approval.
+	// The task's allow-list.
 	Allow []string `protobuf:"bytes,4,rep,name=allow,proto3" json:"allow,omitempty"`
 	// As in Task.
 	Untrusted bool `protobuf:"varint,5,opt,name=untrusted,proto3" json:"untrusted,omitempty"`

@@ -36,7 +36,7 @@ const (
 	// The file changed since the base and the two changes clash. Nothing was written.
 	ProposalState_PROPOSAL_STATE_CONFLICT ProposalState = 6
 	ProposalState_PROPOSAL_STATE_UNDONE   ProposalState = 7
-	// Its write has begun and is not settled. Reports show this; the log has the Intent instead.
+	// Its write has begun and is not finished. Reports show this; the log has the Intent instead.
 	ProposalState_PROPOSAL_STATE_WRITING ProposalState = 8
 	// An action whose call has begun and not returned.
 	ProposalState_PROPOSAL_STATE_RUNNING ProposalState = 9

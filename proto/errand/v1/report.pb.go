@@ -394,7 +394,7 @@ type Report struct {
 	// Tokens of runs that ended with neither a delivery nor a draft.
 	WastedTokens int64    `protobuf:"varint,14,opt,name=wasted_tokens,json=wastedTokens,proto3" json:"wasted_tokens,omitempty"`
 	Checks       []*Check `protobuf:"bytes,15,rep,name=checks,proto3" json:"checks,omitempty"`
-	// What the task is waiting for, if it stands still.
+	// What the task is waiting for, if it is blocked.
 	Waiting   string                 `protobuf:"bytes,16,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`

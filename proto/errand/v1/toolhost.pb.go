@@ -518,7 +518,7 @@ func (x *RunScript) GetRun() string {
 	return ""
 }
 
-// MakeCommit releases to its branch all that a task with a checkout has accepted.
+// MakeCommit commits to its branch all that a task with a checkout has accepted.
 type MakeCommit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -560,7 +560,7 @@ type Publish struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Campaign   string                 `protobuf:"bytes,1,opt,name=campaign,proto3" json:"campaign,omitempty"`
 	Repository string                 `protobuf:"bytes,2,opt,name=repository,proto3" json:"repository,omitempty"`
-	// The commit that the person saw. Empty pushes nothing, and only asks how the pull request stands.
+	// The commit that the person saw. Empty pushes nothing, and only asks the state of the pull request.
 	Commit string `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
 	// Also opens its pull request, or updates that.
 	PullRequest   bool `protobuf:"varint,4,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
@@ -772,7 +772,7 @@ type Decision struct {
 	ByModel bool `protobuf:"varint,5,opt,name=by_model,json=byModel,proto3" json:"by_model,omitempty"`
 	// The revision of each proposal that the decider saw. If one has changed since, nothing is decided.
 	Revisions map[string]int32 `protobuf:"bytes,6,rep,name=revisions,proto3" json:"revisions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	// With an acceptance: write nothing yet. An acceptance without it releases all that the task has accepted.
+	// With an acceptance: write nothing yet. An acceptance without it writes all that the task has accepted.
 	Hold bool `protobuf:"varint,7,opt,name=hold,proto3" json:"hold,omitempty"`
 	// With an acceptance: more of the task's change is to come, so required checks would be run too early.
 	Partial       bool `protobuf:"varint,8,opt,name=partial,proto3" json:"partial,omitempty"`
@@ -912,7 +912,7 @@ type GateResponse struct {
 	Catalog   *Catalog    `protobuf:"bytes,3,opt,name=catalog,proto3" json:"catalog,omitempty"`
 	// The asking coordinator no longer holds the task.
 	Fenced bool `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
-	// What became of a write that had been left unfinished, which is settled before any operation.
+	// What became of a write that had been left unfinished, which is finished before any operation.
 	Notice      string       `protobuf:"bytes,5,opt,name=notice,proto3" json:"notice,omitempty"`
 	Scripted    *Scripted    `protobuf:"bytes,6,opt,name=scripted,proto3" json:"scripted,omitempty"`
 	Publication *Publication `protobuf:"bytes,7,opt,name=publication,proto3" json:"publication,omitempty"`
@@ -1074,7 +1074,7 @@ type Presence struct {
 	Policy    *ApprovalPolicy `protobuf:"bytes,11,opt,name=policy,proto3" json:"policy,omitempty"`
 	// Why it can call no model, if it cannot.
 	Unready string `protobuf:"bytes,12,opt,name=unready,proto3" json:"unready,omitempty"`
-	// From a coordinator to a roll call, since clients cannot list them.
+	// From a coordinator to a presence request, since clients cannot list them.
 	Queues []*Queue `protobuf:"bytes,13,rep,name=queues,proto3" json:"queues,omitempty"`
 	// All processes of a cluster must have the same. Absent means 1.
 	Protocol      int32 `protobuf:"varint,14,opt,name=protocol,proto3" json:"protocol,omitempty"`

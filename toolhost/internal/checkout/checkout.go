@@ -40,19 +40,22 @@ func (f Folder) Sweep() { tempdir.Sweep(string(f), namePrefix) }
 // fill returns a new checkout whose repository obtain has made, with or without its files.
 func (f Folder) fill(ctx context.Context, withFiles bool, obtain func(*Checkout) error) (_ *Checkout, err error) {
 	c := new(Checkout)
-	if err = os.MkdirAll(string(f), 0o700); err == nil {
+	err = os.MkdirAll(string(f), 0o700)
+	if err == nil {
 		c.held, err = tempdir.Make(string(f), namePrefix)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("make a folder for the checkout: %w", err)
 	}
-	if err = obtain(c); err == nil {
+	err = obtain(c)
+	if err == nil {
 		err = c.readHead(ctx)
 	}
 	if err == nil && withFiles {
 		_, err = sealed(c.top()).run(ctx, "read-tree", "--reset", "-u", "HEAD")
 	}
-	if c.Dir = filepath.Join(c.top(), c.below); err == nil && withFiles && !c.isOwnFolder() {
+	c.Dir = filepath.Join(c.top(), c.below)
+	if err == nil && withFiles && !c.isOwnFolder() {
 		err = fmt.Errorf("commit %.12s has no folder %s", c.Commit, c.below)
 	}
 	if err != nil {

@@ -43,7 +43,8 @@ func (c *Checkout) Make(ctx context.Context, blobs patch.Blobs, intent *pb.Inten
 		_, err = g.feed(ctx, deleted, "update-index", "--force-remove", "-z", "--stdin")
 	}
 	if err == nil && written != "" {
-		if err = refuseFiltered(ctx, g, written); err == nil {
+		err = refuseFiltered(ctx, g, written)
+		if err == nil {
 			_, err = g.feed(ctx, written, "update-index", "--add", "-z", "--stdin")
 		}
 	}

@@ -44,7 +44,8 @@ func (l Local) Start(ctx context.Context, base string) (start, tip string, err e
 		return "", "", err
 	}
 	tip = l.resolve(ctx, l.ref())
-	switch start = l.resolve(ctx, cmp.Or(base, tip, "HEAD")); {
+	start = l.resolve(ctx, cmp.Or(base, tip, "HEAD"))
+	switch {
 	case start == "" && base == "":
 		err = errors.New("the repository has no commit yet to start a branch from")
 	case start == "":
@@ -139,7 +140,8 @@ func (l Local) checkOut(ctx context.Context, in Folder, commit string) (*Checkou
 		common, below, _ := strings.Cut(places, "\n")
 		c.below, c.objects = filepath.Clean(below), filepath.Join(common, "objects")
 		refs, err := l.git().run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
-		if err = cmp.Or(err, c.create(ctx, commit)); err == nil && refs != "" {
+		err = cmp.Or(err, c.create(ctx, commit))
+		if err == nil && refs != "" {
 			err = c.writeGitFile("packed-refs", refs+"\n")
 		}
 		borrowed, _ := os.ReadFile(filepath.Join(c.objects, "info/alternates")) // most have none

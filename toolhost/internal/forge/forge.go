@@ -145,7 +145,7 @@ func root(apiURL string) string {
 	return strings.TrimPrefix(folder, "/")
 }
 
-// Look returns how a pull request stands. Somebody is waiting, so it does not wait out a rate limit.
+// Look returns the state of a pull request. Somebody is waiting, so it does not wait out a rate limit.
 func (p *Project) Look(ctx context.Context, number int64) (*pb.PullRequest, error) {
 	found, err := p.api.get(impatient(ctx), number)
 	return found.PullRequest, p.told(err)

@@ -8,7 +8,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// accept marks proposals as reviewed. It writes nothing: that is for release.
+// accept marks proposals as reviewed. It writes nothing: that is for writeAccepted.
 func (t *transaction) accept(ctx context.Context, decision *pb.Decision) error {
 	// One that was accepted or approved already needs nothing: the call may be a replay.
 	proposals, err := t.chosen(decision, func(proposal *pb.Proposal) bool {
@@ -20,11 +20,11 @@ func (t *transaction) accept(ctx context.Context, decision *pb.Decision) error {
 	proposals, _ = proposals.FilesAndActions() // those wait for a person, whoever has reviewed them
 	for _, proposal := range proposals {
 		if state := proposal.GetState(); state != proposed && state != awaiting {
-			return refuse("%s", report.Standing(proposal))
+			return refuse("%s", report.DescribeProposal(proposal))
 		}
 	}
 	for _, proposal := range proposals {
-		if err := t.acceptOne(ctx, t.book.get(proposal.GetId())); err != nil {
+		if err := t.acceptOne(ctx, t.proposalSet.get(proposal.GetId())); err != nil {
 			return err
 		}
 	}
@@ -48,13 +48,14 @@ func (t *transaction) acceptOne(ctx context.Context, proposal *pb.Proposal) erro
 		return nil
 	}
 	t.unpair(proposal)
-	setSides(proposal, first, over(base, between, next))
+	setSides(proposal, first, withPermissions(base, between, next))
 	proposal.ByCommand = proposal.GetByCommand() && earlier.GetByCommand()
-	// Until it is measured again, which is after any release in this transaction.
+	// Until it is measured again, which is after any write in this transaction.
 	proposal.AddsSecret, proposal.AddsMask = proposal.GetAddsSecret() || earlier.GetAddsSecret(), proposal.GetAddsMask() || earlier.GetAddsMask()
-	if earlier = t.revise(earlier); earlier.GetMovedFrom() != "" && next.Exists && !next.IsLink() && !between.IsLink() { // a move, then an edit
+	earlier = t.revise(earlier)
+	if earlier.GetMovedFrom() != "" && next.Exists && !next.IsLink() && !between.IsLink() { // a move, then an edit
 		proposal.Partner, proposal.MovedFrom, proposal.MovedBase, proposal.BaseMode = earlier.GetPartner(), earlier.GetMovedFrom(), earlier.GetMovedBase(), earlier.GetBaseMode()
-		t.revise(t.book.get(earlier.GetPartner())).Partner, earlier.Partner = proposal.GetId(), ""
+		t.revise(t.proposalSet.get(earlier.GetPartner())).Partner, earlier.Partner = proposal.GetId(), ""
 	}
 	t.supersede(earlier, "its change is part of "+proposal.GetId(), proposal.GetId())
 	return nil

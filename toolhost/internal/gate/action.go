@@ -39,24 +39,24 @@ func (g *Gate) Act(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.P
 	if err := g.exclusively(ctx, forever, recovery{}, func(*bus.Appender) error { return g.record(ctx, proposal.GetTask(), []*pb.Proposal{proposal}) }); err != nil {
 		return nil, err
 	}
-	book, err := g.ledgers.current(ctx, proposal.GetTask())
-	return book.get(proposal.GetId()), err
+	proposalSet, err := g.ledgers.current(ctx, proposal.GetTask())
+	return proposalSet.get(proposal.GetId()), err
 }
 
-// Acted returns an action as it stands once any call of it is over, or nil if there is none.
+// Acted returns an action in its current state once any call of it is over, or nil if there is none.
 func (g *Gate) Acted(ctx context.Context, task, id string) (*pb.Proposal, error) {
-	book, err := g.ledgers.current(ctx, task)
-	if action := book.get(id); !taskstate.Running(action) {
+	proposalSet, err := g.ledgers.current(ctx, task)
+	if action := proposalSet.get(id); !taskstate.Running(action) {
 		return action, err
 	}
-	return g.run(ctx, book.get(id), "", nil) // one that has begun is not called again
+	return g.run(ctx, proposalSet.get(id), "", nil) // one that has begun is not called again
 }
 
 func (g *Gate) actionLock(id string) *flock.Flock {
 	return flock.New(filepath.Join(filepath.Dir(g.lock.file.Path()), id))
 }
 
-// run makes an action's call unless the log shows that it has been decided, and returns it as it then stands.
+// run makes an action's call unless the log shows that it has been decided, and returns it in its state then.
 func (g *Gate) run(ctx context.Context, proposal *pb.Proposal, by string, call Call) (*pb.Proposal, error) {
 	lock := g.actionLock(proposal.GetId())
 	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
@@ -65,7 +65,8 @@ func (g *Gate) run(ctx context.Context, proposal *pb.Proposal, by string, call C
 	defer lock.Close()
 	begun := false
 	proposal, err := g.advance(ctx, proposal, func(next *pb.Proposal) bool {
-		if begun = next.GetState() == awaiting; begun {
+		begun = next.GetState() == awaiting
+		if begun {
 			next.State, next.DecidedBy, next.Reason = running, by, "its call has begun. If no result follows, it may have happened, and is not repeated"
 			return true
 		}
@@ -104,12 +105,13 @@ func abandon(action *pb.Proposal) bool {
 // advance records a change to an action as the log has it, or as given if it is new.
 func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb.Proposal) bool) (*pb.Proposal, error) {
 	err := g.exclusively(ctx, forever, recovery{}, func(*bus.Appender) error {
-		book, err := g.ledgers.current(ctx, action.GetTask())
-		if action = proto.CloneOf(cmp.Or(book.get(action.GetId()), action)); err != nil || !change(action) {
+		proposalSet, err := g.ledgers.current(ctx, action.GetTask())
+		action = proto.CloneOf(cmp.Or(proposalSet.get(action.GetId()), action))
+		if err != nil || !change(action) {
 			return err
 		}
 		action.Revision++
-		return g.appendAfter(ctx, action.GetTask(), book, action) // a toolhost with another state folder shares no lock
+		return g.appendAfter(ctx, action.GetTask(), proposalSet, action) // a toolhost with another state folder shares no lock
 	})
 	if err != nil {
 		return action, err
@@ -119,7 +121,7 @@ func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb
 
 // abandonActions ends those of the task that a crash left running.
 func (t *transaction) abandonActions() {
-	for _, action := range t.book.where(taskstate.Running) {
+	for _, action := range t.proposalSet.where(taskstate.Running) {
 		lock := t.actionLock(action.GetId())
 		if free, _ := lock.TryLock(); free { // in doubt it is still running
 			abandon(t.revise(action))
@@ -134,14 +136,14 @@ func (g *Gate) runApproved(ctx context.Context, actions change.Change, rules Rul
 		if ctx.Err() != nil {
 			return refuse("%s was not called, and still waits: the toolhost is stopping", action.GetPath())
 		}
-		call, err := rules.Reach(ctx, taskstate.Action{Proposal: action})
+		call, err := rules.PrepareCall(ctx, taskstate.Action{Proposal: action})
 		if err != nil {
 			return refuse("%s was not called, and still waits: %v", action.GetPath(), err)
 		}
 		if action, err = g.run(ctx, action, rules.By, call); err != nil {
 			return err
 		} else if action.GetState() != applied {
-			return refuse("%s", report.Standing(action))
+			return refuse("%s", report.DescribeProposal(action))
 		}
 	}
 	return nil

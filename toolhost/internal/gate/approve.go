@@ -27,7 +27,7 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 	t.approved = actions
 	// The task's runs read the commit that it began with, and would not see one that was made meanwhile.
 	if early := files.Where(func(p *pb.Proposal) bool { return p.GetState() == proposed }); len(early) > 0 && t.target.Kind() != taskstate.Folder {
-		return refuse("the task commits its files when it ends: %s", report.Standing(early[0]))
+		return refuse("the task commits its files when it ends: %s", report.DescribeProposal(early[0]))
 	}
 	files, err = t.writable(ctx, files)
 	if err != nil || len(files) == 0 {
@@ -46,7 +46,7 @@ func (t *transaction) undecided(decision *pb.Decision, wanted pb.ProposalState) 
 	})
 	for _, proposal := range proposals {
 		if !taskstate.Undecided(proposal) {
-			return nil, refuse("%s", report.TooLate(proposal))
+			return nil, refuse("%s", report.AlreadyDecided(proposal))
 		}
 	}
 	return proposals, err
@@ -66,7 +66,7 @@ func (t *transaction) writable(ctx context.Context, proposals change.Change) (gr
 			return nil, refuse("nothing was written: %s builds on %s, so decide on that first", proposal.GetId(), parent.GetId())
 		} else if fits, err := t.fits(ctx, proposal); err != nil {
 			return nil, err
-		} else if now := t.book.get(proposal.GetId()); !fits {
+		} else if now := t.proposalSet.get(proposal.GetId()); !fits {
 			if now.GetState() == conflict || now.GetSuccessor() != "" {
 				obstacles = append(obstacles, now.GetPath()+": "+now.GetReason())
 			}
@@ -116,12 +116,13 @@ func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 		for _, action := range actions {
 			names = append(names, action.GetPath())
 		}
-		if t.remark = "an action cannot be undone: " + text.List(names, 10); len(proposals) == 0 {
+		t.remark = "an action cannot be undone: " + text.List(names, 10)
+		if len(proposals) == 0 {
 			return refusal(t.remark)
 		}
 	}
 	slices.SortFunc(proposals, func(a, b *pb.Proposal) int {
-		return int(t.book.entries[b.GetId()].sequence) - int(t.book.entries[a.GetId()].sequence)
+		return int(t.proposalSet.entries[b.GetId()].sequence) - int(t.proposalSet.entries[a.GetId()].sequence)
 	})
 	for _, proposal := range proposals {
 		if err := t.undoOne(ctx, proposal); err != nil {
@@ -137,7 +138,7 @@ func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 
 func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error {
 	if proposal.GetState() != applied {
-		return refuse("%s", report.TooLate(proposal))
+		return refuse("%s", report.AlreadyDecided(proposal))
 	}
 	file, err := t.file(proposal.GetPath())
 	if err != nil {
@@ -145,7 +146,7 @@ func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error 
 	}
 	base, next := sidesOf(proposal)
 	if file.next.like(next) { // untouched since, so both contents are stored
-		file.next = over(next, file.next, base)
+		file.next = withPermissions(next, file.next, base)
 		return nil
 	}
 	if err := fetch(ctx, t.bus, proposal.GetConversation(), &base, &next, &file.next); err != nil {

@@ -58,7 +58,7 @@ func (c *checkRuns) release(g *Gate) {
 }
 
 // checksOn returns the required checks' results on a group. If it has none that hold, it returns nil and asks for them to be run.
-// With keepFailure, a failure that is on record for just this group stands. A pass on record never does: other files may have changed.
+// With keepFailure, a failure that is on record for just this group is kept. A recorded pass never is: other files may have changed.
 func (t *transaction) checksOn(group change.Change, keepFailure bool) []*pb.Check {
 	results, ran := t.checks.results[group.Fingerprint()]
 	switch {
@@ -68,7 +68,8 @@ func (t *transaction) checksOn(group change.Change, keepFailure bool) []*pb.Chec
 	case slices.ContainsFunc(results.Checks, taskstate.Failed) || results.Current():
 		return results.Checks
 	default:
-		if t.checks.outdated++; t.checks.outdated == maxCheckRuns {
+		t.checks.outdated++
+		if t.checks.outdated == maxCheckRuns {
 			return unfinished(results.Checks)
 		}
 	}
@@ -82,8 +83,8 @@ func (t *transaction) failedOn(group change.Change) bool {
 	if !slices.ContainsFunc(recorded, func(check *pb.Check) bool { return check.GetState() == pb.CheckState_CHECK_STATE_FAILED }) {
 		return false
 	}
-	checked := t.book.where(func(other *pb.Proposal) bool {
-		return other.GetState() != applied && slices.Contains(t.book.entries[other.GetId()].checked, recorded[0].GetId())
+	checked := t.proposalSet.where(func(other *pb.Proposal) bool {
+		return other.GetState() != applied && slices.Contains(t.proposalSet.entries[other.GetId()].checked, recorded[0].GetId())
 	})
 	return checked.Fingerprint() == group.Fingerprint()
 }

@@ -55,14 +55,14 @@ type rewrite struct {
 func rewritesOf(intent *pb.Intent) (rewrites []rewrite) {
 	for _, write := range intent.GetWrites() {
 		change := write.GetChange()
-		from, to := outlines(change, write.GetMode())
+		from, to := sidesOfChange(change, write.GetMode())
 		rewrites = append(rewrites, rewrite{change.GetPath(), from, to, change.GetBaseMode() != change.GetMode()})
 	}
 	return rewrites
 }
 
-// look returns what is on disk at a path. Nothing is, beyond a link.
-func look(files *workspace.Workspace, path string) (version, error) {
+// readOnDisk returns what is on disk at a path. Nothing is, beyond a link.
+func readOnDisk(files *workspace.Workspace, path string) (version, error) {
 	file, err := files.Own(path)
 	if errors.Is(err, workspace.ErrThroughLink) {
 		return version{}, nil
@@ -113,7 +113,7 @@ func (f Folder) revert(ctx context.Context, intent *pb.Intent) error {
 		var failure error
 		stuck := slices.DeleteFunc(slices.Clone(left), func(r rewrite) bool {
 			err := f.rewrite(ctx, intent.GetConversation(), r)
-			if now, lookErr := look(f.Tree, r.path); err == nil || lookErr != nil || !now.like(r.from) {
+			if now, lookErr := readOnDisk(f.Tree, r.path); err == nil || lookErr != nil || !now.like(r.from) {
 				return true // it is back, or is somebody else's now
 			}
 			failure = err
@@ -133,7 +133,7 @@ func (f Folder) rewrite(ctx context.Context, conversation string, r rewrite) err
 	if err := fetch(ctx, f.Bus, conversation, &r.to); err != nil {
 		return err
 	}
-	switch current, err := look(f.Tree, r.path); {
+	switch current, err := readOnDisk(f.Tree, r.path); {
 	case err != nil, current.like(r.to) && (!r.setsMode || current.Mode == r.to.Mode):
 		return err
 	case !current.like(r.from) && !current.like(r.to):
@@ -148,7 +148,8 @@ func (f Folder) rewrite(ctx context.Context, conversation string, r rewrite) err
 func (f Folder) tidy(rewrites []rewrite) error {
 	paths := make([]string, len(rewrites))
 	for i, r := range rewrites {
-		if paths[i] = r.path; !r.to.Exists {
+		paths[i] = r.path
+		if !r.to.Exists {
 			f.Tree.RemoveEmptyParents(r.path)
 		}
 	}

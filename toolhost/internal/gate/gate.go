@@ -50,8 +50,8 @@ type Rules struct {
 	Permit func(grant *pb.Grant, change *pb.FileChange, drafted func(path string) bool) error
 	// NeedsPerson says why a path is not written without asking. It returns the zero Reason if it is.
 	NeedsPerson func(grant *pb.Grant, path string) taskstate.Reason
-	// Reach readies the call of an action. If it fails, nothing has been called.
-	Reach func(ctx context.Context, action taskstate.Action) (Call, error)
+	// PrepareCall readies the call of an action. If it fails, nothing has been called.
+	PrepareCall func(ctx context.Context, action taskstate.Action) (Call, error)
 	// Check runs the required checks on the workspace with a change laid on it. It is nil if none is required.
 	Check func(ctx context.Context, c change.Change) (CheckResults, error)
 }
@@ -85,14 +85,14 @@ func (g *Gate) Recover(ctx context.Context, tell func(string)) error {
 
 // Waiting returns a task's accepted proposals that are not yet written. Its runs see them as if they were.
 func (g *Gate) Waiting(ctx context.Context, task string) ([]*pb.Proposal, error) {
-	book, err := g.ledgers.recent(ctx, task)
-	return book.where(taskstate.Waiting), err
+	proposalSet, err := g.ledgers.recent(ctx, task)
+	return proposalSet.where(taskstate.Waiting), err
 }
 
 // Changes reports whether a task has accepted any change that is, or may yet be, written.
 func (g *Gate) Changes(ctx context.Context, task string) (bool, error) {
-	book, err := g.ledgers.current(ctx, task)
-	return len(book.where(func(proposal *pb.Proposal) bool { return taskstate.Waiting(proposal) || wrote(proposal) })) > 0, err
+	proposalSet, err := g.ledgers.current(ctx, task)
+	return len(proposalSet.where(func(proposal *pb.Proposal) bool { return taskstate.Waiting(proposal) || wrote(proposal) })) > 0, err
 }
 
 // Decide carries out one operation. What cannot be done is a refusal in the response, not an error.
@@ -102,14 +102,14 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 	checks := &op.checks
 	defer checks.release(g)
 	interrupted := recovery{tell: func(notice string) { response.Notice = notice }, rejected: request.GetReject().GetProposals()}
-	patience := forever // a person keeps their place
+	timeout := forever // a person keeps their place
 	if request.GetWriter() != 0 {
-		patience = taskPatience
+		timeout = coordinatorTimeout
 	}
 	// Checks take minutes, so they run between transactions, and each transaction looks at the disk afresh.
-	for ; ; patience = forever {
+	for ; ; timeout = forever {
 		tx := &transaction{operation: op}
-		err := g.exclusively(ctx, patience, interrupted, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
+		err := g.exclusively(ctx, timeout, interrupted, func(intents *bus.Appender) error { return tx.run(ctx, intents) })
 		if err == nil && tx.unchecked == nil {
 			checks.release(g)
 			response.Notice = strings.Trim(response.GetNotice()+"; "+tx.remark, "; ")
@@ -136,8 +136,8 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 		// A toolhost that is leaving has finished what it began, and still says so.
 		answering, cancel := contexts.Linger(ctx, recordFor)
 		defer cancel()
-		book, err := g.ledgers.current(answering, request.GetTask())
-		response.Proposals = book.where(func(proposal *pb.Proposal) bool { return op.reported[proposal.GetId()] })
+		proposalSet, err := g.ledgers.current(answering, request.GetTask())
+		response.Proposals = proposalSet.where(func(proposal *pb.Proposal) bool { return op.reported[proposal.GetId()] })
 		return response, err
 	}
 }
@@ -150,8 +150,8 @@ type recovery struct {
 }
 
 // exclusively runs work under the workspace's lock, with no intent left unfinished.
-func (g *Gate) exclusively(ctx context.Context, patience time.Duration, interrupted recovery, work func(intents *bus.Appender) error) error {
-	if err := g.lock.take(ctx, patience); err != nil {
+func (g *Gate) exclusively(ctx context.Context, timeout time.Duration, interrupted recovery, work func(intents *bus.Appender) error) error {
+	if err := g.lock.take(ctx, timeout); err != nil {
 		return err
 	}
 	defer g.lock.release()
@@ -171,7 +171,7 @@ func (g *Gate) exclusively(ctx context.Context, patience time.Duration, interrup
 		unwanted := slices.ContainsFunc(intent.GetProposals(), func(meant *pb.Proposal) bool {
 			return meant.GetState() == applied && slices.Contains(interrupted.rejected, meant.GetId())
 		})
-		switch err := g.settle(ctx, intents, intent, unwanted); {
+		switch err := g.finishIntent(ctx, intents, intent, unwanted); {
 		case isRefusal(err):
 			tell(what + ", and has now been taken back: " + describe(intent.GetObstacle()))
 		case err != nil:

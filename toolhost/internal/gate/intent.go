@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// finishFor is how long a toolhost that is leaving goes on with an intent. The next one settles the rest.
+	// finishFor is how long a toolhost that is leaving goes on with an intent. The next one finishes the rest.
 	finishFor = 20 * time.Second
 	// recordFor is how long it waits for the log to take or give a result.
 	recordFor = 3 * time.Second
@@ -42,25 +42,25 @@ func (g *Gate) syncIfWriting(intent *pb.Intent) error {
 	return g.bus.Sync()
 }
 
-// settle carries a recorded intent out, or takes it back if it is unwanted or any file is
+// finishIntent carries a recorded intent out, or takes it back if it is unwanted or any file is
 // in the way. It is the same after a crash, since each file's hash shows how far it got.
-func (g *Gate) settle(asked context.Context, intents *bus.Appender, intent *pb.Intent, unwanted bool) error {
+func (g *Gate) finishIntent(asked context.Context, intents *bus.Appender, intent *pb.Intent, unwanted bool) error {
 	ctx, cancel := contexts.Linger(asked, finishFor)
 	defer cancel()
-	book, err := g.ledgers.current(ctx, intent.GetTask())
+	proposalSet, err := g.ledgers.current(ctx, intent.GetTask())
 	if err != nil {
 		return err
 	}
 	// Once a result is on record the files were done with, and whatever they hold now is the user's.
 	done := slices.IndexFunc(intent.GetProposals(), func(meant *pb.Proposal) bool {
-		return wrote(meant) && book.get(meant.GetId()).GetRevision() >= meant.GetRevision()
+		return wrote(meant) && proposalSet.get(meant.GetId()).GetRevision() >= meant.GetRevision()
 	})
 	switch {
 	case done < 0:
 		if err := g.writeAllOrNone(ctx, intents, intent, unwanted); err != nil {
 			return err
 		}
-	case intent.GetObstacle() == nil && !wrote(book.get(intent.GetProposals()[done].GetId())): // the earliest stores recorded no obstacle
+	case intent.GetObstacle() == nil && !wrote(proposalSet.get(intent.GetProposals()[done].GetId())): // the earliest stores recorded no obstacle
 		intent.Obstacle = &pb.Obstacle{Path: intent.GetProposals()[done].GetPath(), Cause: "it could not be written"}
 	}
 	if err := g.record(ctx, intent.GetTask(), statesAfter(intent)); err != nil {
@@ -115,7 +115,7 @@ func wrote(proposal *pb.Proposal) bool {
 	return proposal.GetState() == applied || proposal.GetState() == undone
 }
 
-// statesAfter returns how an intent's proposals stand once it is settled.
+// statesAfter returns the states of an intent's proposals once it is finished.
 func statesAfter(intent *pb.Intent) (states []*pb.Proposal) {
 	obstacle := intent.GetObstacle()
 	if obstacle == nil {
@@ -145,16 +145,16 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 	if len(states) == 0 {
 		return nil
 	}
-	book, err := g.ledgers.current(ctx, task)
+	proposalSet, err := g.ledgers.current(ctx, task)
 	if err != nil {
 		return err
 	}
 	store := func(inOrder []*pb.Proposal) error {
 		for _, proposal := range inOrder {
-			if book.get(proposal.GetId()).GetRevision() >= proposal.GetRevision() {
+			if proposalSet.get(proposal.GetId()).GetRevision() >= proposal.GetRevision() {
 				continue
 			}
-			if err := g.appendAfter(ctx, task, book, proposal); err != nil {
+			if err := g.appendAfter(ctx, task, proposalSet, proposal); err != nil {
 				return err
 			}
 		}
@@ -166,7 +166,7 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 	undecided, decided := map[string][]*pb.Proposal{}, map[string][]*pb.Proposal{}
 	for _, proposal := range states {
 		switch path := proposal.GetPath(); {
-		case book.get(proposal.GetId()) == nil:
+		case proposalSet.get(proposal.GetId()) == nil:
 			fresh = append(fresh, proposal)
 		case proposal.GetState() == proposed || proposal.GetState() == awaiting:
 			undecided[path] = append(undecided[path], proposal)
@@ -182,8 +182,8 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 	return nil
 }
 
-// appendAfter stores a proposal's next state, and fails if the log has moved on from the book.
-func (g *Gate) appendAfter(ctx context.Context, task string, known book, proposal *pb.Proposal) error {
+// appendAfter stores a proposal's next state, and fails if the log has moved on from the known state.
+func (g *Gate) appendAfter(ctx context.Context, task string, known proposalSet, proposal *pb.Proposal) error {
 	journal := g.bus.Appender(bus.Proposal(task, proposal.GetId()), known.entries[proposal.GetId()].sequence)
 	if err := journal.Append(ctx, &pb.Event{Kind: &pb.Event_Proposal{Proposal: proposal}}); err != nil {
 		return fmt.Errorf("record %s: %w", proposal.GetId(), err)

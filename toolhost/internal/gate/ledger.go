@@ -25,8 +25,8 @@ const (
 	undone     = pb.ProposalState_PROPOSAL_STATE_UNDONE
 )
 
-// book is a task's proposals at one moment.
-type book struct {
+// proposalSet is a task's proposals at one moment.
+type proposalSet struct {
 	order   []string
 	entries map[string]entry
 }
@@ -39,13 +39,13 @@ type entry struct {
 	checked []string
 }
 
-func (b book) clone() book {
+func (b proposalSet) clone() proposalSet {
 	entries := make(map[string]entry, len(b.entries))
 	maps.Copy(entries, b.entries)
-	return book{slices.Clip(b.order), entries}
+	return proposalSet{slices.Clip(b.order), entries}
 }
 
-func (b *book) put(proposal *pb.Proposal, sequence uint64) {
+func (b *proposalSet) put(proposal *pb.Proposal, sequence uint64) {
 	before, known := b.entries[proposal.GetId()]
 	if !known {
 		b.order = append(b.order, proposal.GetId())
@@ -59,10 +59,10 @@ func (b *book) put(proposal *pb.Proposal, sequence uint64) {
 	b.entries[proposal.GetId()] = entry{proposal, sequence, checked}
 }
 
-func (b book) get(id string) *pb.Proposal { return b.entries[id].proposal }
+func (b proposalSet) get(id string) *pb.Proposal { return b.entries[id].proposal }
 
 // where returns the proposals that qualify, in the order made.
-func (b book) where(qualifies func(*pb.Proposal) bool) (found change.Change) {
+func (b proposalSet) where(qualifies func(*pb.Proposal) bool) (found change.Change) {
 	for _, id := range b.order {
 		if proposal := b.get(id); qualifies(proposal) {
 			found = append(found, proposal)
@@ -85,9 +85,9 @@ type ledgers struct {
 type ledger struct {
 	fresh atomic.Bool
 
-	mu     sync.Mutex
-	book   book
-	cursor uint64
+	mu          sync.Mutex
+	proposalSet proposalSet
+	cursor      uint64
 }
 
 func (l *ledgers) of(task string) *ledger {
@@ -113,21 +113,21 @@ func (l *ledgers) expire(task string) {
 	}
 }
 
-// current reads the log to its end. The book must be cloned before it is changed.
-func (l *ledgers) current(ctx context.Context, task string) (book, error) {
+// current reads the log to its end. The set must be cloned before it is changed.
+func (l *ledgers) current(ctx context.Context, task string) (proposalSet, error) {
 	l.expire(task)
 	return l.recent(ctx, task)
 }
 
 // recent reads the log only if it is known to have moved on.
-func (l *ledgers) recent(ctx context.Context, task string) (book, error) {
+func (l *ledgers) recent(ctx context.Context, task string) (proposalSet, error) {
 	ledger := l.of(task)
 	ledger.mu.Lock()
 	defer ledger.mu.Unlock()
 	if ledger.fresh.Swap(true) {
-		return ledger.book, nil
+		return ledger.proposalSet, nil
 	}
-	next := ledger.book.clone()
+	next := ledger.proposalSet.clone()
 	cursor, err := l.bus.Read(ctx, bus.Proposals(task), ledger.cursor, func(event *pb.Event) error {
 		if event.GetProposal() != nil {
 			next.put(event.GetProposal(), event.GetSequence())
@@ -136,8 +136,8 @@ func (l *ledgers) recent(ctx context.Context, task string) (book, error) {
 	})
 	if err != nil {
 		ledger.fresh.Store(false)
-		return book{}, err
+		return proposalSet{}, err
 	}
-	ledger.book, ledger.cursor = next, cursor
+	ledger.proposalSet, ledger.cursor = next, cursor
 	return next, nil
 }

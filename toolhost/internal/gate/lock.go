@@ -14,10 +14,10 @@ import (
 
 const (
 	lockPoll = 2 * time.Millisecond
-	// taskPatience is how long a coordinator's request queues before it is sent back. So the queue
+	// coordinatorTimeout is how long a coordinator's request queues before it is sent back. So the queue
 	// holds nothing of callers that have died, and those that live can say what they wait for.
-	taskPatience = 5 * time.Second
-	forever      = time.Duration(math.MaxInt64)
+	coordinatorTimeout = 5 * time.Second
+	forever            = time.Duration(math.MaxInt64)
 )
 
 // lock gives a workspace to one request at a time.
@@ -31,8 +31,8 @@ type lock struct {
 func newLock(path string) *lock { return &lock{make(chan struct{}, 1), flock.New(path)} }
 
 // take fails with bus.ErrBusy when its patience runs out.
-func (l *lock) take(ctx context.Context, patience time.Duration) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, bus.ErrBusy)
+func (l *lock) take(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, bus.ErrBusy)
 	defer cancel()
 	select {
 	case l.turn <- struct{}{}:

@@ -49,7 +49,7 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 		pair(made[change.GetMovedFrom()], made[change.GetPath()])
 	}
 	for _, change := range request.GetDraft() {
-		if proposal := made[change.GetPath()]; t.book.get(proposal.GetId()) == nil { // otherwise the request is a repeat
+		if proposal := made[change.GetPath()]; t.proposalSet.get(proposal.GetId()) == nil { // otherwise the request is a repeat
 			t.setState(proposal, proposal.GetState(), proposal.GetReason())
 		}
 	}
@@ -93,7 +93,7 @@ func pair(from, to *pb.Proposal) {
 
 // measure counts the changed lines, and looks for secrets, in each proposal that is new or shows other contents
 // than before. That proves that its contents are stored: one whose are not is rejected.
-func (t *transaction) measure(ctx context.Context, before book) error {
+func (t *transaction) measure(ctx context.Context, before proposalSet) error {
 	shows := func(proposal *pb.Proposal) [4]string {
 		return [4]string{proposal.GetBase(), proposal.GetHash(), proposal.GetMovedBase(), proposal.GetMovedTo()}
 	}

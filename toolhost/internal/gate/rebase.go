@@ -18,7 +18,7 @@ func (t *transaction) fits(ctx context.Context, proposal *pb.Proposal) (bool, er
 		t.setState(proposal, conflict, err.Error())
 		return false, nil
 	}
-	if base, next := sidesOf(proposal); file.next.like(base) && !over(base, file.next, next).equal(file.next) {
+	if base, next := sidesOf(proposal); file.next.like(base) && !withPermissions(base, file.next, next).equal(file.next) {
 		return true, nil
 	}
 	return false, t.rebase(ctx, proposal, file.next)
@@ -34,7 +34,7 @@ func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto ve
 	switch {
 	case isRefusal(err):
 		t.setState(proposal, conflict, err.Error())
-		if partner := t.book.get(proposal.GetPartner()); taskstate.Undecided(partner) && partner.GetState() != conflict {
+		if partner := t.proposalSet.get(proposal.GetPartner()); taskstate.Undecided(partner) && partner.GetState() != conflict {
 			t.setState(partner, conflict, "it is one move with "+proposal.GetPath()+", where "+err.Error())
 		}
 		return nil
@@ -73,7 +73,7 @@ func (t *transaction) unpair(proposal *pb.Proposal) {
 	if proposal.GetPartner() == "" {
 		return
 	}
-	for _, half := range []*pb.Proposal{t.book.get(proposal.GetPartner()), proposal} {
+	for _, half := range []*pb.Proposal{t.proposalSet.get(proposal.GetPartner()), proposal} {
 		half = t.revise(half)
 		if half.GetMovedFrom() != "" {
 			half.BaseMode = 0
@@ -99,7 +99,7 @@ func (t *transaction) moveContents(ctx context.Context, proposal *pb.Proposal, f
 		return nil
 	}
 	for _, hash := range []string{proposal.GetBase(), proposal.GetHash(), proposal.GetMaskedDiff()} {
-		content := outline(hash, 0)
+		content := hashOnly(hash, 0)
 		err := fetch(ctx, t.bus, from, &content)
 		if err == nil {
 			err = t.store(ctx, proposal.GetConversation(), content)

@@ -46,7 +46,7 @@ type transaction struct {
 	// remark is told beside a response that is no refusal.
 	remark string
 
-	book book
+	proposalSet proposalSet
 	// byPath has the ids of each path's proposals, in the order made.
 	byPath map[string][]string
 	// changed has the transaction's own copies, and own their ids.
@@ -69,9 +69,9 @@ func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 	if err != nil {
 		return err
 	}
-	t.book, t.byPath, t.own, t.staged = stored.clone(), map[string][]string{}, map[string]bool{}, map[string]*stagedFile{}
-	for _, id := range t.book.order {
-		path := t.book.get(id).GetPath()
+	t.proposalSet, t.byPath, t.own, t.staged = stored.clone(), map[string][]string{}, map[string]bool{}, map[string]*stagedFile{}
+	for _, id := range t.proposalSet.order {
+		path := t.proposalSet.get(id).GetPath()
 		t.byPath[path] = append(t.byPath[path], id)
 	}
 
@@ -84,7 +84,7 @@ func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 		return err
 	}
 	// A refusal writes nothing, but may have found a merge or a conflict that is worth recording.
-	return cmp.Or(t.enact(ctx, intents), err)
+	return cmp.Or(t.commit(ctx, intents), err)
 }
 
 // operate changes the transaction's copies. Only an approval, an undo, a commit and an acceptance that is not held stage any write.
@@ -95,7 +95,7 @@ func (t *transaction) operate(ctx context.Context) error {
 	case *pb.GateRequest_Adopt:
 		return t.adopt(ctx, operation.Adopt)
 	case *pb.GateRequest_Conclude:
-		t.conclude()
+		t.handToPerson()
 		return nil
 	case *pb.GateRequest_Reject:
 		return t.reject(operation.Reject)
@@ -111,15 +111,15 @@ func (t *transaction) operate(ctx context.Context) error {
 		if err := t.accept(ctx, operation.Accept); err != nil || operation.Accept.GetHold() || commits {
 			return err
 		}
-		return t.release(ctx, operation.Accept.GetPartial())
+		return t.writeAccepted(ctx, operation.Accept.GetPartial())
 	case *pb.GateRequest_MakeCommit:
 		if t.target.Kind() == taskstate.Folder || t.request.GetWriter() == 0 {
 			return refuse("only a task with a checkout commits")
 		}
-		for _, proposal := range t.book.where(wrote) { // the request may be a repeat
+		for _, proposal := range t.proposalSet.where(wrote) { // the request may be a repeat
 			t.reported[proposal.GetId()] = true
 		}
-		return t.release(ctx, false)
+		return t.writeAccepted(ctx, false)
 	}
 	return errors.ErrUnsupported
 }
@@ -129,7 +129,7 @@ func (t *transaction) operate(ctx context.Context) error {
 func (t *transaction) chosen(decision *pb.Decision, done func(*pb.Proposal) bool) (change.Change, error) {
 	wanted := map[string]bool{}
 	for _, id := range decision.GetProposals() {
-		proposal := t.book.get(id)
+		proposal := t.proposalSet.get(id)
 		if proposal.GetWorkspace() != t.name {
 			return nil, refuse("workspace %s has no proposal %s", t.name, id)
 		}
@@ -137,17 +137,17 @@ func (t *transaction) chosen(decision *pb.Decision, done func(*pb.Proposal) bool
 		if seen, named := decision.GetRevisions()[id]; named && seen != proposal.GetRevision() && !done(proposal) {
 			return nil, refuse("nothing was decided, because %s (%s) has changed since it was shown. Look at it again", proposal.GetPath(), id)
 		}
-		if partner := t.book.get(proposal.GetPartner()); partner != nil {
+		if partner := t.proposalSet.get(proposal.GetPartner()); partner != nil {
 			wanted[partner.GetId()], t.reported[partner.GetId()] = true, true
 		}
 	}
-	return t.book.where(func(proposal *pb.Proposal) bool { return wanted[proposal.GetId()] && !done(proposal) }), nil
+	return t.proposalSet.where(func(proposal *pb.Proposal) bool { return wanted[proposal.GetId()] && !done(proposal) }), nil
 }
 
 // at returns the first proposal for a path that qualifies, or nil.
 func (t *transaction) at(path string, qualifies func(*pb.Proposal) bool) *pb.Proposal {
 	for _, id := range t.byPath[path] {
-		if proposal := t.book.get(id); qualifies(proposal) {
+		if proposal := t.proposalSet.get(id); qualifies(proposal) {
 			return proposal
 		}
 	}
@@ -157,7 +157,7 @@ func (t *transaction) at(path string, qualifies func(*pb.Proposal) bool) *pb.Pro
 // revise returns the transaction's own copy of a proposal, which is its next revision.
 func (t *transaction) revise(proposal *pb.Proposal) *pb.Proposal {
 	id := proposal.GetId()
-	known := t.book.get(id)
+	known := t.proposalSet.get(id)
 	if t.own[id] {
 		return known
 	}
@@ -166,7 +166,7 @@ func (t *transaction) revise(proposal *pb.Proposal) *pb.Proposal {
 	}
 	proposal = proto.CloneOf(cmp.Or(known, proposal))
 	proposal.Revision++
-	t.book.put(proposal, t.book.entries[id].sequence)
+	t.proposalSet.put(proposal, t.proposalSet.entries[id].sequence)
 	t.changed, t.own[id], t.reported[id] = append(t.changed, proposal), true, true
 	return proposal
 }
@@ -204,7 +204,7 @@ func (t *transaction) file(name string) (*stagedFile, error) {
 	} else if located != name {
 		return nil, fmt.Errorf("%s now leads through a link, to %s", name, located)
 	}
-	current, err := look(t.target.Files(), name)
+	current, err := readOnDisk(t.target.Files(), name)
 	if err != nil {
 		return nil, err
 	}
@@ -220,15 +220,16 @@ func (t *transaction) stage(proposal *pb.Proposal) *pb.Proposal {
 	file := t.staged[proposal.GetPath()]
 	proposal = t.setState(proposal, applied, "")
 	base, next := sidesOf(proposal)
-	if next = over(base, file.next, next); file.next.Exists { // so that an undo restores the mode that it really had
+	next = withPermissions(base, file.next, next)
+	if file.next.Exists { // so that an undo restores the mode that it really had
 		setSides(proposal, file.next, next)
 	}
 	file.next = next
 	return proposal
 }
 
-// enact records what the transaction means to do, and then does it.
-func (t *transaction) enact(ctx context.Context, intents *bus.Appender) error {
+// commit records what the transaction means to do, and then does it.
+func (t *transaction) commit(ctx context.Context, intents *bus.Appender) error {
 	intent := &pb.Intent{Task: t.request.GetTask(), Proposals: t.changed}
 	for _, path := range slices.Sorted(maps.Keys(t.staged)) {
 		if file := t.staged[path]; !file.next.equal(file.disk) {
@@ -250,5 +251,5 @@ func (t *transaction) enact(ctx context.Context, intents *bus.Appender) error {
 	if err := t.recordIntent(ctx, intents, intent); err != nil {
 		return err
 	}
-	return t.settle(ctx, intents, intent, false)
+	return t.finishIntent(ctx, intents, intent, false)
 }

@@ -32,22 +32,22 @@ func (v version) like(other version) bool {
 
 func (v version) equal(other version) bool { return v.hash == other.hash && v.Mode == other.Mode }
 
-// outline is a version whose content has not been fetched.
-func outline(hash string, mode fs.FileMode) version {
+// hashOnly is a version whose content has not been fetched.
+func hashOnly(hash string, mode fs.FileMode) version {
 	if hash == "" {
 		return version{}
 	}
 	return version{workspace.File{Mode: mode, Exists: true}, hash}
 }
 
-// outlines returns a change's two sides. Kept is the mode of a side for which it names none.
-func outlines(change *pb.FileChange, kept uint32) (base, next version) {
+// sidesOfChange returns a change's two sides. Kept is the mode of a side for which it names none.
+func sidesOfChange(change *pb.FileChange, kept uint32) (base, next version) {
 	otherwise := fs.FileMode(kept).Perm()
-	return outline(change.GetBase(), patch.FileMode(change.GetBaseMode(), otherwise)), outline(change.GetHash(), patch.FileMode(change.GetMode(), otherwise))
+	return hashOnly(change.GetBase(), patch.FileMode(change.GetBaseMode(), otherwise)), hashOnly(change.GetHash(), patch.FileMode(change.GetMode(), otherwise))
 }
 
 func sidesOf(proposal *pb.Proposal) (base, next version) {
-	return outlines(patch.Change(proposal), proposal.GetMode())
+	return sidesOfChange(patch.Change(proposal), proposal.GetMode())
 }
 
 // setSides is the reverse of sidesOf.
@@ -69,8 +69,8 @@ func fetch(ctx context.Context, b *bus.Bus, owner string, versions ...*version) 
 	return err
 }
 
-// over returns next as it would be written over current, which is like base: only the permissions that it changes are changed.
-func over(base, current, next version) version {
+// withPermissions returns next as it would be written over current, which is like base: only the permissions that it changes are changed.
+func withPermissions(base, current, next version) version {
 	if base.Exists && current.Exists && next.Exists && !base.IsLink() && !current.IsLink() && !next.IsLink() {
 		next.Mode = current.Mode&^(base.Mode&^next.Mode) | next.Mode&^base.Mode
 	}
@@ -84,7 +84,7 @@ func combine(ctx context.Context, base, current, next version) (version, error) 
 		if !base.Exists && current.Exists {
 			return current, nil
 		}
-		return over(base, current, next), nil
+		return withPermissions(base, current, next), nil
 	case !current.Exists:
 		return version{}, refuse("the file has been deleted")
 	case !base.Exists:
@@ -101,5 +101,5 @@ func combine(ctx context.Context, base, current, next version) (version, error) 
 	if len(content) > workspace.MaxFileBytes {
 		return version{}, refuse("the merged file would be over %d MiB", workspace.MaxFileBytes>>20)
 	}
-	return versionOf(workspace.File{Content: content, Mode: over(base, current, next).Mode, Exists: true}), err
+	return versionOf(workspace.File{Content: content, Mode: withPermissions(base, current, next).Mode, Exists: true}), err
 }

@@ -23,7 +23,8 @@ const (
 func (t *transaction) write(ctx context.Context, c change.Change, by authority) error {
 	var checks []*pb.Check
 	if t.Check != nil && by != personDespiteChecks {
-		if checks = t.checksOn(c, by == allowList); checks == nil {
+		checks = t.checksOn(c, by == allowList)
+		if checks == nil {
 			if by == allowList {
 				t.hold(c, taskstate.Reason{Text: "accepted; the required checks are running"})
 			}
@@ -73,7 +74,7 @@ func (t *transaction) reasonsToAsk(ctx context.Context, c change.Change) (map[st
 	asking, missing := c.Where(hasReason), t.missingPart(c)
 	withMoves, rest := c.Split(hasReason)
 	for _, proposal := range withMoves.Where(func(proposal *pb.Proposal) bool { return !hasReason(proposal) }) {
-		reasons[proposal.GetId()] = taskstate.Reason{Text: "it is one move with " + t.book.get(proposal.GetPartner()).GetPath() + ", which needs approval"}
+		reasons[proposal.GetId()] = taskstate.Reason{Text: "it is one move with " + t.proposalSet.get(proposal.GetPartner()).GetPath() + ", which needs approval"}
 	}
 	for _, proposal := range rest {
 		if t.Check != nil && len(asking) > 0 {

@@ -62,7 +62,8 @@ func (j *publishing) run(ctx context.Context, task string) (*pb.GateResponse, er
 	var failure error
 	switch commit := j.order.GetCommit(); {
 	case commit == "":
-		if failure = j.look(ctx); failure != nil { // the record stands
+		failure = j.look(ctx)
+		if failure != nil { // the earlier record is kept
 			return refusal(ctx, failure)
 		}
 	case j.overtaken && cmp.Or(j.now.GetPushing(), j.now.GetCommit(), commit) != commit: // which may be the newer one
@@ -103,7 +104,7 @@ func (j *publishing) record(ctx context.Context) error {
 	return j.Bus.Sync() // a commit that the log had lost would count as somebody else's on the branch
 }
 
-// look learns how a pull request stands.
+// look learns the state of a pull request.
 func (j *publishing) look(ctx context.Context) error {
 	if j.now.GetPullRequest() == nil {
 		return nil
@@ -131,7 +132,7 @@ func (j *publishing) carryOut(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	// What people did to the branch after the push stands: they may have added to it, or merged and deleted it.
+	// What people did to the branch after the push is kept: they may have added to it, or merged and deleted it.
 	if j.now.GetCommit() != j.order.GetCommit() {
 		if !j.overtaken || j.now.GetPushing() != j.order.GetCommit() { // or two publishers would overtake each other for ever
 			j.now.Pushing, j.now.PublishedBy = j.order.GetCommit(), j.by
@@ -175,7 +176,8 @@ func (j *publishing) carryOut(ctx context.Context, id string) error {
 func (j *publishing) committed(ctx context.Context, id string) (task *taskstate.Fold, intent *pb.Intent, err error) {
 	task = taskstate.NewFold(id)
 	_, err = j.Bus.Read(ctx, bus.TaskLog(id), 0, func(event *pb.Event) error {
-		if task.Apply(event); event.GetIntent().GetCommit().GetHash() == j.order.GetCommit() {
+		task.Apply(event)
+		if event.GetIntent().GetCommit().GetHash() == j.order.GetCommit() {
 			intent = event.GetIntent()
 		}
 		return nil

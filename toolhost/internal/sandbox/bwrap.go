@@ -54,7 +54,7 @@ func probe(path string) (string, error) {
 		command: []string{":"}, timeout: probeTimeout,
 	}.run(context.Background())
 	if err == nil && !outcome.Passed() {
-		err = errors.New(outcome.Told())
+		err = errors.New(outcome.Summary())
 	}
 	if err != nil {
 		restricted, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")

@@ -101,7 +101,8 @@ func mirror(dir, private, shown string) error {
 		for _, entry := range entries {
 			name, top := filepath.Join(queue[0], entry.Name()), queue[0] == "."
 			from, to := filepath.Join(dir, name), filepath.Join(private, name)
-			switch count++; {
+			count++
+			switch {
 			case entry.IsDir() && (top || count < maxMirrored && writableFolder(entry)):
 				queue, err = append(queue, name), errors.Join(err, os.Mkdir(to, 0o755))
 			case !top || !copySmall(from, to):

@@ -43,7 +43,8 @@ func (s *Session) collectIndex(ctx context.Context, v workspace.View, command Co
 		}
 		change, changed := changes[name]
 		if !changed {
-			if change, err = s.unchanged(v, name); err != nil || slices.ContainsFunc(outcome.Dropped, func(d Dropped) bool { return d.Path == name }) {
+			change, err = s.unchanged(v, name)
+			if err != nil || slices.ContainsFunc(outcome.Dropped, func(d Dropped) bool { return d.Path == name }) {
 				continue
 			}
 		}
@@ -55,7 +56,8 @@ func (s *Session) collectIndex(ctx context.Context, v workspace.View, command Co
 			forced = ignorer.Ignores(ctx, name, false)
 		}
 		after, conflict := asStaged(entry, change.After, changed || v.Drafts(name) || !s.runner.forCommit)
-		if err = cmp.Or(err, conflict); err == nil && !forced && layer.Same(after, change.After) {
+		err = cmp.Or(err, conflict)
+		if err == nil && !forced && layer.Same(after, change.After) {
 			continue
 		}
 		if err == nil && !s.runner.forCommit {

@@ -97,7 +97,8 @@ func (w *watch) disk() error {
 		return nil
 	}
 	room := int64(w.diskMiB)<<20 - used(w.dir)
-	if w.measureAt = now - max(room, 0); room < 0 {
+	w.measureAt = now - max(room, 0)
+	if room < 0 {
 		return overLimit{fmt.Sprintf("Stopped: it wrote more than %d MiB, the user's max_disk_mib under [shell]. Ignored files and /tmp start afresh.", w.diskMiB), true}
 	}
 	return nil

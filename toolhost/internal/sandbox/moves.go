@@ -41,8 +41,10 @@ func (d *destinations) keepMovesWhole(l *layer.Layer, outcome *Outcome) {
 			holding[dir] = true
 		}
 	}
-	if to = cmp.Or(to, d.created); to == "" {
-		if to = l.AmongIgnored(files); to == "" {
+	to = cmp.Or(to, d.created)
+	if to == "" {
+		to = l.AmongIgnored(files)
+		if to == "" {
 			return
 		}
 	}

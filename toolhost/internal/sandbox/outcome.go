@@ -21,8 +21,8 @@ type Outcome struct {
 	Notes   []string
 	Changes []Change
 	Dropped []Dropped
-	// Forfeited holds if it ended by itself and still none of its changes are kept. A note says why.
-	Forfeited bool
+	// Discarded holds if it ended by itself and still none of its changes are kept. A note says why.
+	Discarded bool
 
 	output *output
 	// keptAt is where later commands find the whole output.
@@ -37,8 +37,8 @@ func (o Outcome) Passed() bool { return o.ExitCode == 0 && o.CutOff == "" }
 // Whole returns all that is kept of the output, as valid UTF-8.
 func (o Outcome) Whole() string { return o.output.whole() }
 
-// Told returns both ends of the output and, unless it passed, how it ended.
-func (o Outcome) Told() string {
+// Summary returns both ends of the output and, unless it passed, how it ended.
+func (o Outcome) Summary() string {
 	told := o.output.ends(o.keptAt)
 	switch {
 	case o.CutOff != "":

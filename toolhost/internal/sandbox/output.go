@@ -51,11 +51,13 @@ func (o *output) Write(p []byte) (int, error) {
 	if o.live != nil {
 		_, _ = o.live.Write(p) // only watchers would miss it
 	}
-	if o.written += int64(len(p)); o.written > maxOutputBytes {
+	o.written += int64(len(p))
+	if o.written > maxOutputBytes {
 		o.full()
 	}
 	fits := min(len(p), keptBytes-len(o.head))
-	if o.head, o.tail = append(o.head, p[:fits]...), append(o.tail, p[fits:]...); len(o.tail) > 2*keptBytes {
+	o.head, o.tail = append(o.head, p[:fits]...), append(o.tail, p[fits:]...)
+	if len(o.tail) > 2*keptBytes {
 		o.tail = o.tail[:copy(o.tail, o.tail[len(o.tail)-keptBytes:])]
 	}
 	return len(p), nil

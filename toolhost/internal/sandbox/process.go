@@ -20,7 +20,7 @@ import (
 
 const (
 	shell = "/bin/sh"
-	// launcher reports that the sandbox stands, which its exit code could not tell from a failing command. It
+	// launcher reports that the sandbox has started, which its exit code could not tell from a failing command. It
 	// expands none of the arguments. It stays as the sandbox's first process, whose end is that of all the others.
 	launcher = `umask 022; echo >&3 && exec 3>&- 4>&- && "$@"; exit $?`
 	// drainTime is how long output may stay open after the command has ended, which takes a process outside a sandbox.

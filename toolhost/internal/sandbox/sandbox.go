@@ -118,7 +118,7 @@ func (r *Runner) Diagnose(ctx context.Context, v workspace.View) (string, error)
 	case err != nil:
 		return "", err
 	case !outcome.Passed():
-		return "", errors.New(outcome.Told())
+		return "", errors.New(outcome.Summary())
 	case missing != nil:
 		return "NONE: commands run with your own rights, on a copy of the workspace", nil
 	case r.noOverlays.Load():

@@ -112,7 +112,7 @@ func (r *rig) run(check config.Check) result {
 	if left, _ := os.ReadDir(r.temp); len(left) > 0 {
 		r.Errorf("%s was left behind", left[0].Name())
 	}
-	return result{outcome.Passed(), outcome.Told()}
+	return result{outcome.Passed(), outcome.Summary()}
 }
 
 func (r *rig) expect(check config.Check, output string) {

@@ -82,7 +82,8 @@ func (s *Session) execute(ctx context.Context, v workspace.View, program []strin
 	outcome, err := s.attempt(ctx, v, program, command, true)
 	if fresh && errors.Is(err, errNotStarted) {
 		s.reset()
-		if outcome, err = s.attempt(ctx, v, program, command, false); err == nil {
+		outcome, err = s.attempt(ctx, v, program, command, false)
+		if err == nil {
 			r.noOverlays.Store(true)
 		}
 	}

@@ -88,7 +88,7 @@ func (s *Session) collect(ctx context.Context, v workspace.View, command Command
 	if gitview.Stashed(s.scratch.git()) { // the files lack what is in it, the user's uncommitted work too
 		outcome.Notes = append(outcome.Notes, "No change entered your draft: the command left a stash, which ends with it. What it stashed is back in place. "+
 			"Pop a stash in the same command, whatever fails: git stash; ...; git stash pop", IgnoredStays)
-		outcome.Forfeited = true
+		outcome.Discarded = true
 		return nil
 	}
 	if gitview.Changed(s.scratch.git()) {
@@ -105,21 +105,22 @@ func (s *Session) collect(ctx context.Context, v workspace.View, command Command
 		}
 		switch {
 		case err != nil:
-			if outcome.Dropped = append(outcome.Dropped, Dropped{name, err.Error()}); s.scratch.layer.Wrote(name) {
+			outcome.Dropped = append(outcome.Dropped, Dropped{name, err.Error()})
+			if s.scratch.layer.Wrote(name) {
 				unkept.add(name, before, after)
 			}
 		case !layer.Same(before, after):
 			outcome.Changes, size = append(outcome.Changes, Change{name, before, after}), size+len(before.Content)+len(after.Content)
 		}
 		if len(outcome.Changes) > maxChanges || size > maxChangeBytes {
-			outcome.Changes, outcome.Dropped, outcome.Forfeited = nil, nil, true
+			outcome.Changes, outcome.Dropped, outcome.Discarded = nil, nil, true
 			outcome.Notes = append(outcome.Notes, fmt.Sprintf("No change was kept: one command may change %d files, of %d MiB together, and this one touched %d, such as %.200q. "+
 				"Put build output in .gitignore, or work in parts.", maxChanges, maxChangeBytes>>20, len(touched), name))
 			break
 		}
 	}
 	unkept.keepMovesWhole(s.scratch.layer, outcome)
-	if !outcome.Forfeited {
+	if !outcome.Discarded {
 		s.collectIndex(ctx, v, command, outcome)
 	}
 	return ctx.Err()
@@ -140,7 +141,8 @@ func (s *Session) keepOutput(outcome *Outcome) {
 		return
 	}
 	defer tmp.Close()
-	if _ = tmp.RemoveAll(name); tmp.WriteFile(name, []byte(outcome.Whole()), 0o644) == nil {
+	_ = tmp.RemoveAll(name)
+	if tmp.WriteFile(name, []byte(outcome.Whole()), 0o644) == nil {
 		outcome.keptAt = dir + "/" + name
 	}
 }

@@ -60,7 +60,7 @@ func describe(outcome sandbox.Outcome) string {
 	for _, change := range outcome.Changes {
 		changed = append(changed, change.Path)
 	}
-	return fmt.Sprintf("%schanged %v dropped %v", outcome.Told(), changed, outcome.Dropped)
+	return fmt.Sprintf("%schanged %v dropped %v", outcome.Summary(), changed, outcome.Dropped)
 }
 
 func (r *rig) git(dir, line string) {
@@ -114,7 +114,8 @@ func TestADraftEndsAsAPlainFolderWould(t *testing.T) {
 		var s shell
 		for round := range 150 {
 			if round%15 == 0 { // a new session has only the draft to go by
-				if s = r.shell(); round%30 == 0 {
+				s = r.shell()
+				if round%30 == 0 {
 					clear(r.view.Overlay)
 					r.git(".", "rm -rf plain/*; cp -a project/. plain")
 				}

@@ -31,7 +31,8 @@ func searchHistory(ctx context.Context, top, stateDir string) *historySearch {
 	go func() {
 		defer close(h.done)
 		var blobs []string
-		if blobs, h.err = settingsBlobs(ctx, top, filepath.Join(stateDir, "history", ids.Digest(top)+".json")); len(blobs) > 0 {
+		blobs, h.err = settingsBlobs(ctx, top, filepath.Join(stateDir, "history", ids.Digest(top)+".json"))
+		if len(blobs) > 0 {
 			h.values, h.err = valuesOf(ctx, top, blobs)
 		}
 	}()

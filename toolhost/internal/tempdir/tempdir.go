@@ -35,7 +35,8 @@ func hold(path string) (Dir, error) {
 	if err != nil {
 		return Dir{}, err
 	}
-	if err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+	err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if err == nil {
 		_, err = os.Lstat(path)
 	}
 	if err != nil {

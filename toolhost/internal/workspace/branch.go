@@ -12,7 +12,8 @@ func (w *Workspace) Branch() (name string, inRepository bool) {
 	for dir := w.dir; ; dir = filepath.Dir(dir) {
 		gitDir := filepath.Join(dir, ".git")
 		if pointer, err := os.ReadFile(gitDir); err == nil { // a linked worktree or a submodule
-			if gitDir = strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir:")); !filepath.IsAbs(gitDir) {
+			gitDir = strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir:"))
+			if !filepath.IsAbs(gitDir) {
 				gitDir = filepath.Join(dir, gitDir)
 			}
 		}

@@ -42,7 +42,8 @@ func (v View) rulesAbove(ctx context.Context, start string) (ignoreRules, error)
 		}
 		rest, _ := Within(at, dir)
 		next, _, _ := strings.Cut(rest, "/")
-		if at = filepath.Join(at, next); rules.excludes(at, true) {
+		at = filepath.Join(at, next)
+		if rules.excludes(at, true) {
 			rules.files, rules.matcher = nil, nil
 		}
 	}

@@ -61,7 +61,8 @@ func readOpen(fd int, path string, buffer []byte) (File, error) {
 		if err != nil {
 			return File{}, describe(path, err)
 		}
-		if buffer = buffer[:len(buffer)+n]; n == 0 || len(buffer) == size {
+		buffer = buffer[:len(buffer)+n]
+		if n == 0 || len(buffer) == size {
 			return File{Content: buffer, Mode: fs.FileMode(stat.Mode).Perm(), Exists: true}, nil
 		}
 	}

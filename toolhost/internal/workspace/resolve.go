@@ -139,7 +139,8 @@ func follow(at, name string, linkTarget func(string) (string, error)) (string, e
 			at = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return at, unix.ELOOP
 		}
 		if filepath.IsAbs(target) {

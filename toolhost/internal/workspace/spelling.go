@@ -20,7 +20,8 @@ func (v View) meant(name string) (string, error) {
 	}
 	for i, written := range parts {
 		for _, form := range []string{written, norm.NFC.String(written), norm.NFD.String(written), written} {
-			if parts[i] = form; norm.NFC.IsNormalString(form) && norm.NFD.IsNormalString(form) || v.has(strings.Join(parts[:i+1], "/")) {
+			parts[i] = form
+			if norm.NFC.IsNormalString(form) && norm.NFD.IsNormalString(form) || v.has(strings.Join(parts[:i+1], "/")) {
 				break
 			}
 		}
@@ -30,7 +31,8 @@ func (v View) meant(name string) (string, error) {
 
 // has reports whether the disk or the draft has anything at a path.
 func (v View) has(name string) bool {
-	if name = filepath.Clean(name); filepath.IsAbs(name) {
+	name = filepath.Clean(name)
+	if filepath.IsAbs(name) {
 		name, _ = Within(v.dir, name)
 	}
 	_, err := v.root.Lstat(name)

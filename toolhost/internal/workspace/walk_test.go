@@ -48,7 +48,8 @@ func visible(t *testing.T, v View, start string) []string {
 func agreeWithGit(t *testing.T, dir string, got []string) {
 	t.Helper()
 	want := strings.FieldsFunc(runGit(t, dir, "ls-files", "-zco", "--exclude-standard"), func(r rune) bool { return r == 0 })
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }

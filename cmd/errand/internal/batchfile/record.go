@@ -34,7 +34,7 @@ type Record struct {
 	earlier map[int]bool
 }
 
-// Key stands for a file's tasks in one place, however the file is named or saved.
+// Key identifies a file's tasks in one place, however the file is named or saved.
 func Key(server, workspace string, lines []Line) string {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q %q", server, workspace)

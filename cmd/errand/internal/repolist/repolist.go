@@ -41,7 +41,8 @@ func parse(content string) (repositories, notes []string, err error) {
 	first := map[string]int{}
 	for index, line := range strings.Split(content, "\n") {
 		line, _, _ = strings.Cut(" "+strings.ReplaceAll(strings.TrimPrefix(line, "\ufeff"), "\t", " "), " #") // lists get joined, marks and all
-		if line = strings.Trim(strings.TrimSpace(line), `"'`); line == "" {
+		line = strings.Trim(strings.TrimSpace(line), `"'`)
+		if line == "" {
 			continue
 		}
 		repository, err := locate(line)

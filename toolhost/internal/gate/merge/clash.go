@@ -29,7 +29,7 @@ func clashes(merged, current []byte, markerSize int) []clash {
 	marker := func(sign string) []byte { return bytes.Repeat([]byte(sign), markerSize) }
 	begin, middle, end := marker("<"), marker("="), marker(">")
 	var found []clash
-	var kept []byte // merged, with each clash settled for current
+	var kept []byte // merged, with each clash resolved for current
 	count, skipping := 0, false
 	for line := range bytes.Lines(merged) {
 		switch {

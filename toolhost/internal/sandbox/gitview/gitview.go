@@ -159,7 +159,8 @@ func output(cmd *exec.Cmd) (string, error) {
 
 func (repo *Repository) copyState(ctx context.Context, own, common string) error {
 	head, err := repo.git(ctx, "symbolic-ref", "-q", "HEAD")
-	if head = "ref: " + head; err != nil {
+	head = "ref: " + head
+	if err != nil {
 		head, err = repo.git(ctx, "rev-parse", "HEAD")
 	}
 	repo.files["HEAD"] = []byte(head)
@@ -174,7 +175,8 @@ func (repo *Repository) copyState(ctx context.Context, own, common string) error
 	repo.Objects = []string{common + "/objects"}
 	alternates, _ := os.ReadFile(common + "/objects/info/alternates")
 	for dir := range strings.Lines(string(alternates)) {
-		if dir = strings.TrimSpace(dir); filepath.IsAbs(dir) && filepath.Base(dir) == "objects" {
+		dir = strings.TrimSpace(dir)
+		if filepath.IsAbs(dir) && filepath.Base(dir) == "objects" {
 			repo.Objects = append(repo.Objects, dir)
 		}
 	}
@@ -188,7 +190,8 @@ func (repo *Repository) copyIndex(ctx context.Context, own string, unseen []stri
 		return nil // nothing was ever added
 	}
 	repo.indexed = info.ModTime()
-	if repo.files["index"], err = os.ReadFile(own + "/index"); err != nil || len(unseen) == 0 {
+	repo.files["index"], err = os.ReadFile(own + "/index")
+	if err != nil || len(unseen) == 0 {
 		return err
 	}
 	held, err := tempdir.Make(os.TempDir(), layer.ScratchPrefix)

@@ -26,7 +26,8 @@ func (h *history) check(ctx context.Context, repo *Repository, w *workspace.Work
 	others, _ := repo.git(ctx, "rev-parse", "HEAD", "--glob=refs/stash*") // a new repository has neither
 	if asked := fmt.Sprint(w.DenyList(), refs, others); asked != h.asked {
 		h.verdict = search(ctx, repo, w)
-		if h.asked = ""; ctx.Err() == nil {
+		h.asked = ""
+		if ctx.Err() == nil {
 			h.asked = asked
 		}
 	}
@@ -41,7 +42,8 @@ func search(ctx context.Context, repo *Repository, w *workspace.Workspace) error
 	}
 	seen := map[string]bool{}
 	for name := range strings.SplitSeq(names, "\x00") {
-		if name = strings.TrimPrefix(name, "\n"); name == "" || seen[name] {
+		name = strings.TrimPrefix(name, "\n")
+		if name == "" || seen[name] {
 			continue
 		}
 		seen[name] = true

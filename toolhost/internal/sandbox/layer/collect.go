@@ -31,7 +31,8 @@ func (l *Layer) Touched(ctx context.Context, v workspace.View) ([]string, error)
 		if c.met[name] || old.ignored || old.hides {
 			continue
 		}
-		if delete(l.placed, name); !old.onDisk.folder() {
+		delete(l.placed, name)
+		if !old.onDisk.folder() {
 			c.touched[name], l.left[old.stamp.inode] = true, true
 			l.origins[name] = old.onDisk
 		}

@@ -60,7 +60,8 @@ func buildCache(dir string) bool {
 func large(dir string) bool {
 	count := 0
 	_ = filepath.WalkDir(dir, func(string, fs.DirEntry, error) error {
-		if count++; count > maxCopiedEntries {
+		count++
+		if count > maxCopiedEntries {
 			return fs.SkipAll
 		}
 		return nil

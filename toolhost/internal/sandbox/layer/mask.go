@@ -88,7 +88,7 @@ func (f *Finder) Closed(ctx context.Context, w *workspace.Workspace, tracked []s
 
 func (f *Finder) list(w *workspace.Workspace, dir string, stamp Stamp, earlier *listing) *listing {
 	folder := &listing{inode: stamp.inode, at: time.Now(), untracked: map[string]verdict{}, source: dir == "."}
-	if stamp.settled() {
+	if stamp.isStable() {
 		folder.stamp = stamp
 	}
 	entries, err := os.ReadDir(w.Dir() + "/" + dir)
@@ -109,7 +109,8 @@ func (f *Finder) list(w *workspace.Workspace, dir string, stamp Stamp, earlier *
 		case entry.IsDir():
 			folder.folders = append(folder.folders, name)
 		case entry.Type().IsRegular() && !tracked:
-			if folder.untracked[name] = (verdict{}); earlier != nil {
+			folder.untracked[name] = (verdict{})
+			if earlier != nil {
 				folder.untracked[name] = earlier.untracked[name]
 			}
 		}
@@ -129,7 +130,7 @@ func (l *listing) lookForKeys(w *workspace.Workspace) {
 			file, _ := reader.Read(name) // a command could not read it either
 			now.key = secret.HoldsPrivateKey(file.Content)
 		}
-		if !now.stamp.settled() {
+		if !now.stamp.isStable() {
 			now.stamp = Stamp{}
 		}
 		l.untracked[name] = now

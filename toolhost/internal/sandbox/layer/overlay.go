@@ -41,7 +41,8 @@ func (l *Layer) wantWhiteouts(v workspace.View, closed []string, wanted map[stri
 		}
 		for hide(name); path.Dir(name) != "."; hide(name) {
 			name = path.Dir(name)
-			if gone[name]++; gone[name] == 1 {
+			gone[name]++
+			if gone[name] == 1 {
 				entries, _ := os.ReadDir(v.Dir() + "/" + name)
 				remaining[name] = len(entries)
 			}

@@ -34,8 +34,8 @@ func (s Stamp) whiteout() bool { return s.is(unix.S_IFCHR) }
 // clockTick is the most by which the kernel's file times lag.
 const clockTick = 10 * time.Millisecond
 
-// settled reports whether any further change is sure to give another Stamp.
-func (s Stamp) settled() bool {
+// isStable reports whether any further change is sure to give another Stamp.
+func (s Stamp) isStable() bool {
 	margin := 2 * clockTick
 	if s.changed%int64(time.Second) == 0 { // a file system that counts in seconds
 		margin = 2 * time.Second

@@ -79,7 +79,8 @@ func (r *Runner) logged(ctx context.Context, execution *pb.Check, masker *secret
 }
 
 func (r *Runner) keepOutput(ctx context.Context, execution *pb.Check, outcome sandbox.Outcome) (err error) {
-	if execution.Output = outcome.Told(); execution.GetCommand() != "" {
+	execution.Output = outcome.Summary()
+	if execution.GetCommand() != "" {
 		execution.Output = text.Tail(execution.GetOutput(), loggedBytes)
 	}
 	if whole := outcome.Whole(); !strings.Contains(execution.GetOutput(), whole) {

@@ -30,11 +30,11 @@ func (r *Runner) Script(ctx context.Context, call *tools.Call, line string) (*pb
 	scripted := &pb.Scripted{Draft: loop.Drafted(result)}
 	switch {
 	case !outcome.Passed():
-		scripted.Failure = "The script failed:\n" + text.Clip(outcome.Told(), tool.MaxBytes)
+		scripted.Failure = "The script failed:\n" + text.Clip(outcome.Summary(), tool.MaxBytes)
 	case len(outcome.Dropped) > 0:
 		scripted.Failure = "Not all of the script's changes could be kept:\n" + describeDropped(outcome.Dropped)
-	case outcome.Forfeited:
-		scripted.Failure = "None of the script's changes could be kept:\n" + text.Clip(outcome.Told(), tool.MaxBytes)
+	case outcome.Discarded:
+		scripted.Failure = "None of the script's changes could be kept:\n" + text.Clip(outcome.Summary(), tool.MaxBytes)
 	}
 	return scripted, err
 }

@@ -99,7 +99,8 @@ func (args shellArgs) check(call *tools.Call) (command sandbox.Command, err erro
 	}
 	command.Line, command.Timeout = args.Command, time.Duration(min(cmp.Or(args.Timeout, defaultSeconds), maxSeconds))*time.Second
 	command.Refuse = func(path string) error { return args.refuse(call.Grant, path) }
-	if command.Dir, err = call.View.Find(args.Workdir); err == nil && !call.View.IsFolder(command.Dir) {
+	command.Dir, err = call.View.Find(args.Workdir)
+	if err == nil && !call.View.IsFolder(command.Dir) {
 		err = fmt.Errorf("workdir %s is no folder of the workspace; for one that an earlier command made, use cd", command.Dir)
 	}
 	return command, err
@@ -121,7 +122,7 @@ func (args shellArgs) refuse(grant *pb.Grant, path string) error {
 
 // keep returns the changes that enter the draft, and the result that tells of them and of the rest.
 func keep(outcome sandbox.Outcome) (kept []tools.Change, told string) {
-	told = outcome.Told()
+	told = outcome.Summary()
 	switch {
 	case outcome.CutOff != "":
 		return nil, told + "[None of its changes entered your draft.]"

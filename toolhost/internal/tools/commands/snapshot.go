@@ -18,7 +18,7 @@ import (
 // Snapshot is a view, with digests of what it held at one moment. A check's pass holds only for the same digests.
 type Snapshot struct {
 	View workspace.View
-	// Sources stands for the files that git does not ignore. Ignored stands for those that it does, and for the listings of ignored folders.
+	// Sources is a hash of the files that git does not ignore. Ignored is one of those that it does, and of the listings of ignored folders.
 	Sources, Ignored string
 	// Passed are results that may hold for it, beside those in the task's log.
 	Passed []*pb.Check

@@ -196,7 +196,8 @@ func TestSearchesAreCutInAStableOrder(t *testing.T) {
 	var hits, paths string
 	for i := range 1500 {
 		name := fmt.Sprintf("%02d/%04d", i/40, i)
-		if contents[name] = fmt.Sprintln("rest", i%3); i%3 == 0 && i < 300 {
+		contents[name] = fmt.Sprintln("rest", i%3)
+		if i%3 == 0 && i < 300 {
 			hits += name + ":1:rest 0\n"
 		}
 		if i < 100 {

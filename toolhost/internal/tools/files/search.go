@@ -206,7 +206,8 @@ func globStart(v workspace.View, args GlobArgs) (dir, pattern string, err error)
 }
 
 func locate(v workspace.View, name string) (path string, folder bool, err error) {
-	if path, err = v.Find(name); err == nil {
+	path, err = v.Find(name)
+	if err == nil {
 		folder = v.IsFolder(path)
 	}
 	return path, folder, err

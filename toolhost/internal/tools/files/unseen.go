@@ -35,7 +35,8 @@ func endsAtACut(before, after []byte) bool {
 	end := func(line []byte) string { return string(line[max(len(line)-cutEndBytes, 0):]) }
 	old, cuts := map[string]bool{}, map[string]bool{}
 	for line := range bytes.Lines(withoutBOM(before)) {
-		if line = bytes.TrimRight(line, " \r\n"); len(line) > tool.MaxLineRunes/2 {
+		line = bytes.TrimRight(line, " \r\n")
+		if len(line) > tool.MaxLineRunes/2 {
 			old[string(line)] = true
 			if start, cut := bytes.CutSuffix(shown(line), []byte(lineCut)); cut {
 				cuts[end(bytes.TrimRight(start, " "))] = true
@@ -43,7 +44,8 @@ func endsAtACut(before, after []byte) bool {
 		}
 	}
 	for line := range bytes.Lines(withoutBOM(after)) {
-		if line = bytes.TrimRight(line, " \r\n"); len(line) > tool.MaxLineRunes/2 && !old[string(line)] && cuts[end(line)] {
+		line = bytes.TrimRight(line, " \r\n")
+		if len(line) > tool.MaxLineRunes/2 && !old[string(line)] && cuts[end(line)] {
 			return true
 		}
 	}

@@ -163,7 +163,8 @@ func (s *server) connect(ctx context.Context, insist bool) (*connection, error) 
 		}
 	}
 	if s.failure != nil && ctx.Err() == nil {
-		if s.failedAt = time.Now(); starting.Err() != nil {
+		s.failedAt = time.Now()
+		if starting.Err() != nil {
 			s.failure = fmt.Errorf("it did not answer within %s, its timeout under [mcp.%s]", limit, s.entry.Name)
 		}
 	}

@@ -122,7 +122,8 @@ func (s *server) tool(offered *mcp.Tool, schema string) tools.Tool {
 	if hints := offered.Annotations; listed(s.entry.ReadOnly) || hints != nil && hints.ReadOnlyHint && (hints.DestructiveHint == nil || !*hints.DestructiveHint) {
 		return made
 	}
-	if spec.Effect, spec.Agents = pb.Effect_EFFECT_ACTS, tool.ForEditors; !made.Allowed {
+	spec.Effect, spec.Agents = pb.Effect_EFFECT_ACTS, tool.ForEditors
+	if !made.Allowed {
 		spec.Description += " (A call is only proposed. It runs once the user approves it.)"
 	}
 	return made

@@ -88,7 +88,8 @@ func (s *server) launch(c *connection, expander *expander) (mcp.Transport, error
 	if err == nil {
 		err = cmd.Start()
 	}
-	if _ = errors.Join(kept.Close(), out.Close()); err != nil {
+	_ = errors.Join(kept.Close(), out.Close())
+	if err != nil {
 		_ = errors.Join(keep.Close(), from.Close())
 		return nil, fmt.Errorf("start it: %w", err)
 	}

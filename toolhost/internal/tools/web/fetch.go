@@ -34,7 +34,8 @@ func (c *Client) Fetch(ctx context.Context, args FetchArgs) (string, error) {
 }
 
 func parseAddress(text string) (*url.URL, error) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil, tool.Missing("url")
 	}
 	address, err := url.Parse(text)

@@ -121,7 +121,8 @@ func prune(parent *html.Node, nesting int, inContent bool) {
 		depth := nesting
 		switch n.Data {
 		case "ul", "ol", "blockquote":
-			if depth++; depth > maxNesting {
+			depth++
+			if depth > maxNesting {
 				n.Data = "div"
 			}
 		case "a":

@@ -46,7 +46,8 @@ func (c *Client) reachOf(ctx context.Context, call *tools.Call, address *url.URL
 			r.hosts = append(r.hosts, host)
 		}
 	}
-	if r.given, err = given(ctx, call.Task, address); err == nil && !r.allows(address) {
+	r.given, err = given(ctx, call.Task, address)
+	if err == nil && !r.allows(address) {
 		err = notGranted(address)
 	}
 	return r, err

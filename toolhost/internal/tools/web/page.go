@@ -70,7 +70,8 @@ func splitLines(text string) []string {
 				start = start[:space+1]
 			}
 			lines = append(lines, start)
-			if line = line[len(start):]; line == "" {
+			line = line[len(start):]
+			if line == "" {
 				break
 			}
 		}

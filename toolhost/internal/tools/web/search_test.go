@@ -68,7 +68,8 @@ func TestBrave(t *testing.T) {
 	if err != nil || !strings.Contains(got, "1. Q&A\nhttps://a.test/\nEcho [key]\n") {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if got, err = searchBrave(t, content("application/json", `{"type": "search"}`)); err != nil || !strings.HasPrefix(got, "No results") {
+	got, err = searchBrave(t, content("application/json", `{"type": "search"}`))
+	if err != nil || !strings.HasPrefix(got, "No results") {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

@@ -67,7 +67,8 @@ func renderCell(ctx converter.Context, cell *html.Node) string {
 	ctx.RenderChildNodes(ctx, &content, cell)
 	var lines []string
 	for line := range strings.Lines(content.String()) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			lines = append(lines, strings.ReplaceAll(line, "|", `\|`))
 		}
 	}

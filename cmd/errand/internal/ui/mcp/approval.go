@@ -34,7 +34,7 @@ func (s *session) requestApproval(ctx context.Context, call *mcp.CallToolRequest
 	}
 	for _, patch := range patches {
 		if !taskstate.Undecided(patch.GetProposal()) {
-			return nil, errors.New(standing(patch.GetProposal()))
+			return nil, errors.New(describeProposal(patch.GetProposal()))
 		}
 	}
 	changes := seen(patches)
@@ -106,7 +106,8 @@ func question(patches []*pb.Patch) string {
 	}
 	longest, run := 2, 0
 	for _, r := range diffs.String() {
-		if run++; r != '`' {
+		run++
+		if r != '`' {
 			run = 0
 		}
 		longest = max(longest, run)

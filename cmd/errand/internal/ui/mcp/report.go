@@ -43,13 +43,13 @@ func reportPage(current *pb.Report, id string, offset uint) string {
 		out.WriteString("\nRuns:\n")
 	}
 	for _, run := range current.GetRuns() {
-		fmt.Fprintf(&out, "- %s %s %q: %s\n", run.GetId(), run.GetAgent(), run.GetDescription(), text.Brief(runStanding(run), entryBytes))
+		fmt.Fprintf(&out, "- %s %s %q: %s\n", run.GetId(), run.GetAgent(), run.GetDescription(), text.Brief(describeRun(run), entryBytes))
 		if strings.HasPrefix(run.GetId(), id) {
 			speaker, answer = run.GetId(), run.GetAnswer()
 		}
 	}
 	if proposals := current.GetProposals(); len(proposals) > 0 {
-		out.WriteString("\nProposals (only applied ones are in the workspace):\n" + standings(proposals))
+		out.WriteString("\nProposals (only applied ones are in the workspace):\n" + describeProposals(proposals))
 	}
 	if answer != "" {
 		fmt.Fprintf(&out, "\nThe rest is the answer of %s, in the agent's own words:\n%s", speaker, answer)
@@ -63,7 +63,7 @@ func verdict(current *pb.Report) string {
 		return "INTERRUPTED, with no outcome. The user can carry it on with: errand " + report.Resumption(current)
 	case pb.Status_STATUS_FINISHED:
 	default:
-		return "NOT FINISHED (" + headway(current) + "). Call wait_task for its outcome."
+		return "NOT FINISHED (" + progressSummary(current) + "). Call wait_task for its outcome."
 	}
 	verdict, why := report.Outcome(current.GetOutcome()), report.WhyTask(current)
 	if why != "" {
@@ -79,8 +79,8 @@ func verdict(current *pb.Report) string {
 	return verdict + "."
 }
 
-// headway sums up a task under way, such as "running, 2 of 4 runs finished, 17 steps".
-func headway(current *pb.Report) string {
+// progressSummary sums up a task under way, such as "running, 2 of 4 runs finished, 17 steps".
+func progressSummary(current *pb.Report) string {
 	var finished, steps int32
 	for _, run := range current.GetRuns() {
 		steps += run.GetSteps()
@@ -93,7 +93,7 @@ func headway(current *pb.Report) string {
 	return withWaiting(summary, current.GetWaiting())
 }
 
-func runStanding(run *pb.Run) string {
+func describeRun(run *pb.Run) string {
 	if run.GetStatus() == pb.Status_STATUS_FINISHED {
 		return report.Ending(run)
 	}
@@ -115,15 +115,15 @@ func usage(current *pb.Report) string {
 	return fmt.Sprintf("Tokens: %d in, %d out. Cost: %s.", current.GetInputTokens(), current.GetOutputTokens(), cost)
 }
 
-// standings lists proposals, and then what the caller can do about those still undecided.
-func standings(proposals []*pb.Proposal) string {
+// describeProposals lists proposals, and then what the caller can do about those still undecided.
+func describeProposals(proposals []*pb.Proposal) string {
 	var out strings.Builder
 	var unreviewed, accepted bool
 	for _, group := range report.Groups(proposals) {
 		if first := group[0]; len(group) > 1 {
 			fmt.Fprintf(&out, "- %s: %s %s\n", first.GetRun(), text.Brief(report.Bulk(group), entryBytes), report.State(first.GetState()))
 		} else {
-			out.WriteString("- " + standing(first) + "\n")
+			out.WriteString("- " + describeProposal(first) + "\n")
 		}
 	}
 	for _, proposal := range proposals {
@@ -140,5 +140,7 @@ func standings(proposals []*pb.Proposal) string {
 	return out.String()
 }
 
-// standing is one line, whatever a path or a reason holds.
-func standing(proposal *pb.Proposal) string { return text.Brief(report.Standing(proposal), entryBytes) }
+// describeProposal is one line, whatever a path or a reason holds.
+func describeProposal(proposal *pb.Proposal) string {
+	return text.Brief(report.DescribeProposal(proposal), entryBytes)
+}

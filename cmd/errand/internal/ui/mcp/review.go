@@ -37,10 +37,10 @@ type rejectArgs struct {
 	Reason string   `json:"reason" jsonschema:"why; a lead that is still running hears it"`
 }
 
-// heading says where a proposal stands and how its checks went.
+// heading says a proposal's state and how its checks went.
 func heading(proposal *pb.Proposal) string {
 	var out strings.Builder
-	out.WriteString(standing(proposal) + "\n")
+	out.WriteString(describeProposal(proposal) + "\n")
 	for _, check := range proposal.GetChecks() {
 		fmt.Fprintf(&out, "Check %s %s\n", check.GetName(), report.CheckState(check.GetState()))
 		if check.GetState() == pb.CheckState_CHECK_STATE_FAILED {
@@ -112,7 +112,7 @@ func (s *session) reject(ctx context.Context, _ *mcp.CallToolRequest, args rejec
 
 // decided tells what a decision changed. A refused one may have changed something too: it may have made a merge.
 func decided(changed *pb.ProposalList, err error) (string, error) {
-	said := standings(changed.GetProposals())
+	said := describeProposals(changed.GetProposals())
 	if notice := changed.GetNotice(); notice != "" {
 		said = notice + "\n" + said
 	}

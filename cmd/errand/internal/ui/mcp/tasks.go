@@ -87,7 +87,7 @@ func (s *session) wait(ctx context.Context, task string, seconds uint) (string, 
 	var latest *pb.Report
 	_, err := s.client.Watch(waiting, task, func(update *pb.Update) error {
 		latest = update.GetReport()
-		return tell(ctx, headway(latest))
+		return tell(ctx, progressSummary(latest))
 	})
 	if err != nil && (latest == nil || !errors.Is(waiting.Err(), context.DeadlineExceeded)) {
 		return "", fmt.Errorf("wait for %s: %w", task, err)

@@ -62,7 +62,7 @@ func (b *Batch) Finished(line int, task *pb.Report, show bool) {
 	if !show {
 		return
 	}
-	lines := []string{fmt.Sprintf("line %d: %s %s", line, draw.Standing(task.GetStatus(), task.GetOutcome()), draw.Line(task.GetId()))}
+	lines := []string{fmt.Sprintf("line %d: %s %s", line, draw.StatusOrOutcome(task.GetStatus(), task.GetOutcome()), draw.Line(task.GetId()))}
 	if reason := draw.Line(report.WhyTask(task)); reason != "" {
 		lines[0] += ": " + reason
 	}

@@ -13,7 +13,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// Campaign prints the table of a campaign's repositories, and how it stands.
+// Campaign prints the table of a campaign's repositories, and its state.
 func (p *Printer) Campaign(current *pb.Campaign) {
 	p.out(sections(repoLines(current.GetRepos(), p.outScreen.width()), campaignVerdict(current, p.outScreen.width()), campaignNext(current))...)
 }
@@ -43,7 +43,8 @@ func repoLines(repos []*pb.Repo, width int) []string {
 		if repo.GetCommit() != "" {
 			lines = draw.Size(&pb.Proposal{AddedLines: repo.GetAddedLines(), RemovedLines: repo.GetRemovedLines()})
 		}
-		if failure = draw.Red.On(draw.Line(repo.GetError())); repo.GetState() == campaign.Failed && repo.GetByAgent() {
+		failure = draw.Red.On(draw.Line(repo.GetError()))
+		if repo.GetState() == campaign.Failed && repo.GetByAgent() {
 			failure += draw.Faint.On(" (errand show " + draw.Line(repo.GetTask()) + ")")
 		}
 		if url := repo.GetPullRequestUrl(); url != "" {
@@ -95,7 +96,7 @@ func spending(current *pb.Campaign) string {
 func campaignVerdict(current *pb.Campaign, width int) []string {
 	headline := fmt.Sprintf("%s: %s. Cost %s.", draw.Bold.On(draw.Line(current.GetName())), repoTally(current.GetRepos()), spending(current))
 	if status := current.GetStatus(); status != pb.Status_STATUS_FINISHED {
-		headline += " It is " + draw.Standing(status, 0) + "."
+		headline += " It is " + draw.StatusOrOutcome(status, 0) + "."
 	}
 	lines := draw.Wrap(headline, width)
 	if reason := draw.Line(current.GetReason()); reason != "" {
@@ -127,7 +128,7 @@ func campaignNext(current *pb.Campaign) (lines []string) {
 func (p *Printer) Campaigns(campaigns *pb.CampaignList) {
 	list := table{head: []string{"CAMPAIGN", "STATUS", "COST", "REPOSITORIES"}, prose: true}
 	for _, current := range campaigns.GetCampaigns() {
-		list.add([]string{draw.Line(current.GetName()), draw.Standing(current.GetStatus(), 0), spending(current), repoTally(current.GetRepos())})
+		list.add([]string{draw.Line(current.GetName()), draw.StatusOrOutcome(current.GetStatus(), 0), spending(current), repoTally(current.GetRepos())})
 	}
 	if len(list.rows) == 0 {
 		p.err("There is no campaign. To start one, see: errand campaign run --help")
@@ -189,7 +190,8 @@ func (p *Printer) Publishing(repos []*pb.Repo) {
 
 func repoNews(repo *pb.Repo) string {
 	news := fmt.Sprintf("%s %s %.10s %s", repoName(repo), repoState(repo.GetState()), draw.Line(repo.GetCommit()), draw.Line(repo.GetPullRequestUrl()))
-	if news = strings.TrimRight(news, " "); repo.GetError() != "" {
+	news = strings.TrimRight(news, " ")
+	if repo.GetError() != "" {
 		news += ": " + draw.Red.On(draw.Line(repo.GetError()))
 	}
 	return news

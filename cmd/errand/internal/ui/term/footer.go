@@ -32,7 +32,8 @@ type footer struct {
 func (f *footer) start(p *Printer, lines func() []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.printer, f.lines = p, lines; p.errScreen.styled() {
+	f.printer, f.lines = p, lines
+	if p.errScreen.styled() {
 		f.redraw = time.AfterFunc(footerEvery, f.tick)
 		f.draw()
 	}

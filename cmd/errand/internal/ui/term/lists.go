@@ -24,7 +24,7 @@ func (p *Printer) Runs(list *pb.RunList, workspace string) {
 			note = "carry on with " + draw.Bold.On("errand resume "+draw.Line(run.GetTask()))
 		}
 		rows.add([]string{
-			draw.Line(run.GetId()), draw.Line(run.GetTask()), draw.Line(run.GetAgent()), draw.Standing(run.GetStatus(), run.GetOutcome()),
+			draw.Line(run.GetId()), draw.Line(run.GetTask()), draw.Line(run.GetAgent()), draw.StatusOrOutcome(run.GetStatus(), run.GetOutcome()),
 			fmt.Sprintf("%5d", run.GetSteps()), age(cmp.Or(run.GetQueuedAt(), run.GetStartedAt())), draw.Line(run.GetDescription()),
 		}, note, why(run))
 	}
@@ -119,7 +119,8 @@ func costOf(rows ...*pb.StatsRow) string {
 	var sum *float64
 	var unpriced int32
 	for _, row := range rows {
-		if unpriced += row.GetUnpricedRuns(); row.CostUsd != nil {
+		unpriced += row.GetUnpricedRuns()
+		if row.CostUsd != nil {
 			sum = new(*cmp.Or(sum, new(0.0)) + row.GetCostUsd())
 		}
 	}

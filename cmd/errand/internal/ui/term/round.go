@@ -25,7 +25,7 @@ func (p *Printer) Round() *Round {
 	return r
 }
 
-// Update takes in how the campaign stands.
+// Update takes in the state of the campaign.
 func (r *Round) Update(current *pb.Campaign) error {
 	var news []string
 	r.mu.Lock()
@@ -57,7 +57,8 @@ func (r *Round) table() (lines []string) {
 	for _, repo := range repos {
 		switch {
 		case repo.GetState() > campaign.Running:
-			if done++; repo.GetRound() == r.current.GetRound() {
+			done++
+			if repo.GetRound() == r.current.GetRound() {
 				thisRound++
 			}
 		case repo.GetState() == campaign.Running && len(lines) < fewRows:

@@ -65,7 +65,7 @@ func (s summary) runs() []string {
 	list := table{head: []string{"RUN", "AGENT", "OUTCOME", "STEPS", "TOKENS", "BRIEF"}, prose: true}
 	for _, run := range runs {
 		list.add([]string{
-			draw.Line(run.GetId()), draw.Line(run.GetAgent()), draw.Standing(run.GetStatus(), run.GetOutcome()),
+			draw.Line(run.GetId()), draw.Line(run.GetAgent()), draw.StatusOrOutcome(run.GetStatus(), run.GetOutcome()),
 			fmt.Sprintf("%5d", run.GetSteps()), fmt.Sprintf("%6s", draw.Amount(run.GetInputTokens()+run.GetOutputTokens())),
 			draw.Line(run.GetDescription()),
 		}, why(run), draw.Line(run.GetWaiting()))
@@ -109,7 +109,7 @@ func (s summary) seeAll() string {
 
 func (s summary) verdict() []string {
 	task := s.task
-	headline := draw.Standing(task.GetStatus(), task.GetOutcome()) + " " + draw.Line(task.GetId())
+	headline := draw.StatusOrOutcome(task.GetStatus(), task.GetOutcome()) + " " + draw.Line(task.GetId())
 	if task.GetStartedAt() != nil && task.GetEndedAt() != nil {
 		headline += " in " + draw.Duration(task.GetEndedAt().AsTime().Sub(task.GetStartedAt().AsTime()))
 	}
@@ -173,7 +173,8 @@ func (s summary) redone() []string {
 		}
 	}
 	slices.Sort(paths)
-	if paths = slices.Compact(paths); len(paths) == 0 {
+	paths = slices.Compact(paths)
+	if len(paths) == 0 {
 		return nil
 	}
 	count := text.Count(len(paths), "file")
@@ -195,7 +196,7 @@ func (s summary) next() []string {
 	return append(lines, decisions(s.task.GetProposals(), id)...)
 }
 
-// decisions lists the commands that settle the undecided proposals that an id stands for.
+// decisions lists the commands that decide on the undecided proposals of an id.
 func decisions(proposals []*pb.Proposal, id string) []string {
 	if at := slices.IndexFunc(proposals, taskstate.Writing); at >= 0 {
 		if proposals[at].GetUndoing() {

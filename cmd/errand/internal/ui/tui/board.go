@@ -27,7 +27,7 @@ type board struct {
 	width, height int
 	now           time.Time
 	report        *pb.Report
-	stories       map[string]*story
+	narrations    map[string]*narration
 	// selected is the id of a run or a running check. Empty means the first run.
 	selected string
 }
@@ -35,7 +35,7 @@ type board struct {
 // newBoard returns that of a task of which nothing is known yet.
 func newBoard(task string) *board {
 	host, _ := os.Hostname() // without it, workers are named in full
-	return &board{task: task, host: host, width: draw.AssumedWidth, height: draw.AssumedHeight, now: time.Now(), stories: map[string]*story{}}
+	return &board{task: task, host: host, width: draw.AssumedWidth, height: draw.AssumedHeight, now: time.Now(), narrations: map[string]*narration{}}
 }
 
 // working draws the sub-agents that have not finished in at most height lines: as cards if those fit, and otherwise as a line each.
@@ -47,7 +47,7 @@ func (b *board) working(width, height int, now time.Time) (lines []string) {
 		case each >= leastCard:
 			lines = append(lines, b.card(run, min(each, leastCard+2))...)
 		case len(runs) > height && i >= height-1:
-			return append(lines, fmt.Sprintf("  %d more: %s", len(runs)-i, census(runs[i:])))
+			return append(lines, fmt.Sprintf("  %d more: %s", len(runs)-i, countByStatus(runs[i:])))
 		default:
 			lines = append(lines, b.row(run))
 		}
@@ -199,7 +199,7 @@ func (b *board) runningLine(checks []*pb.Check, hidden []*pb.Run) string {
 	}
 	more := ""
 	if len(hidden) > 0 {
-		more = fmt.Sprintf("%d more: %s ", len(hidden), census(hidden))
+		more = fmt.Sprintf("%d more: %s ", len(hidden), countByStatus(hidden))
 	}
 	if len(parts) == 0 {
 		return "  " + more
@@ -207,8 +207,8 @@ func (b *board) runningLine(checks []*pb.Check, hidden []*pb.Run) string {
 	return spread("  "+draw.Dotted(parts...), draw.Clip(more, b.width*2/3), b.width, blanks)
 }
 
-// census counts runs by how they stand.
-func census(runs []*pb.Run) string {
+// countByStatus counts runs by how they stand.
+func countByStatus(runs []*pb.Run) string {
 	outcomes, statuses := draw.Tally{}, map[pb.Status]int{}
 	for _, run := range runs {
 		outcomes[run.GetOutcome()]++
@@ -222,7 +222,7 @@ func census(runs []*pb.Run) string {
 		if list != "" {
 			list = ", " + list
 		}
-		list = fmt.Sprintf("%d %s%s", statuses[status], draw.Standing(status, pb.Outcome_OUTCOME_UNSPECIFIED), list)
+		list = fmt.Sprintf("%d %s%s", statuses[status], draw.StatusOrOutcome(status, pb.Outcome_OUTCOME_UNSPECIFIED), list)
 	}
 	return list
 }
@@ -233,7 +233,7 @@ func (b *board) header() string {
 		cost = draw.Cost(task.CostUsd)
 	}
 	figures := draw.Dotted(draw.Amount(task.GetInputTokens()+task.GetOutputTokens())+" tokens", cost, draw.Duration(b.elapsed(task.GetStartedAt(), task.GetEndedAt())))
-	left := " " + draw.Bold.On(draw.Line(cmp.Or(task.GetId(), b.task))) + "  " + census(b.runs()[1:])
+	left := " " + draw.Bold.On(draw.Line(cmp.Or(task.GetId(), b.task))) + "  " + countByStatus(b.runs()[1:])
 	if draw.Width(left)+draw.Width(figures)+2 > b.width { // the outcomes matter more
 		return left
 	}

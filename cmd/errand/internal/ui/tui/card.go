@@ -38,20 +38,20 @@ func (b *board) card(run *pb.Run, height int) []string {
 	remark := remark(run)
 	var body []string
 	if remark != "" {
-		body = firstLines(draw.Hang("  ", remark, inner), max(1, min(glimpseLines, height-3)), inner)
+		body = firstLines(draw.Hang("  ", remark, inner), max(1, min(previewLines, height-3)), inner)
 	}
-	body = append(b.story(run.GetId()).latest(inner, max(0, height-2-len(body))), body...)
+	body = append(b.narration(run.GetId()).latest(inner, max(0, height-2-len(body))), body...)
 
-	lines := []string{spread(f.ink.On(f.topLeft)+" "+b.title(run), " "+draw.Standing(run.GetStatus(), run.GetOutcome())+" "+f.ink.On(f.topRight), b.width, rule(f.ink, f.across))}
+	lines := []string{spread(f.ink.On(f.topLeft)+" "+b.title(run), " "+draw.StatusOrOutcome(run.GetStatus(), run.GetOutcome())+" "+f.ink.On(f.topRight), b.width, rule(f.ink, f.across))}
 	for _, line := range fill(body, max(0, height-2)) {
 		lines = append(lines, f.ink.On(f.down)+" "+draw.Pad(line, inner)+" "+f.ink.On(f.down))
 	}
-	return append(lines, spread(f.ink.On(f.bottomLeft)+" "+draw.Faint.On(b.whereabouts(run)), " "+b.figures(run)+" "+f.ink.On(f.bottomRight), b.width, rule(f.ink, f.across)))
+	return append(lines, spread(f.ink.On(f.bottomLeft)+" "+draw.Faint.On(b.runAndWorker(run)), " "+b.figures(run)+" "+f.ink.On(f.bottomRight), b.width, rule(f.ink, f.across)))
 }
 
 // row draws a run on one line.
 func (b *board) row(run *pb.Run) string {
-	doing := cmp.Or(remark(run), b.story(run.GetId()).doing())
+	doing := cmp.Or(remark(run), b.narration(run.GetId()).doing())
 	if run.GetStatus() == pb.Status_STATUS_FINISHED {
 		doing = draw.Outcome(run.GetOutcome()) + " " + remark(run)
 	}
@@ -88,8 +88,8 @@ func remark(run *pb.Run) string {
 	return draw.Yellow.On(draw.Line(run.GetWaiting()))
 }
 
-// whereabouts names a run and its worker. On this machine the process id is enough.
-func (b *board) whereabouts(run *pb.Run) string {
+// runAndWorker names a run and its worker. On this machine the process id is enough.
+func (b *board) runAndWorker(run *pb.Run) string {
 	if run.GetHolder() == "" {
 		return draw.Line(run.GetId())
 	}

@@ -54,7 +54,8 @@ func (q *question) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 			q.narrow()
 		}
 	}
-	if q.composer.fit(q.width-1, q.height); q.over {
+	q.composer.fit(q.width-1, q.height)
+	if q.over {
 		return q, tea.Quit
 	}
 	return q, nil
@@ -63,7 +64,8 @@ func (q *question) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 // narrow also offers what is typed, which may be a part of a listed name.
 func (q *question) narrow() {
 	typed := q.composer.whole()
-	if q.menu.narrow(typed); typed != "" && len(q.menu.matches) > 0 && q.menu.matches[0].Label != typed {
+	q.menu.narrow(typed)
+	if typed != "" && len(q.menu.matches) > 0 && q.menu.matches[0].Label != typed {
 		q.menu.matches = append(q.menu.matches, Choice{Label: typed, Detail: "as typed"})
 	}
 }

@@ -55,7 +55,8 @@ func (m *model) command() (cmd tea.Cmd, isCommand bool) {
 	name, argument := words[0][1:], strings.TrimSpace(strings.TrimPrefix(m.composer.whole(), words[0]))
 	var names []string
 	for _, each := range commands() {
-		if names = append(names, each.name); each.name != name && (each.name != "quit" || name != "exit") {
+		names = append(names, each.name)
+		if each.name != name && (each.name != "quit" || name != "exit") {
 			continue
 		}
 		m.composer.take()
@@ -70,7 +71,8 @@ func (m *model) command() (cmd tea.Cmd, isCommand bool) {
 		return tea.Batch(cmd, each.run(m, argument)), true
 	}
 	for _, skill := range m.catalog.GetSkills() {
-		if names = append(names, skill.GetName()); skill.GetName() == name {
+		names = append(names, skill.GetName())
+		if skill.GetName() == name {
 			return m.say(strings.TrimSpace(fmt.Sprintf("Load the skill %s with %s, and follow it. %s", name, tool.UseSkill, argument))), true
 		}
 	}
@@ -153,7 +155,8 @@ func (m *model) chooseConversation(search string) tea.Cmd {
 		var choices []Choice
 		continued := map[string]bool{}
 		for _, task := range list.GetTasks() { // newest first, so a follow-up comes before its turn
-			if continued[task.GetContinues()] = true; continued[task.GetId()] {
+			continued[task.GetContinues()] = true
+			if continued[task.GetId()] {
 				continue
 			}
 			detail := draw.Duration(m.now.Sub(task.GetStartedAt().AsTime())) + " ago"
@@ -220,7 +223,8 @@ func (m *model) compact(string) tea.Cmd {
 
 func (m *model) toggleReadOnly(string) tea.Cmd {
 	told := "Agents can propose changes again, from the next turn on."
-	if m.Template.ReadOnly = !m.Template.GetReadOnly(); m.Template.GetReadOnly() {
+	m.Template.ReadOnly = !m.Template.GetReadOnly()
+	if m.Template.GetReadOnly() {
 		told = "No agent can change anything, from the next turn on."
 	}
 	m.tell(told)

@@ -129,7 +129,8 @@ func (c *composer) press(pressed tea.KeyPressMsg) (cmd tea.Cmd) {
 	row := c.area.LineInfo()
 	switch name := pressed.String(); {
 	case name == "up" && c.area.Line() == 0 && row.RowOffset == 0 && c.back < len(c.history):
-		if c.back++; c.back == 1 {
+		c.back++
+		if c.back == 1 {
 			c.draft = c.whole()
 		}
 		c.set(c.history[len(c.history)-c.back])

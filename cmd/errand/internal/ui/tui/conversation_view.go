@@ -23,7 +23,8 @@ func frame(above []string, c *composer, below string, width int) tea.View {
 		lines[i] = draw.Clip(line, width)
 	}
 	view := tea.NewView(strings.Join(lines, "\n"))
-	if view.Cursor = c.area.Cursor(); view.Cursor != nil {
+	view.Cursor = c.area.Cursor()
+	if view.Cursor != nil {
 		view.Cursor.Y += len(above)
 	}
 	return view
@@ -121,7 +122,8 @@ func (m *model) status() string {
 	} else {
 		context = fmt.Sprintf("%d%% context", int(math.Ceil(100*float64(run.GetContextTokens())/float64(max(1, run.GetContextWindow())))))
 	}
-	if cost = text.Dollars(dollars); !priced {
+	cost = text.Dollars(dollars)
+	if !priced {
 		cost = "cost unknown"
 	}
 	if m.Template.GetReadOnly() {

@@ -122,7 +122,7 @@ func (m *model) approvalsLine() []string {
 
 func (m *model) narrationLines() []string {
 	run, _ := m.turn.board.selection()
-	lines := m.turn.board.story(run.GetId()).whole(m.width)
+	lines := m.turn.board.narration(run.GetId()).whole(m.width)
 	if run.GetWaiting() != "" {
 		lines = append(lines, draw.Hang("  ", remark(run), m.width)...)
 	}
@@ -136,8 +136,8 @@ func (m *model) narrationBody(height int) []string {
 	from, to := pager.bounds(len(lines), height)
 	line := rule(draw.Cyan, "━")
 	return slices.Concat(
-		[]string{spread(board.title(run), " "+draw.Standing(run.GetStatus(), run.GetOutcome()), m.width, line)},
+		[]string{spread(board.title(run), " "+draw.StatusOrOutcome(run.GetStatus(), run.GetOutcome()), m.width, line)},
 		fill(lines[from:to], height),
-		[]string{spread(draw.Dotted(board.figures(run), draw.Faint.On(board.whereabouts(run))), pager.position(len(lines), height), m.width, line)},
+		[]string{spread(draw.Dotted(board.figures(run), draw.Faint.On(board.runAndWorker(run))), pager.position(len(lines), height), m.width, line)},
 	)
 }

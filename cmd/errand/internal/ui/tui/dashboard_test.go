@@ -104,7 +104,8 @@ func TestALongRunFoldsBesideItsCheck(t *testing.T) {
 		}
 	}
 	m.pressOnDashboard("up")
-	if m.pressOnDashboard("x"); m.prompt.question != "Stop check test?" {
+	m.pressOnDashboard("x")
+	if m.prompt.question != "Stop check test?" {
 		t.Errorf("asked %q", m.prompt.question)
 	}
 }

@@ -86,7 +86,8 @@ func (u *menu) lines(width, height int) (lines []string) {
 		if choice.Detail != "" {
 			label = draw.Pad(draw.Clip(label, widest), widest)
 		}
-		if label = "  " + label; from+i == u.cursor {
+		label = "  " + label
+		if from+i == u.cursor {
 			label = draw.Cyan.With(draw.Bold).On("▸" + label[1:])
 		}
 		lines = append(lines, strings.TrimRight(label+"  "+draw.Faint.On(draw.Line(choice.Detail)), " "))
@@ -129,14 +130,16 @@ func (m *model) complete() tea.Cmd {
 		m.menu.narrow(typed)
 		return nil
 	}
-	if m.menu = nil; typed != m.dismissed {
+	m.menu = nil
+	if typed != m.dismissed {
 		m.dismissed = ""
 	}
 	switch {
 	case m.dismissed != "", m.composer.recalled(), m.review.rejecting:
 	case commanding.MatchString(typed):
 		m.menu = &menu{all: m.commandChoices(), choose: func(chosen Choice, entered bool) tea.Cmd {
-			if m.composer.set(chosen.Label + " "); entered {
+			m.composer.set(chosen.Label + " ")
+			if entered {
 				return m.enter()
 			}
 			return nil
@@ -162,7 +165,8 @@ func (m *model) completeFile(word string) tea.Cmd {
 	for _, file := range m.files {
 		m.menu.all = append(m.menu.all, Choice{Label: file})
 	}
-	if m.menu.narrow(word[1:]); m.now.Sub(m.filesAt) < relistAfter {
+	m.menu.narrow(word[1:])
+	if m.now.Sub(m.filesAt) < relistAfter {
 		return nil
 	}
 	m.filesAt = m.now

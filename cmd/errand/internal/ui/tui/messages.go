@@ -51,7 +51,8 @@ func (m *model) say(said string) tea.Cmd {
 			next.attachments = append(next.attachments, attachment)
 		}
 	}
-	if m.composer.take(); said != "" {
+	m.composer.take()
+	if said != "" {
 		m.queued = append(m.queued, next)
 		m.review.close() // it comes back if the agent leaves it as it is
 	}
@@ -70,12 +71,13 @@ func (m *model) dispatch() tea.Cmd {
 	t, next := m.turn, m.queued[0]
 	switch run := mainRun(t.report); {
 	case t.stopping:
-	case next.steers() && (!t.report.GetAwaitsPerson() || !m.changedSettings()) && run != nil && run.GetStatus() != pb.Status_STATUS_FINISHED && !t.deaf:
+	case next.steers() && (!t.report.GetAwaitsPerson() || !m.changedSettings()) && run != nil && run.GetStatus() != pb.Status_STATUS_FINISHED && !t.refusesMessages:
 		m.queued, t.sent, t.sending = m.queued[1:], append(t.sent, next), true
 		return func() tea.Msg {
 			err := m.Client.Send(m.ctx, t.id, next.steering())
 			return then(func() tea.Cmd {
-				if t.sending, t.deaf = false, err != nil; err != nil && !errors.Is(err, client.ErrRefused) { // it is the next turn's, then
+				t.sending, t.refusesMessages = false, err != nil
+				if err != nil && !errors.Is(err, client.ErrRefused) { // it is the next turn's, then
 					m.complain(err)
 				}
 				return nil
@@ -107,7 +109,8 @@ func (m *model) submit() tea.Cmd {
 		names = append(names, attachment.GetName())
 	}
 	task.Prompt, m.queued, m.busy, m.stopWanted = strings.Join(texts, "\n\n"), m.queued[count:], starting, false
-	if m.echo(task.GetPrompt()); len(names) > 0 {
+	m.echo(task.GetPrompt())
+	if len(names) > 0 {
 		m.tell("Attached: " + text.List(names, 10))
 	}
 	return ask(m, func() (string, error) {
@@ -116,7 +119,8 @@ func (m *model) submit() tea.Cmd {
 		}
 		return m.Client.Submit(m.ctx, task)
 	}, func(id string, err error) tea.Cmd {
-		if m.busy = ""; err != nil {
+		m.busy = ""
+		if err != nil {
 			m.giveBack(said)
 			return nil
 		}
@@ -136,13 +140,15 @@ func (m *model) giveBack(unheard []message) {
 			texts = append(texts, each.text)
 		}
 	}
-	if m.queued = nil; len(texts) > 0 {
+	m.queued = nil
+	if len(texts) > 0 {
 		m.composer.set(strings.TrimSpace(strings.Join(append(texts, m.composer.whole()), "\n")))
 	}
 }
 
 func (m *model) stop() tea.Cmd {
-	if m.stopWanted = m.busy == starting; m.stopWanted || m.turn.stopping {
+	m.stopWanted = m.busy == starting
+	if m.stopWanted || m.turn.stopping {
 		return nil
 	}
 	m.turn.stopping = true

@@ -103,7 +103,8 @@ func (t *turn) live(m *model, height int) []string {
 	case delta.GetOutput() != "":
 		own = m.output(delta.GetOutput())
 	case delta.GetText() != "":
-		if own = m.markdown(t.reply.tail(delta)); len(own) > 0 && !m.scrollback.blank {
+		own = m.markdown(t.reply.tail(delta))
+		if len(own) > 0 && !m.scrollback.blank {
 			own = append([]string{""}, own...)
 		}
 	case delta.GetThinking() != "":

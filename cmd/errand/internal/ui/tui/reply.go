@@ -19,7 +19,8 @@ type reply struct {
 // grow takes in the end of the text so far, and returns the blocks that are newly whole.
 func (r *reply) grow(delta *pb.Delta) string {
 	skipped := int(delta.GetSkipped())
-	if r.partial = r.partial || skipped > len(r.text) || skipped+len(delta.GetText()) < len(r.text); r.partial {
+	r.partial = r.partial || skipped > len(r.text) || skipped+len(delta.GetText()) < len(r.text)
+	if r.partial {
 		return ""
 	}
 	r.text = r.text[:skipped] + delta.GetText()

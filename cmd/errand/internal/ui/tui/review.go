@@ -110,7 +110,7 @@ func (m *model) closeIfOutdated(unanswered change.Change) (closed bool) {
 	}
 	for _, proposal := range m.latest().GetProposals() {
 		if proposal.GetId() == outdated[0].GetId() && !taskstate.AwaitsApproval(proposal) {
-			m.notice = notice{text: "Meanwhile: " + draw.Line(report.Standing(proposal))}
+			m.notice = notice{text: "Meanwhile: " + draw.Line(report.DescribeProposal(proposal))}
 		}
 	}
 	m.review.wanted = m.review.wanted || m.review.screen != nil

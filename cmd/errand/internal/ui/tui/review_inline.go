@@ -39,7 +39,8 @@ func (m *model) printPatches(patches []*pb.Patch, all bool) (named bool) {
 	for _, patch := range patches {
 		proposal := patch.GetProposal()
 		if !all && len(patches) > report.MaxListed && proposal.GetByCommand() {
-			if summed = append(summed, proposal); proposal.GetHash() == "" && proposal.GetMovedTo() == "" {
+			summed = append(summed, proposal)
+			if proposal.GetHash() == "" && proposal.GetMovedTo() == "" {
 				deleted = append(deleted, proposal.GetPath())
 			}
 		} else if proposal.GetMovedTo() == "" {

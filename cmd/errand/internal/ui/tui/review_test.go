@@ -91,7 +91,7 @@ func TestLaterEndsTheTaskAndKeepsTheApproval(t *testing.T) {
 	term.see("Approve b.txt?", canSay)
 	term.press("y")
 	if proposal := term.end().GetProposals()[0]; !taskstate.AwaitsApproval(proposal) {
-		t.Errorf("got %s", report.Standing(proposal))
+		t.Errorf("got %s", report.DescribeProposal(proposal))
 	}
 	wantFile(t, r, "a.txt", "alpha\n")
 	wantFile(t, r, "b.txt", "BETA\n")
@@ -159,7 +159,8 @@ func TestTypingDoesNotApproveADiffThatAppears(t *testing.T) {
 	if m.busy != "" || m.prompt != nil {
 		t.Fatal("a stray key decided")
 	}
-	if press(armAfter, 'y'); m.busy == "" {
+	press(armAfter, 'y')
+	if m.busy == "" {
 		t.Error("a deliberate key did not")
 	}
 }

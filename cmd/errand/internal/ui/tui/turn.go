@@ -28,7 +28,7 @@ type turn struct {
 	sent []message
 
 	// sending holds while a message is on its way, and deaf once one has been refused.
-	sending, deaf bool
+	sending, refusesMessages bool
 	// stopping and left hold once the turn has been told so, and over once it is no longer followed.
 	stopping, left, over bool
 	// postponed holds once a review has been left for later.
@@ -168,18 +168,21 @@ func (m *model) tellEnding(task *pb.Report) {
 func (m *model) resume(id string) tea.Cmd {
 	m.busy = "Loading the conversation"
 	return ask(m, func() (*pb.TaskList, error) { return m.Client.Thread(m.ctx, id) }, func(thread *pb.TaskList, err error) tea.Cmd {
-		if m.busy = ""; err != nil {
+		m.busy = ""
+		if err != nil {
 			m.giveBack(nil)
 			return nil
 		}
 		m.forget()
 		turns := thread.GetTasks()
 		latest := turns[len(turns)-1]
-		if m.Template.ReadOnly = m.Template.GetReadOnly() || latest.GetReadOnly(); !m.ModelChosen && latest.GetModel() != "" && m.CheckModel(latest.GetModel()) == nil {
+		m.Template.ReadOnly = m.Template.GetReadOnly() || latest.GetReadOnly()
+		if !m.ModelChosen && latest.GetModel() != "" && m.CheckModel(latest.GetModel()) == nil {
 			m.Template.Model = latest.GetModel()
 		}
 		for _, task := range turns {
-			if m.echo(task.GetPrompt()); task.GetStatus() == pb.Status_STATUS_FINISHED {
+			m.echo(task.GetPrompt())
+			if task.GetStatus() == pb.Status_STATUS_FINISHED {
 				m.earlier, m.turn = m.thread(), newTurn(task, m.now)
 				m.turn.over = true
 				for _, said := range mainRun(task).GetHeard() {
@@ -212,7 +215,8 @@ func (m *model) takeOver(id string) tea.Cmd {
 		}
 		return m.Client.Resume(m.ctx, id, true)
 	}, func(_ string, err error) tea.Cmd {
-		if m.busy = ""; err != nil && !errors.Is(err, client.ErrRefused) {
+		m.busy = ""
+		if err != nil && !errors.Is(err, client.ErrRefused) {
 			m.giveBack(nil)
 			return nil
 		}

@@ -55,7 +55,8 @@ type document struct {
 }
 
 func (d *document) convert(from ast.Node, depth int) node {
-	if d.tooDeep = d.tooDeep || depth > maxMarkdownDepth; d.tooDeep {
+	d.tooDeep = d.tooDeep || depth > maxMarkdownDepth
+	if d.tooDeep {
 		return node{}
 	}
 	if leaf, ok := d.leaf(from); ok {

@@ -44,7 +44,8 @@ func (o *outage) InProcessConn() (_ net.Conn, err error) {
 func (o *outage) set(down bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.down = down; down {
+	o.down = down
+	if down {
 		_ = o.conn.Close()
 	}
 }

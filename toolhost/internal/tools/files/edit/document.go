@@ -27,7 +27,8 @@ type document struct {
 func parse(content []byte) document {
 	var doc document
 	var marked bool
-	if doc.raw, marked = strings.CutPrefix(string(content), bom); marked {
+	doc.raw, marked = strings.CutPrefix(string(content), bom)
+	if marked {
 		doc.bom = bom
 	}
 	doc.lastLineEnd = lineEnd(doc.raw[:strings.LastIndexByte(doc.raw, '\n')+1], "\n")
@@ -141,7 +142,8 @@ func (c change) apply(out []byte, matched, ending string) ([]byte, error) {
 				ending = lineEnd(old[replaced], ending)
 			}
 			body, ended := strings.CutSuffix(line, "\n")
-			if out = append(out, body...); ended {
+			out = append(out, body...)
+			if ended {
 				out = append(out, ending...)
 			}
 		}

@@ -68,7 +68,8 @@ func find(text, old string, all bool) []int {
 			break
 		}
 		places = append(places, from+at)
-		if from += at + 1; all {
+		from += at + 1
+		if all {
 			from += len(old) - 1
 		}
 	}

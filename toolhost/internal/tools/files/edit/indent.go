@@ -109,7 +109,8 @@ func indentation(line string) string { return line[:len(line)-len(strings.TrimLe
 func width(line string) int {
 	columns := 0
 	for _, r := range indentation(line) {
-		if columns++; r == '\t' {
+		columns++
+		if r == '\t' {
 			columns += tabWidth - 1
 		}
 	}

@@ -31,7 +31,8 @@ func nearest(text, old string) *Miss {
 	for line := range strings.Lines(text[1:]) {
 		var own tally
 		for i := range len(line) - 2 {
-			if own.all++; wanted[trigram(line[i:])] {
+			own.all++
+			if wanted[trigram(line[i:])] {
 				own.shared++
 			}
 		}

@@ -31,7 +31,8 @@ func Glob(ctx context.Context, v workspace.View, dir, pattern string, limit int)
 				return fs.SkipDir
 			}
 		case glob.Match(name) && listed(v, entry):
-			if total++; total <= limit {
+			total++
+			if total <= limit {
 				paths = append(paths, entry.Path)
 			}
 		}

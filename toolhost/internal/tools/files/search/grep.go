@@ -88,7 +88,8 @@ func inBatches(ctx context.Context, v workspace.View, dir string, include func(s
 			return fs.SkipDir
 		}
 		if entry.Type.IsRegular() && include(entry.Path) {
-			if paths = append(paths, entry.Path); len(paths) == batchSize {
+			paths = append(paths, entry.Path)
+			if len(paths) == batchSize {
 				send(paths)
 				paths = make([]string, 0, batchSize)
 			}

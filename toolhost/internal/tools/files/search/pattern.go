@@ -42,7 +42,8 @@ func (p *Pattern) match(ctx context.Context, content []byte, limit int) []Hit {
 		if len(hits) == limit || ctx.Err() != nil {
 			break
 		}
-		if line = bytes.TrimSuffix(line, []byte("\r")); p.re.Match(line) {
+		line = bytes.TrimSuffix(line, []byte("\r"))
+		if p.re.Match(line) {
 			number, counted = number+bytes.Count(content[counted:start], []byte("\n")), start
 			hits = append(hits, Hit{Line: number, Text: bytes.Clone(line), Column: p.re.FindIndex(line)[0]})
 		}
@@ -77,7 +78,8 @@ func (p prefilter) first(content []byte, from int, next []int) int {
 	earliest := len(content)
 	for i, n := range p {
 		if next[i] <= from {
-			if next[i] = n.index(content, from) + 1; next[i] == 0 {
+			next[i] = n.index(content, from) + 1
+			if next[i] == 0 {
 				next[i] = len(content) + 1
 			}
 		}

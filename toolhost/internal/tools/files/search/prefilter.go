@@ -32,7 +32,8 @@ func (n needle) index(content []byte, from int) int {
 		if skip < 0 {
 			break
 		}
-		if from += skip; n.starts(content[from:]) {
+		from += skip
+		if n.starts(content[from:]) {
 			return from
 		}
 		from++
@@ -72,7 +73,8 @@ func derive(re *syntax.Regexp) prefilter {
 		var all prefilter
 		for _, sub := range re.Sub {
 			branch := derive(sub)
-			if all = append(all, branch...); len(branch) == 0 || len(all) > maxNeedles {
+			all = append(all, branch...)
+			if len(branch) == 0 || len(all) > maxNeedles {
 				return nil
 			}
 		}

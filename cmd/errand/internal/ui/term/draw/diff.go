@@ -113,7 +113,8 @@ func split(s string, width int) (head, rest string) {
 		if len(cluster) > 1 {
 			cells = max(cells, ansi.StringWidthWc(cluster))
 		}
-		if width -= cells; width < 0 && end > 0 {
+		width -= cells
+		if width < 0 && end > 0 {
 			break
 		}
 		end += len(cluster)

@@ -82,8 +82,8 @@ func Outcome(outcome pb.Outcome) string {
 	return ink.On(report.Outcome(outcome))
 }
 
-// Standing names the outcome of a run or a task or, until it has one, its status.
-func Standing(status pb.Status, outcome pb.Outcome) string {
+// StatusOrOutcome names the outcome of a run or a task or, until it has one, its status.
+func StatusOrOutcome(status pb.Status, outcome pb.Outcome) string {
 	switch {
 	case outcome != pb.Outcome_OUTCOME_UNSPECIFIED:
 		return Outcome(outcome)
@@ -126,7 +126,7 @@ func State(state pb.ProposalState) string {
 // Size is [report.Extent] in colour.
 func Size(proposal *pb.Proposal) string {
 	lines := fmt.Sprintf("+%d -%d", proposal.GetAddedLines(), proposal.GetRemovedLines())
-	kinds, counted := strings.CutSuffix(report.Extent(proposal), lines)
+	kinds, counted := strings.CutSuffix(report.DescribeSize(proposal), lines)
 	if !counted {
 		return Yellow.On(Name(kinds))
 	}

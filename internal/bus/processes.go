@@ -29,10 +29,10 @@ func queueOf(consumer string) Queue {
 	return Queue{kind, name}
 }
 
-// Roll returns the processes that answer within a second, and the queues as a coordinator sees them.
-func (b *Bus) Roll(ctx context.Context) (processes []*pb.Presence, queues []*pb.Queue, err error) {
+// ListProcesses returns the processes that answer within a second, and the queues as a coordinator sees them.
+func (b *Bus) ListProcesses(ctx context.Context) (processes []*pb.Presence, queues []*pb.Queue, err error) {
 	heard := map[string]bool{} // a ping that is sent again is answered again
-	_, err = b.ping(ctx, rollCall, func(presence *pb.Presence) bool {
+	_, err = b.ping(ctx, presenceSubject, func(presence *pb.Presence) bool {
 		if len(presence.GetQueues()) > 0 {
 			queues, presence.Queues = presence.GetQueues(), nil
 		}
@@ -64,11 +64,12 @@ func (b *Bus) Depths(ctx context.Context) ([]*pb.Queue, error) {
 		queue, taken := queues[name], info.Created
 		waiting, held := int32(info.NumPending), int32(info.NumAckPending)
 		if held > 0 { // to the server, a job is held until its next holder acks it
-			if staffed, err := b.StaffedLately(ctx, lane); err == nil && !staffed {
+			if hasConsumer, err := b.HadConsumerRecently(ctx, lane); err == nil && !hasConsumer {
 				waiting, held = waiting+held, 0
 			}
 		}
-		if queue.Waiting, queue.Held = queue.GetWaiting()+waiting, queue.GetHeld()+held; lane.isBulk() {
+		queue.Waiting, queue.Held = queue.GetWaiting()+waiting, queue.GetHeld()+held
+		if lane.isBulk() {
 			queue.WaitingBulk = waiting
 		}
 		if info.Delivered.Last != nil {

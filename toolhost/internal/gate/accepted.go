@@ -8,9 +8,9 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// release writes what the task has accepted and its allow-lists cover, and passes the rest to a person.
+// writeAccepted writes what the task has accepted and its allow-lists cover, and passes the rest to a person.
 // With moreToCome, a change that needs checks is held back, since they would run on half of it.
-func (t *transaction) release(ctx context.Context, moreToCome bool) error {
+func (t *transaction) writeAccepted(ctx context.Context, moreToCome bool) error {
 	changes, err := t.acceptedChanges(ctx)
 	if err != nil {
 		return err
@@ -34,15 +34,15 @@ func (t *transaction) release(ctx context.Context, moreToCome bool) error {
 // acceptedChanges returns the accepted files that still fit the target. Each run's are one
 // change. Where checks are required, all are one, since it is together that they are checked.
 func (t *transaction) acceptedChanges(ctx context.Context) ([]change.Change, error) {
-	releasable := func(proposal *pb.Proposal) bool {
+	writable := func(proposal *pb.Proposal) bool {
 		return taskstate.Waiting(proposal) && (t.Check != nil || held(proposal) || proposal.GetReasonCode() == pb.ReasonCode_REASON_CODE_PART_OF_CHANGE)
 	}
-	for _, proposal := range t.book.where(releasable) {
+	for _, proposal := range t.proposalSet.where(writable) {
 		if _, err := t.fits(ctx, proposal); err != nil {
 			return nil, err
 		}
 	}
-	accepted := t.book.where(releasable) // those that did not fit are superseded or in conflict now
+	accepted := t.proposalSet.where(writable) // those that did not fit are superseded or in conflict now
 	if t.Check == nil || len(accepted) == 0 {
 		return accepted.ByRun(), nil
 	}
@@ -56,7 +56,7 @@ func (t *transaction) missingPart(c change.Change) change.Change {
 	for _, proposal := range c {
 		runs[proposal.GetRun()] = true
 	}
-	return t.book.where(func(other *pb.Proposal) bool {
+	return t.proposalSet.where(func(other *pb.Proposal) bool {
 		displaced := other.GetState() == conflict || other.GetReplaces() != ""
 		return runs[other.GetRun()] && taskstate.IsFile(other) && taskstate.Undecided(other) && !taskstate.Waiting(other) && (displaced || t.Check != nil)
 	})
@@ -80,9 +80,9 @@ func (t *transaction) hold(c change.Change, reason taskstate.Reason) {
 	}
 }
 
-// conclude passes to a person whatever the task's end leaves undecided. On a remote repository it drops that instead.
-func (t *transaction) conclude() {
-	for _, proposal := range t.book.where(taskstate.Undecided) {
+// handToPerson passes to a person whatever the task's end leaves undecided. On a remote repository it drops that instead.
+func (t *transaction) handToPerson() {
+	for _, proposal := range t.proposalSet.where(taskstate.Undecided) {
 		state, reason := awaiting, taskstate.Reason{Code: proposal.GetReasonCode(), Text: proposal.GetReason()}
 		switch {
 		case t.target.Kind() == taskstate.Remote:

@@ -16,8 +16,8 @@ const (
 const droppedHistory = "the history grew but the server counted no more input tokens, so it may be dropping old messages; " +
 	"raise the server's context length, or set --context-window to what it really is"
 
-// gauge estimates the history's size in tokens from the server's latest count.
-type gauge struct {
+// tokenEstimator estimates the history's size in tokens from the server's latest count.
+type tokenEstimator struct {
 	bytes int
 	// The server counted this many tokens when the history had this many bytes.
 	countedTokens, countedBytes int
@@ -28,14 +28,14 @@ type gauge struct {
 }
 
 // interrupt notes that a user message follows the replies so far.
-func (g *gauge) interrupt() { g.mayFall = g.reasoned }
+func (g *tokenEstimator) interrupt() { g.mayFall = g.reasoned }
 
-func (g *gauge) replied(reply *pb.Reply) {
+func (g *tokenEstimator) replied(reply *pb.Reply) {
 	g.calibrate(reply.GetUsage())
 	g.reasoned, g.mayFall = g.reasoned || len(reply.GetEcho()) > 0, false
 }
 
-func (g *gauge) calibrate(usage *pb.Usage) {
+func (g *tokenEstimator) calibrate(usage *pb.Usage) {
 	tokens := int(usage.GetInputTokens())
 	if tokens <= 0 || usage.GetEstimated() {
 		return
@@ -49,7 +49,7 @@ func (g *gauge) calibrate(usage *pb.Usage) {
 }
 
 // tokens estimates a request, given the bytes of its instructions and tools.
-func (g *gauge) tokens(fixedBytes int) int {
+func (g *tokenEstimator) tokens(fixedBytes int) int {
 	if g.countedTokens == 0 {
 		return (fixedBytes + g.bytes) / bytesPerToken
 	}
@@ -57,7 +57,7 @@ func (g *gauge) tokens(fixedBytes int) int {
 }
 
 func (s *State) droppedHistoryWarning() *pb.Event {
-	if !s.gauge.dropping || s.gauge.warned {
+	if !s.tokenEstimator.dropping || s.tokenEstimator.warned {
 		return nil
 	}
 	return &pb.Event{Kind: &pb.Event_Notice{Notice: &pb.Notice{Text: droppedHistory, HistoryDropped: true}}}

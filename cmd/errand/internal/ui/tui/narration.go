@@ -9,17 +9,17 @@ import (
 )
 
 const (
-	// glimpseLines is how much of a finished thought a card shows.
-	glimpseLines = 2
+	// previewLines is how much of a finished thought a card shows.
+	previewLines = 2
 )
 
-// story is one run's narration.
-type story struct {
+// narration is one run's narration.
+type narration struct {
 	told []*pb.Line
 	// streaming is the reply in progress.
 	streaming []*pb.Line
 
-	// page is told[:paged], wrapped to pageWidth: a long story is not wrapped again for each frame.
+	// page is told[:paged], wrapped to pageWidth: a long narration is not wrapped again for each frame.
 	page             []string
 	paged, pageWidth int
 }
@@ -28,15 +28,15 @@ type story struct {
 func (b *board) absorb(update *pb.Update) {
 	b.report = update.GetReport()
 	for _, line := range update.GetLines() {
-		if story := b.story(line.GetRun()); line.GetKind() != pb.LineKind_LINE_KIND_RESULT {
-			story.told = append(story.told, line)
+		if narration := b.narration(line.GetRun()); line.GetKind() != pb.LineKind_LINE_KIND_RESULT {
+			narration.told = append(narration.told, line)
 		}
 	}
-	for _, story := range b.stories {
-		story.streaming = nil
+	for _, narration := range b.narrations {
+		narration.streaming = nil
 	}
 	for _, delta := range update.GetStreaming() {
-		b.story(delta.GetRun()).streaming = slices.DeleteFunc([]*pb.Line{
+		b.narration(delta.GetRun()).streaming = slices.DeleteFunc([]*pb.Line{
 			{Kind: pb.LineKind_LINE_KIND_THINKING, Text: strings.TrimSpace(delta.GetThinking())},
 			{Kind: pb.LineKind_LINE_KIND_TEXT, Text: strings.TrimSpace(delta.GetText())},
 			{Kind: pb.LineKind_LINE_KIND_OUTPUT, Text: strings.TrimSpace(delta.GetOutput())},
@@ -44,19 +44,19 @@ func (b *board) absorb(update *pb.Update) {
 	}
 }
 
-// story returns a run's story. The first run's also has what is said of the task as a whole.
-func (b *board) story(run string) *story {
+// narration returns a run's narration. The first run's also has what is said of the task as a whole.
+func (b *board) narration(run string) *narration {
 	if run == b.runs()[0].GetId() {
 		run = ""
 	}
-	if b.stories[run] == nil {
-		b.stories[run] = new(story)
+	if b.narrations[run] == nil {
+		b.narrations[run] = new(narration)
 	}
-	return b.stories[run]
+	return b.narrations[run]
 }
 
-// whole returns all of the story.
-func (s *story) whole(width int) []string {
+// whole returns all of the narration.
+func (s *narration) whole(width int) []string {
 	if s.pageWidth != width {
 		s.page, s.paged, s.pageWidth = nil, 0, width
 	}
@@ -71,8 +71,8 @@ func (s *story) whole(width int) []string {
 	return lines
 }
 
-// latest returns the end of the story in at most height lines.
-func (s *story) latest(width, height int) []string {
+// latest returns the end of the narration in at most height lines.
+func (s *narration) latest(width, height int) []string {
 	var lines []string
 	for _, line := range s.streaming {
 		if line.GetKind() == pb.LineKind_LINE_KIND_OUTPUT { // it keeps its lines, and leaves room for the command
@@ -87,15 +87,15 @@ func (s *story) latest(width, height int) []string {
 			break
 		}
 		if line.GetKind() != pb.LineKind_LINE_KIND_FINISHED { // the card's frame says so
-			glimpse := draw.Entry(line.GetKind(), draw.Clip(draw.Line(line.GetText()), (glimpseLines+1)*width), width)
-			lines = append(firstLines(glimpse, min(glimpseLines, height-len(lines)), width), lines...)
+			glimpse := draw.Entry(line.GetKind(), draw.Clip(draw.Line(line.GetText()), (previewLines+1)*width), width)
+			lines = append(firstLines(glimpse, min(previewLines, height-len(lines)), width), lines...)
 		}
 	}
 	return lines[max(0, len(lines)-height):]
 }
 
 // doing says in a few words what the run did last: that tells more of its progress than half a thought.
-func (s *story) doing() string {
+func (s *narration) doing() string {
 	for _, line := range slices.Backward(s.told) {
 		switch kind := line.GetKind(); kind {
 		case pb.LineKind_LINE_KIND_STARTED, pb.LineKind_LINE_KIND_THINKING, pb.LineKind_LINE_KIND_TEXT:

@@ -15,8 +15,8 @@ const (
 	indexEvery = 250
 )
 
-// keepUp indexes, and prunes if somebody has given the store a retention.
-func (c *coordinator) keepUp(ctx context.Context) {
+// maintain indexes, and prunes if somebody has given the store a retention.
+func (c *coordinator) maintain(ctx context.Context) {
 	c.prune(ctx)
 	for tick := time.Tick(pruneEvery); ; {
 		select {

@@ -15,9 +15,9 @@ import (
 // maxInline is how many entries of a draft travel with each call.
 const maxInline = 64
 
-// parcel gets a draft to the toolhost. A large one is stored once as a blob, and each
+// draftEncoder gets a draft to the toolhost. A large one is stored once as a blob, and each
 // call carries only what has changed since, so that a call's size does not grow with it.
-type parcel struct {
+type draftEncoder struct {
 	bus  *bus.Bus
 	task string
 
@@ -26,15 +26,15 @@ type parcel struct {
 	since map[string]*pb.FileChange
 }
 
-// packed is a draft as a ToolRequest carries it.
-type packed struct {
+// encodedDraft is a draft as a ToolRequest carries it.
+type encodedDraft struct {
 	blob    string
 	changes []*pb.FileChange
 	empty   bool
 }
 
 // note is told of every change to the draft, but for its being emptied.
-func (p *parcel) note(changes []*pb.FileChange) {
+func (p *draftEncoder) note(changes []*pb.FileChange) {
 	for _, change := range changes {
 		if p.blob != "" {
 			p.since[change.GetPath()] = change
@@ -42,22 +42,22 @@ func (p *parcel) note(changes []*pb.FileChange) {
 	}
 }
 
-// pack returns the draft as it is after some results of a step.
-func (p *parcel) pack(ctx context.Context, before loop.Draft, results []*pb.ToolResult) (packed, error) {
+// encode returns the draft as it is after some results of a step.
+func (p *draftEncoder) encode(ctx context.Context, before loop.Draft, results []*pb.ToolResult) (encodedDraft, error) {
 	if p.blob != "" && len(before) > maxInline && len(p.since) <= maxInline {
-		return packed{blob: p.blob, changes: slices.Collect(maps.Values(p.since))}, nil
+		return encodedDraft{blob: p.blob, changes: slices.Collect(maps.Values(p.since))}, nil
 	}
 	draft := maps.Clone(before)
 	draft.Lay(loop.Drafted(results...)...)
 	p.blob = ""
 	if len(draft) <= maxInline {
-		return packed{changes: draft.Changes(), empty: len(draft) == 0}, nil
+		return encodedDraft{changes: draft.Changes(), empty: len(draft) == 0}, nil
 	}
 	content, err := proto.Marshal(&pb.Draft{Changes: draft.Changes()})
 	if err != nil {
-		return packed{}, err
+		return encodedDraft{}, err
 	}
 	p.blob, err = p.bus.PutBlob(ctx, p.task, content)
 	p.since = map[string]*pb.FileChange{}
-	return packed{blob: p.blob}, err
+	return encodedDraft{blob: p.blob}, err
 }

@@ -13,8 +13,8 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// Settle implements loop.Team. It runs after the step is in the journal, and each part of it may be repeated.
-func (l *lead) Settle(ctx context.Context, state *loop.State) (*pb.Event, error) {
+// CarryOut implements loop.Team. It runs after the step is in the journal, and each part of it may be repeated.
+func (l *lead) CarryOut(ctx context.Context, state *loop.State) (*pb.Event, error) {
 	if len(state.Draft) > 0 && (state.Answered || l.handsOver) {
 		return l.proposeOwnDraft(ctx)
 	}
@@ -27,7 +27,7 @@ func (l *lead) Settle(ctx context.Context, state *loop.State) (*pb.Event, error)
 	if err := l.collect(ctx); err != nil {
 		return nil, err
 	}
-	return nil, l.release(ctx, state)
+	return nil, l.requestWrite(ctx, state)
 }
 
 // proposeOwnDraft makes accepted proposals of the lead's own draft.
@@ -58,16 +58,16 @@ func (l *lead) collect(ctx context.Context) error {
 	return err
 }
 
-// standing tells one state of a task's proposals from another.
-type standing struct {
+// proposalSnapshot tells one state of a task's proposals from another.
+type proposalSnapshot struct {
 	revisions int64
 	// waiting holds if some are accepted and not written, and partial if more of the change is to come.
 	waiting, partial bool
 }
 
-// release asks the gate to check and write what the task has accepted, unless nothing has changed since it last did.
-func (l *lead) release(ctx context.Context, state *loop.State) error {
-	look := func(fold *taskstate.Fold) (now standing) {
+// requestWrite asks the gate to check and write what the task has accepted, unless nothing has changed since it last did.
+func (l *lead) requestWrite(ctx context.Context, state *loop.State) error {
+	look := func(fold *taskstate.Fold) (now proposalSnapshot) {
 		all := change.Change(fold.Proposals())
 		now.revisions, now.waiting = all.Revision(), all.Any(taskstate.Waiting)
 		now.partial = all.Any(toReview) && !state.Answered || slices.ContainsFunc(fold.SubAgents(), func(run *taskstate.RunState) bool {
@@ -76,12 +76,12 @@ func (l *lead) release(ctx context.Context, state *loop.State) error {
 		return now
 	}
 	now := read(l.task, look)
-	if !now.waiting || now == l.released {
+	if !now.waiting || now == l.lastRequested {
 		return nil
 	}
 	err := l.accept(ctx, &pb.Decision{Partial: now.partial})
-	l.released = read(l.task, look)
-	l.released.partial = now.partial
+	l.lastRequested = read(l.task, look)
+	l.lastRequested.partial = now.partial
 	return err
 }
 
@@ -100,7 +100,7 @@ func (l *lead) Await(ctx context.Context, state *loop.State) (bool, error) {
 	return false, nil
 }
 
-// propose turns a run's draft into proposals, and returns them as they now stand.
+// propose turns a run's draft into proposals, and returns them in their new state.
 func (t *task) propose(ctx context.Context, run *taskstate.RunState) (*pb.GateResponse, error) {
 	request := read(t, func(fold *taskstate.Fold) *pb.Propose {
 		request := &pb.Propose{Run: run.ID, Draft: run.Draft.Changes()}
