@@ -11,7 +11,7 @@ import (
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-// linkedInstructions returns where the files and folders that instruct agents really are, and the links on the way there.
+// linkedInstructions returns the real paths of agents' instruction files and folders, and every link that leads to them. Changing one needs a person.
 func (h *host) linkedInstructions() (found []string) {
 	queue := append(definitions.Watched(), h.instructingLinks()...)
 	for _, dir := range h.above() {

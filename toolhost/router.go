@@ -31,7 +31,7 @@ func (r router) call(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResu
 	return r.Tracer.Tool(request.GetTask(), request.GetRun(), call, func() (*pb.ToolResult, error) { return r.route(ctx, request) })
 }
 
-// verification stands in traces for a request that has the required checks run.
+// verification is the tool call that traces show for a request to run the required checks.
 var verification = &pb.ToolCall{Name: "required_checks"}
 
 func (r router) route(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
@@ -61,12 +61,12 @@ func (r router) decide(ctx context.Context, d decision, request *pb.GateRequest)
 	switch {
 	case err != nil:
 		return refusal(ctx, err)
-	case r.folder != nil && (wanted == nil || request.GetTask() == ""): // a command asks before it submits
+	case r.folder != nil && (wanted == nil || request.GetTask() == ""): // the CLI asks for the catalog before it submits, so there is no task yet
 		return r.folder.decide(ctx, d, request)
 	}
 	for {
 		at := wanted
-		// What may write is decided against the branch as it is now, as a folder's is against the disk.
+		// A commit, approval or undo is checked against the branch's current tip, as a folder's write is against its current files.
 		if r.folder != nil && (request.GetMakeCommit() != nil || request.GetApprove() != nil || request.GetUndo() != nil) {
 			if at, err = r.now(ctx, request.GetTask(), wanted); err != nil {
 				return refusal(ctx, err)
@@ -91,7 +91,7 @@ func (r router) now(ctx context.Context, task string, began *pb.Checkout) (*pb.C
 		return nil, err
 	}
 	at := proto.CloneOf(began)
-	// Only the branch itself, rebased or not, can say what has become of the task's earlier commit.
+	// The parent comes from the branch and not the log: a rebase may have changed the hash of the task's earlier commit.
 	at.Commit = r.local(began).Parent(ctx, began)
 	if decided.Commit != "" && at.GetCommit() == began.GetCommit() {
 		return nil, fmt.Errorf("the branch %s no longer has this task's commit %.12s: put it back there, or use git itself", began.GetBranch(), decided.Commit)
@@ -99,7 +99,7 @@ func (r router) now(ctx context.Context, task string, began *pb.Checkout) (*pb.C
 	return at, nil
 }
 
-// refusal tells of a failure, unless the toolhost is leaving and another is to be asked.
+// refusal wraps a failure in a response. During shutdown it also returns an error, so that another toolhost is asked.
 func refusal(ctx context.Context, cause error) (*pb.GateResponse, error) {
 	return &pb.GateResponse{Refusal: strings.ToValidUTF8(cause.Error(), "\uFFFD")}, ctx.Err()
 }

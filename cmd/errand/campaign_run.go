@@ -34,7 +34,7 @@ func (a *app) campaignRunCommand() *cobra.Command {
 		Use:   "run NAME [PROMPT]",
 		Short: "Make one change in each of many repositories; with only NAME, carry on",
 		Long: "Make one change in each of many repositories. The script goes first, an agent is called only where that is not enough,\n" +
-			"and the check is the judge. Nothing reaches a remote before 'errand campaign publish'.\n" +
+			"and the check decides whether the change worked. Nothing reaches a remote before 'errand campaign publish'.\n" +
 			"Run again, it carries on, with the settings that it had wherever no flag is given.",
 		Example: `  errand campaign run go-1-26 --repos repos.txt --script 'go mod edit -go=1.26' --check 'go vet ./...' "Move to Go 1.26."
   errand campaign run go-1-26 --retry-failed`,
@@ -104,7 +104,7 @@ func (a *app) runRound(ctx context.Context, flags *pflag.FlagSet, f *roundFlags,
 		} else if request.Task.Prompt, err = a.readPrompt(args[1]); err != nil {
 			return err
 		}
-		request.Task.Prompt = secret.Mask(request.GetTask().GetPrompt()) // as the earlier round's is
+		request.Task.Prompt = secret.Mask(request.GetTask().GetPrompt()) // the earlier round's is stored masked, and the two are compared
 	}
 	busy := earlier.GetStatus() == pb.Status_STATUS_RUNNING || earlier.GetStatus() == pb.Status_STATUS_QUEUED
 	if busy && f.list == "" && !f.retryFailed && !f.redo && sameRound(request, earlier.GetRequest()) {

@@ -20,7 +20,7 @@ import (
 	"github.com/errand/errand/toolhost"
 )
 
-// completedFiles bounds those that @ offers.
+// completedFiles limits the file names that @ completes.
 const completedFiles = 100_000
 
 func (a *app) chatCommand() *cobra.Command {
@@ -54,7 +54,7 @@ func (a *app) chatByDefault(root, chat *cobra.Command) {
 
 func (a *app) canChat() bool { return a.attended() && term.IsTerminal(os.Stdout.Fd()) }
 
-// notes takes a log's lines to a conversation, which has the terminal to itself.
+// notes forwards log lines to the conversation, which owns the terminal.
 type notes chan string
 
 func (n notes) Write(line []byte) (int, error) {
@@ -127,7 +127,7 @@ func (a *app) checkModel(name string) error {
 	return a.models.CheckPrice(name)
 }
 
-// attachFrom reads a file that is named as in a folder.
+// attachFrom reads a file as an attachment. A relative name is resolved against dir.
 func attachFrom(dir, name string) (*pb.Attachment, error) {
 	path := config.ExpandHome(name)
 	if !filepath.IsAbs(path) {

@@ -149,7 +149,7 @@ func (a *app) servedPlace(ctx context.Context) (place, error) {
 		dir, cmp.Or(text.List(others, 10), "none"))
 }
 
-// localPlace returns the folder on this machine that a command's own files are in, whatever a cluster calls it.
+// localPlace returns the workspace's folder on this machine. With a cluster that is the current folder, and it has no name.
 func (a *app) localPlace() (place, error) {
 	if a.local() {
 		return a.place("")

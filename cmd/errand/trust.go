@@ -19,7 +19,7 @@ func (a *app) trustCommand() *cobra.Command {
 	var dir string
 	command := &cobra.Command{
 		Use:   "trust",
-		Short: "Show the workspace's own allow-list, checks, MCP servers and replacements for built-in agents, and let them count",
+		Short: "Show the workspace's own allow-list, checks, MCP servers and replacements for built-in agents, and trust them, so that they take effect",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			workspace, err := a.place(dir)

@@ -13,7 +13,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// tasksAtOnce hides the broker's round trips when many tasks are read.
+// tasksAtOnce is how many tasks are read in parallel, to overlap the broker's round trips.
 const tasksAtOnce = 16
 
 // Proposals lists a workspace's undecided proposals, oldest first, and those whose write has

@@ -61,7 +61,7 @@ func rewritesOf(intent *pb.Intent) (rewrites []rewrite) {
 	return rewrites
 }
 
-// readOnDisk returns what is on disk at a path. Nothing is, beyond a link.
+// readOnDisk returns what is on disk at a path. If a folder above it is a link, the file counts as absent.
 func readOnDisk(files *workspace.Workspace, path string) (version, error) {
 	file, err := files.Own(path)
 	if errors.Is(err, workspace.ErrThroughLink) {
@@ -107,14 +107,14 @@ func (f Folder) revert(ctx context.Context, intent *pb.Intent) error {
 		f.Tree.Abandon(r.path)
 		all = append(all, rewrite{r.path, r.to, r.from, r.setsMode})
 	}
-	// Deletions go first here too: where letter case is ignored, the two names of a rename are one file.
+	// Deletions, whose hash is empty, go first: on a case-insensitive file system both names of a rename are the same file.
 	slices.SortStableFunc(all, func(a, b rewrite) int { return cmp.Compare(len(a.to.hash), len(b.to.hash)) })
 	for left := all; len(left) > 0; {
 		var failure error
 		stuck := slices.DeleteFunc(slices.Clone(left), func(r rewrite) bool {
 			err := f.rewrite(ctx, intent.GetConversation(), r)
 			if now, lookErr := readOnDisk(f.Tree, r.path); err == nil || lookErr != nil || !now.like(r.from) {
-				return true // it is back, or is somebody else's now
+				return true // no retry: the file is restored or unreadable, or somebody else has changed it
 			}
 			failure = err
 			return false

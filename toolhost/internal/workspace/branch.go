@@ -7,7 +7,7 @@ import (
 )
 
 // Branch names the branch that is checked out, if the workspace is in a git repository and one is.
-// It reads HEAD itself, since every task asks and a process would cost more than the rest of its start.
+// It reads HEAD directly: every task calls it, and starting git would take longer than the rest of a task's start.
 func (w *Workspace) Branch() (name string, inRepository bool) {
 	for dir := w.dir; ; dir = filepath.Dir(dir) {
 		gitDir := filepath.Join(dir, ".git")

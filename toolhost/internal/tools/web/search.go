@@ -34,7 +34,7 @@ const (
 	maxPauseSeconds = 5
 )
 
-// A searcher asks the provider that the user chose. It has no guard, since the
+// A searcher asks the provider that the user chose. It does not block private addresses, since the
 // model chooses only the query, and it follows no redirect, which could carry a key away.
 type searcher struct {
 	client   *http.Client
