@@ -128,6 +128,9 @@ func lastExecutions(all []*pb.Check, run string) (lines []string) {
 			}
 		}
 		state := report.CheckState(check.GetState())
+		if check.GetBackground() {
+			continue
+		}
 		if isCommand && !taskstate.Failed(check) { // a pipeline can end well around a failing test
 			state = "exit status 0"
 		}

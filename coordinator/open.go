@@ -36,6 +36,7 @@ func withDefaults(request *pb.Task) *pb.Task {
 	proto.Merge(task, request)
 	limits := task.GetLimits()
 	task.Pool, task.Conversation = cmp.Or(task.GetPool(), bus.DefaultPool), cmp.Or(task.GetConversation(), task.GetId())
+	task.MayAsk = task.GetMayAsk() || task.GetAttended()
 	task.Limits = &pb.Limits{
 		Steps:   cmp.Or(limits.GetSteps(), loop.NoLimit),
 		Tokens:  cmp.Or(limits.GetTokens(), DefaultMaxTokens),
@@ -128,6 +129,9 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	asking, cancel := contexts.Until(ctx, t.mailbox.Halt.Now())
 	defer cancel()
 	describe := &pb.Describe{Untrusted: t.request.GetUntrusted(), Checkout: t.request.GetCheckout(), NoAgents: t.request.GetPrompt() == "", Agent: t.request.GetAgent()}
+	if describe.Checkout = proto.CloneOf(describe.GetCheckout()); describe.GetCheckout() != nil {
+		describe.Checkout.Title = report.Title(t.request) // for the repository's commit-msg hook
+	}
 	response, err := t.gate(asking, &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: describe}})
 	if err != nil && (ctx.Err() != nil || asking.Err() == nil) {
 		return nil, err
@@ -135,6 +139,9 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	catalog := cmp.Or(response.GetCatalog(), new(pb.Catalog))
 	if t.request.GetReadOnly() {
 		definitions.MakeReadOnly(catalog)
+	}
+	if !t.request.GetMayAsk() {
+		definitions.WithoutQuestions(catalog)
 	}
 	definitions.Narrow(catalog, t.request.GetAgent())
 	opened := &pb.TaskOpened{Task: t.request, Catalog: catalog}
@@ -180,6 +187,7 @@ func (t *task) grant(ctx context.Context, run string, agent *pb.Agent, scope []s
 	grant := &pb.Grant{
 		Workspace: t.request.GetWorkspace(), Tools: agent.GetTools(), Scope: scope, Allow: t.request.GetAllow(),
 		AllowHosts: t.request.GetAllowHosts(), DenyRead: agent.GetDenyRead(), DenyWrite: agent.GetDenyWrite(),
+		AllowRead: t.request.GetAllowRead(), MayAsk: t.request.GetMayAsk(), Continues: t.request.GetContinues(),
 		Untrusted: t.request.GetUntrusted(), ReadOnly: t.request.GetReadOnly(), Conversation: t.request.GetConversation(),
 		Checkout: read(t, func(fold *taskstate.Fold) *pb.Checkout { return fold.Opened.GetCatalog().GetCheckout() }),
 	}

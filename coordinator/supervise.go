@@ -47,7 +47,7 @@ func (t *task) supervise(ctx context.Context) error {
 			t.mailbox.Halt.Request(pb.StopReason_STOP_REASON_TIME_LIMIT)
 		}
 		t.mu.Lock()
-		changed, paused, reason, runs := t.changed, t.awaitsPerson, cmp.Or(t.mailbox.Halt.Reason(), t.ending), s.snapshotRuns()
+		changed, paused, reason, runs := t.changed, t.awaitsPerson || len(t.fold.Questions()) > 0, cmp.Or(t.mailbox.Halt.Reason(), t.ending), s.snapshotRuns()
 		t.mu.Unlock()
 		alarm.Stop()
 		if left > 0 && !paused {

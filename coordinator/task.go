@@ -131,7 +131,7 @@ func (t *task) apply(event *pb.Event) {
 	}
 	overspent, quoting := t.haltIfOverspent(event), event.GetQuote() != nil || t.reservations.Deferred
 	// Most events are steps, which wake nobody.
-	if inbox || overspent || quoting || event.GetRunFinished() != nil || event.GetProposal() != nil || event.GetReleased() != nil {
+	if inbox || overspent || quoting || event.GetRunFinished() != nil || event.GetProposal() != nil || event.GetReleased() != nil || event.GetQuestion() != nil {
 		t.wake()
 	}
 }

@@ -48,7 +48,7 @@ func (h *host) prepareCall(ctx context.Context, action taskstate.Action) (gate.C
 }
 
 // act answers a call of a tool that acts: with a proposal or, if the user has allowed the tool, with its result.
-func (h *host) act(serving context.Context, request *pb.ToolRequest, access access, acting tools.Tool) (*pb.ToolResult, error) {
+func (h *host) act(serving context.Context, request *pb.ToolRequest, access runAccess, acting tools.Tool) (*pb.ToolResult, error) {
 	if len(request.GetCall().GetArguments()) > maxActionBytes {
 		return tool.Failure(fmt.Errorf("an action's arguments may have %d KiB", maxActionBytes>>10)), nil
 	}

@@ -3,12 +3,15 @@ package toolhost
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"slices"
 
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/config"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/access"
 	"github.com/errand/errand/toolhost/internal/tools/web"
 )
 
@@ -49,14 +52,44 @@ func sourcesOfAddresses(event *pb.Event) (texts []string) {
 	return texts
 }
 
-// grantedHosts returns the hosts of a task's --allow-host, if its submitter may grant them.
-func (p *process) grantedHosts(ctx context.Context, task string, grant *pb.Grant) ([]string, error) {
-	if len(grant.GetAllowHosts()) == 0 {
-		return nil, nil
+// accessOf returns a run's way to a person. Its task's own --allow-host and --allow-read count if the submitter may grant them.
+func (h *host) accessOf(task, run string, grant *pb.Grant, p *policy) access.Run {
+	return access.Run{Bus: h.Bus, Task: task, ID: run, Grant: grant, Saved: h.savedAccess(), Masker: p.files.Secrets, Given: func(ctx context.Context) (*pb.Access, error) {
+		if len(grant.GetAllowHosts())+len(grant.GetAllowRead()) == 0 {
+			return new(pb.Access), nil
+		}
+		approval, err := h.approvalFor(ctx, task)
+		if err != nil || approval.mayApprove(approval.submitter()) != nil {
+			return new(pb.Access), err
+		}
+		given := &pb.Access{Hosts: slices.Clone(grant.GetAllowHosts())}
+		if h.mayOpenFiles() {
+			given.Paths = slices.Clone(grant.GetAllowRead())
+		}
+		return given, nil
+	}}
+}
+
+// mayOpenFiles is false on a cluster's toolhost that names no approvers: its disk is not every submitter's to open.
+func (p *process) mayOpenFiles() bool { return !p.Shared || p.approval.Approvers != nil }
+
+func (h *host) savedAccess() config.AllowedFile {
+	return config.GrantedAccess(cmp.Or(h.folder, h).files.Dir(), h.StateDir)
+}
+
+// answer records a person's answer to a question. Granting access is an approval.
+func (h *host) answer(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
+	err := access.Answer(ctx, h.Bus, request.GetTask(), request.GetAnswer(), d.by, h.savedAccess(), func(wanted *pb.Access, always bool) error {
+		switch {
+		case len(wanted.GetPaths()) > 0 && !h.mayOpenFiles():
+			return errors.New("a cluster's toolhost opens files only for the approvers in its [policy], and this one names none. Answer no")
+		case always && !d.selfApproval():
+			return errors.New("this toolhost allows no self-approval, so nothing can be granted for good: answer yes instead")
+		}
+		return d.mayApprove(d.by)
+	})
+	if err != nil {
+		return refusal(ctx, err)
 	}
-	approval, err := p.approvalFor(ctx, task)
-	if err != nil || approval.mayApprove(approval.submitter()) != nil {
-		return nil, err
-	}
-	return grant.GetAllowHosts(), nil
+	return new(pb.GateResponse), nil
 }

@@ -114,7 +114,7 @@ func (a approval) check(sender bus.Sender, request *pb.GateRequest) error {
 		return a.mayApprove(sender.User)
 	}
 	// A writer's mark is in the log for all to read, so it proves nothing of a guest.
-	personal := request.GetDescribe() != nil || request.GetAccept() != nil || request.GetReject() != nil
+	personal := request.GetDescribe() != nil || request.GetAccept() != nil || request.GetReject() != nil || request.GetAnswer() != nil
 	switch {
 	case sender.Guest && (request.GetWriter() != 0 || !personal):
 		return errors.New("only a coordinator may ask for that")

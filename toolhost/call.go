@@ -13,6 +13,7 @@ import (
 	"github.com/errand/errand/internal/patch"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/lifetime"
+	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -39,7 +40,7 @@ func (h *host) call(serving context.Context, request *pb.ToolRequest) (*pb.ToolR
 	return maskResult(access.policy.files.Secrets(), result, err)
 }
 
-func (h *host) dispatch(serving context.Context, request *pb.ToolRequest, access access) (_ *pb.ToolResult, err error) {
+func (h *host) dispatch(serving context.Context, request *pb.ToolRequest, access runAccess) (_ *pb.ToolResult, err error) {
 	ctx, cancel := lifetime.Until(serving, h.Bus, endsOf(request)...)
 	defer cancel()
 	if request.GetVerify() {
@@ -64,16 +65,22 @@ func (h *host) dispatch(serving context.Context, request *pb.ToolRequest, access
 		cancel()
 		return h.act(serving, request, access, called)
 	}
-	ctx, cancel = bounded(ctx, called)
-	defer cancel()
 	call, err := h.prepare(ctx, request, access)
 	if err != nil {
 		return nil, err
 	}
-	result, err := called.Handle(ctx, call, request.GetCall().GetArguments())
-	if err != nil {
-		return tool.Failure(cmp.Or(context.Cause(ctx), err)), serving.Err() // a toolhost that is leaving has the call repeated
+	h.commands.ShowToBackground(ctx, call, nil) // the view may have changed by an acceptance or a rejection
+	timed := bounded(ctx, called)
+	call.Untimed = func(wait func(context.Context)) context.Context {
+		wait(ctx)
+		timed = bounded(ctx, called)
+		return timed
 	}
+	result, err := called.Handle(timed, call, request.GetCall().GetArguments())
+	if err != nil {
+		return tool.Failure(cmp.Or(context.Cause(timed), err)), serving.Err() // a toolhost that is leaving has the call repeated
+	}
+	h.commands.ShowToBackground(ctx, call, result.GetChanges())
 	if !strings.HasPrefix(name, tool.ServerPrefix) {
 		result.Guidance = append(result.Guidance, h.guidance(access, request, result)...)
 	}
@@ -81,14 +88,16 @@ func (h *host) dispatch(serving context.Context, request *pb.ToolRequest, access
 }
 
 // bounded gives a deadline to a tool that does not keep its own time.
-func bounded(ctx context.Context, called tools.Tool) (context.Context, context.CancelFunc) {
+func bounded(ctx context.Context, called tools.Tool) context.Context {
 	if called.Timed {
-		return ctx, func() {}
+		return ctx
 	}
-	return context.WithTimeoutCause(ctx, tools.Deadline, errDeadline)
+	timed, cancel := context.WithTimeoutCause(ctx, tools.Deadline, errDeadline)
+	context.AfterFunc(ctx, cancel)
+	return timed
 }
 
-func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access access) (*tools.Call, error) {
+func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access runAccess) (*tools.Call, error) {
 	task := request.GetTask()
 	waiting, err := h.gate.Waiting(ctx, task)
 	if err != nil {
@@ -99,14 +108,11 @@ func (h *host) prepare(ctx context.Context, request *pb.ToolRequest, access acce
 	if err != nil {
 		return nil, err
 	}
-	hosts, err := h.grantedHosts(ctx, task, access.grant)
-	if err != nil {
-		return nil, err
-	}
 	return &tools.Call{
 		ID: request.GetId(), Step: request.GetStep(), Task: task, Run: request.GetRun(), Grant: access.grant, Policy: access.policy.Policy,
-		Base: base, View: view,
-		Draft: draft, Seen: request.GetSeen(), Blobs: h.Bus, Hosts: hosts,
+		Base: base, View: view, Waiting: waiting, Draft: draft, Seen: request.GetSeen(), Blobs: h.Bus,
+		Access:      h.accessOf(task, request.GetRun(), access.grant, access.policy),
+		Environment: func() sandbox.Files { return h.commands.Files(task, request.GetRun(), access.grant) },
 		Permit: func(change *pb.FileChange, draft map[string]*pb.FileChange) error {
 			return access.policy.permit(access.grant, change, func(path string) bool { return draft[path] != nil || base.Drafts(path) })
 		},

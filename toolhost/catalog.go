@@ -11,6 +11,7 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/tools/ask"
 	"github.com/errand/errand/toolhost/internal/tools/skills"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -27,9 +28,9 @@ func (h *host) configure(s *settings) *configured {
 	if known := h.configured.Load(); known != nil && known.settings == s {
 		return known
 	}
-	c := &configured{s, h.runner.With(s.Shell, s.UnsandboxedChecks), slices.Concat(s.plainTools, []tools.Tool{skills.Tool(h.skillsOf)})}
+	c := &configured{s, h.runner.With(s.Shell, s.UnsandboxedChecks), slices.Concat(s.plainTools, []tools.Tool{skills.Tool(h.skillsOf), ask.Tool()})}
 	if s.noShell == nil {
-		c.tools = append(c.tools, h.commands.ShellTool(s.Shell.AllowHosts))
+		c.tools = append(c.tools, h.commands.ShellTools(s.Shell.AllowHosts)...)
 	}
 	h.configured.Store(c)
 	return c

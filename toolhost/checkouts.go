@@ -15,6 +15,7 @@ import (
 	"github.com/errand/errand/toolhost/internal/checkout"
 	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/lifetime"
+	"github.com/errand/errand/toolhost/internal/sandbox/gitview"
 	"github.com/errand/errand/toolhost/internal/secretscan"
 )
 
@@ -115,11 +116,16 @@ func (r router) hostOf(ctx context.Context, task string, wanted *pb.Checkout, fi
 	if r.folder == nil && wanted.GetBase() == wanted.GetBranch() {
 		return nil, fmt.Errorf("%s is the branch that it starts from: publish on another, or name that one with --base", wanted.GetBranch())
 	}
-	h, err := r.open(ctx, r.name, files.Dir, r.runner.ForCheckout())
+	var own string
+	if r.folder != nil {
+		own = r.folder.files.Dir()
+	}
+	h, err := r.open(ctx, r.name, files.Dir, r.runner.ForCheckout(wanted.GetBranch(), own))
 	if err != nil {
 		return nil, err
 	}
 	h.folder, h.checkout, h.commands.Commit, h.secrets = r.folder, wanted, files.Commit, secretscan.ForClone(ctx)
+	h.hasCommitHooks = own != "" && gitview.HasCommitHooks(ctx, own)
 	laidOut := gate.Checkout{Bus: r.Bus, Task: task, Request: wanted, Git: files, Tree: h.files}
 	h.target = gate.Remote{Checkout: laidOut}
 	if r.folder != nil {

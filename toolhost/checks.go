@@ -22,7 +22,7 @@ import (
 func (h *host) checkProposals(ctx context.Context, p *policy, request *pb.GateRequest, proposals change.Change) (gate.CheckResults, error) {
 	task := request.GetTask()
 	view := h.viewOf(ctx, p, proposals)
-	files, err := h.commands.Snapshot(ctx, task, view)
+	files, err := h.snapshot(ctx, task, proposals[len(proposals)-1].GetRun(), view)
 	if err != nil {
 		return gate.CheckResults{}, err
 	}
@@ -34,6 +34,18 @@ func (h *host) checkProposals(ctx context.Context, p *policy, request *pb.GateRe
 		now, err := h.commands.Snapshot(ctx, task, view)
 		return err == nil && now.Sources == files.Sources
 	}}, cmp.Or(ctx.Err(), err)
+}
+
+// snapshot adds to a view's digests the way to the hosts that a person grants, which a check's setup may need.
+func (h *host) snapshot(ctx context.Context, task, run string, view workspace.View) (commands.Snapshot, error) {
+	files, err := h.commands.Snapshot(ctx, task, view)
+	if err != nil {
+		return files, err
+	}
+	if granted, missing := h.access(ctx, task, run); missing == nil { // a task with no lead has no grant for its own journal
+		files.Access = new(h.accessOf(task, run, granted.grant, granted.policy))
+	}
+	return files, ctx.Err()
 }
 
 // runRequiredChecks runs them on a snapshot. If ctx ends, the one under way counts as stopped.
@@ -56,7 +68,7 @@ func (h *host) runRequiredChecks(ctx context.Context, p *policy, task, run strin
 
 // firstFailure runs the required checks, and tells of the first that does not pass.
 func (h *host) firstFailure(ctx context.Context, p *policy, task, run string, view workspace.View) (string, error) {
-	files, err := h.commands.Snapshot(ctx, task, view)
+	files, err := h.snapshot(ctx, task, run, view)
 	if err != nil {
 		return "", err
 	}
@@ -73,7 +85,7 @@ func (h *host) firstFailure(ctx context.Context, p *policy, task, run string, vi
 }
 
 // verify runs the required checks for a run that has answered.
-func (h *host) verify(ctx context.Context, request *pb.ToolRequest, access access) (*pb.ToolResult, error) {
+func (h *host) verify(ctx context.Context, request *pb.ToolRequest, access runAccess) (*pb.ToolResult, error) {
 	call, err := h.prepare(ctx, request, access)
 	if err != nil || len(call.View.Overlay) == 0 && h.target.Kind() != taskstate.Remote { // only a campaign vouches for what it leaves unchanged
 		return new(pb.ToolResult), err

@@ -14,7 +14,9 @@ import (
 	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/dependencies"
 	"github.com/errand/errand/toolhost/internal/gate"
+	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
 // decision is a request that the toolhost's [policy] has let through.
@@ -47,6 +49,9 @@ func (p *process) guarded(decide decider) func(context.Context, bus.Sender, *pb.
 
 // decide carries out an operation that is closed to workers.
 func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
+	if request.GetAnswer() != nil {
+		return h.answer(ctx, d, request)
+	}
 	policy := h.loadPolicy()
 	// These write nothing, and keep finished work from being lost or left waiting for ever.
 	onlyRecords := request.GetPropose() != nil || request.GetConclude() != nil || request.GetReject() != nil
@@ -94,10 +99,28 @@ func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) 
 		h.Log.Info().Str("task", task).Str("run", proposal.GetRun()).Str("proposal", proposal.GetId()).
 			Str("path", proposal.GetPath()).Stringer("state", proposal.GetState()).Str("decided_by", proposal.GetDecidedBy()).Msg("proposal")
 	}
+	if err == nil && request.GetApprove() != nil && h.target.Kind() == taskstate.Folder {
+		response.Notice = strings.Trim(response.GetNotice()+"; "+installAdvice(policy, response.GetProposals()), "; ")
+	}
 	if approved := request.GetApprove(); err == nil && approved.GetAlways() && h.target.Kind() == taskstate.Folder && response.GetRefusal() == "" {
 		err = h.allowAlways(d, approved, response)
 	}
 	return response, err
+}
+
+// installAdvice tells a person how to get the dependencies that were installed only in the sandbox.
+func installAdvice(p *policy, proposals change.Change) string {
+	var written []string
+	for _, proposal := range proposals {
+		if proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED {
+			written = append(written, proposal.GetPath())
+		}
+	}
+	projects := dependencies.ChangedBy(workspace.View{Workspace: p.files}, written)
+	if len(projects) == 0 {
+		return ""
+	}
+	return "The dependencies have changed. To install them in your own folder, run: " + dependencies.Advice(projects)
 }
 
 func (h *host) allowAlways(d decision, approved *pb.Decision, response *pb.GateResponse) error {

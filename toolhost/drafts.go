@@ -74,6 +74,9 @@ func (h *host) storedDraft(ctx context.Context, task, hash string) (storedDraft,
 	}
 	stored.entries.Lay(draft.GetChanges()...)
 	for path, change := range stored.entries { // no content is kept, since this outlasts the call
+		if patch.IsGitPath(path) {
+			continue
+		}
 		stored.overlay[path] = workspace.Drafted{
 			Hash: change.GetHash(), Mode: patch.FileMode(change.GetMode(), 0), Load: func() ([]byte, error) { return h.Bus.Blob(h.serving, task, change.GetHash()) },
 		}

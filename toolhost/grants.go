@@ -12,8 +12,8 @@ import (
 // maxGrants bounds a cache that is only ever a saving.
 const maxGrants = 16_384
 
-// access is what a run may do: its grant, under the policy at its first call or since the user's configuration last changed.
-type access struct {
+// runAccess is what a run may do: its grant, under the policy at its first call or since the user's configuration last changed.
+type runAccess struct {
 	grant  *pb.Grant
 	policy *policy
 }
@@ -21,7 +21,7 @@ type access struct {
 type grants struct {
 	mu sync.Mutex
 	// known has each task's, by run.
-	known map[string]map[string]access
+	known map[string]map[string]runAccess
 }
 
 // serves reports whether a run of the task has had access.
@@ -32,7 +32,7 @@ func (g *grants) serves(task string) bool {
 }
 
 // access reads a run's grant from the log, where only a coordinator can have put it.
-func (h *host) access(ctx context.Context, task, run string) (access, error) {
+func (h *host) access(ctx context.Context, task, run string) (runAccess, error) {
 	h.grants.mu.Lock()
 	found, known := h.grants.known[task][run]
 	h.grants.mu.Unlock()
@@ -42,11 +42,11 @@ func (h *host) access(ctx context.Context, task, run string) (access, error) {
 
 	event, err := h.Bus.Last(ctx, bus.Grant(task, run))
 	if err != nil {
-		return access{}, err
+		return runAccess{}, err
 	}
 	found.grant = event.GetGrant()
 	if found.grant.GetWorkspace() != h.name {
-		return access{}, fmt.Errorf("the run has no grant for workspace %s", h.name)
+		return runAccess{}, fmt.Errorf("the run has no grant for workspace %s", h.name)
 	}
 	found.policy = h.loadPolicy()
 	if found.policy.broken != nil {
@@ -57,10 +57,10 @@ func (h *host) access(ctx context.Context, task, run string) (access, error) {
 	h.grants.mu.Lock()
 	defer h.grants.mu.Unlock()
 	if h.grants.known == nil || len(h.grants.known) >= maxGrants {
-		h.grants.known = map[string]map[string]access{}
+		h.grants.known = map[string]map[string]runAccess{}
 	}
 	if h.grants.known[task] == nil {
-		h.grants.known[task] = map[string]access{}
+		h.grants.known[task] = map[string]runAccess{}
 	}
 	h.grants.known[task][run] = found
 	return found, nil

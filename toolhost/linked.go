@@ -41,7 +41,7 @@ func (h *host) linkedInstructions() (found []string) {
 func (h *host) instructingLinks() (links []string) {
 	_ = workspace.View{Workspace: h.files}.Walk(context.Background(), ".", func(entry workspace.Entry) error {
 		switch {
-		case entry.Type.IsDir() && (entry.Ignored || dependencies(path.Base(entry.Path))):
+		case entry.Type.IsDir() && (entry.Ignored || holdsDependencies(path.Base(entry.Path))):
 			return fs.SkipDir
 		case entry.Type&fs.ModeSymlink != 0 && definitions.Instructs(entry.Path):
 			links = append(links, entry.Path)

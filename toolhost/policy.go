@@ -2,6 +2,7 @@ package toolhost
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -11,7 +12,9 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/secret"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -71,9 +74,10 @@ func (h *host) loadPolicy() *policy {
 	return p
 }
 
-// The check that comes with a checkout.
+// The checks that come with a checkout.
 const (
 	ownCheck        = "campaign"
+	hooksCheck      = "git-hooks"
 	ownCheckTimeout = 30 * time.Minute
 )
 
@@ -87,12 +91,17 @@ func (h *host) inherit(p *policy, own *config.WorkspaceFile) {
 		p.Deny = slices.Concat(p.Deny, own.Policy.Deny)
 	}
 	p.onBranch = true
+	checks := map[string]config.Check{}
+	maps.Copy(checks, p.Checks)
+	timeout := config.Duration{Duration: ownCheckTimeout}
 	if line := h.checkout.GetCheck(); line != "" {
-		checks := map[string]config.Check{}
-		maps.Copy(checks, p.Checks)
-		checks[ownCheck] = config.Check{Command: sandbox.Line(line), Required: true, Timeout: config.Duration{Duration: ownCheckTimeout}}
-		p.Checks = checks
+		checks[ownCheck] = config.Check{Command: sandbox.Line(line), Required: true, Timeout: timeout}
 	}
+	if h.hasCommitHooks { // the gate's own commit runs none, so the same commit is tried in the sandbox first
+		commit := []string{"sh", "-c", `git add -A && git commit -q --allow-empty -m "$0"`, cmp.Or(h.checkout.GetTitle(), "Change")}
+		checks[hooksCheck] = config.Check{Command: commit, Required: true, Timeout: timeout}
+	}
+	p.Checks = checks
 }
 
 func (p *policy) tool(name string) (tools.Tool, bool) {
@@ -111,6 +120,12 @@ func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, drafted func(pat
 	}
 	if !slices.ContainsFunc(grant.GetTools(), makes) {
 		return fmt.Errorf("the run was not granted a tool that makes this change to %s", change.GetPath())
+	}
+	if patch.IsGitPath(change.GetPath()) { // its commits are inspected one by one
+		if !slices.Contains(grant.GetTools(), tool.Shell) || !tool.Edits(grant.GetTools()) {
+			return errors.New("the run was not granted a tool that commits")
+		}
+		return nil
 	}
 	// A link that the draft replaces with a folder no longer leads anywhere.
 	view := workspace.View{Workspace: p.files, Overlay: workspace.Overlay{}}

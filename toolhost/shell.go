@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/toolhost/internal/sandbox"
@@ -12,7 +13,14 @@ import (
 )
 
 func (c Config) sandbox(user *config.File) *sandbox.Runner {
-	return sandbox.New(sandbox.Options{Hidden: c.closed(), Shown: c.personalSkills, Shell: user.Shell, UnsandboxedChecks: user.UnsandboxedChecks, Getenv: c.Getenv})
+	return sandbox.New(sandbox.Options{Dir: environmentsIn(c.StateDir), Hidden: c.closed(), Shown: c.personalSkills, Shell: user.Shell, UnsandboxedChecks: user.UnsandboxedChecks, Getenv: c.Getenv})
+}
+
+func environmentsIn(stateDir string) string { return filepath.Join(stateDir, "environments") }
+
+// ForgetEnvironments removes what the commands of pruned conversations have left in a state folder.
+func ForgetEnvironments(stateDir string, conversations []string) {
+	sandbox.Forget(environmentsIn(stateDir), conversations)
 }
 
 // noShell says why agents get no shell, or is nil.

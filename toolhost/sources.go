@@ -110,7 +110,7 @@ func (c Config) personalSkills() (dirs []string) {
 
 // guidance returns the instructions of the folders that a call is the run's first to touch. They are
 // read from the disk: a drafted instruction has not been seen by a person.
-func (h *host) guidance(access access, request *pb.ToolRequest, result *pb.ToolResult) (found []*pb.Guidance) {
+func (h *host) guidance(access runAccess, request *pb.ToolRequest, result *pb.ToolResult) (found []*pb.Guidance) {
 	touched := []string{path.Dir(result.GetSeen().GetPath())}
 	for _, change := range loop.Drafted(result) {
 		touched = append(touched, path.Dir(change.GetPath()))
@@ -125,7 +125,7 @@ func (h *host) guidance(access access, request *pb.ToolRequest, result *pb.ToolR
 	sources, looked := h.sources(access.policy.files, access.grant.GetUntrusted()), map[string]bool{}
 	for _, dir := range touched {
 		parts := strings.Split(dir, "/")
-		for depth := 1; dir != "." && depth <= len(parts) && !dependencies(parts[depth-1]); depth++ {
+		for depth := 1; dir != "." && depth <= len(parts) && !holdsDependencies(parts[depth-1]); depth++ {
 			folder := path.Join(parts[:depth]...)
 			if looked[folder] || slices.Contains(request.GetGuided(), folder+"/") || len(found) == maxGuidedFolders {
 				continue
@@ -142,8 +142,8 @@ func (h *host) guidance(access access, request *pb.ToolRequest, result *pb.ToolR
 	return found
 }
 
-// dependencies reports whether a folder's name says that others wrote what is in it.
-func dependencies(name string) bool { return name == "node_modules" || name == "vendor" }
+// holdsDependencies reports whether a folder's name says that others wrote what is in it.
+func holdsDependencies(name string) bool { return name == "node_modules" || name == "vendor" }
 
 // hasInstructions spares most folders the resolving of two paths.
 func hasInstructions(dir string) bool {

@@ -58,7 +58,7 @@ func (t Tool) fits(others []tools.Tool) error {
 	switch {
 	case !bus.ValidName(name):
 		return errors.New("a name has 1 to 64 letters, digits, _ or -")
-	case slices.Contains(tool.Delegation, name), name == tool.GiveUp, name == tool.RunCheck, name == tool.Shell, strings.HasPrefix(name, tool.ServerPrefix),
+	case slices.Contains(tool.Delegation, name), name == tool.GiveUp, name == tool.RunCheck, name == tool.Shell, name == tool.ReadOutput, name == tool.StopCommand, strings.HasPrefix(name, tool.ServerPrefix),
 		slices.ContainsFunc(others, func(other tools.Tool) bool { return other.Spec.GetName() == name }):
 		return errors.New("another tool has that name")
 	}

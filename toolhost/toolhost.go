@@ -92,7 +92,9 @@ type host struct {
 	servers *servers.Pool
 	// checkout is nil for the folder.
 	checkout *pb.Checkout
-	secrets  *secretscan.Scanner
+	// hasCommitHooks is set for a checkout of a folder whose repository has them.
+	hasCommitHooks bool
+	secrets        *secretscan.Scanner
 	// configured is what the latest settings make of this workspace.
 	configured atomic.Pointer[configured]
 	runner     *sandbox.Runner
@@ -138,7 +140,7 @@ func Run(ctx context.Context, config Config) error {
 // open returns a host with no gate yet. Once ctx has ended, it is to be closed.
 func (p *process) open(ctx context.Context, name, dir string, runner *sandbox.Runner) (h *host, err error) {
 	h = &host{process: p, name: name, runner: runner}
-	h.commands = &commands.Runner{Bus: p.Bus, Serving: ctx, Sandbox: func() *sandbox.Runner { return h.configure(p.settings()).sandbox }}
+	h.commands = &commands.Runner{Bus: p.Bus, Workspace: name, Serving: ctx, Sandbox: func() *sandbox.Runner { return h.configure(p.settings()).sandbox }}
 	if err := h.checkOwnTools(); err != nil {
 		return nil, err
 	}

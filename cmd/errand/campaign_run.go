@@ -139,6 +139,7 @@ func (a *app) fillRequest(request *pb.CampaignRequest, flags *pflag.FlagSet, f *
 		"pool":             func() { task.Pool = was.GetPool() },
 		"untrusted":        func() { task.Untrusted = was.GetUntrusted() },
 		"allow-host":       func() { task.AllowHosts = was.GetAllowHosts() },
+		"allow-read":       func() { task.AllowRead = was.GetAllowRead() },
 		"context-window":   func() { task.ContextWindow = was.GetContextWindow() },
 		"idle-timeout":     func() { task.IdleTimeout = was.GetIdleTimeout() },
 		"reasoning-effort": func() { task.ReasoningEffort = was.GetReasoningEffort() },

@@ -9,6 +9,7 @@ import (
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost"
 )
 
 const onCluster = "On a cluster it lists every workspace's, unless --workspace names one."
@@ -142,6 +143,7 @@ func (a *app) pruneCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			toolhost.ForgetEnvironments(a.stateDir, pruned.GetTasks()) // a conversation has its first task's id
 			return present(a, pruned, a.print.Pruned)
 		}),
 	}

@@ -24,7 +24,7 @@ import (
 
 func (a *app) runCommand() *cobra.Command {
 	var agent, continues, branch, base string
-	var detach bool
+	var detach, mayAsk bool
 	var attach []string
 	command := &cobra.Command{
 		Use:   "run PROMPT",
@@ -59,7 +59,7 @@ func (a *app) runCommand() *cobra.Command {
 				return err
 			}
 			task.Prompt, task.Agent, task.Continues, task.Attended = prompt, agent, continues, !detach && a.attended()
-			task.Attachments, task.OutputSchema = attachments, outputSchema
+			task.Attachments, task.OutputSchema, task.MayAsk = attachments, outputSchema, mayAsk
 			here, _ := a.localPlace() // prepare has checked it
 			if err := a.maskAttachments(ctx, here.dir, attachments...); err != nil {
 				return err
@@ -95,6 +95,7 @@ func (a *app) runCommand() *cobra.Command {
 	flags.StringVar(&base, "base", "", "with --branch, the `commit` to start from (default: the branch if it exists, else HEAD)")
 	flags.StringArrayVar(&attach, "attach", nil, "add this text or image `file` to the prompt; - is standard input; repeatable")
 	flags.BoolVar(&detach, "detach", false, "print the task's id and leave it with a cluster or a running 'errand serve'")
+	flags.BoolVar(&mayAsk, "attended", false, "the task may ask questions, for 'errand answer' (default: only on a terminal)")
 	a.taskFlags(flags)
 	a.schemaFlag(flags)
 	a.slotsFlag(flags)
@@ -173,7 +174,7 @@ func (a *app) prepare(ctx context.Context, agentsAtOnce int, detach bool) (conte
 
 func (a *app) task(workspace place) *pb.Task {
 	task := &pb.Task{
-		Workspace: workspace.name, Model: a.defaultModel(), Pool: a.pool, Allow: a.allow, AllowHosts: a.allowHosts, ReadOnly: a.readOnly, Untrusted: a.untrusted,
+		Workspace: workspace.name, Model: a.defaultModel(), Pool: a.pool, Allow: a.allow, AllowHosts: a.allowHosts, AllowRead: a.allowRead, ReadOnly: a.readOnly, Untrusted: a.untrusted,
 		ContextWindow: int32(min(a.contextWindow, 1<<30)), ReasoningEffort: a.effort,
 		Limits: &pb.Limits{
 			Steps: cmp.Or(a.maxSteps, loop.NoLimit), Tokens: cmp.Or(a.maxTokens, loop.NoLimit),

@@ -34,13 +34,13 @@ type settings struct {
 	contextWindow, slots int
 	idleTimeout, lease   time.Duration
 
-	readOnly, untrusted bool
-	allow, allowHosts   []string
-	maxSteps, maxAgents int32
-	maxTokens           int64
-	timeout             time.Duration
-	maxCost             float64
-	effort, schemaFile  string
+	readOnly, untrusted          bool
+	allow, allowHosts, allowRead []string
+	maxSteps, maxAgents          int32
+	maxTokens                    int64
+	timeout                      time.Duration
+	maxCost                      float64
+	effort, schemaFile           string
 }
 
 // natsVariables are the names that the nats command and other clients use.
@@ -91,7 +91,8 @@ func (s *settings) allowFlag(flags *pflag.FlagSet) {
 }
 
 func (s *settings) allowHostFlag(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&s.allowHosts, "allow-host", nil, "let web_fetch take any address on this `host`, and not only those that it was given; repeatable")
+	flags.StringArrayVar(&s.allowHosts, "allow-host", nil, "let commands and web_fetch reach this `host`, without asking; repeatable")
+	flags.StringArrayVar(&s.allowRead, "allow-read", nil, "let agents read this closed file, or this `path` outside the workspace, without asking; repeatable")
 }
 
 func (s *settings) untrustedFlag(flags *pflag.FlagSet) {
@@ -167,6 +168,12 @@ func (s *settings) resolve() (err error) {
 	for _, host := range s.allowHosts {
 		if _, err := config.ParseHost(host); err != nil {
 			return fmt.Errorf("--allow-host %q: %w", host, err)
+		}
+	}
+	for i, path := range s.allowRead {
+		s.allowRead[i] = config.ExpandHome(path)
+		if s.local() { // a cluster's toolhost takes a relative one from its workspace
+			s.allowRead[i], _ = filepath.Abs(s.allowRead[i])
 		}
 	}
 	for _, path := range []*string{&s.workspace, &s.stateDir, &s.configFile, &s.schemaFile, &s.creds, &s.nkey, &s.tlsCA, &s.tlsCert, &s.tlsKey} {

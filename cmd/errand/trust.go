@@ -122,6 +122,9 @@ func describePolicy(policy config.Policy) string {
 	for _, name := range slices.Sorted(maps.Keys(policy.Checks)) {
 		check := policy.Checks[name]
 		fmt.Fprintf(&described, "check %q: %q\n  required: %t\n", name, check.Command, check.Required)
+		if len(check.Setup) > 0 {
+			fmt.Fprintf(&described, "  setup: %q\n", check.Setup)
+		}
 		if len(check.Caches) > 0 {
 			fmt.Fprintf(&described, "  may read: %q\n", check.Caches)
 		}

@@ -32,7 +32,7 @@ func (c *Client) Follow(ctx context.Context, each func(News) error) error {
 	defer cancel()
 	var mu sync.Mutex
 	changed := map[string]bool{}
-	for _, subject := range []bus.Subject{bus.AllLeads, bus.AllClosings, bus.AllProposals, bus.AllChecks, bus.AllCampaigns} {
+	for _, subject := range []bus.Subject{bus.AllLeads, bus.AllClosings, bus.AllProposals, bus.AllChecks, bus.AllQuestions, bus.AllCampaigns} {
 		if err := c.bus.OnChange(ctx, subject, func(id string) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -101,5 +101,5 @@ func (c *Client) RunningChecks(ctx context.Context, task string) ([]*pb.Check, e
 		closing, err = c.bus.Last(ctx, bus.Closing(task))
 		fold.Closed = closing.GetTaskClosed()
 	}
-	return slices.DeleteFunc(fold.Executions(), func(check *pb.Check) bool { return !isRunning(check) }), err
+	return slices.DeleteFunc(fold.Executions(), func(check *pb.Check) bool { return !isRunning(check) || check.GetBackground() }), err
 }

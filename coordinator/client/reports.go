@@ -22,7 +22,7 @@ func (c *Client) Report(ctx context.Context, id string) (*pb.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	return current, c.markWriting(ctx, current.GetProposals())
+	return current, cmp.Or(c.markWriting(ctx, current.GetProposals()), c.markOrphans(ctx, current.GetChecks()))
 }
 
 // reportAndJob returns a task's report, and its job unless it has ended.
@@ -122,7 +122,12 @@ func (c *Client) Runs(ctx context.Context, workspace string, finishedToo bool) (
 			return nil, err
 		}
 	}
-	return list, c.unfinishedTasks(ctx, workspace, func(current *pb.Report, request *pb.Task) { addUnfinished(list, current, request, finishedToo) })
+	if err := c.unfinishedTasks(ctx, workspace, func(current *pb.Report, request *pb.Task) { addUnfinished(list, current, request, finishedToo) }); err != nil {
+		return nil, err
+	}
+	background, err := c.Background(ctx, workspace)
+	list.Checks = append(list.Checks, background...)
+	return list, err
 }
 
 func addUnfinished(list *pb.RunList, current *pb.Report, request *pb.Task, finishedToo bool) {
@@ -138,7 +143,7 @@ func addUnfinished(list *pb.RunList, current *pb.Report, request *pb.Task, finis
 		list.Runs = append(list.Runs, placeholderRun(current, request))
 	}
 	for _, check := range current.GetChecks() {
-		if isRunning(check) {
+		if isRunning(check) && !check.GetBackground() {
 			list.Checks = append(list.Checks, check)
 		}
 	}

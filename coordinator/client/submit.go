@@ -152,6 +152,11 @@ func validate(task *pb.Task) error {
 			return errorf(ErrInvalid, "the allowed host %q: %v", host, err)
 		}
 	}
+	for _, path := range task.GetAllowRead() {
+		if strings.TrimSpace(path) == "" || text.Visible(path) != path {
+			return errorf(ErrInvalid, "%q is no path that can be granted", path)
+		}
+	}
 	for _, glob := range task.GetAllow() {
 		if !doublestar.ValidatePattern(glob) || strings.HasPrefix(glob, "/") {
 			return errorf(ErrInvalid, "allow %q must be a glob relative to the workspace, such as 'docs/**'", glob)

@@ -17,7 +17,7 @@ func (b *Bus) Locate(ctx context.Context, prefix string) (map[string]string, err
 		}
 	}
 	for _, kind := range []struct{ idPrefix, subject string }{
-		{ids.RunPrefix, "grant"}, {ids.RunPrefix, "check"}, {ids.ProposalPrefix, "proposal"},
+		{ids.RunPrefix, "grant"}, {ids.RunPrefix, "check"}, {ids.ProposalPrefix, "proposal"}, {ids.QuestionPrefix, "question"},
 	} {
 		if !strings.HasPrefix(prefix, kind.idPrefix) {
 			continue

@@ -37,6 +37,7 @@ const (
 	AllClosings  Subject = logPrefix + "*.index"
 	AllProposals Subject = logPrefix + "*.proposal.*"
 	AllChecks    Subject = logPrefix + "*.check.*"
+	AllQuestions Subject = logPrefix + "*.question.*"
 	AllLeads     Subject = logPrefix + "*.lead.*"
 	AllCampaigns Subject = logPrefix + "*.campaign.*"
 )
@@ -86,6 +87,12 @@ func Check(task, id string) Subject { return subject(task, "check", id) }
 
 // Checks is all of a task's executions of checks and commands.
 func Checks(task string) Subject { return Subject(logPrefix + token(task) + ".check.*") }
+
+// Question holds the states of one question to a person.
+func Question(task, id string) Subject { return subject(task, "question", id) }
+
+// Access holds what people have granted to a conversation.
+func Access(conversation string) Subject { return Subject(logPrefix + token(conversation) + ".access") }
 
 // Closing holds a task's last event.
 func Closing(task string) Subject { return Subject(logPrefix + token(task) + ".index") }
@@ -174,6 +181,10 @@ func labelEvent(event *pb.Event, at Subject, sequence uint64) {
 		event.Source, event.Run, fits = pb.Source_SOURCE_PROPOSAL, event.GetProposal().GetRun(), event.GetProposal() != nil
 	case "check":
 		event.Source, event.Run, fits = pb.Source_SOURCE_CHECK, event.GetCheck().GetRun(), event.GetCheck() != nil
+	case "question":
+		event.Source, event.Run, fits = pb.Source_SOURCE_QUESTION, event.GetQuestion().GetRun(), event.GetQuestion() != nil
+	case "access":
+		event.Source, fits = pb.Source_SOURCE_ACCESS, event.GetAccess() != nil
 	case "campaign":
 		event.Source, event.Run, fits = pb.Source_SOURCE_PUBLICATION, "", event.GetPublication() != nil
 		if id == journalOfCampaign {

@@ -27,12 +27,27 @@ func (c Change) Where(qualifies func(*pb.Proposal) bool) (part Change) {
 func (c Change) Any(qualifies func(*pb.Proposal) bool) bool { return slices.ContainsFunc(c, qualifies) }
 
 // Split returns the part that is chosen, and the rest. A move is two proposals, and choosing either takes both.
+// Choosing commits takes their files.
 func (c Change) Split(chosen func(*pb.Proposal) bool) (part, rest Change) {
 	taken := map[string]bool{}
 	for _, proposal := range c.Where(chosen) {
 		taken[proposal.GetId()], taken[proposal.GetPartner()] = true, true
+		if proposal.GetGit() != nil {
+			for _, file := range c.FilesOf(proposal) {
+				taken[file.GetId()] = true
+			}
+		}
 	}
 	return c.Where(func(p *pb.Proposal) bool { return taken[p.GetId()] }), c.Where(func(p *pb.Proposal) bool { return !taken[p.GetId()] })
+}
+
+// FilesOf returns the proposals for the files that a proposal's commits change.
+func (c Change) FilesOf(commits *pb.Proposal) Change {
+	paths := map[string]bool{}
+	for _, path := range commits.GetGit().GetPaths() {
+		paths[path] = true
+	}
+	return c.Where(func(proposal *pb.Proposal) bool { return taskstate.IsFile(proposal) && paths[proposal.GetPath()] })
 }
 
 // FilesAndActions separates what is written from what is called.

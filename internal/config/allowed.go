@@ -22,6 +22,12 @@ func AllowedPaths(dir, stateDir string) AllowedFile {
 	return AllowedFile(filepath.Join(stateDir, "allowed", ids.Digest(dir)+".txt"))
 }
 
+// GrantedAccess returns the list of hosts and files that a person has granted for good, in the same workspace.
+// Each line is "host NAME" or "read PATH".
+func GrantedAccess(dir, stateDir string) AllowedFile {
+	return AllowedFile(filepath.Join(stateDir, "allowed", ids.Digest(dir)+".access.txt"))
+}
+
 // Load returns the paths. A missing file has none.
 func (f AllowedFile) Load() ([]string, error) {
 	file, err := os.Open(string(f))

@@ -50,6 +50,8 @@ type Web struct {
 // Check is a command that agents may run by name.
 type Check struct {
 	Command []string `toml:"command"`
+	// Setup prepares the command's ignored files, such as its dependencies.
+	Setup []string `toml:"setup"`
 	// Required checks must pass before a proposal is written without asking.
 	Required bool     `toml:"required"`
 	Timeout  Duration `toml:"timeout"`

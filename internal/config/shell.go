@@ -18,6 +18,9 @@ type Shell struct {
 	MaxMemoryMiB int `toml:"max_memory_mib"`
 	MaxDiskMiB   int `toml:"max_disk_mib"`
 	MaxProcesses int `toml:"max_processes"`
+	// MaxBackground bounds a conversation's background commands, and MaxEnvironmentsMiB all environments together.
+	MaxBackground      int `toml:"max_background"`
+	MaxEnvironmentsMiB int `toml:"max_environments_mib"`
 }
 
 func (d *document) validateShell(at key, s Shell) {
@@ -26,6 +29,8 @@ func (d *document) validateShell(at key, s Shell) {
 	d.validateAmount(at.child("max_memory_mib"), float64(s.MaxMemoryMiB))
 	d.validateAmount(at.child("max_disk_mib"), float64(s.MaxDiskMiB))
 	d.validateAmount(at.child("max_processes"), float64(s.MaxProcesses))
+	d.validateAmount(at.child("max_background"), float64(s.MaxBackground))
+	d.validateAmount(at.child("max_environments_mib"), float64(s.MaxEnvironmentsMiB))
 }
 
 func (d *document) validateHosts(at key, entries []string) {

@@ -15,6 +15,7 @@ const (
 	TaskPrefix     = "task_"
 	RunPrefix      = "run_"
 	ProposalPrefix = "prop_"
+	QuestionPrefix = "ask_"
 )
 
 // length gives 60 bits: a store of ten million has one chance in 20,000 of holding a pair.
@@ -61,6 +62,9 @@ func Carried(proposal, task string) string { return ProposalPrefix + Digest(prop
 
 // Action returns the id of the proposal that a call of a run makes.
 func Action(run, call string) string { return ProposalPrefix + Digest(run+"/"+call) }
+
+// Question returns the id of a task's question about a subject, which is asked only once.
+func Question(task, subject string) string { return QuestionPrefix + Digest(task+"/"+subject) }
 
 // Digest returns a short hash of any text, fit for a subject or a file name.
 func Digest(text string) string {

@@ -66,6 +66,10 @@ func under(ctx context.Context, blobs Blobs, proposal *pb.Proposal, prefix strin
 	if action := proposal.GetAction(); action != nil {
 		return describe(action), nil
 	}
+	if IsGitPath(proposal.GetPath()) {
+		log, err := Load(ctx, blobs, proposal.GetConversation(), proposal.GetGit().GetLog(), 0)
+		return DescribeGit(proposal.GetGit(), string(log.Content)), err
+	}
 	if proposal.GetMovedTo() != "" {
 		return nil, nil
 	}
@@ -77,7 +81,7 @@ func under(ctx context.Context, blobs Blobs, proposal *pb.Proposal, prefix strin
 }
 
 // describe writes an action as comment lines, which git apply passes over.
-func describe(action *pb.Action) (lines []byte) {
+func describe(action *pb.Action) []byte {
 	var told bytes.Buffer
 	told.WriteString("call " + action.GetTool() + " with ")
 	if json.Indent(&told, []byte(action.GetArguments()), "", "  ") != nil {
@@ -86,7 +90,11 @@ func describe(action *pb.Action) (lines []byte) {
 	if result := action.GetResult(); result != "" {
 		told.WriteString("\nIt returned:\n" + result)
 	}
-	for line := range bytes.Lines(told.Bytes()) {
+	return commented(told.Bytes())
+}
+
+func commented(text []byte) (lines []byte) {
+	for line := range bytes.Lines(text) {
 		lines = fmt.Appendf(lines, "# %s\n", bytes.TrimSuffix(line, []byte("\n")))
 	}
 	return lines

@@ -25,6 +25,11 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 		return nil
 	}
 	run := f.Run(event.GetRun())
+	if question := event.GetQuestion(); question != nil {
+		story := story{event: event}
+		story.question(question)
+		return story.lines
+	}
 	if run == nil {
 		return nil
 	}
@@ -79,6 +84,9 @@ func Narrate(f *taskstate.Fold, event *pb.Event) []*pb.Line {
 			story.add(pb.LineKind_LINE_KIND_CHECK, Execution(kind.Check)+" "+CheckState(state))
 			story.markRoutine(isCommand)
 		}
+		if hosts := kind.Check.GetRefusedHosts(); len(hosts) > 0 && !f.Opened.GetTask().GetMayAsk() {
+			story.add(pb.LineKind_LINE_KIND_NOTICE, "it could not reach the network, and nobody is there to ask. To allow that, pass --allow-host "+strings.Join(hosts, " --allow-host "))
+		}
 	}
 	return story.lines
 }
@@ -92,6 +100,21 @@ type story struct {
 func (s *story) add(kind pb.LineKind, line string) {
 	line = strings.TrimSpace(line)
 	s.abridge(kind, text.Clip(line, proseBytes), line)
+}
+
+func (s *story) question(question *pb.Question) {
+	switch {
+	case question.GetWithdrawn():
+	case question.GetAnswer() != "":
+		s.add(pb.LineKind_LINE_KIND_NOTICE, joined("answered"+strings.TrimSuffix(" by "+question.GetAnsweredBy(), " by "), question.GetAnswer()))
+	default:
+		choices := ""
+		if options := question.GetOptions(); len(options) > 0 {
+			choices = " (" + strings.Join(options, ", ") + ")"
+		}
+		s.add(pb.LineKind_LINE_KIND_NOTICE, fmt.Sprintf("%s%s To answer: errand answer %s TEXT", question.GetText(), choices, question.GetId()))
+	}
+	s.markRoutine(true)
 }
 
 func (s *story) markRoutine(routine bool) {

@@ -22,7 +22,7 @@ func Of(f *taskstate.Fold) *pb.Report {
 		report = ofOpen(f)
 	}
 	// Proposals go on changing after the task has ended.
-	report.Proposals, report.Checks = f.Proposals(), f.Executions()
+	report.Proposals, report.Checks, report.Questions = f.Proposals(), f.Executions(), f.Questions()
 	report.Commit = cmp.Or(f.Commit, report.GetCommit())
 	if last := f.RanAfterLastEdit(); last != nil {
 		report.RanAfterLastEdit = executionOf(last)
@@ -34,7 +34,7 @@ func Of(f *taskstate.Fold) *pb.Report {
 func Closing(f *taskstate.Fold, outcome pb.Outcome, failure string) *pb.Report {
 	report := Of(f)
 	report.Status, report.EndedAt, report.Waiting, report.AwaitsPerson = pb.Status_STATUS_FINISHED, timestamppb.Now(), "", false
-	report.Outcome, report.Error = outcome, failure
+	report.Outcome, report.Error, report.Questions = outcome, failure, nil
 	if main := f.Main(); main != nil && failure == "" {
 		verdict := f.Verdict()
 		report.Outcome, report.Shortfall, report.Error = verdict.Outcome, verdict.Shortfall, cmp.Or(main.Finished.GetError(), explain(f, verdict))
@@ -96,6 +96,9 @@ func Describe(f *taskstate.Fold, run *taskstate.RunState) *pb.Run {
 		described.Status, described.Waiting = pb.Status_STATUS_RUNNING, run.Waiting
 	default:
 		described.Status, described.Waiting = pb.Status_STATUS_QUEUED, run.Waiting
+	}
+	if slices.ContainsFunc(f.Questions(), func(question *pb.Question) bool { return question.GetRun() == run.ID }) {
+		described.Waiting = "waiting for an answer"
 	}
 	if run == f.Own && run.Finished != nil {
 		described.Error = cmp.Or(described.GetError(), explain(f, f.Verdict()))

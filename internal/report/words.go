@@ -104,6 +104,8 @@ func kindsOf(proposal *pb.Proposal) (kinds []string) {
 	switch {
 	case proposal.GetAction() != nil:
 		return []string{"action " + text.Brief(proposal.GetAction().GetArguments(), 60)}
+	case proposal.GetGit() != nil:
+		kinds = []string{describeGit(proposal.GetGit())}
 	case proposal.GetMovedTo() != "":
 		return []string{"moved to " + proposal.GetMovedTo()}
 	case proposal.GetMovedFrom() != "":
@@ -127,9 +129,22 @@ func kindsOf(proposal *pb.Proposal) (kinds []string) {
 	return kinds
 }
 
+func describeGit(change *pb.GitChange) string {
+	summary := text.Count(len(change.GetCommits()), "commit") + " on " + cmp.Or(change.GetBranch(), "a detached HEAD")
+	if len(change.GetCommits()) == 0 {
+		return strings.Join(patch.GitSummary(change), ", ")
+	}
+	if change.GetRewritesHistory() {
+		summary += ", REWRITES HISTORY"
+	}
+	return summary
+}
+
 // Execution names a check or a shell command, such as "check test" or "command go vet".
 func Execution(check *pb.Check) string {
-	if command, ok := taskstate.AsCommand(check); ok {
+	if command, ok := taskstate.AsCommand(check); ok && command.GetBackground() {
+		return "background command " + text.Brief(command.Line(), 80)
+	} else if ok {
 		return "command " + text.Brief(command.Line(), 80)
 	}
 	return "check " + check.GetName()
@@ -161,4 +176,13 @@ func Attached(attachments []*pb.Attachment) string {
 		fmt.Fprintf(&material, "<attachment name=%q>\n%s\n</attachment>\n\n", attachment.GetName(), content)
 	}
 	return material.String()
+}
+
+// Ports lists port numbers, such as "3000, 9229".
+func Ports(ports []int32) string {
+	var numbers []string
+	for _, port := range ports {
+		numbers = append(numbers, fmt.Sprint(port))
+	}
+	return strings.Join(numbers, ", ")
 }

@@ -29,6 +29,9 @@ func (f *Fold) Executions() []*pb.Check {
 	executions := slices.Clone(f.checks.values)
 	repeated := map[[2]string]bool{}
 	for i, execution := range slices.Backward(executions) {
+		if execution.GetBackground() { // it outlives its call and its task, so only its toolhost can say
+			continue
+		}
 		key := [2]string{execution.GetRun(), execution.GetName()}
 		outlived := f.Closed != nil && execution.GetStartedAt().AsTime().Before(f.Closed.GetEndedAt().AsTime())
 		if execution.GetState() == pb.CheckState_CHECK_STATE_RUNNING && (repeated[key] || outlived) {

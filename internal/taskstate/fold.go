@@ -36,6 +36,7 @@ type Fold struct {
 	granted   []*RunState
 	proposals register[*pb.Proposal]
 	checks    register[*pb.Check]
+	questions register[*pb.Event]
 	versions  versions
 	lastEdit  lastEdit
 	// lastApplied is the file that was written most recently.
@@ -81,6 +82,9 @@ func (f *Fold) Apply(event *pb.Event) bool {
 		}
 	case *pb.Event_Funding:
 		f.journal(event.GetRun()).reservationReplies[kind.Funding.GetQuote()] = kind.Funding
+	case *pb.Event_Question:
+		f.tick(event)
+		f.questions.put(kind.Question.GetId(), event)
 	case *pb.Event_Leave:
 		f.Unattended = true
 	case *pb.Event_Proposal:
@@ -93,7 +97,9 @@ func (f *Fold) Apply(event *pb.Event) bool {
 			f.Learn(proposal)
 		}
 		for _, check := range kind.TaskClosed.GetChecks() {
-			f.checks.put(check.GetId(), check)
+			if !check.GetBackground() || f.checks.get(check.GetId()) == nil { // its end may have come first
+				f.checks.put(check.GetId(), check)
+			}
 		}
 	}
 	return true
@@ -172,7 +178,7 @@ func (f *Fold) tick(event *pb.Event) {
 	if !at.After(f.latest) {
 		return
 	}
-	if !f.latest.IsZero() && !resumed && !f.AwaitsPerson {
+	if !f.latest.IsZero() && !resumed && !f.AwaitsPerson && len(f.Questions()) == 0 {
 		f.Active += at.Sub(f.latest)
 	}
 	f.latest = at

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/patch"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -41,7 +42,7 @@ func (e *lastEdit) apply(event *pb.Event) {
 			return
 		}
 		for _, result := range kind.ToolsRan.GetResults() {
-			if len(loop.Drafted(result)) > 0 {
+			if slices.ContainsFunc(loop.Drafted(result), func(entry *pb.FileChange) bool { return !patch.IsGitPath(entry.GetPath()) }) {
 				e.run, e.sequence, e.sameStep = event.GetRun(), event.GetSequence(), nil
 			} else if result.GetExecution() != "" && e.sequence == event.GetSequence() {
 				e.sameStep = append(e.sameStep, result.GetExecution())
@@ -70,7 +71,7 @@ func (f *Fold) RanAfterLastEdit() *pb.Check {
 		return nil
 	}
 	for _, execution := range slices.Backward(f.checks.values) {
-		if execution.GetEndedAt() != nil && f.lastEdit.seenBy(execution) {
+		if execution.GetEndedAt() != nil && !execution.GetBackground() && f.lastEdit.seenBy(execution) {
 			return execution
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand/internal/agent/definitions"
+	"github.com/errand/errand/internal/patch"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -23,7 +24,7 @@ func AlwaysAsks(cause string) Reason {
 
 // Allowable reports whether allowing a proposal's path would spare the person the next question.
 func Allowable(proposal *pb.Proposal) bool {
-	return IsFile(proposal) && !definitions.Instructs(proposal.GetPath()) && proposal.GetReasonCode() != pb.ReasonCode_REASON_CODE_ALWAYS_ASKS
+	return IsFile(proposal) && !IsGit(proposal) && !definitions.Instructs(proposal.GetPath()) && proposal.GetReasonCode() != pb.ReasonCode_REASON_CODE_ALWAYS_ASKS
 }
 
 // NotCommitted reports whether a proposal was dropped from a task on a remote repository, which leaves nothing for a person.
@@ -62,5 +63,8 @@ func BlockedByCheck(proposal *pb.Proposal) bool {
 	})
 }
 
-// IsFile reports whether a proposal changes a file. Otherwise it is an Action.
+// IsGit reports whether a proposal moves branches or HEAD.
+func IsGit(proposal *pb.Proposal) bool { return patch.IsGitPath(proposal.GetPath()) }
+
+// IsFile reports whether a proposal changes a file or a repository, which is written and can be undone. Otherwise it is an Action.
 func IsFile(proposal *pb.Proposal) bool { return proposal.GetAction() == nil }

@@ -45,7 +45,9 @@ type RunState struct {
 	granted            bool
 	// createdAt is the sequence of its first event, and changedAt that of its latest edit or action.
 	createdAt, changedAt uint64
-	stoppedByLead        bool
+	// toolsRanAt is the sequence at which its latest calls ended.
+	toolsRanAt    uint64
+	stoppedByLead bool
 }
 
 // ReservationReply returns the answer to the run's reservation, or nil.
@@ -104,6 +106,7 @@ func (r *RunState) observe(event *pb.Event) {
 			r.Waiting = kind.Notice.GetText()
 		}
 	case *pb.Event_ToolsRan:
+		r.toolsRanAt = event.GetSequence()
 		for _, result := range kind.ToolsRan.GetResults() {
 			if result.GetName() == tool.ReadFile && result.GetSeen() != nil {
 				r.Read[result.GetSeen().GetPath()] = event.GetSequence()

@@ -205,8 +205,15 @@ func (d definition) agent() *pb.Agent {
 	if slices.Contains(d.tools, tool.ReadFile) {
 		d.tools = d.tools.with(useSkill.without(d.denied))
 	}
+	d.tools = d.tools.without(background).without(askUser)
+	if slices.Contains(d.tools, tool.Shell) {
+		d.tools = d.tools.with(background)
+	}
+	if nameKey(d.name) == Lead {
+		d.tools = d.tools.with(askUser.without(d.denied))
+	}
 	granted := d.offer.where(func(spec *pb.ToolSpec) bool { return slices.Contains(d.tools, spec.GetName()) })
-	for _, name := range d.named.within(d.tools).without(granted.with(useSkill)) {
+	for _, name := range d.named.within(d.tools).without(granted.with(useSkill, background, askUser)) {
 		d.warn("%s is left out until it is set up in the configuration file", name)
 	}
 	if nameKey(d.name) == Lead {

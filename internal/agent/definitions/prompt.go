@@ -41,6 +41,9 @@ func Instructions(c *pb.Catalog, a *pb.Agent, allow []string) string {
 	}
 	if c.GetSituation() != "" && len(a.GetTools()) > 0 {
 		text.WriteString(loop.SituationHeading + c.GetSituation())
+		if a.GetName() == Lead && !slices.Contains(a.GetTools(), tool.AskUser) {
+			text.WriteString("\n- Nobody can answer questions while you work: make a reasonable assumption and state it.")
+		}
 		if CanEdit(c, a.GetTools()) {
 			text.WriteString("\n- Approval: " + approval(c.GetCheckout(), slices.Concat(allow, c.GetAllow())))
 		}
@@ -54,7 +57,7 @@ const maxAllowed = 20
 func approval(checkout *pb.Checkout, allow []string) string {
 	if checkout != nil {
 		return fmt.Sprintf("when the task ends, its accepted changes become one commit on the branch %.200q, with your answer in its message. "+
-			"Do not commit. You see them in place meanwhile.", checkout.GetBranch())
+			"You need not commit. You see them in place meanwhile.", checkout.GetBranch())
 	}
 	if len(allow) == 0 {
 		return "every accepted change waits for the user to approve it. You see it in place meanwhile."

@@ -16,3 +16,11 @@ func MakeReadOnly(c *pb.Catalog) {
 	}
 	c.Situation += "\n- This task is read-only: no agent can change a file or anything else. Where a change is called for, describe it."
 }
+
+// WithoutQuestions takes ask_user out of a catalog, for a task that nobody attends.
+func WithoutQuestions(c *pb.Catalog) {
+	c.Tools = slices.DeleteFunc(c.Tools, func(spec *pb.ToolSpec) bool { return spec.GetName() == tool.AskUser })
+	for _, agent := range c.GetAgents() {
+		agent.Tools = slices.DeleteFunc(agent.Tools, func(name string) bool { return name == tool.AskUser })
+	}
+}

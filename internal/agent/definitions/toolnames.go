@@ -34,7 +34,8 @@ var (
 	shell, runCheck                 = toolSet{tool.Shell}, toolSet{tool.RunCheck}
 	webFetch, webSearch             = toolSet{tool.WebFetch}, toolSet{tool.WebSearch}
 
-	useSkill = toolSet{tool.UseSkill}
+	useSkill, askUser = toolSet{tool.UseSkill}, toolSet{tool.AskUser}
+	background        = toolSet{tool.ReadOutput, tool.StopCommand}
 
 	readers = readFile.with(grep, glob)
 	editors = editFile.with(writeFile, deleteFile, moveFile)
@@ -97,6 +98,8 @@ var synonyms = []struct {
 	{moveFile, "move movefile renamefile"},
 	{revertFile, "revertfile"},
 	{shell, "shell bash terminal execute runcommands runinterminal runshellcommand runterminalcmd executebash"},
+	{background, "bashoutput killbash killshell"},
+	{askUser, "askuser askuserquestion"},
 	{runCheck, "runcheck runtests"},
 	{useSkill, "useskill skill activateskill"},
 	{webFetch, "webfetch fetch"},

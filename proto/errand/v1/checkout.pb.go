@@ -192,12 +192,16 @@ func (x *Author) GetEmail() string {
 
 // Commit, with the writes of its Intent, is all that is needed to make the same commit again.
 type Commit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Hash          string                 `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
-	Parent        string                 `protobuf:"bytes,2,opt,name=parent,proto3" json:"parent,omitempty"`
-	Message       string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
-	Author        *Author                `protobuf:"bytes,4,opt,name=author,proto3" json:"author,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Hash    string                 `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
+	Parent  string                 `protobuf:"bytes,2,opt,name=parent,proto3" json:"parent,omitempty"`
+	Message string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Author  *Author                `protobuf:"bytes,4,opt,name=author,proto3" json:"author,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	// Set if an agent's own commits come first: the blob of the GitState that has them, and the last of them.
+	// Hash is that last one too, unless files were left to commit on top of it.
+	GitState      string `protobuf:"bytes,6,opt,name=git_state,json=gitState,proto3" json:"git_state,omitempty"`
+	AgentTip      string `protobuf:"bytes,7,opt,name=agent_tip,json=agentTip,proto3" json:"agent_tip,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +271,20 @@ func (x *Commit) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Commit) GetGitState() string {
+	if x != nil {
+		return x.GitState
+	}
+	return ""
+}
+
+func (x *Commit) GetAgentTip() string {
+	if x != nil {
+		return x.AgentTip
+	}
+	return ""
+}
+
 var File_errand_v1_checkout_proto protoreflect.FileDescriptor
 
 const file_errand_v1_checkout_proto_rawDesc = "" +
@@ -286,13 +304,15 @@ const file_errand_v1_checkout_proto_rawDesc = "" +
 	"\x03tip\x18\t \x01(\tR\x03tip\"2\n" +
 	"\x06Author\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05email\x18\x02 \x01(\tR\x05email\"\xa9\x01\n" +
+	"\x05email\x18\x02 \x01(\tR\x05email\"\xe3\x01\n" +
 	"\x06Commit\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\tR\x06parent\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12)\n" +
 	"\x06author\x18\x04 \x01(\v2\x11.errand.v1.AuthorR\x06author\x12.\n" +
-	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04timeB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1b\n" +
+	"\tgit_state\x18\x06 \x01(\tR\bgitState\x12\x1b\n" +
+	"\tagent_tip\x18\a \x01(\tR\bagentTipB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_checkout_proto_rawDescOnce sync.Once

@@ -45,6 +45,10 @@ const (
 	Source_SOURCE_PUBLICATION Source = 10
 	// Who submitted a task, or a round of a campaign. Written by coordinators and toolhosts.
 	Source_SOURCE_SUBMISSION Source = 11
+	// A question to a person, and its answer. Written by toolhosts.
+	Source_SOURCE_QUESTION Source = 12
+	// What a person has granted to a conversation. Written by toolhosts.
+	Source_SOURCE_ACCESS Source = 13
 )
 
 // Enum value maps for Source.
@@ -62,6 +66,8 @@ var (
 		9:  "SOURCE_CAMPAIGN",
 		10: "SOURCE_PUBLICATION",
 		11: "SOURCE_SUBMISSION",
+		12: "SOURCE_QUESTION",
+		13: "SOURCE_ACCESS",
 	}
 	Source_value = map[string]int32{
 		"SOURCE_UNSPECIFIED": 0,
@@ -76,6 +82,8 @@ var (
 		"SOURCE_CAMPAIGN":    9,
 		"SOURCE_PUBLICATION": 10,
 		"SOURCE_SUBMISSION":  11,
+		"SOURCE_QUESTION":    12,
+		"SOURCE_ACCESS":      13,
 	}
 )
 
@@ -213,6 +221,8 @@ type Event struct {
 	//	*Event_Leave
 	//	*Event_Funding
 	//	*Event_Submitted
+	//	*Event_Question
+	//	*Event_Access
 	//	*Event_RoundOpened
 	//	*Event_Repo
 	//	*Event_RoundEnded
@@ -535,6 +545,24 @@ func (x *Event) GetSubmitted() *Submitted {
 	return nil
 }
 
+func (x *Event) GetQuestion() *Question {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Question); ok {
+			return x.Question
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetAccess() *Access {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Access); ok {
+			return x.Access
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetRoundOpened() *CampaignRequest {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_RoundOpened); ok {
@@ -680,6 +708,14 @@ type Event_Submitted struct {
 	Submitted *Submitted `protobuf:"bytes,40,opt,name=submitted,proto3,oneof"`
 }
 
+type Event_Question struct {
+	Question *Question `protobuf:"bytes,41,opt,name=question,proto3,oneof"`
+}
+
+type Event_Access struct {
+	Access *Access `protobuf:"bytes,42,opt,name=access,proto3,oneof"`
+}
+
 type Event_RoundOpened struct {
 	RoundOpened *CampaignRequest `protobuf:"bytes,50,opt,name=round_opened,json=roundOpened,proto3,oneof"`
 }
@@ -747,6 +783,10 @@ func (*Event_Leave) isEvent_Kind() {}
 func (*Event_Funding) isEvent_Kind() {}
 
 func (*Event_Submitted) isEvent_Kind() {}
+
+func (*Event_Question) isEvent_Kind() {}
+
+func (*Event_Access) isEvent_Kind() {}
 
 func (*Event_RoundOpened) isEvent_Kind() {}
 
@@ -2002,7 +2042,11 @@ type Grant struct {
 	DenyRead  []string `protobuf:"bytes,9,rep,name=deny_read,json=denyRead,proto3" json:"deny_read,omitempty"`
 	DenyWrite []string `protobuf:"bytes,10,rep,name=deny_write,json=denyWrite,proto3" json:"deny_write,omitempty"`
 	// As in Task.
-	Conversation  string `protobuf:"bytes,11,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Conversation string   `protobuf:"bytes,11,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Continues    string   `protobuf:"bytes,12,opt,name=continues,proto3" json:"continues,omitempty"`
+	AllowRead    []string `protobuf:"bytes,13,rep,name=allow_read,json=allowRead,proto3" json:"allow_read,omitempty"`
+	// A person can be asked.
+	MayAsk        bool `protobuf:"varint,14,opt,name=may_ask,json=mayAsk,proto3" json:"may_ask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2112,6 +2156,27 @@ func (x *Grant) GetConversation() string {
 		return x.Conversation
 	}
 	return ""
+}
+
+func (x *Grant) GetContinues() string {
+	if x != nil {
+		return x.Continues
+	}
+	return ""
+}
+
+func (x *Grant) GetAllowRead() []string {
+	if x != nil {
+		return x.AllowRead
+	}
+	return nil
+}
+
+func (x *Grant) GetMayAsk() bool {
+	if x != nil {
+		return x.MayAsk
+	}
+	return false
 }
 
 // Stop ends a run; in the lead's inbox, the task. Only TOKEN_LIMIT and COST_LIMIT let a model call in flight finish.
@@ -2397,7 +2462,7 @@ var File_errand_v1_event_proto protoreflect.FileDescriptor
 
 const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x18errand/v1/proposal.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\r\n" +
+	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa0\x0e\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12)\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x11.errand.v1.SourceR\x06source\x12\x12\n" +
@@ -2434,7 +2499,9 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x0eintent_settled\x18% \x01(\v2\x18.errand.v1.IntentSettledH\x00R\rintentSettled\x12(\n" +
 	"\x05leave\x18& \x01(\v2\x10.errand.v1.LeaveH\x00R\x05leave\x12.\n" +
 	"\afunding\x18' \x01(\v2\x12.errand.v1.FundingH\x00R\afunding\x124\n" +
-	"\tsubmitted\x18( \x01(\v2\x14.errand.v1.SubmittedH\x00R\tsubmitted\x12?\n" +
+	"\tsubmitted\x18( \x01(\v2\x14.errand.v1.SubmittedH\x00R\tsubmitted\x121\n" +
+	"\bquestion\x18) \x01(\v2\x13.errand.v1.QuestionH\x00R\bquestion\x12+\n" +
+	"\x06access\x18* \x01(\v2\x11.errand.v1.AccessH\x00R\x06access\x12?\n" +
 	"\fround_opened\x182 \x01(\v2\x1a.errand.v1.CampaignRequestH\x00R\vroundOpened\x12%\n" +
 	"\x04repo\x183 \x01(\v2\x0f.errand.v1.RepoH\x00R\x04repo\x128\n" +
 	"\vround_ended\x184 \x01(\v2\x15.errand.v1.RoundEndedH\x00R\n" +
@@ -2540,7 +2607,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\vRunFinished\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12&\n" +
-	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xd4\x02\n" +
+	"\x05usage\x18\x03 \x01(\v2\x10.errand.v1.UsageR\x05usage\"\xaa\x03\n" +
 	"\x05Grant\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x14\n" +
 	"\x05tools\x18\x02 \x03(\tR\x05tools\x12\x14\n" +
@@ -2555,7 +2622,11 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"deny_write\x18\n" +
 	" \x03(\tR\tdenyWrite\x12\"\n" +
-	"\fconversation\x18\v \x01(\tR\fconversation\"N\n" +
+	"\fconversation\x18\v \x01(\tR\fconversation\x12\x1c\n" +
+	"\tcontinues\x18\f \x01(\tR\tcontinues\x12\x1d\n" +
+	"\n" +
+	"allow_read\x18\r \x03(\tR\tallowRead\x12\x17\n" +
+	"\amay_ask\x18\x0e \x01(\bR\x06mayAsk\"N\n" +
 	"\x04Stop\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x17\n" +
 	"\aby_lead\x18\x02 \x01(\bR\x06byLead\"i\n" +
@@ -2571,7 +2642,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x05Steer\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x17\n" +
-	"\aby_lead\x18\x03 \x01(\bR\x06byLead*\xf3\x01\n" +
+	"\aby_lead\x18\x03 \x01(\bR\x06byLead*\x9b\x02\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2586,7 +2657,9 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x0fSOURCE_CAMPAIGN\x10\t\x12\x16\n" +
 	"\x12SOURCE_PUBLICATION\x10\n" +
 	"\x12\x15\n" +
-	"\x11SOURCE_SUBMISSION\x10\v*\x9e\x01\n" +
+	"\x11SOURCE_SUBMISSION\x10\v\x12\x13\n" +
+	"\x0fSOURCE_QUESTION\x10\f\x12\x11\n" +
+	"\rSOURCE_ACCESS\x10\r*\x9e\x01\n" +
 	"\aSpeaker\x12\x17\n" +
 	"\x13SPEAKER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSPEAKER_STEER\x10\x01\x12\x10\n" +
@@ -2643,24 +2716,26 @@ var file_errand_v1_event_proto_goTypes = []any{
 	(*Check)(nil),                 // 29: errand.v1.Check
 	(*Intent)(nil),                // 30: errand.v1.Intent
 	(*IntentSettled)(nil),         // 31: errand.v1.IntentSettled
-	(*CampaignRequest)(nil),       // 32: errand.v1.CampaignRequest
-	(*Repo)(nil),                  // 33: errand.v1.Repo
-	(*RoundEnded)(nil),            // 34: errand.v1.RoundEnded
-	(*Publication)(nil),           // 35: errand.v1.Publication
-	(*Job)(nil),                   // 36: errand.v1.Job
-	(*Task)(nil),                  // 37: errand.v1.Task
-	(*Catalog)(nil),               // 38: errand.v1.Catalog
-	(*FileChange)(nil),            // 39: errand.v1.FileChange
-	(Expectation)(0),              // 40: errand.v1.Expectation
-	(*Turn)(nil),                  // 41: errand.v1.Turn
-	(*ToolSpec)(nil),              // 42: errand.v1.ToolSpec
-	(*Image)(nil),                 // 43: errand.v1.Image
-	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
-	(*ProposalNews)(nil),          // 45: errand.v1.ProposalNews
-	(*ToolResult)(nil),            // 46: errand.v1.ToolResult
-	(*Usage)(nil),                 // 47: errand.v1.Usage
-	(StopReason)(0),               // 48: errand.v1.StopReason
-	(*Checkout)(nil),              // 49: errand.v1.Checkout
+	(*Question)(nil),              // 32: errand.v1.Question
+	(*Access)(nil),                // 33: errand.v1.Access
+	(*CampaignRequest)(nil),       // 34: errand.v1.CampaignRequest
+	(*Repo)(nil),                  // 35: errand.v1.Repo
+	(*RoundEnded)(nil),            // 36: errand.v1.RoundEnded
+	(*Publication)(nil),           // 37: errand.v1.Publication
+	(*Job)(nil),                   // 38: errand.v1.Job
+	(*Task)(nil),                  // 39: errand.v1.Task
+	(*Catalog)(nil),               // 40: errand.v1.Catalog
+	(*FileChange)(nil),            // 41: errand.v1.FileChange
+	(Expectation)(0),              // 42: errand.v1.Expectation
+	(*Turn)(nil),                  // 43: errand.v1.Turn
+	(*ToolSpec)(nil),              // 44: errand.v1.ToolSpec
+	(*Image)(nil),                 // 45: errand.v1.Image
+	(*durationpb.Duration)(nil),   // 46: google.protobuf.Duration
+	(*ProposalNews)(nil),          // 47: errand.v1.ProposalNews
+	(*ToolResult)(nil),            // 48: errand.v1.ToolResult
+	(*Usage)(nil),                 // 49: errand.v1.Usage
+	(StopReason)(0),               // 50: errand.v1.StopReason
+	(*Checkout)(nil),              // 51: errand.v1.Checkout
 }
 var file_errand_v1_event_proto_depIdxs = []int32{
 	0,  // 0: errand.v1.Event.source:type_name -> errand.v1.Source
@@ -2691,39 +2766,41 @@ var file_errand_v1_event_proto_depIdxs = []int32{
 	23, // 25: errand.v1.Event.leave:type_name -> errand.v1.Leave
 	22, // 26: errand.v1.Event.funding:type_name -> errand.v1.Funding
 	3,  // 27: errand.v1.Event.submitted:type_name -> errand.v1.Submitted
-	32, // 28: errand.v1.Event.round_opened:type_name -> errand.v1.CampaignRequest
-	33, // 29: errand.v1.Event.repo:type_name -> errand.v1.Repo
-	34, // 30: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
-	35, // 31: errand.v1.Event.publication:type_name -> errand.v1.Publication
-	36, // 32: errand.v1.Submitted.job:type_name -> errand.v1.Job
-	37, // 33: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
-	38, // 34: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
-	39, // 35: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
-	40, // 36: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
-	8,  // 37: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
-	41, // 38: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
-	42, // 39: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
-	43, // 40: errand.v1.RunStarted.images:type_name -> errand.v1.Image
-	40, // 41: errand.v1.RunStarted.carried_expectation:type_name -> errand.v1.Expectation
-	7,  // 42: errand.v1.RunStarted.previous:type_name -> errand.v1.PreviousRun
-	44, // 43: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 44: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	45, // 45: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	46, // 46: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	44, // 47: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	47, // 48: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	47, // 49: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	48, // 50: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	47, // 51: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	49, // 52: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
-	48, // 53: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	47, // 54: errand.v1.Quote.usage:type_name -> errand.v1.Usage
-	18, // 55: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	32, // 28: errand.v1.Event.question:type_name -> errand.v1.Question
+	33, // 29: errand.v1.Event.access:type_name -> errand.v1.Access
+	34, // 30: errand.v1.Event.round_opened:type_name -> errand.v1.CampaignRequest
+	35, // 31: errand.v1.Event.repo:type_name -> errand.v1.Repo
+	36, // 32: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
+	37, // 33: errand.v1.Event.publication:type_name -> errand.v1.Publication
+	38, // 34: errand.v1.Submitted.job:type_name -> errand.v1.Job
+	39, // 35: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
+	40, // 36: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
+	41, // 37: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
+	42, // 38: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
+	8,  // 39: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
+	43, // 40: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
+	44, // 41: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
+	45, // 42: errand.v1.RunStarted.images:type_name -> errand.v1.Image
+	42, // 43: errand.v1.RunStarted.carried_expectation:type_name -> errand.v1.Expectation
+	7,  // 44: errand.v1.RunStarted.previous:type_name -> errand.v1.PreviousRun
+	46, // 45: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 46: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	47, // 47: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	48, // 48: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	46, // 49: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	49, // 50: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	49, // 51: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	50, // 52: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	49, // 53: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	51, // 54: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
+	50, // 55: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	49, // 56: errand.v1.Quote.usage:type_name -> errand.v1.Usage
+	18, // 57: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }
@@ -2735,6 +2812,7 @@ func file_errand_v1_event_proto_init() {
 	file_errand_v1_campaign_proto_init()
 	file_errand_v1_checkout_proto_init()
 	file_errand_v1_proposal_proto_init()
+	file_errand_v1_question_proto_init()
 	file_errand_v1_report_proto_init()
 	file_errand_v1_step_proto_init()
 	file_errand_v1_task_proto_init()
@@ -2765,6 +2843,8 @@ func file_errand_v1_event_proto_init() {
 		(*Event_Leave)(nil),
 		(*Event_Funding)(nil),
 		(*Event_Submitted)(nil),
+		(*Event_Question)(nil),
+		(*Event_Access)(nil),
 		(*Event_RoundOpened)(nil),
 		(*Event_Repo)(nil),
 		(*Event_RoundEnded)(nil),

@@ -370,6 +370,104 @@ func (x *Draft) GetChanges() []*FileChange {
 	return nil
 }
 
+// GitState is how a sandbox's repository differs from the real one. In a draft it is the content of the path ".git".
+type GitState struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Moves      []*BranchMove          `protobuf:"bytes,1,rep,name=moves,proto3" json:"moves,omitempty"`
+	HeadBefore *Head                  `protobuf:"bytes,2,opt,name=head_before,json=headBefore,proto3" json:"head_before,omitempty"`
+	HeadAfter  *Head                  `protobuf:"bytes,3,opt,name=head_after,json=headAfter,proto3" json:"head_after,omitempty"`
+	// A git pack with the objects that the real repository lacks.
+	Pack []byte `protobuf:"bytes,4,opt,name=pack,proto3" json:"pack,omitempty"`
+	// The operation that is in progress, such as "rebase". Until it ends, the fields above stay as they were before it.
+	Unfinished string `protobuf:"bytes,5,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	// With unfinished: the draft's entries before it began, for each path that commands have changed since.
+	// One whose two sides are equal was not in the draft.
+	BeforeUnfinished []*FileChange `protobuf:"bytes,6,rep,name=before_unfinished,json=beforeUnfinished,proto3" json:"before_unfinished,omitempty"`
+	// The hashes of the pack's commits.
+	Commits       []string `protobuf:"bytes,7,rep,name=commits,proto3" json:"commits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GitState) Reset() {
+	*x = GitState{}
+	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GitState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GitState) ProtoMessage() {}
+
+func (x *GitState) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GitState.ProtoReflect.Descriptor instead.
+func (*GitState) Descriptor() ([]byte, []int) {
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GitState) GetMoves() []*BranchMove {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
+}
+
+func (x *GitState) GetHeadBefore() *Head {
+	if x != nil {
+		return x.HeadBefore
+	}
+	return nil
+}
+
+func (x *GitState) GetHeadAfter() *Head {
+	if x != nil {
+		return x.HeadAfter
+	}
+	return nil
+}
+
+func (x *GitState) GetPack() []byte {
+	if x != nil {
+		return x.Pack
+	}
+	return nil
+}
+
+func (x *GitState) GetUnfinished() string {
+	if x != nil {
+		return x.Unfinished
+	}
+	return ""
+}
+
+func (x *GitState) GetBeforeUnfinished() []*FileChange {
+	if x != nil {
+		return x.BeforeUnfinished
+	}
+	return nil
+}
+
+func (x *GitState) GetCommits() []string {
+	if x != nil {
+		return x.Commits
+	}
+	return nil
+}
+
 // Action is a call of a tool that changes something outside the workspace.
 type Action struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -386,7 +484,7 @@ type Action struct {
 
 func (x *Action) Reset() {
 	*x = Action{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	mi := &file_errand_v1_proposal_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -398,7 +496,7 @@ func (x *Action) String() string {
 func (*Action) ProtoMessage() {}
 
 func (x *Action) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[2]
+	mi := &file_errand_v1_proposal_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -411,7 +509,7 @@ func (x *Action) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Action.ProtoReflect.Descriptor instead.
 func (*Action) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Action) GetTool() string {
@@ -503,14 +601,16 @@ type Proposal struct {
 	Undoing    bool       `protobuf:"varint,35,opt,name=undoing,proto3" json:"undoing,omitempty"`
 	ReasonCode ReasonCode `protobuf:"varint,36,opt,name=reason_code,json=reasonCode,proto3,enum=errand.v1.ReasonCode" json:"reason_code,omitempty"`
 	// As in Task. The contents that base, hash, moved_base and masked_diff name are blobs under this id.
-	Conversation  string `protobuf:"bytes,37,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Conversation string `protobuf:"bytes,37,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// Set if it moves branches or HEAD. Its path is then the repository's ".git", and its content a GitState.
+	Git           *GitChange `protobuf:"bytes,38,opt,name=git,proto3" json:"git,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Proposal) Reset() {
 	*x = Proposal{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[3]
+	mi := &file_errand_v1_proposal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +622,7 @@ func (x *Proposal) String() string {
 func (*Proposal) ProtoMessage() {}
 
 func (x *Proposal) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[3]
+	mi := &file_errand_v1_proposal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +635,7 @@ func (x *Proposal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proposal.ProtoReflect.Descriptor instead.
 func (*Proposal) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Proposal) GetId() string {
@@ -797,6 +897,13 @@ func (x *Proposal) GetConversation() string {
 	return ""
 }
 
+func (x *Proposal) GetGit() *GitChange {
+	if x != nil {
+		return x.Git
+	}
+	return nil
+}
+
 // Check is one execution of a command: one that the user named, or one that an agent gave to the shell.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -820,14 +927,23 @@ type Check struct {
 	// Absent unless it ended by itself.
 	ExitCode *int32 `protobuf:"varint,12,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// What a named check runs.
-	CheckCommand  string `protobuf:"bytes,13,opt,name=check_command,json=checkCommand,proto3" json:"check_command,omitempty"`
+	CheckCommand string `protobuf:"bytes,13,opt,name=check_command,json=checkCommand,proto3" json:"check_command,omitempty"`
+	// The command goes on after its call, and after its task.
+	Background bool `protobuf:"varint,14,opt,name=background,proto3" json:"background,omitempty"`
+	// The ports that a background command listens on, in its sandbox.
+	Ports []int32 `protobuf:"varint,15,rep,packed,name=ports,proto3" json:"ports,omitempty"`
+	// Set for a background command.
+	Conversation string `protobuf:"bytes,16,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Workspace    string `protobuf:"bytes,17,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// What it tried to reach with nobody there to ask, as --allow-host takes them.
+	RefusedHosts  []string `protobuf:"bytes,18,rep,name=refused_hosts,json=refusedHosts,proto3" json:"refused_hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +955,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[4]
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +968,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Check) GetId() string {
@@ -946,6 +1062,41 @@ func (x *Check) GetCheckCommand() string {
 	return ""
 }
 
+func (x *Check) GetBackground() bool {
+	if x != nil {
+		return x.Background
+	}
+	return false
+}
+
+func (x *Check) GetPorts() []int32 {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *Check) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *Check) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *Check) GetRefusedHosts() []string {
+	if x != nil {
+		return x.RefusedHosts
+	}
+	return nil
+}
+
 // Intent is what the gate is about to do, recorded first so that a crash leaves all of it or none.
 type Intent struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -965,7 +1116,7 @@ type Intent struct {
 
 func (x *Intent) Reset() {
 	*x = Intent{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1128,7 @@ func (x *Intent) String() string {
 func (*Intent) ProtoMessage() {}
 
 func (x *Intent) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1141,7 @@ func (x *Intent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Intent.ProtoReflect.Descriptor instead.
 func (*Intent) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Intent) GetTask() string {
@@ -1048,7 +1199,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	mi := &file_errand_v1_proposal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1211,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	mi := &file_errand_v1_proposal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1224,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Obstacle) GetPath() string {
@@ -1108,7 +1259,7 @@ type FileWrite struct {
 
 func (x *FileWrite) Reset() {
 	*x = FileWrite{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[7]
+	mi := &file_errand_v1_proposal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1271,7 @@ func (x *FileWrite) String() string {
 func (*FileWrite) ProtoMessage() {}
 
 func (x *FileWrite) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[7]
+	mi := &file_errand_v1_proposal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1284,7 @@ func (x *FileWrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileWrite.ProtoReflect.Descriptor instead.
 func (*FileWrite) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FileWrite) GetChange() *FileChange {
@@ -1159,7 +1310,7 @@ type IntentSettled struct {
 
 func (x *IntentSettled) Reset() {
 	*x = IntentSettled{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[8]
+	mi := &file_errand_v1_proposal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1322,7 @@ func (x *IntentSettled) String() string {
 func (*IntentSettled) ProtoMessage() {}
 
 func (x *IntentSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[8]
+	mi := &file_errand_v1_proposal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,14 +1335,14 @@ func (x *IntentSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IntentSettled.ProtoReflect.Descriptor instead.
 func (*IntentSettled) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{9}
 }
 
 var File_errand_v1_proposal_proto protoreflect.FileDescriptor
 
 const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/proposal.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcb\x01\n" +
+	"\x18errand/v1/proposal.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x13errand/v1/git.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcb\x01\n" +
 	"\n" +
 	"FileChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
@@ -1205,7 +1356,19 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"by_command\x18\a \x01(\bR\tbyCommand\x12\x12\n" +
 	"\x04size\x18\b \x01(\x03R\x04size\"8\n" +
 	"\x05Draft\x12/\n" +
-	"\achanges\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\achanges\"\xe1\x01\n" +
+	"\achanges\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\achanges\"\xab\x02\n" +
+	"\bGitState\x12+\n" +
+	"\x05moves\x18\x01 \x03(\v2\x15.errand.v1.BranchMoveR\x05moves\x120\n" +
+	"\vhead_before\x18\x02 \x01(\v2\x0f.errand.v1.HeadR\n" +
+	"headBefore\x12.\n" +
+	"\n" +
+	"head_after\x18\x03 \x01(\v2\x0f.errand.v1.HeadR\theadAfter\x12\x12\n" +
+	"\x04pack\x18\x04 \x01(\fR\x04pack\x12\x1e\n" +
+	"\n" +
+	"unfinished\x18\x05 \x01(\tR\n" +
+	"unfinished\x12B\n" +
+	"\x11before_unfinished\x18\x06 \x03(\v2\x15.errand.v1.FileChangeR\x10beforeUnfinished\x12\x18\n" +
+	"\acommits\x18\a \x03(\tR\acommits\"\xe1\x01\n" +
 	"\x06Action\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x1c\n" +
 	"\targuments\x18\x02 \x01(\tR\targuments\x12\x16\n" +
@@ -1213,7 +1376,7 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x0eserver_digests\x18\x04 \x03(\v2$.errand.v1.Action.ServerDigestsEntryR\rserverDigests\x1a@\n" +
 	"\x12ServerDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdb\b\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\t\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -1261,7 +1424,8 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\aundoing\x18# \x01(\bR\aundoing\x126\n" +
 	"\vreason_code\x18$ \x01(\x0e2\x15.errand.v1.ReasonCodeR\n" +
 	"reasonCode\x12\"\n" +
-	"\fconversation\x18% \x01(\tR\fconversation\"\xba\x03\n" +
+	"\fconversation\x18% \x01(\tR\fconversation\x12&\n" +
+	"\x03git\x18& \x01(\v2\x14.errand.v1.GitChangeR\x03git\"\xd7\x04\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +
@@ -1278,7 +1442,14 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\voutput_blob\x18\v \x01(\tR\n" +
 	"outputBlob\x12 \n" +
 	"\texit_code\x18\f \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12#\n" +
-	"\rcheck_command\x18\r \x01(\tR\fcheckCommandB\f\n" +
+	"\rcheck_command\x18\r \x01(\tR\fcheckCommand\x12\x1e\n" +
+	"\n" +
+	"background\x18\x0e \x01(\bR\n" +
+	"background\x12\x14\n" +
+	"\x05ports\x18\x0f \x03(\x05R\x05ports\x12\"\n" +
+	"\fconversation\x18\x10 \x01(\tR\fconversation\x12\x1c\n" +
+	"\tworkspace\x18\x11 \x01(\tR\tworkspace\x12#\n" +
+	"\rrefused_hosts\x18\x12 \x03(\tR\frefusedHostsB\f\n" +
 	"\n" +
 	"_exit_code\"\xfd\x01\n" +
 	"\x06Intent\x12\x12\n" +
@@ -1337,44 +1508,53 @@ func file_errand_v1_proposal_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_proposal_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_errand_v1_proposal_proto_goTypes = []any{
 	(ProposalState)(0),            // 0: errand.v1.ProposalState
 	(ReasonCode)(0),               // 1: errand.v1.ReasonCode
 	(CheckState)(0),               // 2: errand.v1.CheckState
 	(*FileChange)(nil),            // 3: errand.v1.FileChange
 	(*Draft)(nil),                 // 4: errand.v1.Draft
-	(*Action)(nil),                // 5: errand.v1.Action
-	(*Proposal)(nil),              // 6: errand.v1.Proposal
-	(*Check)(nil),                 // 7: errand.v1.Check
-	(*Intent)(nil),                // 8: errand.v1.Intent
-	(*Obstacle)(nil),              // 9: errand.v1.Obstacle
-	(*FileWrite)(nil),             // 10: errand.v1.FileWrite
-	(*IntentSettled)(nil),         // 11: errand.v1.IntentSettled
-	nil,                           // 12: errand.v1.Action.ServerDigestsEntry
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*Commit)(nil),                // 14: errand.v1.Commit
+	(*GitState)(nil),              // 5: errand.v1.GitState
+	(*Action)(nil),                // 6: errand.v1.Action
+	(*Proposal)(nil),              // 7: errand.v1.Proposal
+	(*Check)(nil),                 // 8: errand.v1.Check
+	(*Intent)(nil),                // 9: errand.v1.Intent
+	(*Obstacle)(nil),              // 10: errand.v1.Obstacle
+	(*FileWrite)(nil),             // 11: errand.v1.FileWrite
+	(*IntentSettled)(nil),         // 12: errand.v1.IntentSettled
+	nil,                           // 13: errand.v1.Action.ServerDigestsEntry
+	(*BranchMove)(nil),            // 14: errand.v1.BranchMove
+	(*Head)(nil),                  // 15: errand.v1.Head
+	(*GitChange)(nil),             // 16: errand.v1.GitChange
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Commit)(nil),                // 18: errand.v1.Commit
 }
 var file_errand_v1_proposal_proto_depIdxs = []int32{
 	3,  // 0: errand.v1.Draft.changes:type_name -> errand.v1.FileChange
-	12, // 1: errand.v1.Action.server_digests:type_name -> errand.v1.Action.ServerDigestsEntry
-	0,  // 2: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
-	7,  // 3: errand.v1.Proposal.checks:type_name -> errand.v1.Check
-	5,  // 4: errand.v1.Proposal.action:type_name -> errand.v1.Action
-	1,  // 5: errand.v1.Proposal.reason_code:type_name -> errand.v1.ReasonCode
-	2,  // 6: errand.v1.Check.state:type_name -> errand.v1.CheckState
-	13, // 7: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
-	13, // 8: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
-	10, // 9: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
-	6,  // 10: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
-	9,  // 11: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
-	14, // 12: errand.v1.Intent.commit:type_name -> errand.v1.Commit
-	3,  // 13: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	14, // 1: errand.v1.GitState.moves:type_name -> errand.v1.BranchMove
+	15, // 2: errand.v1.GitState.head_before:type_name -> errand.v1.Head
+	15, // 3: errand.v1.GitState.head_after:type_name -> errand.v1.Head
+	3,  // 4: errand.v1.GitState.before_unfinished:type_name -> errand.v1.FileChange
+	13, // 5: errand.v1.Action.server_digests:type_name -> errand.v1.Action.ServerDigestsEntry
+	0,  // 6: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
+	8,  // 7: errand.v1.Proposal.checks:type_name -> errand.v1.Check
+	6,  // 8: errand.v1.Proposal.action:type_name -> errand.v1.Action
+	1,  // 9: errand.v1.Proposal.reason_code:type_name -> errand.v1.ReasonCode
+	16, // 10: errand.v1.Proposal.git:type_name -> errand.v1.GitChange
+	2,  // 11: errand.v1.Check.state:type_name -> errand.v1.CheckState
+	17, // 12: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
+	17, // 13: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
+	11, // 14: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
+	7,  // 15: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
+	10, // 16: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
+	18, // 17: errand.v1.Intent.commit:type_name -> errand.v1.Commit
+	3,  // 18: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_proposal_proto_init() }
@@ -1383,14 +1563,15 @@ func file_errand_v1_proposal_proto_init() {
 		return
 	}
 	file_errand_v1_checkout_proto_init()
-	file_errand_v1_proposal_proto_msgTypes[4].OneofWrappers = []any{}
+	file_errand_v1_git_proto_init()
+	file_errand_v1_proposal_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_proposal_proto_rawDesc), len(file_errand_v1_proposal_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

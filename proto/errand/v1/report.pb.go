@@ -419,7 +419,9 @@ type Report struct {
 	// The last command or check after the last edit. Absent if there was none, or no edit.
 	RanAfterLastEdit *Execution `protobuf:"bytes,31,opt,name=ran_after_last_edit,json=ranAfterLastEdit,proto3" json:"ran_after_last_edit,omitempty"`
 	// As in Task.
-	Conversation  string `protobuf:"bytes,32,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Conversation string `protobuf:"bytes,32,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// Those that wait for an answer.
+	Questions     []*Question `protobuf:"bytes,33,rep,name=questions,proto3" json:"questions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -676,6 +678,13 @@ func (x *Report) GetConversation() string {
 		return x.Conversation
 	}
 	return ""
+}
+
+func (x *Report) GetQuestions() []*Question {
+	if x != nil {
+		return x.Questions
+	}
+	return nil
 }
 
 // Execution sums up a command or a check that has ended.
@@ -2025,7 +2034,7 @@ var File_errand_v1_report_proto protoreflect.FileDescriptor
 
 const file_errand_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfe\b\n" +
+	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb1\t\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x12.errand.v1.OutcomeR\aoutcome\x12\x16\n" +
@@ -2060,7 +2069,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\fsubmitted_by\x18\x1d \x01(\tR\vsubmittedBy\x122\n" +
 	"\tshortfall\x18\x1e \x01(\x0e2\x14.errand.v1.ShortfallR\tshortfall\x12C\n" +
 	"\x13ran_after_last_edit\x18\x1f \x01(\v2\x14.errand.v1.ExecutionR\x10ranAfterLastEdit\x12\"\n" +
-	"\fconversation\x18  \x01(\tR\fconversationB\v\n" +
+	"\fconversation\x18  \x01(\tR\fconversation\x121\n" +
+	"\tquestions\x18! \x03(\v2\x13.errand.v1.QuestionR\tquestionsB\v\n" +
 	"\t_cost_usd\"{\n" +
 	"\tExecution\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12 \n" +
@@ -2273,6 +2283,7 @@ var file_errand_v1_report_proto_goTypes = []any{
 	(*Proposal)(nil),              // 22: errand.v1.Proposal
 	(*Check)(nil),                 // 23: errand.v1.Check
 	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Question)(nil),              // 25: errand.v1.Question
 }
 var file_errand_v1_report_proto_depIdxs = []int32{
 	1,  // 0: errand.v1.Report.outcome:type_name -> errand.v1.Outcome
@@ -2284,32 +2295,33 @@ var file_errand_v1_report_proto_depIdxs = []int32{
 	24, // 6: errand.v1.Report.ended_at:type_name -> google.protobuf.Timestamp
 	2,  // 7: errand.v1.Report.shortfall:type_name -> errand.v1.Shortfall
 	6,  // 8: errand.v1.Report.ran_after_last_edit:type_name -> errand.v1.Execution
-	1,  // 9: errand.v1.Run.outcome:type_name -> errand.v1.Outcome
-	0,  // 10: errand.v1.Run.stop_reason:type_name -> errand.v1.StopReason
-	3,  // 11: errand.v1.Run.status:type_name -> errand.v1.Status
-	24, // 12: errand.v1.Run.queued_at:type_name -> google.protobuf.Timestamp
-	24, // 13: errand.v1.Run.started_at:type_name -> google.protobuf.Timestamp
-	24, // 14: errand.v1.Run.ended_at:type_name -> google.protobuf.Timestamp
-	4,  // 15: errand.v1.Line.kind:type_name -> errand.v1.LineKind
-	24, // 16: errand.v1.Line.time:type_name -> google.protobuf.Timestamp
-	5,  // 17: errand.v1.Update.report:type_name -> errand.v1.Report
-	8,  // 18: errand.v1.Update.lines:type_name -> errand.v1.Line
-	9,  // 19: errand.v1.Update.streaming:type_name -> errand.v1.Delta
-	7,  // 20: errand.v1.RunList.runs:type_name -> errand.v1.Run
-	23, // 21: errand.v1.RunList.checks:type_name -> errand.v1.Check
-	22, // 22: errand.v1.ProposalList.proposals:type_name -> errand.v1.Proposal
-	22, // 23: errand.v1.Patch.proposal:type_name -> errand.v1.Proposal
-	13, // 24: errand.v1.PatchList.patches:type_name -> errand.v1.Patch
-	5,  // 25: errand.v1.TaskList.tasks:type_name -> errand.v1.Report
-	17, // 26: errand.v1.Stats.rows:type_name -> errand.v1.StatsRow
-	17, // 27: errand.v1.Stats.people:type_name -> errand.v1.StatsRow
-	20, // 28: errand.v1.Diagnosis.findings:type_name -> errand.v1.Finding
-	23, // 29: errand.v1.Output.check:type_name -> errand.v1.Check
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	25, // 9: errand.v1.Report.questions:type_name -> errand.v1.Question
+	1,  // 10: errand.v1.Run.outcome:type_name -> errand.v1.Outcome
+	0,  // 11: errand.v1.Run.stop_reason:type_name -> errand.v1.StopReason
+	3,  // 12: errand.v1.Run.status:type_name -> errand.v1.Status
+	24, // 13: errand.v1.Run.queued_at:type_name -> google.protobuf.Timestamp
+	24, // 14: errand.v1.Run.started_at:type_name -> google.protobuf.Timestamp
+	24, // 15: errand.v1.Run.ended_at:type_name -> google.protobuf.Timestamp
+	4,  // 16: errand.v1.Line.kind:type_name -> errand.v1.LineKind
+	24, // 17: errand.v1.Line.time:type_name -> google.protobuf.Timestamp
+	5,  // 18: errand.v1.Update.report:type_name -> errand.v1.Report
+	8,  // 19: errand.v1.Update.lines:type_name -> errand.v1.Line
+	9,  // 20: errand.v1.Update.streaming:type_name -> errand.v1.Delta
+	7,  // 21: errand.v1.RunList.runs:type_name -> errand.v1.Run
+	23, // 22: errand.v1.RunList.checks:type_name -> errand.v1.Check
+	22, // 23: errand.v1.ProposalList.proposals:type_name -> errand.v1.Proposal
+	22, // 24: errand.v1.Patch.proposal:type_name -> errand.v1.Proposal
+	13, // 25: errand.v1.PatchList.patches:type_name -> errand.v1.Patch
+	5,  // 26: errand.v1.TaskList.tasks:type_name -> errand.v1.Report
+	17, // 27: errand.v1.Stats.rows:type_name -> errand.v1.StatsRow
+	17, // 28: errand.v1.Stats.people:type_name -> errand.v1.StatsRow
+	20, // 29: errand.v1.Diagnosis.findings:type_name -> errand.v1.Finding
+	23, // 30: errand.v1.Output.check:type_name -> errand.v1.Check
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_report_proto_init() }
@@ -2318,6 +2330,7 @@ func file_errand_v1_report_proto_init() {
 		return
 	}
 	file_errand_v1_proposal_proto_init()
+	file_errand_v1_question_proto_init()
 	file_errand_v1_report_proto_msgTypes[0].OneofWrappers = []any{}
 	file_errand_v1_report_proto_msgTypes[1].OneofWrappers = []any{}
 	file_errand_v1_report_proto_msgTypes[2].OneofWrappers = []any{}

@@ -68,7 +68,7 @@ type Task struct {
 	Opening string `protobuf:"bytes,24,opt,name=opening,proto3" json:"opening,omitempty"`
 	// It is one of many, as in a batch or a campaign, and lets a task that somebody waits for go first.
 	Bulk bool `protobuf:"varint,25,opt,name=bulk,proto3" json:"bulk,omitempty"`
-	// Hosts on which web_fetch may fetch any address, as host or host:port.
+	// Hosts that commands may reach, and on which web_fetch may fetch any address, as host or host:port.
 	AllowHosts []string `protobuf:"bytes,26,rep,name=allow_hosts,json=allowHosts,proto3" json:"allow_hosts,omitempty"`
 	// With continues: it asks again for what the earlier task did not deliver, and is judged by the same expectation.
 	// A client sets it if the prompt says "try again" or "carry on".
@@ -76,7 +76,11 @@ type Task struct {
 	// With continues: the agent is that of the earlier task, and was not named again. A client sets it.
 	AgentInherited bool `protobuf:"varint,28,opt,name=agent_inherited,json=agentInherited,proto3" json:"agent_inherited,omitempty"`
 	// The id of its conversation's first task, which is its own unless it continues one. A client sets it.
-	Conversation  string `protobuf:"bytes,29,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Conversation string `protobuf:"bytes,29,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// Closed files, and files and folders outside the workspace, that its agents may read.
+	AllowRead []string `protobuf:"bytes,30,rep,name=allow_read,json=allowRead,proto3" json:"allow_read,omitempty"`
+	// Somebody will answer its questions. That holds for an attended task anyway.
+	MayAsk        bool `protobuf:"varint,31,opt,name=may_ask,json=mayAsk,proto3" json:"may_ask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +309,20 @@ func (x *Task) GetConversation() string {
 		return x.Conversation
 	}
 	return ""
+}
+
+func (x *Task) GetAllowRead() []string {
+	if x != nil {
+		return x.AllowRead
+	}
+	return nil
+}
+
+func (x *Task) GetMayAsk() bool {
+	if x != nil {
+		return x.MayAsk
+	}
+	return false
 }
 
 // CampaignRequest starts a round of a campaign: its first, or one that carries it on.
@@ -651,7 +669,7 @@ var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\a\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xed\a\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -682,7 +700,10 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"allowHosts\x12\x14\n" +
 	"\x05retry\x18\x1b \x01(\bR\x05retry\x12'\n" +
 	"\x0fagent_inherited\x18\x1c \x01(\bR\x0eagentInherited\x12\"\n" +
-	"\fconversation\x18\x1d \x01(\tR\fconversationJ\x04\b\x0f\x10\x10\"\xea\x01\n" +
+	"\fconversation\x18\x1d \x01(\tR\fconversation\x12\x1d\n" +
+	"\n" +
+	"allow_read\x18\x1e \x03(\tR\tallowRead\x12\x17\n" +
+	"\amay_ask\x18\x1f \x01(\bR\x06mayAskJ\x04\b\x0f\x10\x10\"\xea\x01\n" +
 	"\x0fCampaignRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\frepositories\x18\x02 \x03(\tR\frepositories\x12#\n" +

@@ -175,6 +175,7 @@ type GateRequest struct {
 	//	*GateRequest_RunScript
 	//	*GateRequest_MakeCommit
 	//	*GateRequest_Publish
+	//	*GateRequest_Answer
 	Operation     isGateRequest_Operation `protobuf_oneof:"operation"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -330,6 +331,15 @@ func (x *GateRequest) GetPublish() *Publish {
 	return nil
 }
 
+func (x *GateRequest) GetAnswer() *Answer {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_Answer); ok {
+			return x.Answer
+		}
+	}
+	return nil
+}
+
 type isGateRequest_Operation interface {
 	isGateRequest_Operation()
 }
@@ -378,6 +388,10 @@ type GateRequest_Publish struct {
 	Publish *Publish `protobuf:"bytes,13,opt,name=publish,proto3,oneof"`
 }
 
+type GateRequest_Answer struct {
+	Answer *Answer `protobuf:"bytes,14,opt,name=answer,proto3,oneof"`
+}
+
 func (*GateRequest_Describe) isGateRequest_Operation() {}
 
 func (*GateRequest_Propose) isGateRequest_Operation() {}
@@ -400,6 +414,206 @@ func (*GateRequest_MakeCommit) isGateRequest_Operation() {}
 
 func (*GateRequest_Publish) isGateRequest_Operation() {}
 
+func (*GateRequest_Answer) isGateRequest_Operation() {}
+
+// Answer is a person's answer to a Question.
+type Answer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Question      string                 `protobuf:"bytes,1,opt,name=question,proto3" json:"question,omitempty"`
+	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Answer) GetQuestion() string {
+	if x != nil {
+		return x.Question
+	}
+	return ""
+}
+
+func (x *Answer) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// Tunnel carries one direction of a TCP connection to a port in a conversation's sandbox. A reply is a Tunnel too.
+type Tunnel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen by the client, for each connection.
+	Connection string `protobuf:"bytes,1,opt,name=connection,proto3" json:"connection,omitempty"`
+	// Types that are valid to be assigned to Operation:
+	//
+	//	*Tunnel_Open
+	//	*Tunnel_Data
+	//	*Tunnel_Read
+	//	*Tunnel_End
+	//	*Tunnel_Close
+	Operation     isTunnel_Operation `protobuf_oneof:"operation"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tunnel) Reset() {
+	*x = Tunnel{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tunnel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tunnel) ProtoMessage() {}
+
+func (x *Tunnel) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tunnel.ProtoReflect.Descriptor instead.
+func (*Tunnel) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Tunnel) GetConnection() string {
+	if x != nil {
+		return x.Connection
+	}
+	return ""
+}
+
+func (x *Tunnel) GetOperation() isTunnel_Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
+}
+
+func (x *Tunnel) GetOpen() int32 {
+	if x != nil {
+		if x, ok := x.Operation.(*Tunnel_Open); ok {
+			return x.Open
+		}
+	}
+	return 0
+}
+
+func (x *Tunnel) GetData() []byte {
+	if x != nil {
+		if x, ok := x.Operation.(*Tunnel_Data); ok {
+			return x.Data
+		}
+	}
+	return nil
+}
+
+func (x *Tunnel) GetRead() bool {
+	if x != nil {
+		if x, ok := x.Operation.(*Tunnel_Read); ok {
+			return x.Read
+		}
+	}
+	return false
+}
+
+func (x *Tunnel) GetEnd() bool {
+	if x != nil {
+		if x, ok := x.Operation.(*Tunnel_End); ok {
+			return x.End
+		}
+	}
+	return false
+}
+
+func (x *Tunnel) GetClose() string {
+	if x != nil {
+		if x, ok := x.Operation.(*Tunnel_Close); ok {
+			return x.Close
+		}
+	}
+	return ""
+}
+
+type isTunnel_Operation interface {
+	isTunnel_Operation()
+}
+
+type Tunnel_Open struct {
+	// Connects to this port.
+	Open int32 `protobuf:"varint,2,opt,name=open,proto3,oneof"`
+}
+
+type Tunnel_Data struct {
+	// Sends these bytes. In a reply to read, they are what has arrived.
+	Data []byte `protobuf:"bytes,3,opt,name=data,proto3,oneof"`
+}
+
+type Tunnel_Read struct {
+	// Waits a few seconds at most for bytes.
+	Read bool `protobuf:"varint,4,opt,name=read,proto3,oneof"`
+}
+
+type Tunnel_End struct {
+	// No more bytes will be sent.
+	End bool `protobuf:"varint,5,opt,name=end,proto3,oneof"`
+}
+
+type Tunnel_Close struct {
+	// The connection is dropped. A reply gives the reason.
+	Close string `protobuf:"bytes,6,opt,name=close,proto3,oneof"`
+}
+
+func (*Tunnel_Open) isTunnel_Operation() {}
+
+func (*Tunnel_Data) isTunnel_Operation() {}
+
+func (*Tunnel_Read) isTunnel_Operation() {}
+
+func (*Tunnel_End) isTunnel_Operation() {}
+
+func (*Tunnel_Close) isTunnel_Operation() {}
+
 // Describe asks for the workspace's catalog.
 type Describe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -416,7 +630,7 @@ type Describe struct {
 
 func (x *Describe) Reset() {
 	*x = Describe{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[2]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +642,7 @@ func (x *Describe) String() string {
 func (*Describe) ProtoMessage() {}
 
 func (x *Describe) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[2]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +655,7 @@ func (x *Describe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Describe.ProtoReflect.Descriptor instead.
 func (*Describe) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Describe) GetUntrusted() bool {
@@ -483,7 +697,7 @@ type RunScript struct {
 
 func (x *RunScript) Reset() {
 	*x = RunScript{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +709,7 @@ func (x *RunScript) String() string {
 func (*RunScript) ProtoMessage() {}
 
 func (x *RunScript) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +722,7 @@ func (x *RunScript) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunScript.ProtoReflect.Descriptor instead.
 func (*RunScript) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RunScript) GetRun() string {
@@ -527,7 +741,7 @@ type MakeCommit struct {
 
 func (x *MakeCommit) Reset() {
 	*x = MakeCommit{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -539,7 +753,7 @@ func (x *MakeCommit) String() string {
 func (*MakeCommit) ProtoMessage() {}
 
 func (x *MakeCommit) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -552,7 +766,7 @@ func (x *MakeCommit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MakeCommit.ProtoReflect.Descriptor instead.
 func (*MakeCommit) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{6}
 }
 
 // Publish pushes the commit of a campaign's task.
@@ -570,7 +784,7 @@ type Publish struct {
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +796,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +809,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Publish) GetCampaign() string {
@@ -642,7 +856,7 @@ type Adopt struct {
 
 func (x *Adopt) Reset() {
 	*x = Adopt{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -654,7 +868,7 @@ func (x *Adopt) String() string {
 func (*Adopt) ProtoMessage() {}
 
 func (x *Adopt) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -667,7 +881,7 @@ func (x *Adopt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adopt.ProtoReflect.Descriptor instead.
 func (*Adopt) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Adopt) GetEarlier() string {
@@ -711,7 +925,7 @@ type Propose struct {
 
 func (x *Propose) Reset() {
 	*x = Propose{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +937,7 @@ func (x *Propose) String() string {
 func (*Propose) ProtoMessage() {}
 
 func (x *Propose) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +950,7 @@ func (x *Propose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Propose.ProtoReflect.Descriptor instead.
 func (*Propose) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Propose) GetRun() string {
@@ -782,7 +996,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +1008,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +1021,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Decision) GetProposals() []string {
@@ -875,7 +1089,7 @@ type Conclude struct {
 
 func (x *Conclude) Reset() {
 	*x = Conclude{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +1101,7 @@ func (x *Conclude) String() string {
 func (*Conclude) ProtoMessage() {}
 
 func (x *Conclude) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1114,7 @@ func (x *Conclude) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conclude.ProtoReflect.Descriptor instead.
 func (*Conclude) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{9}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{11}
 }
 
 type GateResponse struct {
@@ -924,7 +1138,7 @@ type GateResponse struct {
 
 func (x *GateResponse) Reset() {
 	*x = GateResponse{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1150,7 @@ func (x *GateResponse) String() string {
 func (*GateResponse) ProtoMessage() {}
 
 func (x *GateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1163,7 @@ func (x *GateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateResponse.ProtoReflect.Descriptor instead.
 func (*GateResponse) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{10}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GateResponse) GetRefusal() string {
@@ -1019,7 +1233,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1245,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1258,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{11}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Ping) GetExcept() []string {
@@ -1077,14 +1291,16 @@ type Presence struct {
 	// From a coordinator to a presence request, since clients cannot list them.
 	Queues []*Queue `protobuf:"bytes,13,rep,name=queues,proto3" json:"queues,omitempty"`
 	// All processes of a cluster must have the same. Absent means 1.
-	Protocol      int32 `protobuf:"varint,14,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	Protocol int32 `protobuf:"varint,14,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	// In a toolhost's answer to the ping for them: its background commands.
+	Background    []*Check `protobuf:"bytes,15,rep,name=background,proto3" json:"background,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1312,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1325,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{12}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Presence) GetHolder() string {
@@ -1210,6 +1426,13 @@ func (x *Presence) GetProtocol() int32 {
 	return 0
 }
 
+func (x *Presence) GetBackground() []*Check {
+	if x != nil {
+		return x.Background
+	}
+	return nil
+}
+
 // Cluster is what status prints: who answered, and what waits.
 type Cluster struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -1225,7 +1448,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1460,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1473,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{13}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Cluster) GetProcesses() []*Presence {
@@ -1305,7 +1528,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1540,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1553,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{14}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Queue) GetName() string {
@@ -1379,7 +1602,7 @@ type Workspace struct {
 
 func (x *Workspace) Reset() {
 	*x = Workspace{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1614,7 @@ func (x *Workspace) String() string {
 func (*Workspace) ProtoMessage() {}
 
 func (x *Workspace) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1627,7 @@ func (x *Workspace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
 func (*Workspace) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{15}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Workspace) GetName() string {
@@ -1442,7 +1665,7 @@ type ApprovalPolicy struct {
 
 func (x *ApprovalPolicy) Reset() {
 	*x = ApprovalPolicy{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1677,7 @@ func (x *ApprovalPolicy) String() string {
 func (*ApprovalPolicy) ProtoMessage() {}
 
 func (x *ApprovalPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1690,7 @@ func (x *ApprovalPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalPolicy.ProtoReflect.Descriptor instead.
 func (*ApprovalPolicy) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{16}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ApprovalPolicy) GetMaxAllow() []string {
@@ -1516,7 +1739,7 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x06guided\x18\t \x03(\tR\x06guided\x12\x16\n" +
 	"\x06verify\x18\n" +
 	" \x01(\bR\x06verify\x12\x12\n" +
-	"\x04step\x18\v \x01(\x05R\x04step\"\xe1\x04\n" +
+	"\x04step\x18\v \x01(\x05R\x04step\"\x8e\x05\n" +
 	"\vGateRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\x06R\x06writer\x121\n" +
@@ -1533,7 +1756,21 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"run_script\x18\v \x01(\v2\x14.errand.v1.RunScriptH\x00R\trunScript\x128\n" +
 	"\vmake_commit\x18\f \x01(\v2\x15.errand.v1.MakeCommitH\x00R\n" +
 	"makeCommit\x12.\n" +
-	"\apublish\x18\r \x01(\v2\x12.errand.v1.PublishH\x00R\apublishB\v\n" +
+	"\apublish\x18\r \x01(\v2\x12.errand.v1.PublishH\x00R\apublish\x12+\n" +
+	"\x06answer\x18\x0e \x01(\v2\x11.errand.v1.AnswerH\x00R\x06answerB\v\n" +
+	"\toperation\"8\n" +
+	"\x06Answer\x12\x1a\n" +
+	"\bquestion\x18\x01 \x01(\tR\bquestion\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"\xa3\x01\n" +
+	"\x06Tunnel\x12\x1e\n" +
+	"\n" +
+	"connection\x18\x01 \x01(\tR\n" +
+	"connection\x12\x14\n" +
+	"\x04open\x18\x02 \x01(\x05H\x00R\x04open\x12\x14\n" +
+	"\x04data\x18\x03 \x01(\fH\x00R\x04data\x12\x14\n" +
+	"\x04read\x18\x04 \x01(\bH\x00R\x04read\x12\x12\n" +
+	"\x03end\x18\x05 \x01(\bH\x00R\x03end\x12\x16\n" +
+	"\x05close\x18\x06 \x01(\tH\x00R\x05closeB\v\n" +
 	"\toperation\"\x8c\x01\n" +
 	"\bDescribe\x12\x1c\n" +
 	"\tuntrusted\x18\x01 \x01(\bR\tuntrusted\x12/\n" +
@@ -1586,7 +1823,7 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\vpublication\x18\a \x01(\v2\x16.errand.v1.PublicationR\vpublication\x12\x14\n" +
 	"\x05fatal\x18\b \x01(\bR\x05fatal\"\x1e\n" +
 	"\x04Ping\x12\x16\n" +
-	"\x06except\x18\x01 \x03(\tR\x06except\"\xb8\x03\n" +
+	"\x06except\x18\x01 \x03(\tR\x06except\"\xea\x03\n" +
 	"\bPresence\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
@@ -1603,7 +1840,10 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x06policy\x18\v \x01(\v2\x19.errand.v1.ApprovalPolicyR\x06policy\x12\x18\n" +
 	"\aunready\x18\f \x01(\tR\aunready\x12(\n" +
 	"\x06queues\x18\r \x03(\v2\x10.errand.v1.QueueR\x06queues\x12\x1a\n" +
-	"\bprotocol\x18\x0e \x01(\x05R\bprotocol\"\xd3\x01\n" +
+	"\bprotocol\x18\x0e \x01(\x05R\bprotocol\x120\n" +
+	"\n" +
+	"background\x18\x0f \x03(\v2\x10.errand.v1.CheckR\n" +
+	"background\"\xd3\x01\n" +
 	"\aCluster\x121\n" +
 	"\tprocesses\x18\x01 \x03(\v2\x13.errand.v1.PresenceR\tprocesses\x12(\n" +
 	"\x06queues\x18\x02 \x03(\v2\x10.errand.v1.QueueR\x06queues\x124\n" +
@@ -1640,72 +1880,77 @@ func file_errand_v1_toolhost_proto_rawDescGZIP() []byte {
 	return file_errand_v1_toolhost_proto_rawDescData
 }
 
-var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*ToolRequest)(nil),           // 0: errand.v1.ToolRequest
 	(*GateRequest)(nil),           // 1: errand.v1.GateRequest
-	(*Describe)(nil),              // 2: errand.v1.Describe
-	(*RunScript)(nil),             // 3: errand.v1.RunScript
-	(*MakeCommit)(nil),            // 4: errand.v1.MakeCommit
-	(*Publish)(nil),               // 5: errand.v1.Publish
-	(*Adopt)(nil),                 // 6: errand.v1.Adopt
-	(*Propose)(nil),               // 7: errand.v1.Propose
-	(*Decision)(nil),              // 8: errand.v1.Decision
-	(*Conclude)(nil),              // 9: errand.v1.Conclude
-	(*GateResponse)(nil),          // 10: errand.v1.GateResponse
-	(*Ping)(nil),                  // 11: errand.v1.Ping
-	(*Presence)(nil),              // 12: errand.v1.Presence
-	(*Cluster)(nil),               // 13: errand.v1.Cluster
-	(*Queue)(nil),                 // 14: errand.v1.Queue
-	(*Workspace)(nil),             // 15: errand.v1.Workspace
-	(*ApprovalPolicy)(nil),        // 16: errand.v1.ApprovalPolicy
-	nil,                           // 17: errand.v1.Decision.RevisionsEntry
-	(*ToolCall)(nil),              // 18: errand.v1.ToolCall
-	(*FileChange)(nil),            // 19: errand.v1.FileChange
-	(*FileVersion)(nil),           // 20: errand.v1.FileVersion
-	(*Checkout)(nil),              // 21: errand.v1.Checkout
-	(*Proposal)(nil),              // 22: errand.v1.Proposal
-	(*Catalog)(nil),               // 23: errand.v1.Catalog
-	(*Scripted)(nil),              // 24: errand.v1.Scripted
-	(*Publication)(nil),           // 25: errand.v1.Publication
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*Answer)(nil),                // 2: errand.v1.Answer
+	(*Tunnel)(nil),                // 3: errand.v1.Tunnel
+	(*Describe)(nil),              // 4: errand.v1.Describe
+	(*RunScript)(nil),             // 5: errand.v1.RunScript
+	(*MakeCommit)(nil),            // 6: errand.v1.MakeCommit
+	(*Publish)(nil),               // 7: errand.v1.Publish
+	(*Adopt)(nil),                 // 8: errand.v1.Adopt
+	(*Propose)(nil),               // 9: errand.v1.Propose
+	(*Decision)(nil),              // 10: errand.v1.Decision
+	(*Conclude)(nil),              // 11: errand.v1.Conclude
+	(*GateResponse)(nil),          // 12: errand.v1.GateResponse
+	(*Ping)(nil),                  // 13: errand.v1.Ping
+	(*Presence)(nil),              // 14: errand.v1.Presence
+	(*Cluster)(nil),               // 15: errand.v1.Cluster
+	(*Queue)(nil),                 // 16: errand.v1.Queue
+	(*Workspace)(nil),             // 17: errand.v1.Workspace
+	(*ApprovalPolicy)(nil),        // 18: errand.v1.ApprovalPolicy
+	nil,                           // 19: errand.v1.Decision.RevisionsEntry
+	(*ToolCall)(nil),              // 20: errand.v1.ToolCall
+	(*FileChange)(nil),            // 21: errand.v1.FileChange
+	(*FileVersion)(nil),           // 22: errand.v1.FileVersion
+	(*Checkout)(nil),              // 23: errand.v1.Checkout
+	(*Proposal)(nil),              // 24: errand.v1.Proposal
+	(*Catalog)(nil),               // 25: errand.v1.Catalog
+	(*Scripted)(nil),              // 26: errand.v1.Scripted
+	(*Publication)(nil),           // 27: errand.v1.Publication
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Check)(nil),                 // 29: errand.v1.Check
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
 }
 var file_errand_v1_toolhost_proto_depIdxs = []int32{
-	18, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
-	19, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
-	20, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
-	2,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
-	7,  // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
-	8,  // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
-	8,  // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
-	8,  // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
-	8,  // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
-	9,  // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
-	6,  // 10: errand.v1.GateRequest.adopt:type_name -> errand.v1.Adopt
-	3,  // 11: errand.v1.GateRequest.run_script:type_name -> errand.v1.RunScript
-	4,  // 12: errand.v1.GateRequest.make_commit:type_name -> errand.v1.MakeCommit
-	5,  // 13: errand.v1.GateRequest.publish:type_name -> errand.v1.Publish
-	21, // 14: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
-	19, // 15: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
-	17, // 16: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
-	22, // 17: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
-	23, // 18: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
-	24, // 19: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
-	25, // 20: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
-	26, // 21: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
-	16, // 22: errand.v1.Presence.policy:type_name -> errand.v1.ApprovalPolicy
-	14, // 23: errand.v1.Presence.queues:type_name -> errand.v1.Queue
-	12, // 24: errand.v1.Cluster.processes:type_name -> errand.v1.Presence
-	14, // 25: errand.v1.Cluster.queues:type_name -> errand.v1.Queue
-	15, // 26: errand.v1.Cluster.workspaces:type_name -> errand.v1.Workspace
-	27, // 27: errand.v1.Queue.stalled:type_name -> google.protobuf.Duration
-	16, // 28: errand.v1.Workspace.policy:type_name -> errand.v1.ApprovalPolicy
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	20, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
+	21, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
+	22, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
+	4,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
+	9,  // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
+	10, // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
+	10, // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
+	10, // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
+	10, // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
+	11, // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
+	8,  // 10: errand.v1.GateRequest.adopt:type_name -> errand.v1.Adopt
+	5,  // 11: errand.v1.GateRequest.run_script:type_name -> errand.v1.RunScript
+	6,  // 12: errand.v1.GateRequest.make_commit:type_name -> errand.v1.MakeCommit
+	7,  // 13: errand.v1.GateRequest.publish:type_name -> errand.v1.Publish
+	2,  // 14: errand.v1.GateRequest.answer:type_name -> errand.v1.Answer
+	23, // 15: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
+	21, // 16: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
+	19, // 17: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
+	24, // 18: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
+	25, // 19: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
+	26, // 20: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
+	27, // 21: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
+	28, // 22: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
+	18, // 23: errand.v1.Presence.policy:type_name -> errand.v1.ApprovalPolicy
+	16, // 24: errand.v1.Presence.queues:type_name -> errand.v1.Queue
+	29, // 25: errand.v1.Presence.background:type_name -> errand.v1.Check
+	14, // 26: errand.v1.Cluster.processes:type_name -> errand.v1.Presence
+	16, // 27: errand.v1.Cluster.queues:type_name -> errand.v1.Queue
+	17, // 28: errand.v1.Cluster.workspaces:type_name -> errand.v1.Workspace
+	30, // 29: errand.v1.Queue.stalled:type_name -> google.protobuf.Duration
+	18, // 30: errand.v1.Workspace.policy:type_name -> errand.v1.ApprovalPolicy
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_toolhost_proto_init() }
@@ -1731,6 +1976,14 @@ func file_errand_v1_toolhost_proto_init() {
 		(*GateRequest_RunScript)(nil),
 		(*GateRequest_MakeCommit)(nil),
 		(*GateRequest_Publish)(nil),
+		(*GateRequest_Answer)(nil),
+	}
+	file_errand_v1_toolhost_proto_msgTypes[3].OneofWrappers = []any{
+		(*Tunnel_Open)(nil),
+		(*Tunnel_Data)(nil),
+		(*Tunnel_Read)(nil),
+		(*Tunnel_End)(nil),
+		(*Tunnel_Close)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1738,7 +1991,7 @@ func file_errand_v1_toolhost_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_toolhost_proto_rawDesc), len(file_errand_v1_toolhost_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

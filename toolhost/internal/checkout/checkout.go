@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/errand/errand/toolhost/internal/gitcmd"
 	"github.com/errand/errand/toolhost/internal/tempdir"
 )
 
@@ -52,7 +53,7 @@ func (f Folder) fill(ctx context.Context, withFiles bool, obtain func(*Checkout)
 		err = c.readHead(ctx)
 	}
 	if err == nil && withFiles {
-		_, err = sealed(c.top()).run(ctx, "read-tree", "--reset", "-u", "HEAD")
+		_, err = gitcmd.Sealed(c.top()).Run(ctx, "read-tree", "--reset", "-u", "HEAD")
 	}
 	c.Dir = filepath.Join(c.top(), c.below)
 	if err == nil && withFiles && !c.isOwnFolder() {
@@ -75,7 +76,7 @@ func (c *Checkout) isOwnFolder() bool {
 }
 
 func (c *Checkout) readHead(ctx context.Context) error {
-	printed, err := sealed(c.top()).run(ctx, "rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
+	printed, err := gitcmd.Sealed(c.top()).Run(ctx, "rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
 	head := strings.Split(printed, "\n")
 	if err != nil || len(head) != 3 {
 		return errors.Join(errors.New("the repository has no commit on its default branch"), ctx.Err())
@@ -93,7 +94,7 @@ func (c *Checkout) create(ctx context.Context, commit string) error {
 	if len(commit) > 40 {
 		format = "sha256"
 	}
-	_, err := sealed(c.held.Path).run(ctx, "init", "-q", "--template=", "--object-format="+format, c.top())
+	_, err := gitcmd.Sealed(c.held.Path).Run(ctx, "init", "-q", "--template=", "--object-format="+format, c.top())
 	return errors.Join(err, c.writeGitFile("HEAD", commit+"\n"))
 }
 

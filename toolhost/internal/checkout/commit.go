@@ -9,11 +9,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/errand/errand/internal/patch"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/gitcmd"
 	"github.com/errand/errand/toolhost/internal/tempdir"
 )
 
@@ -29,33 +29,41 @@ func (c *Checkout) Make(ctx context.Context, blobs patch.Blobs, intent *pb.Inten
 		return "", err
 	}
 	// Git itself adds the files, so that line ends and encodings come out as the attributes say.
-	g := sealed(filepath.Join(stage, "files"), append(signature(commit),
+	g := gitcmd.Sealed(filepath.Join(stage, "files"), append(signature(commit),
 		"GIT_DIR="+filepath.Join(c.top(), ".git"), "GIT_WORK_TREE=.", "GIT_INDEX_FILE="+filepath.Join(stage, "index"))...)
 	if c.objects != "" {
-		g.env = append(g.env, "GIT_OBJECT_DIRECTORY="+c.objects)
+		g.Env = append(g.Env, "GIT_OBJECT_DIRECTORY="+c.objects)
 	}
-	g.settings = append(g.settings, "core.safecrlf=false")
+	g.Settings = append(g.Settings, "core.safecrlf=false")
 	if c.objects != "" { // the commit goes into the person's repository, and git does not sync loose objects by itself
-		g.settings = append(g.settings, "core.fsync=loose-object")
+		g.Settings = append(g.Settings, "core.fsync=loose-object")
 	}
-	_, err = g.run(ctx, "read-tree", commit.GetParent())
+	if err := storeAgentCommits(ctx, g, blobs, intent.GetConversation(), commit); err != nil {
+		return "", err
+	}
+	_, err = g.Run(ctx, "read-tree", commit.GetParent())
 	if err == nil && deleted != "" {
-		_, err = g.feed(ctx, deleted, "update-index", "--force-remove", "-z", "--stdin")
+		_, err = g.Feed(ctx, deleted, "update-index", "--force-remove", "-z", "--stdin")
 	}
 	if err == nil && written != "" {
-		err = refuseFiltered(ctx, g, written)
+		err = gitcmd.RefuseFiltered(ctx, g, strings.Split(strings.TrimSuffix(written, "\x00"), "\x00"))
 		if err == nil {
-			_, err = g.feed(ctx, written, "update-index", "--add", "-z", "--stdin")
+			_, err = g.Feed(ctx, written, "update-index", "--add", "-z", "--stdin")
 		}
 	}
 	if err != nil {
 		return "", err
 	}
-	tree, err := g.run(ctx, "write-tree")
+	tree, err := g.Run(ctx, "write-tree")
 	if err != nil || tree == c.tree && commit.GetParent() == c.Commit {
 		return "", err
 	}
-	return g.feed(ctx, commit.GetMessage(), "commit-tree", "-p", commit.GetParent(), tree)
+	if tip := commit.GetAgentTip(); tip != "" {
+		if committed, err := g.Run(ctx, "rev-parse", tip+"^{tree}"); err != nil || committed == tree {
+			return tip, err
+		}
+	}
+	return g.Feed(ctx, commit.GetMessage(), "commit-tree", "-p", cmp.Or(commit.GetAgentTip(), commit.GetParent()), tree)
 }
 
 // Remake stores an intent's commit again, from the log alone.
@@ -100,15 +108,16 @@ func (c *Checkout) stage(ctx context.Context, blobs patch.Blobs, intent *pb.Inte
 	return writes.String(), deletions.String(), nil
 }
 
-// refuseFiltered keeps a file from going in past a filter, which might have encrypted it or stored it elsewhere.
-func refuseFiltered(ctx context.Context, g git, paths string) error {
-	printed, err := g.feed(ctx, paths, "check-attr", "-z", "--stdin", "filter")
-	for found := range slices.Chunk(strings.Split(printed, "\x00"), 3) {
-		if len(found) == 3 && found[2] != "unspecified" && found[2] != "unset" {
-			return fmt.Errorf("%s goes through the git filter %q, which errand does not run. Nothing is committed with that file: reject it, and approve the rest", found[0], found[2])
-		}
+// storeAgentCommits adds the commits that an agent made itself, if a commit is to go on top of any.
+func storeAgentCommits(ctx context.Context, g gitcmd.Git, blobs patch.Blobs, conversation string, commit *pb.Commit) error {
+	if commit.GetGitState() == "" {
+		return nil
 	}
-	return err
+	state, err := patch.LoadGitState(ctx, blobs, conversation, commit.GetGitState())
+	if err != nil {
+		return err
+	}
+	return gitcmd.StorePack(ctx, g, state.GetPack())
 }
 
 func signature(commit *pb.Commit) (env []string) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand/errand/internal/remote"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/gitcmd"
 )
 
 // Local is a branch of the repository that a workspace is in. Only its objects and that branch are ever written.
@@ -21,12 +22,12 @@ type Local struct {
 	Dir, Branch string
 }
 
-func (l Local) git() git    { return git{dir: l.Dir} }
-func (l Local) ref() string { return "refs/heads/" + l.Branch }
+func (l Local) git() gitcmd.Git { return gitcmd.Git{Dir: l.Dir} }
+func (l Local) ref() string     { return "refs/heads/" + l.Branch }
 
 // resolve returns the commit that a name means, or nothing.
 func (l Local) resolve(ctx context.Context, name string) string {
-	commit, _ := l.git().run(ctx, "rev-parse", "-q", "--verify", "--end-of-options", name+"^{commit}")
+	commit, _ := l.git().Run(ctx, "rev-parse", "-q", "--verify", "--end-of-options", name+"^{commit}")
 	return commit
 }
 
@@ -34,13 +35,13 @@ func (l Local) leadsTo(ctx context.Context, earlier, later string) bool {
 	if earlier == later {
 		return true
 	}
-	_, err := l.git().run(ctx, "merge-base", "--is-ancestor", earlier, later)
+	_, err := l.git().Run(ctx, "merge-base", "--is-ancestor", earlier, later)
 	return err == nil
 }
 
 // Start returns the commit that a task begins with and the branch's own, or says why it cannot work on the branch.
 func (l Local) Start(ctx context.Context, base string) (start, tip string, err error) {
-	if err := cmp.Or(remote.CheckBranch(l.Branch), l.free(ctx)); err != nil {
+	if err := cmp.Or(remote.CheckBranch(l.Branch), l.Free(ctx)); err != nil {
 		return "", "", err
 	}
 	tip = l.resolve(ctx, l.ref())
@@ -56,9 +57,9 @@ func (l Local) Start(ctx context.Context, base string) (start, tip string, err e
 	return start, tip, err
 }
 
-// free says why the branch may not be moved, or made, if it may not.
-func (l Local) free(ctx context.Context) error {
-	worktrees, err := l.git().run(ctx, "worktree", "list", "--porcelain")
+// Free says why the branch may not be moved, or made, if it may not.
+func (l Local) Free(ctx context.Context) error {
+	worktrees, err := l.git().Run(ctx, "worktree", "list", "--porcelain")
 	if err != nil {
 		return fmt.Errorf("a branch needs a git repository: %w", err)
 	}
@@ -70,7 +71,7 @@ func (l Local) free(ctx context.Context) error {
 	if l.underWay(ctx) {
 		return fmt.Errorf("the branch %s is being rebased or bisected: finish that first, or name another", l.Branch)
 	}
-	branches, err := l.git().run(ctx, "for-each-ref", "--format=%(refname) %(symref)", "refs/heads")
+	branches, err := l.git().Run(ctx, "for-each-ref", "--format=%(refname) %(symref)", "refs/heads")
 	for line := range strings.Lines(branches) {
 		other, target, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		if strings.HasPrefix(other, l.ref()+"/") || strings.HasPrefix(l.ref(), other+"/") || other == l.ref() && target != "" {
@@ -82,7 +83,7 @@ func (l Local) free(ctx context.Context) error {
 
 // underWay reports whether a worktree is to come back to the branch, which would drop what it has gained meanwhile.
 func (l Local) underWay(ctx context.Context) bool {
-	common, _ := l.git().run(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir") // git has just read the repository
+	common, _ := l.git().Run(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir") // git has just read the repository
 	files := os.DirFS(common)
 	linked, _ := fs.Glob(files, "worktrees/*")
 	for _, dir := range append(linked, ".") {
@@ -106,9 +107,21 @@ func (l Local) Parent(ctx context.Context, began *pb.Checkout) string {
 // Has reports whether a commit is on the branch.
 func (l Local) Has(ctx context.Context, commit string) bool { return l.leadsTo(ctx, commit, l.ref()) }
 
+// Sign signs a stored commit, and the new ones before it, if the person's settings ask for that.
+func (l Local) Sign(ctx context.Context, commit *pb.Commit) error {
+	g := gitcmd.Git{Dir: l.Dir, Settings: []string{"core.fsync=loose-object"}}
+	listed, err := g.Run(ctx, "rev-list", "--reverse", "--topo-order", commit.GetHash(), "--not", commit.GetParent(), "--branches", "--remotes", "--")
+	if err != nil {
+		return err
+	}
+	signed, err := gitcmd.SignIfAsked(ctx, g, strings.Fields(listed))
+	commit.Hash = cmp.Or(signed[commit.GetHash()], commit.GetHash())
+	return err
+}
+
 // Advance moves the branch to a stored commit, unless that would lose one.
 func (l Local) Advance(ctx context.Context, commit *pb.Commit) error {
-	if err := l.free(ctx); err != nil {
+	if err := l.Free(ctx); err != nil {
 		return err
 	}
 	tip := l.resolve(ctx, l.ref())
@@ -116,7 +129,7 @@ func (l Local) Advance(ctx context.Context, commit *pb.Commit) error {
 		return fmt.Errorf("the branch %s moved while the commit was being made", l.Branch)
 	}
 	title, _, _ := strings.Cut(commit.GetMessage(), "\n")
-	_, err := git{dir: l.Dir, env: signature(commit), settings: []string{"core.fsync=reference"}}.run(ctx, "update-ref", "--no-deref", "-m", "errand: "+title, l.ref(), commit.GetHash(), tip)
+	_, err := gitcmd.Git{Dir: l.Dir, Env: signature(commit), Settings: []string{"core.fsync=reference"}}.Run(ctx, "update-ref", "--no-deref", "-m", "errand: "+title, l.ref(), commit.GetHash(), tip)
 	return err
 }
 
@@ -124,7 +137,7 @@ func (l Local) Advance(ctx context.Context, commit *pb.Commit) error {
 func (l Local) CheckOut(ctx context.Context, in Folder, commit string) (*Checkout, error) {
 	c, err := l.checkOut(ctx, in, commit)
 	if err != nil {
-		if promisors, _ := l.git().run(ctx, "config", "--get-regexp", `^remote\..*\.promisor$`); promisors != "" {
+		if promisors, _ := l.git().Run(ctx, "config", "--get-regexp", `^remote\..*\.promisor$`); promisors != "" {
 			err = fmt.Errorf("this is a partial clone, and errand fetches nothing into it: first get all the files of %.12s, as with 'git archive %.12s >/dev/null' (%w)", commit, commit, err)
 		}
 	}
@@ -133,13 +146,13 @@ func (l Local) CheckOut(ctx context.Context, in Folder, commit string) (*Checkou
 
 func (l Local) checkOut(ctx context.Context, in Folder, commit string) (*Checkout, error) {
 	return in.fill(ctx, true, func(c *Checkout) error {
-		places, err := l.git().run(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-prefix")
+		places, err := l.git().Run(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-prefix")
 		if err != nil {
 			return err
 		}
 		common, below, _ := strings.Cut(places, "\n")
 		c.below, c.objects = filepath.Clean(below), filepath.Join(common, "objects")
-		refs, err := l.git().run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
+		refs, err := l.git().Run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
 		err = cmp.Or(err, c.create(ctx, commit))
 		if err == nil && refs != "" {
 			err = c.writeGitFile("packed-refs", refs+"\n")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/remote"
+	"github.com/errand/errand/toolhost/internal/gitcmd"
 )
 
 // Remote is a repository that is cloned, and pushed to.
@@ -18,24 +19,24 @@ type Remote struct {
 }
 
 // git reaches the remote with the person's own configuration, and never asks them anything.
-func (r Remote) git(dir string) git {
-	g := git{
-		dir: dir, settings: []string{"http.lowSpeedLimit=1", "http.lowSpeedTime=120", "gc.auto=0", "maintenance.auto=false"},
-		env: []string{
+func (r Remote) git(dir string) gitcmd.Git {
+	g := gitcmd.Git{
+		Dir: dir, Settings: []string{"http.lowSpeedLimit=1", "http.lowSpeedTime=120", "gc.auto=0", "maintenance.auto=false"},
+		Env: []string{
 			"GIT_ALLOW_PROTOCOL=" + strings.Join(remote.Protocols, ":"), "LC_ALL=C",
 			"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never",
 		},
 	}
 	for _, variable := range os.Environ() {
 		if strings.HasPrefix(variable, "GIT_SSH") || strings.HasPrefix(variable, "GIT_SSL_") {
-			g.env = append(g.env, variable)
+			g.Env = append(g.Env, variable)
 		}
 	}
 	if address, _ := remote.Parse(r.URL); r.Token != "" && strings.HasPrefix(address.Scheme, "http") {
 		// In a variable, the token is in no process list. It answers for this host alone, and no other helper is there to store it.
 		helper := `!f() { test "$1" != get || printf 'username=x-access-token\npassword=%s\n' "$ERRAND_GIT_TOKEN"; }; f`
-		g.settings = append(g.settings, "credential.helper=", fmt.Sprintf("credential.%s://%s.helper=%s", address.Scheme, address.Host, helper))
-		g.env = append(g.env, "ERRAND_GIT_TOKEN="+r.Token)
+		g.Settings = append(g.Settings, "credential.helper=", fmt.Sprintf("credential.%s://%s.helper=%s", address.Scheme, address.Host, helper))
+		g.Env = append(g.Env, "ERRAND_GIT_TOKEN="+r.Token)
 	}
 	return g
 }
@@ -47,7 +48,7 @@ func (r Remote) Clone(ctx context.Context, in Folder, base string) (*Checkout, e
 		if base != "" {
 			args = append(args, "--branch="+base)
 		}
-		_, err := r.git(c.held.Path).run(ctx, append(args, "--", r.URL, c.top())...)
+		_, err := r.git(c.held.Path).Run(ctx, append(args, "--", r.URL, c.top())...)
 		return err
 	})
 }
@@ -61,7 +62,7 @@ func (r Remote) fetch(ctx context.Context, in Folder, commit string, withFiles b
 	return in.fill(ctx, withFiles, func(c *Checkout) error {
 		err := c.create(ctx, commit)
 		if err == nil {
-			_, err = r.git(c.top()).run(ctx, "fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", r.URL, commit)
+			_, err = r.git(c.top()).Run(ctx, "fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", r.URL, commit)
 		}
 		return err
 	})
@@ -84,7 +85,7 @@ func (r Remote) Push(ctx context.Context, in Folder, push Push) error {
 		return err
 	}
 	defer c.Remove()
-	listed, err := r.git(c.top()).run(ctx, "ls-remote", "--", r.URL, ref)
+	listed, err := r.git(c.top()).Run(ctx, "ls-remote", "--", r.URL, ref)
 	if err != nil {
 		return err
 	}
@@ -104,6 +105,6 @@ func (r Remote) Push(ctx context.Context, in Folder, push Push) error {
 		return err
 	}
 	// The lease holds the remote to what was just seen there.
-	_, err = r.git(c.top()).run(ctx, "push", "-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--force-with-lease="+ref+":"+tip, "--", r.URL, push.Commit+":"+ref)
+	_, err = r.git(c.top()).Run(ctx, "push", "-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--force-with-lease="+ref+":"+tip, "--", r.URL, push.Commit+":"+ref)
 	return err
 }

@@ -27,8 +27,13 @@ type Guard struct {
 
 // NewGuard takes entries of allow_hosts.
 func NewGuard(allowHosts []string) (Guard, error) {
-	g := Guard{public: ssrf.New(ssrf.WithAnyPort())}
-	for _, entry := range allowHosts {
+	return Guard{public: ssrf.New(ssrf.WithAnyPort())}.With(allowHosts)
+}
+
+// With returns a guard that lists more hosts.
+func (g Guard) With(entries []string) (Guard, error) {
+	g.allowed = slices.Clip(g.allowed)
+	for _, entry := range entries {
 		host, err := config.ParseHost(entry)
 		if err != nil {
 			return Guard{}, fmt.Errorf("allow_hosts: %w", err)

@@ -24,7 +24,7 @@ func (t *transaction) accept(ctx context.Context, decision *pb.Decision) error {
 		}
 	}
 	for _, proposal := range proposals {
-		if err := t.acceptOne(ctx, t.proposalSet.get(proposal.GetId())); err != nil {
+		if err := t.acceptOne(ctx, t.proposals.get(proposal.GetId())); err != nil {
 			return err
 		}
 	}
@@ -55,7 +55,7 @@ func (t *transaction) acceptOne(ctx context.Context, proposal *pb.Proposal) erro
 	earlier = t.revise(earlier)
 	if earlier.GetMovedFrom() != "" && next.Exists && !next.IsLink() && !between.IsLink() { // a move, then an edit
 		proposal.Partner, proposal.MovedFrom, proposal.MovedBase, proposal.BaseMode = earlier.GetPartner(), earlier.GetMovedFrom(), earlier.GetMovedBase(), earlier.GetBaseMode()
-		t.revise(t.proposalSet.get(earlier.GetPartner())).Partner, earlier.Partner = proposal.GetId(), ""
+		t.revise(t.proposals.get(earlier.GetPartner())).Partner, earlier.Partner = proposal.GetId(), ""
 	}
 	t.supersede(earlier, "its change is part of "+proposal.GetId(), proposal.GetId())
 	return nil

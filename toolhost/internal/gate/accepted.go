@@ -37,12 +37,12 @@ func (t *transaction) acceptedChanges(ctx context.Context) ([]change.Change, err
 	writable := func(proposal *pb.Proposal) bool {
 		return taskstate.Waiting(proposal) && (t.Check != nil || held(proposal) || proposal.GetReasonCode() == pb.ReasonCode_REASON_CODE_PART_OF_CHANGE)
 	}
-	for _, proposal := range t.proposalSet.where(writable) {
+	for _, proposal := range t.proposals.where(writable) {
 		if _, err := t.fits(ctx, proposal); err != nil {
 			return nil, err
 		}
 	}
-	accepted := t.proposalSet.where(writable) // those that did not fit are superseded or in conflict now
+	accepted := t.proposals.where(writable) // those that did not fit are superseded or in conflict now
 	if t.Check == nil || len(accepted) == 0 {
 		return accepted.ByRun(), nil
 	}
@@ -56,7 +56,7 @@ func (t *transaction) missingPart(c change.Change) change.Change {
 	for _, proposal := range c {
 		runs[proposal.GetRun()] = true
 	}
-	return t.proposalSet.where(func(other *pb.Proposal) bool {
+	return t.proposals.where(func(other *pb.Proposal) bool {
 		displaced := other.GetState() == conflict || other.GetReplaces() != ""
 		return runs[other.GetRun()] && taskstate.IsFile(other) && taskstate.Undecided(other) && !taskstate.Waiting(other) && (displaced || t.Check != nil)
 	})
@@ -82,7 +82,7 @@ func (t *transaction) hold(c change.Change, reason taskstate.Reason) {
 
 // handToPerson passes to a person whatever the task's end leaves undecided. On a remote repository it drops that instead.
 func (t *transaction) handToPerson() {
-	for _, proposal := range t.proposalSet.where(taskstate.Undecided) {
+	for _, proposal := range t.proposals.where(taskstate.Undecided) {
 		state, reason := awaiting, taskstate.Reason{Code: proposal.GetReasonCode(), Text: proposal.GetReason()}
 		switch {
 		case t.target.Kind() == taskstate.Remote:

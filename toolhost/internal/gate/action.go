@@ -39,17 +39,17 @@ func (g *Gate) Act(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.P
 	if err := g.exclusively(ctx, forever, recovery{}, func(*bus.Appender) error { return g.record(ctx, proposal.GetTask(), []*pb.Proposal{proposal}) }); err != nil {
 		return nil, err
 	}
-	proposalSet, err := g.ledgers.current(ctx, proposal.GetTask())
-	return proposalSet.get(proposal.GetId()), err
+	known, err := g.ledgers.current(ctx, proposal.GetTask())
+	return known.get(proposal.GetId()), err
 }
 
 // Acted returns an action in its current state once any call of it is over, or nil if there is none.
 func (g *Gate) Acted(ctx context.Context, task, id string) (*pb.Proposal, error) {
-	proposalSet, err := g.ledgers.current(ctx, task)
-	if action := proposalSet.get(id); !taskstate.Running(action) {
+	known, err := g.ledgers.current(ctx, task)
+	if action := known.get(id); !taskstate.Running(action) {
 		return action, err
 	}
-	return g.run(ctx, proposalSet.get(id), "", nil) // one that has begun is not called again
+	return g.run(ctx, known.get(id), "", nil) // one that has begun is not called again
 }
 
 func (g *Gate) actionLock(id string) *flock.Flock {
@@ -105,13 +105,13 @@ func abandon(action *pb.Proposal) bool {
 // advance records a change to an action as the log has it, or as given if it is new.
 func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb.Proposal) bool) (*pb.Proposal, error) {
 	err := g.exclusively(ctx, forever, recovery{}, func(*bus.Appender) error {
-		proposalSet, err := g.ledgers.current(ctx, action.GetTask())
-		action = proto.CloneOf(cmp.Or(proposalSet.get(action.GetId()), action))
+		known, err := g.ledgers.current(ctx, action.GetTask())
+		action = proto.CloneOf(cmp.Or(known.get(action.GetId()), action))
 		if err != nil || !change(action) {
 			return err
 		}
 		action.Revision++
-		return g.appendAfter(ctx, action.GetTask(), proposalSet, action) // a toolhost with another state folder shares no lock
+		return g.appendAfter(ctx, action.GetTask(), known, action) // a toolhost with another state folder shares no lock
 	})
 	if err != nil {
 		return action, err
@@ -121,7 +121,7 @@ func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb
 
 // abandonActions ends those of the task that a crash left running.
 func (t *transaction) abandonActions() {
-	for _, action := range t.proposalSet.where(taskstate.Running) {
+	for _, action := range t.proposals.where(taskstate.Running) {
 		lock := t.actionLock(action.GetId())
 		if free, _ := lock.TryLock(); free { // in doubt it is still running
 			abandon(t.revise(action))

@@ -29,6 +29,9 @@ func (t *transaction) approve(ctx context.Context, decision *pb.Decision) error 
 	if early := files.Where(func(p *pb.Proposal) bool { return p.GetState() == proposed }); len(early) > 0 && t.target.Kind() != taskstate.Folder {
 		return refuse("the task commits its files when it ends: %s", report.DescribeProposal(early[0]))
 	}
+	if err := t.requireFilesOf(files); err != nil {
+		return err
+	}
 	files, err = t.writable(ctx, files)
 	if err != nil || len(files) == 0 {
 		return err
@@ -66,7 +69,7 @@ func (t *transaction) writable(ctx context.Context, proposals change.Change) (gr
 			return nil, refuse("nothing was written: %s builds on %s, so decide on that first", proposal.GetId(), parent.GetId())
 		} else if fits, err := t.fits(ctx, proposal); err != nil {
 			return nil, err
-		} else if now := t.proposalSet.get(proposal.GetId()); !fits {
+		} else if now := t.proposals.get(proposal.GetId()); !fits {
 			if now.GetState() == conflict || now.GetSuccessor() != "" {
 				obstacles = append(obstacles, now.GetPath()+": "+now.GetReason())
 			}
@@ -101,6 +104,7 @@ func (t *transaction) reject(decision *pb.Decision) error {
 	for _, proposal := range proposals {
 		t.setState(proposal, rejected, reason)
 	}
+	t.rejectCommitsOf(proposals)
 	return err
 }
 
@@ -122,7 +126,7 @@ func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 		}
 	}
 	slices.SortFunc(proposals, func(a, b *pb.Proposal) int {
-		return int(t.proposalSet.entries[b.GetId()].sequence) - int(t.proposalSet.entries[a.GetId()].sequence)
+		return int(t.proposals.entries[b.GetId()].sequence) - int(t.proposals.entries[a.GetId()].sequence)
 	})
 	for _, proposal := range proposals {
 		if err := t.undoOne(ctx, proposal); err != nil {
@@ -139,6 +143,9 @@ func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error {
 	if proposal.GetState() != applied {
 		return refuse("%s", report.AlreadyDecided(proposal))
+	}
+	if taskstate.IsGit(proposal) {
+		return t.checkGitUndo(ctx, proposal)
 	}
 	file, err := t.file(proposal.GetPath())
 	if err != nil {

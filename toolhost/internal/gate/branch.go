@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -47,6 +48,13 @@ func (c Checkout) prepare(ctx context.Context, intent *pb.Intent) error {
 		return err
 	}
 	commit := &pb.Commit{Parent: c.Git.Commit, Message: report.CommitMessage(task, titleOf(task, intent)), Author: c.Request.GetAuthor(), Time: timestamppb.Now()}
+	for _, commits := range gitWrites(intent) {
+		if own := commits.GetGit(); commits.GetState() == applied && own.GetFrom() == c.Git.Commit {
+			commit.GitState, commit.AgentTip = commits.GetHash(), own.GetTo()
+		} else if commits.GetState() == applied {
+			commits.State, commits.Reason = superseded, "the branch has moved, so the files go into one commit on top of it"
+		}
+	}
 	if commit.Hash, err = c.Git.Make(ctx, c.Bus, intent, commit); err != nil {
 		intent.Obstacle = obstacleOf("", err)
 		return ctx.Err()
@@ -105,7 +113,16 @@ func (b Branch) prepare(ctx context.Context, intent *pb.Intent) error {
 	if b.Local.Parent(ctx, b.Request) != b.Git.Commit {
 		return ErrBranchMoved
 	}
-	return b.Checkout.prepare(ctx, intent)
+	if err := b.Checkout.prepare(ctx, intent); err != nil || intent.GetCommit() == nil {
+		return err
+	}
+	if err := b.Local.Sign(ctx, intent.GetCommit()); err != nil {
+		intent.Obstacle = obstacleOf("", err)
+	}
+	for _, proposal := range change.Change(intent.GetProposals()).Where(wrote) {
+		proposal.Commit = intent.GetCommit().GetHash()
+	}
+	return ctx.Err()
 }
 
 func (b Branch) apply(ctx context.Context, intent *pb.Intent) *pb.Obstacle {

@@ -83,8 +83,8 @@ func (t *transaction) failedOn(group change.Change) bool {
 	if !slices.ContainsFunc(recorded, func(check *pb.Check) bool { return check.GetState() == pb.CheckState_CHECK_STATE_FAILED }) {
 		return false
 	}
-	checked := t.proposalSet.where(func(other *pb.Proposal) bool {
-		return other.GetState() != applied && slices.Contains(t.proposalSet.entries[other.GetId()].checked, recorded[0].GetId())
+	checked := t.proposals.where(func(other *pb.Proposal) bool {
+		return other.GetState() != applied && slices.Contains(t.proposals.entries[other.GetId()].checked, recorded[0].GetId())
 	})
 	return checked.Fingerprint() == group.Fingerprint()
 }

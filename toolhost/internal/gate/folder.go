@@ -34,8 +34,6 @@ func (f Folder) intents() bus.Subject { return bus.Intents(f.Name) }
 
 func (f Folder) lockFile() string { return filepath.Join(f.StateDir, lockFolder, ids.Digest(f.Dir)) }
 
-func (f Folder) prepare(context.Context, *pb.Intent) error { return nil }
-
 // inPlace fails unless the folder that is open is still the one at its path.
 func (f Folder) inPlace() error {
 	if f.Tree == nil {
@@ -93,7 +91,10 @@ func (f Folder) apply(ctx context.Context, intent *pb.Intent) *pb.Obstacle {
 	if first.Load() == nil {
 		blame(".", f.tidy(rewrites))
 	}
-	return first.Load()
+	if obstacle := first.Load(); obstacle != nil {
+		return obstacle
+	}
+	return f.applyGit(ctx, intent)
 }
 
 // revert tries every file, since a crash may have got further than the log shows.
@@ -101,6 +102,9 @@ func (f Folder) apply(ctx context.Context, intent *pb.Intent) *pb.Obstacle {
 func (f Folder) revert(ctx context.Context, intent *pb.Intent) error {
 	if f.Tree == nil {
 		return f.inPlace()
+	}
+	if err := f.revertGit(ctx, intent); err != nil {
+		return err
 	}
 	var all []rewrite
 	for _, r := range rewritesOf(intent) {

@@ -85,14 +85,14 @@ func (g *Gate) Recover(ctx context.Context, tell func(string)) error {
 
 // Waiting returns a task's accepted proposals that are not yet written. Its runs see them as if they were.
 func (g *Gate) Waiting(ctx context.Context, task string) ([]*pb.Proposal, error) {
-	proposalSet, err := g.ledgers.recent(ctx, task)
-	return proposalSet.where(taskstate.Waiting), err
+	known, err := g.ledgers.recent(ctx, task)
+	return known.where(taskstate.Waiting), err
 }
 
 // Changes reports whether a task has accepted any change that is, or may yet be, written.
 func (g *Gate) Changes(ctx context.Context, task string) (bool, error) {
-	proposalSet, err := g.ledgers.current(ctx, task)
-	return len(proposalSet.where(func(proposal *pb.Proposal) bool { return taskstate.Waiting(proposal) || wrote(proposal) })) > 0, err
+	known, err := g.ledgers.current(ctx, task)
+	return len(known.where(func(proposal *pb.Proposal) bool { return taskstate.Waiting(proposal) || wrote(proposal) })) > 0, err
 }
 
 // Decide carries out one operation. What cannot be done is a refusal in the response, not an error.
@@ -136,8 +136,8 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 		// A toolhost that is leaving has finished what it began, and still says so.
 		answering, cancel := contexts.Linger(ctx, recordFor)
 		defer cancel()
-		proposalSet, err := g.ledgers.current(answering, request.GetTask())
-		response.Proposals = proposalSet.where(func(proposal *pb.Proposal) bool { return op.reported[proposal.GetId()] })
+		known, err := g.ledgers.current(answering, request.GetTask())
+		response.Proposals = known.where(func(proposal *pb.Proposal) bool { return op.reported[proposal.GetId()] })
 		return response, err
 	}
 }
@@ -176,7 +176,7 @@ func (g *Gate) exclusively(ctx context.Context, timeout time.Duration, interrupt
 			tell(what + ", and has now been taken back: " + describe(intent.GetObstacle()))
 		case err != nil:
 			return fmt.Errorf("%s: %w", what, err)
-		case len(intent.GetWrites()) > 0:
+		case writesAnything(intent):
 			tell(what + ", and has now been finished")
 		}
 	}

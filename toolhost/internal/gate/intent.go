@@ -36,7 +36,7 @@ func (g *Gate) recordIntent(ctx context.Context, intents *bus.Appender, intent *
 
 // syncIfWriting leaves out a commit for a remote repository, which is only in the log until it is published.
 func (g *Gate) syncIfWriting(intent *pb.Intent) error {
-	if len(intent.GetWrites()) == 0 || g.target.Kind() == taskstate.Remote {
+	if !writesAnything(intent) || g.target.Kind() == taskstate.Remote {
 		return nil
 	}
 	return g.bus.Sync()
@@ -47,20 +47,20 @@ func (g *Gate) syncIfWriting(intent *pb.Intent) error {
 func (g *Gate) finishIntent(asked context.Context, intents *bus.Appender, intent *pb.Intent, unwanted bool) error {
 	ctx, cancel := contexts.Linger(asked, finishFor)
 	defer cancel()
-	proposalSet, err := g.ledgers.current(ctx, intent.GetTask())
+	known, err := g.ledgers.current(ctx, intent.GetTask())
 	if err != nil {
 		return err
 	}
 	// Once a result is on record the files were done with, and whatever they hold now is the user's.
 	done := slices.IndexFunc(intent.GetProposals(), func(meant *pb.Proposal) bool {
-		return wrote(meant) && proposalSet.get(meant.GetId()).GetRevision() >= meant.GetRevision()
+		return wrote(meant) && known.get(meant.GetId()).GetRevision() >= meant.GetRevision()
 	})
 	switch {
 	case done < 0:
 		if err := g.writeAllOrNone(ctx, intents, intent, unwanted); err != nil {
 			return err
 		}
-	case intent.GetObstacle() == nil && !wrote(proposalSet.get(intent.GetProposals()[done].GetId())): // the earliest stores recorded no obstacle
+	case intent.GetObstacle() == nil && !wrote(known.get(intent.GetProposals()[done].GetId())): // the earliest stores recorded no obstacle
 		intent.Obstacle = &pb.Obstacle{Path: intent.GetProposals()[done].GetPath(), Cause: "it could not be written"}
 	}
 	if err := g.record(ctx, intent.GetTask(), statesAfter(intent)); err != nil {
@@ -87,7 +87,7 @@ func describe(obstacle *pb.Obstacle) string {
 
 // writeAllOrNone sets the intent's obstacle if it leaves none written. An error leaves the intent open.
 func (g *Gate) writeAllOrNone(ctx context.Context, intents *bus.Appender, intent *pb.Intent, unwanted bool) error {
-	if len(intent.GetWrites()) == 0 {
+	if !writesAnything(intent) {
 		return nil
 	}
 	if intent.GetObstacle() == nil {
@@ -145,16 +145,16 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 	if len(states) == 0 {
 		return nil
 	}
-	proposalSet, err := g.ledgers.current(ctx, task)
+	known, err := g.ledgers.current(ctx, task)
 	if err != nil {
 		return err
 	}
 	store := func(inOrder []*pb.Proposal) error {
 		for _, proposal := range inOrder {
-			if proposalSet.get(proposal.GetId()).GetRevision() >= proposal.GetRevision() {
+			if known.get(proposal.GetId()).GetRevision() >= proposal.GetRevision() {
 				continue
 			}
-			if err := g.appendAfter(ctx, task, proposalSet, proposal); err != nil {
+			if err := g.appendAfter(ctx, task, known, proposal); err != nil {
 				return err
 			}
 		}
@@ -166,7 +166,7 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 	undecided, decided := map[string][]*pb.Proposal{}, map[string][]*pb.Proposal{}
 	for _, proposal := range states {
 		switch path := proposal.GetPath(); {
-		case proposalSet.get(proposal.GetId()) == nil:
+		case known.get(proposal.GetId()) == nil:
 			fresh = append(fresh, proposal)
 		case proposal.GetState() == proposed || proposal.GetState() == awaiting:
 			undecided[path] = append(undecided[path], proposal)

@@ -85,9 +85,9 @@ type ledgers struct {
 type ledger struct {
 	fresh atomic.Bool
 
-	mu          sync.Mutex
-	proposalSet proposalSet
-	cursor      uint64
+	mu        sync.Mutex
+	proposals proposalSet
+	cursor    uint64
 }
 
 func (l *ledgers) of(task string) *ledger {
@@ -125,9 +125,9 @@ func (l *ledgers) recent(ctx context.Context, task string) (proposalSet, error) 
 	ledger.mu.Lock()
 	defer ledger.mu.Unlock()
 	if ledger.fresh.Swap(true) {
-		return ledger.proposalSet, nil
+		return ledger.proposals, nil
 	}
-	next := ledger.proposalSet.clone()
+	next := ledger.proposals.clone()
 	cursor, err := l.bus.Read(ctx, bus.Proposals(task), ledger.cursor, func(event *pb.Event) error {
 		if event.GetProposal() != nil {
 			next.put(event.GetProposal(), event.GetSequence())
@@ -138,6 +138,6 @@ func (l *ledgers) recent(ctx context.Context, task string) (proposalSet, error) 
 		ledger.fresh.Store(false)
 		return proposalSet{}, err
 	}
-	ledger.proposalSet, ledger.cursor = next, cursor
+	ledger.proposals, ledger.cursor = next, cursor
 	return next, nil
 }

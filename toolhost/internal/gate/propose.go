@@ -24,13 +24,17 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 	if err != nil {
 		return err
 	}
+	draft, err := t.withoutUnfinished(ctx, request.GetDraft())
+	if err != nil {
+		return err
+	}
 	paths := map[string]bool{}
-	for _, change := range request.GetDraft() {
+	for _, change := range draft {
 		paths[change.GetPath()] = true
 	}
 	drafted := func(path string) bool { return paths[path] || t.at(path, taskstate.Waiting) != nil } // the run saw those too
 	made, prefix := map[string]*pb.Proposal{}, t.Files.RepositoryPrefix()
-	for _, change := range request.GetDraft() {
+	for _, change := range draft {
 		id := ids.Proposal(request.GetRun(), request.GetStep(), change.GetPath())
 		t.reported[id] = true
 		proposal := &pb.Proposal{
@@ -38,18 +42,25 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 			Path: change.GetPath(), Base: change.GetBase(), Hash: change.GetHash(), Mode: workspace.NewFileMode,
 			BaseMode: change.GetBaseMode(), NewMode: change.GetMode(), ByCommand: change.GetByCommand(), RepositoryPrefix: prefix,
 		}
-		if err := cmp.Or(t.Permit(grant, change, drafted), t.staysInside(ctx, change)); err != nil {
-			proposal.State, proposal.Reason = rejected, "refused by the toolhost: "+err.Error()
+		refusal := cmp.Or(t.Permit(grant, change, drafted), t.staysInside(ctx, change))
+		if refusal == nil && taskstate.IsGit(proposal) {
+			refusal = t.inspect(ctx, proposal, grant)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if refusal != nil {
+			proposal.State, proposal.Reason = rejected, "refused by the toolhost: "+refusal.Error()
 		} else if change.GetBase() != "" {
 			proposal.Mode = uint32(workspace.View{Workspace: t.Files}.Mode(change.GetPath()))
 		}
 		made[change.GetPath()] = proposal
 	}
-	for _, change := range request.GetDraft() {
+	for _, change := range draft {
 		pair(made[change.GetMovedFrom()], made[change.GetPath()])
 	}
-	for _, change := range request.GetDraft() {
-		if proposal := made[change.GetPath()]; t.proposalSet.get(proposal.GetId()) == nil { // otherwise the request is a repeat
+	for _, change := range draft {
+		if proposal := made[change.GetPath()]; t.proposals.get(proposal.GetId()) == nil { // otherwise the request is a repeat
 			t.setState(proposal, proposal.GetState(), proposal.GetReason())
 		}
 	}
@@ -81,7 +92,7 @@ func pair(from, to *pb.Proposal) {
 	}
 	source, gone := sidesOf(from)
 	absent, moved := sidesOf(to)
-	if !source.Exists || gone.Exists || absent.Exists || !moved.Exists || source.IsLink() != moved.IsLink() {
+	if taskstate.IsGit(from) || taskstate.IsGit(to) || !source.Exists || gone.Exists || absent.Exists || !moved.Exists || source.IsLink() != moved.IsLink() {
 		return
 	}
 	from.Partner, from.MovedTo = to.GetId(), to.GetPath()
@@ -98,7 +109,7 @@ func (t *transaction) measure(ctx context.Context, before proposalSet) error {
 		return [4]string{proposal.GetBase(), proposal.GetHash(), proposal.GetMovedBase(), proposal.GetMovedTo()}
 	}
 	return each(t.changed, func(proposal *pb.Proposal) error {
-		if shows(proposal) == shows(before.get(proposal.GetId())) {
+		if taskstate.IsGit(proposal) || shows(proposal) == shows(before.get(proposal.GetId())) {
 			return nil
 		}
 		base, next, err := patch.Shown(ctx, t.bus, proposal)

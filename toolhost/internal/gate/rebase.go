@@ -13,6 +13,9 @@ import (
 // fits reports whether a proposal can be written over its file as this transaction would leave it.
 // If not, the proposal is now superseded or in conflict.
 func (t *transaction) fits(ctx context.Context, proposal *pb.Proposal) (bool, error) {
+	if taskstate.IsGit(proposal) {
+		return t.gitFits(ctx, proposal)
+	}
 	file, err := t.file(proposal.GetPath())
 	if err != nil {
 		t.setState(proposal, conflict, err.Error())
@@ -26,6 +29,10 @@ func (t *transaction) fits(ctx context.Context, proposal *pb.Proposal) (bool, er
 
 // rebase answers a file that has changed since a proposal's base, with a merged proposal or a conflict.
 func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto version) error {
+	if taskstate.IsGit(proposal) {
+		t.setState(proposal, conflict, "another run has moved branches meanwhile. Reject this, accept its files, and commit them again")
+		return nil
+	}
 	base, next := sidesOf(proposal)
 	if err := fetch(ctx, t.bus, proposal.GetConversation(), &base, &next, &onto); err != nil {
 		return err
@@ -34,7 +41,7 @@ func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto ve
 	switch {
 	case isRefusal(err):
 		t.setState(proposal, conflict, err.Error())
-		if partner := t.proposalSet.get(proposal.GetPartner()); taskstate.Undecided(partner) && partner.GetState() != conflict {
+		if partner := t.proposals.get(proposal.GetPartner()); taskstate.Undecided(partner) && partner.GetState() != conflict {
 			t.setState(partner, conflict, "it is one move with "+proposal.GetPath()+", where "+err.Error())
 		}
 		return nil
@@ -73,7 +80,7 @@ func (t *transaction) unpair(proposal *pb.Proposal) {
 	if proposal.GetPartner() == "" {
 		return
 	}
-	for _, half := range []*pb.Proposal{t.proposalSet.get(proposal.GetPartner()), proposal} {
+	for _, half := range []*pb.Proposal{t.proposals.get(proposal.GetPartner()), proposal} {
 		half = t.revise(half)
 		if half.GetMovedFrom() != "" {
 			half.BaseMode = 0

@@ -46,7 +46,7 @@ type transaction struct {
 	// remark is told beside a response that is no refusal.
 	remark string
 
-	proposalSet proposalSet
+	proposals proposalSet
 	// byPath has the ids of each path's proposals, in the order made.
 	byPath map[string][]string
 	// changed has the transaction's own copies, and own their ids.
@@ -69,9 +69,9 @@ func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 	if err != nil {
 		return err
 	}
-	t.proposalSet, t.byPath, t.own, t.staged = stored.clone(), map[string][]string{}, map[string]bool{}, map[string]*stagedFile{}
-	for _, id := range t.proposalSet.order {
-		path := t.proposalSet.get(id).GetPath()
+	t.proposals, t.byPath, t.own, t.staged = stored.clone(), map[string][]string{}, map[string]bool{}, map[string]*stagedFile{}
+	for _, id := range t.proposals.order {
+		path := t.proposals.get(id).GetPath()
 		t.byPath[path] = append(t.byPath[path], id)
 	}
 
@@ -116,7 +116,7 @@ func (t *transaction) operate(ctx context.Context) error {
 		if t.target.Kind() == taskstate.Folder || t.request.GetWriter() == 0 {
 			return refuse("only a task with a checkout commits")
 		}
-		for _, proposal := range t.proposalSet.where(wrote) { // the request may be a repeat
+		for _, proposal := range t.proposals.where(wrote) { // the request may be a repeat
 			t.reported[proposal.GetId()] = true
 		}
 		return t.writeAccepted(ctx, false)
@@ -129,7 +129,7 @@ func (t *transaction) operate(ctx context.Context) error {
 func (t *transaction) chosen(decision *pb.Decision, done func(*pb.Proposal) bool) (change.Change, error) {
 	wanted := map[string]bool{}
 	for _, id := range decision.GetProposals() {
-		proposal := t.proposalSet.get(id)
+		proposal := t.proposals.get(id)
 		if proposal.GetWorkspace() != t.name {
 			return nil, refuse("workspace %s has no proposal %s", t.name, id)
 		}
@@ -137,17 +137,17 @@ func (t *transaction) chosen(decision *pb.Decision, done func(*pb.Proposal) bool
 		if seen, named := decision.GetRevisions()[id]; named && seen != proposal.GetRevision() && !done(proposal) {
 			return nil, refuse("nothing was decided, because %s (%s) has changed since it was shown. Look at it again", proposal.GetPath(), id)
 		}
-		if partner := t.proposalSet.get(proposal.GetPartner()); partner != nil {
+		if partner := t.proposals.get(proposal.GetPartner()); partner != nil {
 			wanted[partner.GetId()], t.reported[partner.GetId()] = true, true
 		}
 	}
-	return t.proposalSet.where(func(proposal *pb.Proposal) bool { return wanted[proposal.GetId()] && !done(proposal) }), nil
+	return t.proposals.where(func(proposal *pb.Proposal) bool { return wanted[proposal.GetId()] && !done(proposal) }), nil
 }
 
 // at returns the first proposal for a path that qualifies, or nil.
 func (t *transaction) at(path string, qualifies func(*pb.Proposal) bool) *pb.Proposal {
 	for _, id := range t.byPath[path] {
-		if proposal := t.proposalSet.get(id); qualifies(proposal) {
+		if proposal := t.proposals.get(id); qualifies(proposal) {
 			return proposal
 		}
 	}
@@ -157,7 +157,7 @@ func (t *transaction) at(path string, qualifies func(*pb.Proposal) bool) *pb.Pro
 // revise returns the transaction's own copy of a proposal, which is its next revision.
 func (t *transaction) revise(proposal *pb.Proposal) *pb.Proposal {
 	id := proposal.GetId()
-	known := t.proposalSet.get(id)
+	known := t.proposals.get(id)
 	if t.own[id] {
 		return known
 	}
@@ -166,7 +166,7 @@ func (t *transaction) revise(proposal *pb.Proposal) *pb.Proposal {
 	}
 	proposal = proto.CloneOf(cmp.Or(known, proposal))
 	proposal.Revision++
-	t.proposalSet.put(proposal, t.proposalSet.entries[id].sequence)
+	t.proposals.put(proposal, t.proposals.entries[id].sequence)
 	t.changed, t.own[id], t.reported[id] = append(t.changed, proposal), true, true
 	return proposal
 }
@@ -219,6 +219,9 @@ func (t *transaction) file(name string) (*stagedFile, error) {
 func (t *transaction) stage(proposal *pb.Proposal) *pb.Proposal {
 	file := t.staged[proposal.GetPath()]
 	proposal = t.setState(proposal, applied, "")
+	if taskstate.IsGit(proposal) {
+		return proposal
+	}
 	base, next := sidesOf(proposal)
 	next = withPermissions(base, file.next, next)
 	if file.next.Exists { // so that an undo restores the mode that it really had
@@ -239,11 +242,11 @@ func (t *transaction) commit(ctx context.Context, intents *bus.Appender) error {
 		}
 	}
 	_, repeatable := t.request.GetOperation().(*pb.GateRequest_Propose)
-	if len(intent.GetWrites()) == 0 && (len(t.changed) <= 1 || repeatable) {
+	if !writesAnything(intent) && (len(t.changed) <= 1 || repeatable) {
 		return t.record(ctx, intent.GetTask(), t.changed)
 	}
 	intent.Conversation = t.changed[0].GetConversation()
-	if len(intent.GetWrites()) > 0 {
+	if writesAnything(intent) {
 		if err := t.target.prepare(ctx, intent); err != nil {
 			return err
 		}

@@ -73,8 +73,14 @@ func (t *transaction) reasonsToAsk(ctx context.Context, c change.Change) (map[st
 	hasReason := func(proposal *pb.Proposal) bool { return reasons[proposal.GetId()].Text != "" }
 	asking, missing := c.Where(hasReason), t.missingPart(c)
 	withMoves, rest := c.Split(hasReason)
+	if t.proposals.where(taskstate.Waiting).Any(taskstate.IsGit) && (len(asking) > 0 || t.target.Kind() == taskstate.Folder) {
+		for _, proposal := range c.Where(func(proposal *pb.Proposal) bool { return !hasReason(proposal) }) {
+			reasons[proposal.GetId()] = taskstate.AlwaysAsks("it goes with the agent's commits")
+		}
+		return reasons, nil
+	}
 	for _, proposal := range withMoves.Where(func(proposal *pb.Proposal) bool { return !hasReason(proposal) }) {
-		reasons[proposal.GetId()] = taskstate.Reason{Text: "it is one move with " + t.proposalSet.get(proposal.GetPartner()).GetPath() + ", which needs approval"}
+		reasons[proposal.GetId()] = taskstate.Reason{Text: "it is one move with " + t.proposals.get(proposal.GetPartner()).GetPath() + ", which needs approval"}
 	}
 	for _, proposal := range rest {
 		if t.Check != nil && len(asking) > 0 {
@@ -101,6 +107,9 @@ func (t *transaction) reasonToAsk(ctx context.Context, proposal *pb.Proposal) (t
 	grant, err := t.Grant(ctx, proposal.GetRun())
 	if err != nil {
 		return taskstate.Reason{}, err
+	}
+	if taskstate.IsGit(proposal) {
+		return t.reasonToAskAboutCommits(proposal, grant), nil
 	}
 	return t.NeedsPerson(grant, proposal.GetPath()), nil
 }

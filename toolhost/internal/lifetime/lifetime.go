@@ -10,6 +10,7 @@ import (
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/ids"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -19,6 +20,7 @@ var (
 	ErrTakenOver   = errors.New("its run has another holder")
 	ErrStopped     = errors.New("it was stopped")
 	ErrTaskClosed  = errors.New("its task has ended")
+	ErrUnattended  = errors.New("the person has left")
 )
 
 // End is an event that ends some work.
@@ -55,6 +57,16 @@ func Stopped(task string, after uint64, ids ...string) End {
 	return End{subject: bus.Inboxes(task), after: after, cause: func(event *pb.Event) error {
 		if loop.StopsAtOnce(event.GetStop().GetReason()) && slices.Contains(ids, event.GetRun()) {
 			return ErrStopped
+		}
+		return nil
+	}}
+}
+
+// Unattended is when the person who was watching a task leaves it.
+func Unattended(task string) End {
+	return End{subject: bus.Inbox(task, ids.Lead(task)), cause: func(event *pb.Event) error {
+		if event.GetLeave() != nil {
+			return ErrUnattended
 		}
 		return nil
 	}}

@@ -8,8 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/errand/errand/internal/ids"
 )
 
 const (
@@ -36,12 +37,12 @@ func usualCaches(env variables) (downloaded, built []string) {
 }
 
 // addCaches takes the usual caches and those that the user names. One that does not exist is left out.
-func (l *layout) addCaches(named []string, env variables) error {
+func (s *Session) addCaches(l *layout, named []string, env variables) error {
 	usual, built := usualCaches(env)
-	if !l.scratch.layer.Copy { // a mirror of one would take longer than it saves
+	if !s.copies { // a mirror of one would take longer than it saves
 		usual = append(usual, built...)
 	} else if dir := env["GOCACHE"]; dir != "" && !slices.Contains(named, dir) {
-		l.mounts = append(l.mounts, mount{writable, l.scratch.tmp(), dir})
+		l.mounts = append(l.mounts, mount{cache, s.env.tmp(), dir})
 	}
 	var added []string
 	for i, given := range slices.Concat(named, usual) {
@@ -53,13 +54,13 @@ func (l *layout) addCaches(named []string, env variables) error {
 			if refused {
 				return fmt.Errorf("cache %q must start with / or ~/; what is in the workspace is there already", given)
 			}
-		case err != nil || contains(l.scratch.source, dir) || slices.ContainsFunc(added, func(other string) bool { return contains(other, dir) }):
-		case l.tooWide(dir) || l.private(dir) || holds(l.scratch.source) || slices.ContainsFunc(l.hidden, holds):
+		case err != nil || contains(l.workspace, dir) || slices.ContainsFunc(added, func(other string) bool { return contains(other, dir) }):
+		case l.tooWide(dir) || l.private(dir) || holds(l.workspace) || slices.ContainsFunc(l.hidden, holds):
 			if refused {
 				return fmt.Errorf("cache %q would show more than a cache, such as your home folder or errand's state; name a narrower folder", given)
 			}
 		default:
-			if err := l.addCache(name, dir, strconv.Itoa(i)); err != nil {
+			if err := s.addCache(l, name, dir); err != nil {
 				return fmt.Errorf("cache %q: %w", given, err)
 			}
 			added = append(added, dir)
@@ -76,20 +77,30 @@ func (l *layout) expand(name string) string {
 }
 
 // addCache gives a cache a private layer for what commands add, so that they cannot poison the real one.
-func (l *layout) addCache(name, dir, number string) error {
+func (s *Session) addCache(l *layout, name, dir string) error {
 	if info, err := os.Stat(dir); err == nil && info.Mode().IsRegular() {
 		l.expose(name)
 		return nil
 	}
 	l.alias(name, dir)
-	private := filepath.Join(l.scratch.dir, "cache"+number)
-	if !l.scratch.layer.Copy {
-		l.mounts = append(l.mounts, mount{overlay, private, dir})
-		return errors.Join(os.Mkdir(private, 0o755), os.Mkdir(workDir(private), 0o755))
+	own := s.env.cache(ids.Digest(dir))
+	if !s.copies {
+		source, err := s.privateFolder(own, dir)
+		if err == nil { // otherwise commands do without it: a cache may have other file systems mounted in it
+			l.mounts = append(l.mounts, mount{cache, source, dir})
+		}
+		return nil
 	}
-	shown := filepath.Join(realCaches, number, filepath.Base(dir))
-	l.mounts = append(l.mounts, mount{readOnly, dir, shown}, mount{writable, private, dir})
-	return mirror(dir, private, shown)
+	original := dir
+	if s.backend.remaps() {
+		original = filepath.Join(realCaches, ids.Digest(dir), filepath.Base(dir))
+	}
+	own, _ = s.privateFolder(own) // it mounts nothing here
+	l.mounts = append(l.mounts, mount{cache, own, dir}, mount{readOnly, dir, original})
+	if exists(own) {
+		return nil
+	}
+	return mirror(dir, own, original)
 }
 
 // mirror stands in for an overlay. Its folders take new entries, and the old ones are links into shown.

@@ -1,71 +1,88 @@
 package sandbox
 
 import (
+	"bytes"
 	"cmp"
-	"maps"
+	"encoding/gob"
+	"errors"
+	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
-	"github.com/errand/errand/toolhost/internal/sandbox/proxy"
-	"github.com/errand/errand/toolhost/internal/workspace"
+	"github.com/errand/errand/toolhost/internal/sandbox/layer"
+	"github.com/errand/errand/toolhost/internal/sandbox/namespace"
+	"github.com/errand/errand/toolhost/internal/tempdir"
 )
 
-// passedOn are the user's variables that say where a toolchain is, or which version to take. None holds an address or a key.
-const passedOn = `GOROOT GOPATH GOMODCACHE GOCACHE GOTOOLCHAIN GOFLAGS CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN JAVA_HOME GRADLE_USER_HOME
-	VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION NVM_DIR VOLTA_HOME PNPM_HOME RBENV_ROOT ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR TZ LC_ALL`
-
-type variables map[string]string
-
-// list is never nil, which to a process would mean all of errand's own.
-func (v variables) list() []string {
-	list := []string{}
-	for _, name := range slices.Sorted(maps.Keys(v)) {
-		list = append(list, name+"="+v[name])
-	}
-	return list
+// environment is the folder with all that a session's commands leave outside the draft.
+type environment struct {
+	dir string
+	// release unlocks it, and removes it unless it is one that lasts.
+	release func()
 }
 
-func (s *Session) environment(home, tmp string) variables {
-	getenv := s.runner.options.Getenv
-	env := variables{
-		"PATH": cmp.Or(getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"), "LANG": cmp.Or(getenv("LANG"), "C.UTF-8"), "HOME": home, "TMPDIR": tmp,
-		// Nobody is there to page, edit or answer a prompt.
-		"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat", "EDITOR": "true", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0",
-		// The workspace is a mount, and the top of its repository may lie above it.
-		"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
-	}
-	for name := range strings.FieldsSeq(passedOn) {
-		if value := getenv(name); value != "" {
-			env[name] = value
-		}
-	}
-	maps.Copy(env, s.runner.options.Shell.Env)
-	if s.check != nil {
-		// A check must not watch files or write snapshots. A command may well be meant to write them.
-		env["CI"] = "true"
-		maps.Copy(env, s.check.Env)
-	}
-	return env
+func (e *environment) path(parts ...string) string {
+	return filepath.Join(append([]string{e.dir}, parts...)...)
 }
 
-// withProxy leaves out the loopback, which is the sandbox's own: tests start their servers there.
-func withProxy(env variables) variables {
-	address, java := "http://"+proxy.Host+":"+proxy.Port, " -Daether.connector.http.useSystemProperties=true"
-	for _, scheme := range []string{"http", "https"} {
-		env[scheme+"_proxy"], env[strings.ToUpper(scheme)+"_PROXY"] = address, address
-		java += " -D" + scheme + ".proxyHost=" + proxy.Host + " -D" + scheme + ".proxyPort=" + proxy.Port
-	}
-	env["NO_PROXY"] = cmp.Or(env["NO_PROXY"], "localhost,127.0.0.1,::1")
-	env["no_proxy"], env["NODE_USE_ENV_PROXY"], env["MAVEN_OPTS"], env["GRADLE_OPTS"] = env["NO_PROXY"], "1", env["MAVEN_OPTS"]+java, env["GRADLE_OPTS"]+java
-	return env
+// The parts of an environment. Each of the first four is an overlay's upper layer, or else a copy.
+func (e *environment) home() string { return e.path("home") }
+func (e *environment) tmp() string  { return e.path("tmp") }
+
+// surroundings holds the rest of the repository, if the workspace is a subfolder.
+func (e *environment) surroundings() string   { return e.path("surroundings") }
+func (e *environment) cache(id string) string { return e.path("cache-" + id) }
+func (e *environment) shm() string            { return e.path("shm") }
+
+// inherited has the ignored files of the session that this one started from.
+func (e *environment) inherited() string { return e.path("inherited") }
+
+// record is what an environment remembers while no session has it open. No command can reach it.
+type record struct {
+	// Copy is set if it holds a copy of the workspace, and no overlay's layer.
+	Copy                    bool
+	Workspace, Surroundings layer.Saved
+	// Git has each repository's folder, by the path of its entry in a draft.
+	Git map[string]*gitFolder
+	// Ready is set once a check's setup has succeeded in it.
+	Ready bool
 }
 
-// home is where the sandbox has its own home folder: at the real one's path, so that tools find their caches.
-func (r *Runner) home() string {
-	home := r.options.Getenv("HOME")
-	if resolved, err := workspace.RealPath(home); err == nil && filepath.IsAbs(home) && resolved != "/" {
-		return resolved
+const recordName = "record"
+
+// load reports false if there is no record, or it cannot be read.
+func (e *environment) load() (saved record, found bool) {
+	content, err := os.ReadFile(e.path(recordName))
+	if err != nil || gob.NewDecoder(bytes.NewReader(content)).Decode(&saved) != nil {
+		return record{}, false
 	}
-	return "/home/check"
+	return saved, true
+}
+
+// save also marks the environment as used now.
+func (e *environment) save(current record) error {
+	var content bytes.Buffer
+	if err := gob.NewEncoder(&content).Encode(current); err != nil {
+		return err
+	}
+	next := e.path(recordName + ".new")
+	return cmp.Or(os.WriteFile(next, content.Bytes(), 0o600), os.Rename(next, e.path(recordName)))
+}
+
+// empty removes all that it holds.
+func (e *environment) empty() error {
+	entries, err := os.ReadDir(e.dir)
+	for _, entry := range entries {
+		tempdir.RemoveTree(e.path(entry.Name()))
+	}
+	return cmp.Or(err, e.makeFolders())
+}
+
+func (e *environment) makeFolders() error {
+	return errors.Join(os.MkdirAll(e.home(), 0o755), os.MkdirAll(e.tmp(), 0o755), os.MkdirAll(e.shm(), 0o755))
+}
+
+// overlay returns one whose changes go to upper, with the folders that it needs made.
+func (e *environment) overlay(upper string, lower ...string) (namespace.Overlay, error) {
+	mounted := namespace.Overlay{Lower: lower, Upper: upper, Work: upper + ".work", Target: upper + ".mount"}
+	return mounted, errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(mounted.Work, 0o755), os.MkdirAll(mounted.Target, 0o755))
 }

@@ -15,18 +15,23 @@ import (
 )
 
 var (
-	errIndexOnly  = errors.New("only git's index has this change, and the index is not kept; change the file itself")
+	errIndexOnly  = errors.New("only git's index has this change, and that is proposed only once you commit it")
 	errSubmodule  = errors.New("a change to a submodule's commit cannot be proposed")
 	errNoContents = errors.New("git's index has other content for it than the file, which the command left as it was")
 )
 
 // collectIndex adds what a command did to git's index alone, as with git rm --cached, git add -f or update-index --chmod.
-// For a commit, that is a deletion, a new file or a new mode. In a person's folder it cannot be kept.
-func (s *Session) collectIndex(ctx context.Context, v workspace.View, command Command, outcome *Outcome) {
-	staged, err := s.repository.Staged(ctx, s.scratch.git())
+// For a commit, that is a deletion, a new file or a new mode. In a person's folder it needs a commit.
+func (s *Session) collectIndex(ctx context.Context, v workspace.View, repo *gitview.Repository, command Command, outcome *Outcome) {
+	forCommit := s.runner.branch != ""
+	earlier, now, err := s.noteIndex(ctx, repo)
 	if err != nil {
 		outcome.Dropped = append(outcome.Dropped, Dropped{".git/index", "it cannot be read: " + err.Error()})
 	}
+	if _, moved := outcome.Git[repo.Path]; now == nil || !forCommit && (moved || command.Git[repo.Path] != nil) {
+		return
+	}
+	staged := slices.DeleteFunc(repo.Staged(now), func(entry gitview.StagedChange) bool { return earlier[entry.Path] == entry.After })
 	if len(staged) == 0 {
 		return
 	}
@@ -36,7 +41,7 @@ func (s *Session) collectIndex(ctx context.Context, v workspace.View, command Co
 	}
 	ignorer := v.Ignorer()
 	for _, entry := range staged {
-		name, inside := workspace.Within(v.Dir(), filepath.Join(s.repository.Top, entry.Path))
+		name, inside := workspace.Within(v.Dir(), filepath.Join(repo.Top, entry.Path))
 		if !inside {
 			outcome.Dropped = append(outcome.Dropped, Dropped{entry.Path, "it is outside the workspace"})
 			continue
@@ -50,17 +55,17 @@ func (s *Session) collectIndex(ctx context.Context, v workspace.View, command Co
 		}
 		var forced bool
 		if entry.Before.Mode == "" && !change.After.Exists && ignorer.Ignores(ctx, name, false) {
-			change.After, err = s.scratch.layer.Ignored(v, name)
+			change.After, err = s.layer.Ignored(v, name)
 			forced = change.After.Exists
-		} else if entry.Before.Mode == "" && !changed && !s.runner.forCommit && !v.Drafts(name) {
+		} else if entry.Before.Mode == "" && !changed && !forCommit && !v.Drafts(name) {
 			forced = ignorer.Ignores(ctx, name, false)
 		}
-		after, conflict := asStaged(entry, change.After, changed || v.Drafts(name) || !s.runner.forCommit)
+		after, conflict := asStaged(entry, change.After, changed || v.Drafts(name) || !forCommit)
 		err = cmp.Or(err, conflict)
 		if err == nil && !forced && layer.Same(after, change.After) {
 			continue
 		}
-		if err == nil && !s.runner.forCommit {
+		if err == nil && !forCommit {
 			err = errIndexOnly
 		} else if err == nil && command.Refuse != nil {
 			err = command.Refuse(name)
@@ -75,6 +80,20 @@ func (s *Session) collectIndex(ctx context.Context, v workspace.View, command Co
 	outcome.Changes = slices.SortedFunc(maps.Values(changes), func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
 }
 
+// noteIndex returns the index as it was when it was last noted, and as it is now. Both are nil if it has not changed.
+func (s *Session) noteIndex(ctx context.Context, repo *gitview.Repository) (earlier, now map[string]gitview.IndexEntry, err error) {
+	folder, stamp := s.git[repo.Path], layer.StampOf(filepath.Join(s.gitDir(repo), "index"))
+	if folder == nil || folder.stamp == stamp {
+		return nil, nil, nil
+	}
+	earlier = folder.staged
+	if now, err = repo.ReadIndex(ctx, s.gitDir(repo)); err != nil {
+		return nil, nil, err
+	}
+	folder.staged, folder.stamp = now, stamp
+	return earlier, now, nil
+}
+
 // unchanged returns a path that the command left alone, as a change that is none.
 func (s *Session) unchanged(v workspace.View, name string) (Change, error) {
 	if reason := v.Refusal(name); reason != "" {
@@ -86,7 +105,7 @@ func (s *Session) unchanged(v workspace.View, name string) (Change, error) {
 
 // asStaged returns a file as the index would have it committed. With edited, new content in the index may be an earlier state of the file.
 func asStaged(entry gitview.StagedChange, file workspace.File, edited bool) (workspace.File, error) {
-	const executable, submodule = "100755", "160000"
+	const executable, submodule = "100755", gitview.SubmoduleMode
 	switch modeChanged := entry.After.Mode != entry.Before.Mode && (entry.Before.Mode != "" || entry.After.Mode == executable); {
 	case entry.Before.Mode == submodule || entry.After.Mode == submodule:
 		return file, errSubmodule

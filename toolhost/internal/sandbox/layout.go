@@ -1,11 +1,15 @@
 package sandbox
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -17,49 +21,112 @@ const system = `/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /gnu/store
 	/etc/ssl/certs /etc/ssl/openssl.cnf /etc/ca-certificates /etc/pki/ca-trust /etc/pki/tls/certs /etc/crypto-policies
 	/etc/java* /etc/python3* /etc/perl /etc/php /etc/R /etc/maven/m2.conf /etc/maven/logging /etc/chromium.d/default-flags`
 
-// mount is one argument to bubblewrap that puts something at target.
+// mount puts something at a path of the sandbox.
 type mount struct {
-	option, source, target string
+	kind           mountKind
+	source, target string
 }
 
-// The options of a mount.
-const (
-	readOnly = "--ro-bind-try"
-	writable = "--bind"
-	symlink  = "--symlink"
-	empty    = "--tmpfs"
-	// overlay has the upper layer as its source. The lower is what the host has at the target.
-	overlay = "--overlay"
-)
+type mountKind int
 
-// Where the sandbox has its git folder, and the repository's real objects.
-const gitMount, objectsMount = "/.errand/git", "/.errand/objects"
+const (
+	readOnly mountKind = iota
+	// writable is a layer of the workspace, or git's folder.
+	writable
+	// private is one of the environment's own folders, which hides what the host has there.
+	private
+	// cache lies over the real folder at its target.
+	cache
+	symlink
+	empty
+)
 
 // layout is the file system that a command sees. It starts empty, so what is not named here is not there.
 type layout struct {
-	scratch *scratch
-	home    string
-	hidden  []string
+	env *environment
+	// workspace and home are the real folders.
+	workspace, home string
+	hidden          []string
+	// granted are the paths outside the workspace that a person has opened.
+	granted []string
 	mounts  []mount
 }
 
-func newLayout(s *scratch, home string, hidden []string) (*layout, error) {
-	l := &layout{scratch: s, home: home}
-	for _, name := range slices.DeleteFunc(slices.Clone(hidden), func(name string) bool { return name == "" }) {
+func (s *Session) newLayout(ctx context.Context, v workspace.View, env variables, program string, granted []string) (*layout, error) {
+	r := s.runner
+	l := &layout{env: s.env, workspace: v.Dir(), home: r.home(), granted: granted}
+	for _, name := range slices.DeleteFunc(slices.Clone(r.options.Hidden), func(name string) bool { return name == "" }) {
 		name, err := workspace.RealPath(name)
 		if err != nil {
 			return nil, err
 		}
 		l.hidden = append(l.hidden, name)
 	}
-	for glob := range strings.FieldsSeq(system) {
-		names, _ := filepath.Glob(glob)
-		for _, name := range names {
-			l.expose(name)
+	for _, name := range systemPaths() {
+		l.expose(name)
+	}
+	for target, dir := range map[string]string{"/tmp": s.env.tmp(), l.home: s.env.home(), "/dev/shm": s.env.shm()} {
+		source, err := s.privateFolder(dir)
+		if err != nil {
+			return nil, err
+		}
+		l.mounts = append(l.mounts, mount{private, source, target})
+	}
+	if s.bare {
+		return l, nil
+	}
+	l.addToolchains(env, program, &r.programs)
+	l.addAuthorities(env)
+	if err := l.addToolSettings(r.options.Getenv); err != nil {
+		return nil, err
+	}
+	readable := granted
+	if r.options.Shown != nil && s.check == nil {
+		readable = slices.Concat(readable, r.options.Shown())
+	}
+	for _, name := range readable {
+		if err := l.addLessClosed(ctx, v, name); err != nil {
+			return nil, err
 		}
 	}
-	return l, nil
+	named := r.options.Shell.Caches
+	if s.check != nil {
+		named = slices.Concat(named, s.check.Caches)
+	}
+	return l, cmp.Or(s.addCaches(l, named, env), s.makeLinks(l))
 }
+
+// makeLinks puts the layout's links into the private folders that they lie in. bubblewrap before 0.9 fails on one that exists.
+func (s *Session) makeLinks(l *layout) error {
+	mounts := l.with(nil)
+	for i, link := range mounts {
+		if link.kind != symlink {
+			continue
+		}
+		var above mount
+		for _, m := range mounts[:i] {
+			if contains(m.target, link.target) {
+				above = m
+			}
+		}
+		if name, _ := workspace.Within(above.target, link.target); above.kind == private {
+			folder, err := s.space.OpenRoot(above.source)
+			if err != nil {
+				return err
+			}
+			_ = errors.Join(folder.MkdirAll(filepath.Dir(name), 0o755), folder.Symlink(link.source, name), folder.Close()) // an earlier session may have made it
+		}
+	}
+	return nil
+}
+
+var systemPaths = sync.OnceValue(func() (paths []string) {
+	for glob := range strings.FieldsSeq(system) {
+		names, _ := filepath.Glob(glob)
+		paths = append(paths, names...)
+	}
+	return paths
+})
 
 // expose shows a file or folder of the host, read-only, under its name and its real path.
 func (l *layout) expose(name string) {
@@ -82,87 +149,34 @@ func (l *layout) alias(name, target string) {
 // shows reports whether a real path is exposed already, and not covered by the sandbox's own home.
 func (l *layout) shows(name string) bool {
 	return slices.ContainsFunc(l.mounts, func(m mount) bool {
-		return m.option == readOnly && contains(m.target, name) && (!contains(m.target, l.home) || !contains(l.home, name))
+		return m.kind == readOnly && contains(m.target, name) && (!contains(m.target, l.home) || !contains(l.home, name))
 	})
 }
 
 // private reports whether a real path is hidden, or part of the workspace, which a command sees only through its layer.
 func (l *layout) private(name string) bool {
-	return contains(l.scratch.source, name) || slices.ContainsFunc(l.hidden, func(dir string) bool { return contains(dir, name) })
+	return contains(l.workspace, name) || slices.ContainsFunc(l.hidden, func(dir string) bool { return contains(dir, name) })
 }
 
 // tooWide reports whether showing a folder would show the user's files or the host's sockets.
 func (l *layout) tooWide(dir string) bool {
-	places := []string{l.home, l.scratch.dir, "/tmp", "/var/tmp", "/run/user", "/etc", "/proc", "/dev"}
+	places := []string{l.home, l.env.dir, "/tmp", "/var/tmp", "/run/user", "/etc", "/proc", "/dev"}
 	return filepath.Dir(dir) == "/run/user" || slices.ContainsFunc(places, func(place string) bool { return contains(dir, place) })
 }
 
-// arguments returns the layout for bubblewrap, with the mounts of one command.
-func (l *layout) arguments(own []mount) []string {
-	s := l.scratch
-	mounts := slices.Concat(l.mounts, []mount{{writable, s.tmp(), "/tmp"}, {writable, s.home(), l.home}, {writable, s.shm(), "/dev/shm"}}, own)
+// with returns the layout's mounts and those of one command. A folder comes before what lies in it.
+func (l *layout) with(own []mount) []mount {
+	mounts := slices.Concat(l.mounts, own)
 	mounts = append(mounts, l.covers(mounts)...)
-	// A folder is mounted before what lies in it.
 	slices.SortStableFunc(mounts, func(a, b mount) int { return len(a.target) - len(b.target) })
-
-	arguments := []string{"--proc", "/proc", "--dev", "/dev"}
-	for i, m := range mounts {
-		switch {
-		case m.option == symlink && !linkable(mounts[:i], m, s):
-		case m.option == overlay:
-			arguments = append(arguments, "--overlay-src", m.target, overlay, m.source, workDir(m.source), m.target)
-		case m.option == empty:
-			arguments = append(arguments, empty, m.target)
-		default:
-			arguments = append(arguments, m.option, m.source, m.target)
-		}
-	}
-	// These two are in memory, where no limit would count what is written.
-	return append(arguments, "--remount-ro", "/", "--remount-ro", "/dev")
-}
-
-// linkable reports whether a link has to be made. Inside something of the host's, it is there already.
-func linkable(earlier []mount, link mount, s *scratch) bool {
-	for _, m := range slices.Backward(earlier) {
-		if contains(m.target, link.target) {
-			return m.target != link.target && (m.source == s.home() || m.source == s.tmp())
-		}
-	}
-	return true
-}
-
-func (l *layout) workspaceMounts(shown shown) []mount {
-	s := l.scratch
-	mounts := []mount{{overlay, s.layer.Dir, s.source}}
-	if s.layer.Copy {
-		mounts[0].option = writable
-	}
-	for _, shared := range s.layer.Shared {
-		dir := filepath.Join(s.source, shared)
-		mounts = append(mounts, mount{readOnly, dir, dir})
-		for _, closed := range shown.closed {
-			if name := filepath.Join(s.source, closed); contains(dir, name) {
-				mounts = append(mounts, cover(name)...)
-			}
-		}
-	}
-	if repo := shown.repository; shown.hasGit {
-		mounts = append(mounts, mount{writable, s.git(), gitMount}, mount{readOnly, repo.Objects[0], objectsMount})
-		for _, dir := range repo.Objects[1:] {
-			mounts = append(mounts, mount{readOnly, dir, dir})
-		}
-		if repo.Top != s.source {
-			mounts = append(mounts, mount{readOnly, s.gitPointer(), filepath.Join(repo.Top, ".git")})
-		}
-	}
 	return mounts
 }
 
 // covers hides the hidden files that the mounts would show. Those in the workspace are closed, and its layer hides them.
 func (l *layout) covers(mounts []mount) (covers []mount) {
 	for _, name := range l.hidden {
-		if !contains(l.scratch.source, name) && !contains(name, l.scratch.source) && slices.ContainsFunc(mounts, func(m mount) bool {
-			return (m.source == m.target || m.option == overlay) && contains(m.target, name)
+		if !contains(l.workspace, name) && !contains(name, l.workspace) && slices.ContainsFunc(mounts, func(m mount) bool {
+			return (m.source == m.target || m.kind == cache) && contains(m.target, name)
 		}) {
 			covers = append(covers, cover(name)...)
 		}
@@ -175,7 +189,7 @@ func cover(name string) []mount {
 	case err != nil, info.Mode()&fs.ModeSymlink != 0: // a link shows nothing that is not visible anyway
 		return nil
 	case info.IsDir():
-		return []mount{{option: empty, target: name}}
+		return []mount{{kind: empty, target: name}}
 	}
 	return []mount{{readOnly, os.DevNull, name}}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -49,37 +50,50 @@ func (l limits) watch() *watch {
 func (w *watch) until(ctx context.Context, pid int, cutOff context.CancelCauseFunc) {
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
-	for w.dir != "" {
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		if over := cmp.Or(w.processTree(pid), w.disk()); over != nil {
+		if over := cmp.Or(w.processesAndMemory(pid), w.disk()); over != nil {
 			cutOff(over)
 		}
 	}
 }
 
-// processTree finds nothing where there is no /proc. In a sandbox, an orphan stays in the tree.
-func (w *watch) processTree(root int) error {
+// processTree yields the folder in /proc of a process and of all below it. In a sandbox, an orphan stays in the tree.
+func processTree(root int) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for queue := []string{strconv.Itoa(root)}; len(queue) > 0; queue = queue[1:] {
+			dir := "/proc/" + queue[0]
+			if !yield(dir) {
+				return
+			}
+			threads, _ := os.ReadDir(dir + "/task")
+			for _, thread := range threads {
+				children, _ := os.ReadFile(dir + "/task/" + thread.Name() + "/children")
+				queue = append(queue, strings.Fields(string(children))...)
+			}
+		}
+	}
+}
+
+// processesAndMemory finds nothing where there is no /proc.
+func (w *watch) processesAndMemory(root int) error {
 	var memory int64
-	for queue, count := []string{strconv.Itoa(root)}, 0; len(queue) > 0; queue, count = queue[1:], count+1 {
-		if count+len(queue) > w.processes {
+	count := 0
+	for dir := range processTree(root) {
+		count++
+		if count > w.processes {
 			return overLimit{message: fmt.Sprintf("Stopped: it had more than %d processes, the user's max_processes under [shell].", w.processes)}
 		}
-		dir := "/proc/" + queue[0]
 		status, _ := os.ReadFile(dir + "/status")
 		for _, field := range []string{"RssAnon:", "RssShmem:"} {
 			var kib int64
 			_, value, _ := strings.Cut(string(status), field)
 			_, _ = fmt.Sscan(value, &kib) // one that has just ended has none
 			memory += kib << 10
-		}
-		threads, _ := os.ReadDir(dir + "/task")
-		for _, thread := range threads {
-			children, _ := os.ReadFile(dir + "/task/" + thread.Name() + "/children")
-			queue = append(queue, strings.Fields(string(children))...)
 		}
 	}
 	if memory > int64(w.memoryMiB)<<20 {
@@ -93,7 +107,7 @@ func (w *watch) disk() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := free(w.dir)
-	if w.dir == "" || now >= w.measureAt {
+	if now >= w.measureAt {
 		return nil
 	}
 	room := int64(w.diskMiB)<<20 - used(w.dir)

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/sandbox/proxy"
 )
 
@@ -21,6 +22,10 @@ type Outcome struct {
 	Notes   []string
 	Changes []Change
 	Dropped []Dropped
+	// Git has the new state of each repository that it changed, as in Command. Nil is the real repository's own.
+	Git map[string]*pb.GitState
+	// Refused are the hosts that it asked for in vain.
+	Refused []string
 	// Discarded holds if it ended by itself and still none of its changes are kept. A note says why.
 	Discarded bool
 
@@ -29,17 +34,27 @@ type Outcome struct {
 	keptAt string
 	// overran is set if it passed the limit on disk.
 	overran bool
+	// leftProcesses is set if others were still running when it ended.
+	leftProcesses bool
 }
 
 // Passed reports whether it ended by itself, and well.
 func (o Outcome) Passed() bool { return o.ExitCode == 0 && o.CutOff == "" }
 
 // Whole returns all that is kept of the output, as valid UTF-8.
-func (o Outcome) Whole() string { return o.output.whole() }
+func (o Outcome) Whole() string {
+	if o.output == nil {
+		return ""
+	}
+	return o.output.whole()
+}
 
 // Summary returns both ends of the output and, unless it passed, how it ended.
 func (o Outcome) Summary() string {
-	told := o.output.ends(o.keptAt)
+	var told string
+	if o.output != nil {
+		told = o.output.ends(o.keptAt)
+	}
 	switch {
 	case o.CutOff != "":
 		told += "[" + o.CutOff + "]\n"
@@ -58,23 +73,23 @@ var networkFailure = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // explain says where the sandbox may be why a command failed. A pipeline can hide that from the exit code.
-func explain(outcome Outcome, shown shown, through *proxy.Proxy) (notes []string) {
+func explain(outcome Outcome, shown *shown, through *proxy.Proxy) (notes []string) {
 	printed := outcome.output.ends("")
-	switch {
-	case through != nil && len(through.Refused()) > 0:
-		notes = append(notes, "There is no network here but for the hosts in allow_hosts under [shell], which only the user can set. Refused: "+
-			text.Clip(strings.Join(through.Refused(), ", "), 500))
+	switch refused := text.Clip(strings.Join(outcome.Refused, ", "), 500); {
+	case refused != "" && through.Ask != nil:
+		notes = append(notes, "The user has not granted access to "+refused+". Do without it.")
+	case refused != "":
+		notes = append(notes, "There is no network here but for the hosts that the user has granted, and nobody is there to ask. Refused: "+refused+
+			". If you need that, tell the user to pass --allow-host.")
 	case outcome.Passed() && len(printed) > 4000, !networkFailure().MatchString(printed): // a long success is more likely code about networks
-	case through != nil:
-		notes = append(notes, "There is no network here, except through the proxy in HTTPS_PROXY.")
 	default:
-		notes = append(notes, "There is no network here, so only what is installed or cached can be used. The user can list hosts in allow_hosts under [shell].")
+		notes = append(notes, "There is no network here, except through the proxy in HTTPS_PROXY.")
 	}
-	if strings.Contains(strings.ToLower(printed), "not a git repository") && shown.repository.Hidden != "" {
-		notes = append(notes, "Git is hidden here: "+shown.repository.Hidden+".")
+	if hidden := shown.repositories[0].Hidden; hidden != "" && strings.Contains(strings.ToLower(printed), "not a git repository") {
+		notes = append(notes, "Git is hidden here: "+hidden+".")
 	}
 	if at := slices.IndexFunc(shown.closed, func(name string) bool { return isMissed(printed, name) }); at >= 0 {
-		notes = append(notes, fmt.Sprintf("Commands cannot see secrets and denied files, such as %.200q. It exists, and only the user can use it.", shown.closed[at]))
+		notes = append(notes, fmt.Sprintf("Commands cannot see secrets and denied files, such as %.200q. It exists. If you need it, read_file asks the user to open it.", shown.closed[at]))
 	}
 	if outcome.Passed() {
 		return notes

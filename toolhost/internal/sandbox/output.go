@@ -40,9 +40,9 @@ func newOutput(live io.Writer, masker *secret.Masker, full func()) *output {
 	o.whole = sync.OnceValue(func() string {
 		tail := o.tail[max(len(o.tail)-keptBytes, 0):]
 		if lost := o.written - int64(len(o.head)+len(tail)); lost > 0 {
-			return masker.Mask(plain(string(o.head)) + fmt.Sprintf("\n[%d bytes were not kept.]\n", lost) + plain(string(tail)))
+			return masker.Mask(Plain(string(o.head)) + fmt.Sprintf("\n[%d bytes were not kept.]\n", lost) + Plain(string(tail)))
 		}
-		return masker.Mask(plain(string(o.head) + string(tail)))
+		return masker.Mask(Plain(string(o.head) + string(tail)))
 	})
 	return o
 }
@@ -63,8 +63,8 @@ func (o *output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// plain returns text as a terminal would leave it: without colours, and with only the last state of a progress bar.
-func plain(raw string) string {
+// Plain returns text as a terminal would leave it: without colours, and with only the last state of a progress bar.
+func Plain(raw string) string {
 	raw = strings.ToValidUTF8(raw, "\ufffd")
 	if !strings.ContainsAny(raw, "\x1b\r\x00") {
 		return raw

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
-	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -20,9 +18,10 @@ import (
 
 const (
 	shell = "/bin/sh"
-	// launcher reports that the sandbox has started, which its exit code could not tell from a failing command. It
-	// expands none of the arguments. It stays as the sandbox's first process, whose end is that of all the others.
-	launcher = `umask 022; echo >&3 && exec 3>&- 4>&- && "$@"; exit $?`
+	// launcher reports that the sandbox has started, which its exit code could not tell from a failing command, and
+	// afterwards whether any process is left. It expands none of the arguments. Under bubblewrap it is the first
+	// process, whose end is that of all the others.
+	launcher = `umask 022; printf s >&3 && "$@" 3>&-; status=$?; [ $$ = 1 ] && kill -0 -1 2>/dev/null && printf l >&3; exit $status`
 	// drainTime is how long output may stay open after the command has ended, which takes a process outside a sandbox.
 	drainTime = 500 * time.Millisecond
 )
@@ -31,15 +30,19 @@ var errNotStarted = errors.New("the sandbox did not start")
 
 // process is one execution of a command.
 type process struct {
-	wrapper []string // bubblewrap and its arguments, if any
-	command []string
-	dir     string
-	env     variables
-	timeout time.Duration
-	limits  limits
-	live    io.Writer
-	masker  *secret.Masker
-	proxy   *proxy.Proxy
+	space space
+	// wrapper is the backend's program and its arguments, if any.
+	wrapper, command []string
+	dir              string
+	env              variables
+	clock            *clock
+	limits           limits
+	live             io.Writer
+	masker           *secret.Masker
+	proxy            *proxy.Proxy
+	proxyPort        int
+	// started, if set, is told the process's id.
+	started func(pid int)
 }
 
 // overLimit is why a command was cut off.
@@ -50,91 +53,123 @@ type overLimit struct {
 
 func (o overLimit) Error() string { return o.message }
 
-func (p process) run(ctx context.Context) (Outcome, error) {
-	timed, cancel := context.WithTimeoutCause(ctx, p.timeout, overLimit{message: fmt.Sprintf("Timed out: stopped at the time limit of %s.", p.timeout)})
-	defer cancel()
-	limited, cutOff := context.WithCancelCause(timed)
+// run returns what the process printed also if ctx ends first.
+func (p *process) run(ctx context.Context) (Outcome, error) {
+	limited, cutOff := context.WithCancelCause(ctx)
 	defer cutOff(nil)
+	defer p.clock.start(func() {
+		cutOff(overLimit{message: fmt.Sprintf("Timed out: stopped at the time limit of %s.", p.clock.limit)})
+	})()
 	outcome := Outcome{output: newOutput(p.live, p.masker, func() {
 		cutOff(overLimit{message: fmt.Sprintf("Stopped: it printed more than %d MiB.", maxOutputBytes>>20)})
 	})}
-	state, started, err := p.wait(limited, cutOff, outcome.output)
+
+	code, reported, err := p.wait(limited, cutOff, outcome.output)
 	limit, over := errors.AsType[overLimit](context.Cause(limited))
 	switch {
 	case ctx.Err() != nil:
 		return outcome, ctx.Err()
-	case over && (limit.disk || state == nil || !state.Success()):
-		outcome.CutOff, outcome.overran = limit.message, limit.disk
-	case state == nil:
+	case err != nil:
 		return outcome, fmt.Errorf("start the command: %w", err)
-	case !started:
+	case over && (limit.disk || code != 0):
+		outcome.CutOff, outcome.overran = limit.message, limit.disk
+	case reported == "":
 		return outcome, fmt.Errorf("%w: %s", errNotStarted, strings.TrimSpace(outcome.output.ends("")))
 	default:
-		outcome.ExitCode = state.ExitCode()
+		outcome.ExitCode, outcome.leftProcesses = code, strings.HasSuffix(reported, "l")
 	}
 	return outcome, nil
 }
 
-func (p process) wait(ctx context.Context, cutOff context.CancelCauseFunc, output *output) (state *os.ProcessState, started bool, err error) {
-	ready, report, err := os.Pipe()
+// wait returns the exit code, and what the launcher reported.
+func (p *process) wait(ctx context.Context, cutOff context.CancelCauseFunc, output *output) (code int, reported string, err error) {
+	reports, report, err := os.Pipe()
 	if err != nil {
-		return nil, false, err
+		return 0, "", err
 	}
-	defer ready.Close()
-	inherited, script := []*os.File{report}, launcher
-	if p.proxy != nil {
-		socket, err := serveProxy(ctx, p.proxy)
-		if err != nil {
-			return nil, false, errors.Join(err, report.Close())
-		}
-		defer socket.Close()
-		inherited, script = append(inherited, socket), proxy.Helper+" "+strings.Join(p.proxy.Ports(), " ")+" || exit; "+script
+	defer reports.Close()
+	printed, printing, err := os.Pipe()
+	if err != nil {
+		return 0, "", errors.Join(err, report.Close())
 	}
-	line := slices.Concat(p.wrapper, []string{shell, "-c", script, "sh"}, p.command)
-	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
-	cmd.Dir, cmd.Env = p.dir, p.env.list()
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, inherited
-	// A session of its own has no terminal to type into. Its group includes the sandbox's first process.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	killGroup := func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.Cancel, cmd.WaitDelay = killGroup, drainTime
-	// --die-with-parent watches the thread that started it, which must therefore last.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
+	defer printed.Close()
 	watch := p.limits.watch()
-	err = cmd.Start()
-	_ = report.Close()
-	if err != nil {
-		return nil, false, err
+	pid, wait, err := p.space.Start(slices.Concat(p.wrapper, []string{shell, "-c", launcher, "sh"}, p.command), p.env.list(), p.dir, printing, printing, report)
+	if err = errors.Join(err, printing.Close(), report.Close()); err != nil {
+		return 0, "", err
 	}
-	go watch.until(ctx, cmd.Process.Pid, cutOff)
-	err = cmd.Wait()
-	_ = killGroup() // what it left in the background, where there is no sandbox
+	if p.started != nil {
+		p.started(pid)
+	}
+	// The group includes the sandbox's first process.
+	killGroup := func() bool { return syscall.Kill(-pid, syscall.SIGKILL) == nil }
+	spare := context.AfterFunc(ctx, func() { killGroup() })
+	go watch.until(ctx, pid, cutOff)
+	copied := make(chan struct{})
+	go func() {
+		defer close(copied)
+		_, _ = io.Copy(output, printed) // it ends at the deadline below
+	}()
+
+	code = wait()
+	spare()
+	killed := killGroup() // what it left behind, where there is no namespace to end that
+	deadline := time.Now().Add(drainTime)
+	_ = errors.Join(printed.SetReadDeadline(deadline), reports.SetReadDeadline(deadline))
+	<-copied
 	if over := watch.disk(); over != nil {
 		cutOff(over)
 	}
-	n, _ := ready.Read(make([]byte, 1))
-	return cmd.ProcessState, n == 1, err
+	said, _ := io.ReadAll(reports)
+	if killed && len(said) > 0 {
+		said = append(said, 'l')
+	}
+	return code, string(said), nil
 }
 
-// serveProxy returns the socket over which the sandbox is to send its listeners, and serves those until ctx ends.
-func serveProxy(ctx context.Context, through *proxy.Proxy) (*os.File, error) {
-	syscall.ForkLock.RLock()
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(pair[0])
-		syscall.CloseOnExec(pair[1])
+// clock keeps a command's time limit, which does not run while a person is being asked.
+type clock struct {
+	// limit is zero for none.
+	limit time.Duration
+
+	mu     sync.Mutex
+	timer  *time.Timer
+	left   time.Duration
+	since  time.Time
+	pauses int
+}
+
+func newClock(limit time.Duration) *clock { return &clock{limit: limit, left: limit} }
+
+func (c *clock) start(expire func()) (stop func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.limit == 0 {
+		return func() {}
 	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, err
+	timer := time.AfterFunc(c.left, expire)
+	c.timer, c.since = timer, time.Now()
+	return func() { timer.Stop() }
+}
+
+func (c *clock) pause() (resume func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.timer == nil {
+		return func() {}
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "proxy"), os.NewFile(uintptr(pair[1]), "proxy")
-	defer ours.Close()
-	socket, err := net.FileConn(ours)
-	if err != nil {
-		return nil, errors.Join(err, theirs.Close())
+	c.pauses++
+	if c.pauses == 1 {
+		c.timer.Stop()
+		c.left -= time.Since(c.since)
 	}
-	go through.Serve(ctx, socket.(*net.UnixConn))
-	return theirs, nil
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.pauses--
+		if c.pauses == 0 {
+			c.since = time.Now()
+			c.timer.Reset(c.left)
+		}
+	}
 }

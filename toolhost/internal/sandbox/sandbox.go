@@ -1,5 +1,5 @@
-// Package sandbox runs commands and checks, and so code that a model wrote, under
-// bubblewrap on a view of the workspace. The workspace itself is never writable in it.
+// Package sandbox runs commands and checks, and so code that a model wrote, on a view of the workspace.
+// The workspace itself is never writable in it. What commands leave outside the draft stays in an environment.
 package sandbox
 
 import (
@@ -7,12 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/toolhost/internal/sandbox/gitview"
@@ -20,10 +17,10 @@ import (
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-const checkTimeout = 10 * time.Minute
-
 // Options configure a Runner.
 type Options struct {
+	// Dir is where environments are kept. It must be hidden.
+	Dir string
 	// Hidden files and folders are never visible in the sandbox.
 	Hidden []string
 	// Shown, if set, returns more folders that commands can read, less what would be closed in the workspace.
@@ -31,6 +28,8 @@ type Options struct {
 	Shell config.Shell
 	// UnsandboxedChecks is Shell.Unsandboxed for checks alone.
 	UnsandboxedChecks bool
+	// NoOverlays has commands work on a copy of the workspace, as they do where overlays cannot be mounted.
+	NoOverlays bool
 	// Parallel bounds the checks that run at once. Zero means a quarter of the processors and at
 	// least 2, since a test run uses several by itself. Commands are mostly short, and get four times as many.
 	Parallel int
@@ -44,18 +43,21 @@ type Runner struct {
 	checkSlots, commandSlots chan struct{}
 	closed                   *layer.Finder
 	git                      *gitview.Reader
-	// forCommit holds if the changes go into a commit, so that what a command does to git's index is one of them.
-	forCommit bool
+	// branch is set if the workspace is a checkout, whose changes go into a commit on that branch.
+	branch string
+	// hooksFrom is the person's own folder, whose hooks a checkout of it has.
+	hooksFrom string
 	*machine
 }
 
 // machine is what is found out, or done, once for all workspaces.
 type machine struct {
-	bwrap func() (string, error)
-	// noOverlays is set once the sandbox has started without them and not with them.
-	noOverlays atomic.Bool
-	sweep      sync.Once
-	programs   linkedPrograms
+	// proven returns this system's backend, once it has passed its probe.
+	proven       func() (backend, error)
+	environments store
+	programs     linkedPrograms
+	// setups has a lock for each check's setup, by its key.
+	setups sync.Map
 }
 
 // New returns a Runner. It does no I/O.
@@ -63,14 +65,27 @@ func New(options Options) *Runner {
 	if options.Getenv == nil {
 		options.Getenv = os.Getenv
 	}
-	return newRunner(options, &machine{bwrap: sync.OnceValues(func() (string, error) { return probe(options.Getenv("PATH")) })})
+	r := newRunner(options, &machine{environments: store{dir: options.Dir}})
+	r.proven = sync.OnceValues(func() (backend, error) {
+		found, err := findBackend(options.Getenv("PATH"))
+		if err != nil {
+			return nil, err
+		}
+		return found, r.prove(found)
+	})
+	return r
 }
 
-// ForCheckout returns a Runner for another workspace, whose changes go into a commit.
-func (r *Runner) ForCheckout() *Runner {
+// ForCheckout returns a Runner for another workspace, whose changes go into a commit on a branch.
+// Folder is the person's own, if it is a checkout of that.
+func (r *Runner) ForCheckout(branch, folder string) *Runner {
 	other := newRunner(r.options, r.machine)
-	other.forCommit = true
+	other.branch, other.hooksFrom = branch, folder
 	return other
+}
+
+func (r *Runner) forProbe() *Runner {
+	return newRunner(Options{Hidden: r.options.Hidden, NoOverlays: r.options.NoOverlays, Getenv: r.options.Getenv}, r.machine)
 }
 
 // With returns a Runner for the same workspace under other settings.
@@ -88,9 +103,12 @@ func newRunner(options Options, known *machine) *Runner {
 	}
 }
 
+// Settings returns the user's settings for the shell.
+func (r *Runner) Settings() config.Shell { return r.options.Shell }
+
 // ChecksAvailable returns nil if checks can run, in a sandbox or by the user's opt-out. The error says how to get a sandbox.
 func (r *Runner) ChecksAvailable() error {
-	if _, err := r.bwrap(); err != nil && !r.options.UnsandboxedChecks && !r.options.Shell.Unsandboxed {
+	if _, err := r.proven(); err != nil && !r.options.UnsandboxedChecks && !r.options.Shell.Unsandboxed {
 		return fmt.Errorf("checks need a sandbox, and %w. To run them with your own rights instead, set unsandboxed_checks = true in your own configuration", err)
 	}
 	return nil
@@ -98,7 +116,7 @@ func (r *Runner) ChecksAvailable() error {
 
 // ShellInstalled says why there can be no shell, as far as that can be known without starting a process.
 func (r *Runner) ShellInstalled() error {
-	_, err := findBwrap(r.options.Getenv("PATH"))
+	_, err := findBackend(r.options.Getenv("PATH"))
 	return r.noShell(err)
 }
 
@@ -111,39 +129,20 @@ func (r *Runner) noShell(cause error) error {
 
 // Diagnose runs a command on a workspace, and says what kind of sandbox it got.
 func (r *Runner) Diagnose(ctx context.Context, v workspace.View) (string, error) {
-	session := r.Session()
+	session := r.Session("")
 	defer session.Close()
 	outcome, err := session.Run(ctx, v, Command{Line: "true", Timeout: probeTimeout})
-	switch _, missing := r.bwrap(); {
+	switch {
 	case err != nil:
 		return "", err
 	case !outcome.Passed():
 		return "", errors.New(outcome.Summary())
-	case missing != nil:
-		return "NONE: commands run with your own rights, on a copy of the workspace", nil
-	case r.noOverlays.Load():
-		return "bubblewrap, on a copy of the workspace: overlays need bubblewrap 0.11, Linux 5.11, and a temporary folder that is on no overlay itself", nil
+	case !session.copies:
+		return session.backend.describe() + ", on an overlay", nil
+	case session.backend.remaps():
+		return session.backend.describe() + ", on a copy of the workspace: overlays need Linux 5.11, and a state folder that is on no overlay itself and not in the workspace", nil
 	}
-	return "bubblewrap, on an overlay", nil
-}
-
-// Check runs a check on a view, with no run's leftovers in it. A non-zero exit, a limit and
-// a missing program are Outcomes; an error means that the check did not get to decide.
-func (r *Runner) Check(ctx context.Context, v workspace.View, check config.Check, live io.Writer) (Outcome, error) {
-	if err := r.ChecksAvailable(); err != nil {
-		return Outcome{}, err
-	}
-	if len(check.Command) == 0 {
-		return Outcome{}, errors.New("the check has no command")
-	}
-	release, err := acquire(ctx, r.checkSlots)
-	if err != nil {
-		return Outcome{}, err
-	}
-	defer release()
-	session := &Session{runner: r, check: &check}
-	defer session.Close()
-	return session.execute(ctx, v, check.Command, Command{Timeout: cmp.Or(check.Timeout.Duration, checkTimeout), Live: live})
+	return session.backend.describe() + ", on a copy of the workspace", nil
 }
 
 func acquire(ctx context.Context, slots chan struct{}) (release func(), err error) {

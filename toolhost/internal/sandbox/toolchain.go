@@ -29,7 +29,7 @@ func (l *layout) addToolchains(env variables, program string, known *linkedProgr
 	places := append(strings.Fields(managed), cmp.Or(env["RUSTUP_HOME"], "~/.rustup"), env["GOROOT"], env["JAVA_HOME"], env["VIRTUAL_ENV"], env["MISE_DATA_DIR"])
 	l.addFolders(places)
 	// A virtual environment's Python is a link to one that need not be on the PATH.
-	for _, venv := range []string{env["VIRTUAL_ENV"], l.scratch.source + "/.venv", l.scratch.source + "/venv"} {
+	for _, venv := range []string{env["VIRTUAL_ENV"], l.workspace + "/.venv", l.workspace + "/venv"} {
 		if python, err := os.Readlink(venv + "/bin/python"); err == nil && venv != "" {
 			if !filepath.IsAbs(python) {
 				python, _ = os.Readlink(venv + "/bin/" + python)
@@ -94,7 +94,7 @@ func (p *linkedPrograms) beyond(system *layout, dir string) []string {
 // addFolders shows those that exist, read-only.
 func (l *layout) addFolders(places []string) {
 	for _, place := range places {
-		if dir, err := filepath.EvalSymlinks(l.expand(place)); err == nil && filepath.IsAbs(dir) && !l.tooWide(dir) && !contains(dir, l.scratch.source) {
+		if dir, err := filepath.EvalSymlinks(l.expand(place)); err == nil && filepath.IsAbs(dir) && !l.tooWide(dir) && !contains(dir, l.workspace) {
 			l.expose(l.expand(place))
 			l.hideSecrets(dir)
 		}
@@ -121,7 +121,7 @@ func (l *layout) addProgram(name string) {
 // addPrograms shows a folder of programs, and what they need of the installation that it is part of.
 func (l *layout) addPrograms(name string) (shown bool) {
 	dir, err := filepath.EvalSymlinks(name)
-	if err != nil || l.tooWide(dir) || l.private(dir) || contains(dir, l.scratch.source) {
+	if err != nil || l.tooWide(dir) || l.private(dir) || contains(dir, l.workspace) {
 		return false
 	}
 	if !l.shows(dir) {
@@ -136,7 +136,7 @@ func (l *layout) needed(prefix string) (places []string) {
 	switch {
 	case prefix == filepath.Join(l.home, ".local"): // its other folders hold keyrings and histories
 		return []string{filepath.Join(prefix, "lib")}
-	case !installation(prefix) || l.tooWide(prefix) || contains(prefix, l.scratch.source):
+	case !installation(prefix) || l.tooWide(prefix) || contains(prefix, l.workspace):
 		return nil
 	}
 	for glob := range strings.FieldsSeq(whole) {

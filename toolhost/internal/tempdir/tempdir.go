@@ -24,13 +24,14 @@ func Make(parent, prefix string) (Dir, error) {
 			return Dir{}, err
 		}
 		// Another process may sweep it away before it is locked.
-		if dir, err := hold(path); !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, fs.ErrNotExist) {
+		if dir, err := Hold(path); !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, fs.ErrNotExist) {
 			return dir, err
 		}
 	}
 }
 
-func hold(path string) (Dir, error) {
+// Hold takes an existing folder into use. It fails at once if another has it.
+func Hold(path string) (Dir, error) {
 	folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return Dir{}, err
@@ -48,8 +49,11 @@ func hold(path string) (Dir, error) {
 // Remove removes the folder with all that is in it.
 func (d Dir) Remove() {
 	RemoveTree(d.Path)
-	_ = d.lock.Close()
+	d.Release()
 }
+
+// Release leaves the folder as it is, for another to hold.
+func (d Dir) Release() { _ = d.lock.Close() }
 
 // Sweep removes the folders that this user's killed processes have left.
 func Sweep(parent, prefix string) {
@@ -61,7 +65,7 @@ func Sweep(parent, prefix string) {
 		if info, err := entry.Info(); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
 			continue
 		}
-		if dir, err := hold(filepath.Join(parent, entry.Name())); err == nil {
+		if dir, err := Hold(filepath.Join(parent, entry.Name())); err == nil {
 			dir.Remove()
 		}
 	}

@@ -9,10 +9,12 @@ import (
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/access"
+	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-// Deadline ends a call of any tool that has no time limit of its own.
+// Deadline ends a call of any tool that has no time limit of its own. It starts anew after a person's answer.
 const Deadline = 5 * time.Minute
 
 // Tool is one of a toolhost's tools. An error from its handler is told to the model.
@@ -68,8 +70,14 @@ type Call struct {
 	// Seen is the file versions that the run has read. Only a tool that drafts gets them.
 	Seen  []*pb.FileVersion
 	Blobs Blobs
-	// Hosts are those that a person has granted to the task.
-	Hosts []string
+	// Access is what a person has granted, and the way to ask them.
+	Access access.Run
+	// Environment returns what the run's commands have left outside the draft.
+	Environment func() sandbox.Files
+	// Waiting are the task's accepted proposals that Base shows.
+	Waiting []*pb.Proposal
+	// Untimed calls wait with the call's deadline off. It returns the context to go on with.
+	Untimed func(wait func(context.Context)) context.Context
 	// Permit says why the run may not make a change, as part of a draft, if it may not.
 	Permit func(change *pb.FileChange, draft map[string]*pb.FileChange) error
 }

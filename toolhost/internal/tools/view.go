@@ -16,6 +16,9 @@ func Lay(ctx context.Context, under workspace.View, blobs Blobs, task string, ch
 	view := workspace.View{Workspace: under.Workspace, Overlay: make(workspace.Overlay, len(under.Overlay)+len(changes))}
 	maps.Copy(view.Overlay, under.Overlay)
 	for _, change := range changes {
+		if patch.IsGitPath(change.GetPath()) { // only commands see it, through Call.Git
+			continue
+		}
 		view.Overlay[change.GetPath()] = workspace.Drafted{
 			Hash: change.GetHash(),
 			Mode: patch.FileMode(change.GetMode(), view.Overlay[change.GetPath()].Mode&fs.ModePerm),

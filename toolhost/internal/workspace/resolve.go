@@ -80,16 +80,30 @@ func (w *Workspace) resolve(name string, linkTarget func(string) (string, error)
 	path, inside := Within(w.dir, target)
 	if !inside {
 		// Before err, which would tell what exists out there.
-		return "", fmt.Errorf("%s is outside the workspace; use a path relative to it", name)
+		return "", OutsideError{name, target}
 	}
 	if err != nil {
 		return "", describe(name, err)
 	}
-	if reason := w.Refusal(path); reason != "" {
+	if reason := w.Refusal(path); reason == mayHoldSecrets {
+		return "", SecretError{name, path}
+	} else if reason != "" {
 		return "", fmt.Errorf("%s %s", name, reason)
 	}
 	return path, nil
 }
+
+// OutsideError is a path that leads out of the workspace, to Target.
+type OutsideError struct{ Name, Target string }
+
+func (e OutsideError) Error() string {
+	return e.Name + " is outside the workspace; use a path relative to it"
+}
+
+// SecretError is a path that is closed only because of its name, so that a person may open it. Path is the canonical one.
+type SecretError struct{ Name, Path string }
+
+func (e SecretError) Error() string { return e.Name + " " + mayHoldSecrets }
 
 // RealPath returns name as an absolute path without links. It need not exist.
 func RealPath(name string) (string, error) {

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -73,18 +74,39 @@ func (w *Workspace) Refusal(name string) string {
 	return w.entryRefusal(name, false)
 }
 
-const closedToTools = "holds errand's own state or configuration, which is closed to tools"
+const (
+	closedToTools  = "holds errand's own state or configuration, which is closed to tools"
+	mayHoldSecrets = "may hold secrets, so it is closed to tools"
+)
+
+// Opening returns a copy in which these canonical paths are not closed for their names. The deny list still holds.
+func (w *Workspace) Opening(paths []string) *Workspace {
+	if len(paths) == 0 {
+		return w
+	}
+	opening := *w
+	opening.opens = paths
+	return &opening
+}
+
+// Opens reports whether a person has opened a path.
+func (w *Workspace) Opens(name string) bool { return slices.Contains(w.opens, name) }
+
+// Rules tells one set of rules for what is closed from another.
+func (w *Workspace) Rules() string { return fmt.Sprint(w.deny, w.opens) }
 
 // Withholds reports whether an entry of an open folder is closed for more than being named like a key.
 // A name that tools cannot take is no secret.
 func (w *Workspace) Withholds(name string, folder bool) (closed, namedLikeAKey bool) {
-	name = strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return utf8.RuneError
-		}
-		return r
-	}, name)
-	return w.entryRefusal(name, true) != "", !folder && keyName(fold(path.Base(name)))
+	if !isPlainASCII(name) {
+		name = strings.Map(func(r rune) rune {
+			if unicode.IsControl(r) {
+				return utf8.RuneError
+			}
+			return r
+		}, name)
+	}
+	return w.namedRefusal(name, true) != "", !folder && keyName(fold(path.Base(name))) && !w.Opens(name)
 }
 
 // Denies reports whether the deny list covers a path, or a folder above it. The path may start with "..".
@@ -102,6 +124,13 @@ func (w *Workspace) DenyList() []Denial { return w.deny }
 
 // entryRefusal is Refusal for an entry of a folder that is known to be open.
 func (w *Workspace) entryRefusal(name string, folder bool) string {
+	if w.only != nil && !w.only(name, folder) {
+		return "is outside the workspace, where only the files that git tracks can be read"
+	}
+	return w.namedRefusal(name, folder)
+}
+
+func (w *Workspace) namedRefusal(name string, folder bool) string {
 	if !printable(name) {
 		return unprintable
 	}
@@ -111,13 +140,11 @@ func (w *Workspace) entryRefusal(name string, folder bool) string {
 		return "is part of .git, which is closed to tools"
 	case slices.Contains(w.closed, folded):
 		return closedToTools
+	case slices.ContainsFunc(w.deny, func(denial Denial) bool { return denial.covers(folded) }):
+		return "is on the user's deny list, so it is closed to tools"
+	case w.Opens(name):
 	case !folder && keyName(base), envName(base) && !w.virtualEnvironment(name) && !w.tracksSettings(name):
-		return "may hold secrets, so it is closed to tools"
-	}
-	for _, denial := range w.deny {
-		if denial.covers(folded) {
-			return "is on the user's deny list, so it is closed to tools"
-		}
+		return mayHoldSecrets
 	}
 	return ""
 }
@@ -145,16 +172,29 @@ func keyName(base string) bool {
 }
 
 func printable(name string) bool {
-	return utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
+	return isPlainASCII(name) || utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
 // fold makes equal the names that some file system treats as one: macOS ignores
 // letter case and how accents are composed, and HFS+ invisible characters too.
 func fold(name string) string {
+	if isPlainASCII(name) {
+		return strings.ToLower(name)
+	}
 	return strings.Map(func(r rune) rune {
 		if r >= utf8.RuneSelf && unicode.Is(unicode.Cf, r) {
 			return -1
 		}
 		return unicode.ToLower(unicode.ToUpper(r))
 	}, norm.NFC.String(name))
+}
+
+// isPlainASCII spares nearly all paths the tables of Unicode, which shows in a walk of node_modules.
+func isPlainASCII(name string) bool {
+	for i := range len(name) {
+		if name[i] < ' ' || name[i] > '~' {
+			return false
+		}
+	}
+	return true
 }

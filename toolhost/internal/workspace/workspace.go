@@ -3,6 +3,7 @@
 package workspace
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,7 +26,13 @@ type Workspace struct {
 	// opened identifies the folder that root is.
 	opened fs.FileInfo
 	closed []string // folded paths, relative to dir
-	deny   []Denial
+	// own are errand's own files and folders, wherever they are.
+	own  []string
+	deny []Denial
+	// opens are the paths that a person has opened although they may hold secrets.
+	opens []string
+	// only, if set, says which entries tools may reach at all.
+	only func(name string, folder bool) bool
 	// settings maps a repository's top folder to its gitSettings, which take processes to find.
 	settings *sync.Map
 	// trackedSettings maps a repository's top folder to its latest trackedSettings.
@@ -51,6 +58,7 @@ func Open(dir string, closed ...string) (*Workspace, error) {
 		if err != nil {
 			return nil, fmt.Errorf("locate %s: %w", name, err)
 		}
+		w.own = append(w.own, target)
 		if path, inside := Within(fold(dir), fold(target)); inside {
 			w.closed = append(w.closed, path)
 		}
@@ -82,11 +90,40 @@ func (w *Workspace) InPlace() error {
 
 // Beside opens another folder under the same deny list, less the globs that are relative to a folder above.
 func (w *Workspace) Beside(dir string) (*Workspace, error) {
-	other, err := Open(dir)
+	below := slices.DeleteFunc(slices.Clone(w.own), func(own string) bool {
+		_, inside := Within(own, dir)
+		return inside // the caller has chosen a folder in there
+	})
+	other, err := Open(dir, below...)
 	if err == nil {
+		other.secrets = w.secrets
 		other.deny = slices.DeleteFunc(slices.Clone(w.deny), func(denial Denial) bool { return denial.below != "." })
 	}
 	return other, err
+}
+
+// MayGrant is false for an absolute path that no person can open: errand's own files, git's, and the kernel's, which show this process's variables.
+func (w *Workspace) MayGrant(target string) bool {
+	return !strings.Contains(fold(target)+"/", "/.git/") && !slices.ContainsFunc(append([]string{"/proc", "/sys", "/dev"}, w.own...), func(dir string) bool {
+		_, inside := Within(fold(dir), fold(target))
+		return inside
+	})
+}
+
+// Around opens the top folder of the workspace's repository. Tools reach only its tracked files, less those that are denied here.
+func (w *Workspace) Around(top string) (*Workspace, error) {
+	around, err := Open(top)
+	if err != nil {
+		return nil, err
+	}
+	tracked := sync.OnceValue(func() []string { return Tracked(context.Background(), top) })
+	around.secrets, around.only = w.secrets, func(name string, _ bool) bool {
+		_, isFile := slices.BinarySearch(tracked(), name)
+		at, _ := slices.BinarySearch(tracked(), name+"/")
+		fromHere, _ := filepath.Rel(w.dir, around.absolute(name))
+		return (isFile || at < len(tracked()) && strings.HasPrefix(tracked()[at], name+"/")) && !w.Denies(fromHere)
+	}
+	return around, nil
 }
 
 // Masking returns a copy whose secrets are those that a function gives.

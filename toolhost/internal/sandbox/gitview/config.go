@@ -17,11 +17,13 @@ var harmless = sync.OnceValue(func() *regexp.Regexp {
 var credentials = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(://).*@|\?.*`) })
 
 // ownSettings let git trust the index although the files have other inodes here, and let it stash for a user with no name.
-const ownSettings = "[core]\ncheckStat = minimal\ntrustctime = false\n[gc]\nauto = 0\n[user]\nname = errand\nemail = errand@localhost\n"
+const ownSettings = "[core]\ncheckStat = minimal\ntrustctime = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n[advice]\ndetachedHead = false\n[user]\nname = errand\nemail = errand@localhost\n"
+
+var quoteValue = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
 
 // copyConfig takes the output of git config -z --list.
 func (repo *Repository) copyConfig(listed string) {
-	config, quote := []byte(ownSettings), strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
+	config := []byte(ownSettings)
 	for setting := range strings.SplitSeq(listed, "\x00") {
 		key, value, given := strings.Cut(setting, "\n")
 		if !harmless().MatchString(key) {
@@ -32,9 +34,9 @@ func (repo *Repository) copyConfig(listed string) {
 		}
 		section, name := key[:strings.LastIndexByte(key, '.')], key[strings.LastIndexByte(key, '.')+1:]
 		if kind, which, named := strings.Cut(section, "."); named {
-			section = kind + ` "` + quote(which) + `"`
+			section = kind + ` "` + quoteValue(which) + `"`
 		}
-		config = fmt.Appendf(config, "[%s]\n%s = \"%s\"\n", section, name, quote(credentials().ReplaceAllString(value, "$1")))
+		config = fmt.Appendf(config, "[%s]\n%s = \"%s\"\n", section, name, quoteValue(credentials().ReplaceAllString(value, "$1")))
 	}
 	repo.files["config"] = config
 }

@@ -1,6 +1,7 @@
 package gitview
 
 import (
+	"errors"
 	"os"
 	"path"
 	"slices"
@@ -43,7 +44,12 @@ func (repo *Repository) ListDraft(dir, root string, v workspace.View) error {
 			list.WriteString(root + "/" + name + "\n")
 		}
 	}
-	return os.WriteFile(dir+"/drafted", []byte(list.String()), 0o644)
+	folder, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return errors.Join(folder.RemoveAll("drafted"), folder.WriteFile("drafted", []byte(list.String()), 0o644))
 }
 
 func (repo *Repository) tracks(name string) bool {

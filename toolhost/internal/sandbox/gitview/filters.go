@@ -34,7 +34,7 @@ func (repo *Repository) findFiltered(ctx context.Context, tracked []string, sett
 // IsStoredForm reports whether a workspace path has a filter, and the content is one that git stores.
 // A checkout of another commit, or git show, puts that where the file itself belongs.
 func (repo *Repository) IsStoredForm(ctx context.Context, name string, content []byte) bool {
-	if _, filtered := slices.BinarySearch(repo.filtered, path.Join(repo.prefix, name)); !filtered || len(content) == 0 {
+	if _, filtered := slices.BinarySearch(repo.filtered, path.Join(repo.Prefix, name)); !filtered || len(content) == 0 {
 		return false
 	}
 	hash := workspace.Git(ctx, repo.Top, "hash-object", "--no-filters", "--stdin")

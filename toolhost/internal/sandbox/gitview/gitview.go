@@ -1,21 +1,24 @@
-// Package gitview gives commands a repository to read: the real objects, with copies of the
-// refs and the index, and a configuration with nothing secret in it. Hooks and reflogs are left out.
+// Package gitview gives commands a repository of their own: the real objects, read-only, with copies of the
+// refs, the index and the hooks, and a configuration with nothing secret in it.
 package gitview
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/toolhost/internal/sandbox/layer"
 	"github.com/errand/errand/toolhost/internal/tempdir"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -28,53 +31,98 @@ const keepFor = time.Minute
 type Repository struct {
 	// Top is its top folder, which may lie above the workspace.
 	Top string
-	// Tracked are the workspace's tracked paths, sorted.
-	Tracked []string
+	// Prefix is the workspace's path from Top, if Top lies above it.
+	Prefix string
+	// Path is that of its entry in a draft: ".git", or the same in a submodule's folder.
+	Path string
+	// Tracked are the workspace's tracked paths, and Outside the other tracked files that are not closed, from Top. Both are sorted.
+	Tracked, Outside []string
+	Branches         map[string]string
+	Head             Head
+	// Version changes with its refs, its index or its settings.
+	Version string
+	// HookFiles are untracked hooks that the working tree needs, by absolute path.
+	HookFiles map[string]workspace.File
 	// Hidden says why commands do not see it, or is empty.
 	Hidden string
 	// Objects are the folders of its objects, its own first.
 	Objects []string
 
-	// prefix is the workspace's path from Top. The paths of entries and filtered are from Top too.
-	prefix   string
-	entries  map[string]IndexEntry
-	filtered []string
-	show     *bool
-	files    map[string][]byte
-	indexed  time.Time
-	watched  map[string]layer.Stamp
-	deny     []workspace.Denial
-	readAt   time.Time
+	// The paths of entries and filtered are from Top.
+	otherRefs []byte
+	// submodules are the top folders of those in the workspace.
+	submodules []string
+	entries    map[string]IndexEntry
+	filtered   []string
+	show       *bool
+	files      map[string][]byte
+	indexed    time.Time
+	watched    map[string]layer.Stamp
+	deny       []workspace.Denial
+	readAt     time.Time
 }
 
 // Reader reads one workspace's repository again when it has changed. It is safe for concurrent use.
 type Reader struct {
-	mu      sync.Mutex
-	latest  *Repository
-	history history
+	mu sync.Mutex
+	// These are by top folder.
+	latest  map[string]*Repository
+	history map[string]*history
 }
 
-// Read returns the workspace's repository. Outside one, its Top is empty.
-// Show is the user's setting: always, never, or nil for unless it gives away a denied file.
-func (r *Reader) Read(ctx context.Context, w *workspace.Workspace, show *bool) (*Repository, error) {
+// Options say how repositories are shown.
+type Options struct {
+	// Show is the user's setting: always, never, or nil for unless it gives away a denied file.
+	Show *bool
+	// Branch, for a checkout, is shown as checked out.
+	Branch string
+	// HooksFrom, for a checkout of the person's folder, is that folder.
+	HooksFrom string
+}
+
+// Read returns the workspace's repository, whose Top is empty if there is none, and then its submodules.
+func (r *Reader) Read(ctx context.Context, w *workspace.Workspace, options Options) ([]*Repository, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	top := workspace.RepositoryTop(w.Dir())
 	if top == "" {
-		return new(Repository), nil
+		return []*Repository{{}}, nil
 	}
-	if known := r.latest; known != nil && known.Top == top && known.show == show && slices.Equal(known.deny, w.DenyList()) && known.current() {
-		return known, nil
+	all := []*Repository{r.read(ctx, w, top, options)}
+	for i := 0; i < len(all); i++ {
+		for _, dir := range all[i].submodules {
+			if resolved, _ := filepath.EvalSymlinks(dir); resolved == dir && workspace.RepositoryTop(dir) == dir {
+				all = append(all, r.read(ctx, w, dir, options))
+			}
+		}
 	}
-	repo := &Repository{Top: top, prefix: w.RepositoryPrefix(), show: show, files: map[string][]byte{}, watched: map[string]layer.Stamp{}, deny: w.DenyList(), readAt: time.Now()}
-	if err := r.fill(ctx, repo, w); err != nil {
+	return all, ctx.Err()
+}
+
+func (r *Reader) read(ctx context.Context, w *workspace.Workspace, top string, options Options) *Repository {
+	if known := r.latest[top]; known != nil && known.show == options.Show && slices.Equal(known.deny, w.DenyList()) && known.current() {
+		return known
+	}
+	if r.latest == nil {
+		r.latest, r.history = map[string]*Repository{}, map[string]*history{}
+	}
+	r.history[top] = cmp.Or(r.history[top], new(history))
+	repo := &Repository{
+		Top: top, Path: ".git", HookFiles: map[string]workspace.File{},
+		show: options.Show, files: map[string][]byte{}, watched: map[string]layer.Stamp{}, deny: w.DenyList(), readAt: time.Now(),
+	}
+	if dir, inside := workspace.Within(w.Dir(), top); inside {
+		repo.Path = path.Join(dir, ".git")
+	} else {
+		repo.Prefix = w.RepositoryPrefix()
+	}
+	if err := r.fill(ctx, repo, w, options); err != nil {
 		repo.Hidden = err.Error()
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
+	if ctx.Err() == nil {
+		r.latest[top] = repo
 	}
-	r.latest = repo
-	return repo, nil
+	return repo
 }
 
 func (repo *Repository) current() bool {
@@ -87,7 +135,7 @@ func (repo *Repository) current() bool {
 }
 
 // fill returns why the repository is hidden, if it is.
-func (r *Reader) fill(ctx context.Context, repo *Repository, w *workspace.Workspace) error {
+func (r *Reader) fill(ctx context.Context, repo *Repository, w *workspace.Workspace, options Options) error {
 	ctx, cancel := context.WithTimeout(ctx, workspace.GitTimeout)
 	defer cancel()
 	places, err := repo.git(ctx, "rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir")
@@ -105,10 +153,19 @@ func (r *Reader) fill(ctx context.Context, repo *Repository, w *workspace.Worksp
 	var unseen []string
 	for _, name := range tracked {
 		path, inside := workspace.Within(w.Dir(), repo.Top+"/"+name)
-		if inside {
+		submodule := repo.entries[name].Mode == SubmoduleMode
+		switch {
+		case inside:
 			repo.Tracked = append(repo.Tracked, path)
+			if submodule && w.Refusal(path) == "" {
+				repo.submodules = append(repo.submodules, repo.Top+"/"+name)
+			}
+		case submodule || w.Denies(strings.Repeat("../", strings.Count(repo.Prefix, "/")+1)+name):
+			unseen = append(unseen, name)
+		default:
+			repo.Outside = append(repo.Outside, name)
 		}
-		if !inside || w.Denies(path) || strings.Contains(strings.ToLower(path), ".env") && w.Refusal(path) != "" {
+		if inside && (w.Denies(path) || strings.Contains(strings.ToLower(path), ".env") && w.Refusal(path) != "") {
 			unseen = append(unseen, name)
 		}
 	}
@@ -121,16 +178,32 @@ func (r *Reader) fill(ctx context.Context, repo *Repository, w *workspace.Worksp
 		return errors.New("the user has set git = false under [shell]")
 	case repo.show != nil:
 	default:
-		if err := r.history.check(ctx, repo, w, refs); err != nil {
+		if err := r.history[repo.Top].check(ctx, repo, w, refs); err != nil {
 			return err
 		}
 	}
-	repo.files["packed-refs"] = []byte(refs)
+	repo.Branches, repo.otherRefs = splitRefs(refs)
+	for branch := range repo.Branches {
+		if dir := filepath.Dir(common + "/refs/heads/" + branch); strings.Contains(branch, "/") {
+			repo.watched[dir] = layer.StampOf(dir)
+		}
+	}
 	settings, err := repo.git(ctx, "config", "-z", "--list")
 	if err = errors.Join(err, repo.copyState(ctx, own, common)); err != nil {
 		return err
 	}
 	repo.copyConfig(settings)
+	if options.Branch != "" && repo.Path == ".git" {
+		repo.Head.Branch, repo.Branches[options.Branch] = options.Branch, repo.Head.Commit
+	}
+	if top := workspace.RepositoryTop(cmp.Or(options.HooksFrom, "/")); options.HooksFrom != "" && repo.Path == ".git" {
+		own, _ := output(workspace.Git(ctx, top, "config", "-z", "--get-regexp", `^user\.`)) // there may be none
+		repo.copyConfig(settings + own)
+		repo.copyHooks(ctx, top)
+	} else if options.Branch == "" { // a clone has no hooks, and the toolhost's own are not the project's
+		repo.copyHooks(ctx, repo.Top)
+	}
+	repo.Version = ids.Digest(fmt.Sprint(repo.Top, refs, repo.Head, repo.entries, repo.files, unseen))
 	if repo.filtered, err = repo.findFiltered(ctx, tracked, settings); err != nil {
 		return err
 	}
@@ -163,7 +236,7 @@ func (repo *Repository) copyState(ctx context.Context, own, common string) error
 	if err != nil {
 		head, err = repo.git(ctx, "rev-parse", "HEAD")
 	}
-	repo.files["HEAD"] = []byte(head)
+	repo.Head = parseHead(head, repo.Branches)
 	shared, _ := filepath.Glob(own + "/sharedindex.*")
 	for dir, names := range map[string][]string{own: {"MERGE_HEAD", "info/sparse-checkout"}, common: {"shallow", "info/exclude", "info/attributes"}, "": shared} {
 		for _, name := range names {
@@ -209,29 +282,4 @@ func (repo *Repository) copyIndex(ctx context.Context, own string, unseen []stri
 		repo.files["index"], err = os.ReadFile(dir + "/index")
 	}
 	return err
-}
-
-// Write makes a new git folder, which finds the repository's objects in these folders.
-func (repo *Repository) Write(dir string, objects []string) error {
-	var err error
-	for _, folder := range []string{"", "refs", "info", "objects", "objects/info"} {
-		err = errors.Join(err, os.Mkdir(filepath.Join(dir, folder), 0o755))
-	}
-	for name, content := range repo.files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o644))
-	}
-	if repo.files["index"] != nil { // git trusts only the entries that are older than the index
-		err = errors.Join(err, os.Chtimes(dir+"/index", repo.indexed, repo.indexed))
-	}
-	return errors.Join(err, os.WriteFile(dir+"/objects/info/alternates", []byte(strings.Join(objects, "\n")+"\n"), 0o644))
-}
-
-// Changed reports whether a command made a commit, a branch or a stash in a folder of Write's.
-func Changed(dir string) bool {
-	return layer.StampOf(dir+"/logs") != layer.Stamp{}
-}
-
-// Stashed reports whether a command left a stash in a folder of Write's. Its log goes with its last entry, and is never packed.
-func Stashed(dir string) bool {
-	return layer.StampOf(dir+"/logs/refs/stash") != layer.Stamp{}
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
+// SubmoduleMode is the mode of an index entry that names another repository's commit.
+const SubmoduleMode = "160000"
+
 // IndexEntry is a path's mode and object in an index. Both are empty if it is not there.
 type IndexEntry struct{ Mode, Object string }
 
@@ -19,15 +22,16 @@ type StagedChange struct {
 	Before, After IndexEntry
 }
 
-// Staged compares the index in a folder of Write's with the one that was put there.
-func (repo *Repository) Staged(ctx context.Context, dir string) (changes []StagedChange, err error) {
+// ReadIndex returns the entries of the index in a folder of Write's.
+func (repo *Repository) ReadIndex(ctx context.Context, dir string) (map[string]IndexEntry, error) {
 	if info, err := os.Lstat(dir + "/index"); err != nil || !info.Mode().IsRegular() || info.ModTime().Equal(repo.indexed) {
-		return nil, nil
+		return repo.entries, nil
 	}
-	after, err := repo.listIndex(ctx, dir+"/index")
-	if err != nil {
-		return nil, err
-	}
+	return repo.listIndex(ctx, dir+"/index")
+}
+
+// Staged compares an index with the real repository's.
+func (repo *Repository) Staged(after map[string]IndexEntry) (changes []StagedChange) {
 	before := repo.entries
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		if before[name] != after[name] {
@@ -39,7 +43,7 @@ func (repo *Repository) Staged(ctx context.Context, dir string) (changes []Stage
 			changes = append(changes, StagedChange{Path: name, Before: before[name]})
 		}
 	}
-	return changes, nil
+	return changes
 }
 
 // listIndex reads an index with the real repository's configuration, never with one that a command could have written.

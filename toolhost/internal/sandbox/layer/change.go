@@ -1,6 +1,7 @@
 package layer
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -63,6 +64,13 @@ func (l *Layer) Change(v workspace.View, name string) (before, after workspace.F
 	return before, after, err
 }
 
+// Differs reports whether the layer has anything other at a touched path than a view has on its disk.
+func (l *Layer) Differs(v workspace.View, name string) bool {
+	before, beforeErr := v.Own(name)
+	after, afterErr := l.read(name)
+	return beforeErr != nil || afterErr != nil || before.Exists != after.Exists || !bytes.Equal(before.Content, after.Content)
+}
+
 // Ignored returns the file that a command left at a path which git ignores, or why it cannot be kept.
 func (l *Layer) Ignored(v workspace.View, name string) (workspace.File, error) {
 	file, err := l.read(name)
@@ -82,14 +90,7 @@ func Same(before, after workspace.File) bool {
 }
 
 // ignoredBefore reports whether a path's state may be the work of an earlier command, even a discarded one.
-func (l *Layer) ignoredBefore(name string) bool {
-	for ; name != "."; name = path.Dir(name) {
-		if l.wasIgnored[name] {
-			return true
-		}
-	}
-	return false
-}
+func (l *Layer) ignoredBefore(name string) bool { return isUnder(l.wasIgnored, name) }
 
 // savedMeanwhile is needed because an overlay is no snapshot, and a copy an old one.
 func (l *Layer) savedMeanwhile(v workspace.View, name string) bool {

@@ -77,6 +77,9 @@ func (c *collector) folder(ctx context.Context, dir string, replaced bool) error
 }
 
 func (c *collector) entry(ctx context.Context, name string, replaced bool) error {
+	if name == c.Skip {
+		return nil
+	}
 	now := StampOf(c.path(name))
 	old, known := c.placed[name]
 	if known && !now.folder() && (old.stamp == now && old.source != (source{}) || old.hides && now.whiteout()) {
@@ -85,7 +88,7 @@ func (c *collector) entry(ctx context.Context, name string, replaced bool) error
 	}
 	onDisk := StampOf(c.view.Dir() + "/" + name)
 	folder := now.folder() || now.whiteout() && onDisk.folder()
-	if !c.view.Drafts(name) && !c.filled[name] && (!known || old.ignored) && c.ignores(ctx, name, folder) {
+	if !c.view.Drafts(name) && !c.filled[name] && (!known || old.ignored) && (c.inherited[name] || ignores(ctx, c.ignorer, c.view.Dir(), c.Dir, name, folder)) {
 		c.ignored[name] = true
 		return nil
 	}
@@ -114,12 +117,13 @@ func (c *collector) entry(ctx context.Context, name string, replaced bool) error
 	return nil
 }
 
-// ignores also takes a new folder's word that it is a cache or a virtual environment.
-func (c *collector) ignores(ctx context.Context, name string, folder bool) bool {
-	if c.ignorer.Ignores(ctx, name, folder) {
+// ignores also takes the word of a folder that is new in a layer that it is a cache or a virtual environment.
+func ignores(ctx context.Context, ignorer *workspace.Ignorer, workspace, layer, name string, folder bool) bool {
+	if ignorer.Ignores(ctx, name, folder) {
 		return true
 	}
-	return folder && !StampOf(c.view.Dir()+"/"+name).exists() && (StampOf(c.path(name)+"/CACHEDIR.TAG").exists() || StampOf(c.path(name)+"/pyvenv.cfg").exists())
+	marked := func(mark string) bool { return StampOf(layer + "/" + name + "/" + mark).exists() }
+	return folder && !StampOf(workspace+"/"+name).exists() && (marked("CACHEDIR.TAG") || marked("pyvenv.cfg"))
 }
 
 // lose touches each file that the view has under a folder and that the layer, which now hides that folder, does not.

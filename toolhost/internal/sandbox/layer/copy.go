@@ -22,6 +22,7 @@ func (l *Layer) wantCopies(ctx context.Context, v workspace.View, closed []strin
 	for _, name := range closed {
 		absent[name] = true
 	}
+	absent[l.Skip] = true
 	l.Shared = nil
 	var visit func(dir string) (kept bool)
 	visit = func(dir string) (kept bool) {
@@ -73,6 +74,9 @@ func large(dir string) bool {
 func copyEntry(from, to string) error {
 	if target, err := os.Readlink(from); err == nil {
 		return os.Symlink(target, to)
+	}
+	if clone(from, to) == nil {
+		return nil
 	}
 	in, err := os.OpenFile(from, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {

@@ -21,7 +21,7 @@ import (
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-// ScratchPrefix starts the names of the temporary folders that hold layers. No layer shows one.
+// ScratchPrefix starts the names of errand's own temporary folders. No layer shows one.
 const ScratchPrefix = "errand-check-"
 
 // Layer is one such folder. No command may be running in it while a method is.
@@ -32,6 +32,8 @@ type Layer struct {
 	// Share, in a copy, leaves out large ignored folders. Show lists them in Shared.
 	Share  bool
 	Shared []string
+	// Skip is a folder that the layer leaves alone, since another has it.
+	Skip string
 	// Listed is what the workspace had before the command, which an overlay does not remember.
 	Listed Listed
 
@@ -40,6 +42,9 @@ type Layer struct {
 	origins map[string]Stamp
 	// ignored has the entries that Touched last passed over, and wasIgnored those of the time before.
 	ignored, wasIgnored map[string]bool
+	// inherited has the ignored entries of the layer that this one started from, and below the folders that hold them.
+	inherited map[string]bool
+	below     []string
 	// left has the inodes of the entries that the last command took from their places.
 	left map[uint64]bool
 	// shownAt is when the view was last complete.
@@ -65,13 +70,13 @@ type placed struct {
 func drafted(hash string, mode fs.FileMode) source { return source{hash: hash, mode: mode &^ 0o022} }
 
 // Show brings the layer into step with a view, less the closed paths. Files are errand's own, laid on top.
-func (l *Layer) Show(ctx context.Context, v workspace.View, closed []string, files map[string]string) (err error) {
+func (l *Layer) Show(ctx context.Context, v workspace.View, closed []string, files map[string]workspace.File) (err error) {
 	v.Overlay = maps.Clone(v.Overlay)
 	if v.Overlay == nil {
 		v.Overlay = workspace.Overlay{}
 	}
-	for name, content := range files {
-		v.Overlay[name] = workspace.Draft(workspace.File{Content: []byte(content), Mode: 0o644, Exists: true})
+	for name, file := range files {
+		v.Overlay[name] = workspace.Draft(file)
 	}
 	wanted := map[string]placed{}
 	for name, file := range v.Overlay {

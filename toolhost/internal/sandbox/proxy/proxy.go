@@ -1,70 +1,97 @@
-// Package proxy lets a sandbox, which has no network, reach the hosts that the user lists.
+// Package proxy lets a sandbox, which has no network, reach the hosts that a person has granted.
 package proxy
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
 	"io"
 	"log"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"slices"
-	"strconv"
+	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/toolhost/internal/dial"
 )
 
-// maxRefused bounds the hosts that a result names.
-const maxRefused = 5
+const (
+	// Host is the sandbox's loopback.
+	Host = "127.0.0.1"
+	// usualPort keeps a command's variables the same from one to the next, which build caches go by.
+	usualPort = 39128
+	// maxRefused bounds the hosts that a result names.
+	maxRefused = 5
+)
+
+// Ask asks a person about a host:port, and returns the hosts that they grant.
+type Ask func(ctx context.Context, target string) (granted []string, err error)
+
+// Options configure a Proxy.
+type Options struct {
+	// Hosts are as in allow_hosts.
+	Hosts []string
+	// Ask is nil if nobody can be asked.
+	Ask Ask
+	// Getenv gives the user's own HTTP_PROXY and its kin. Where they apply, connections go on through that proxy.
+	Getenv func(string) string
+}
 
 // Proxy serves one command.
 type Proxy struct {
-	guard dial.Guard
-	// local maps each listed port of the host's loopback to its entry. Programs do not ask a proxy for
-	// those, so each is also forwarded from the same port in the sandbox.
-	local map[string]string
+	Options
+	upstream func(*url.URL) (*url.URL, error)
 
 	mu      sync.Mutex
+	guard   dial.Guard
 	refused []string
 }
 
-// New takes the entries of allow_hosts.
-func New(hosts []string) (*Proxy, error) {
-	guard, err := dial.NewGuard(hosts)
-	p := &Proxy{guard: guard, local: map[string]string{}}
-	for _, entry := range hosts {
-		if host, _ := config.ParseHost(entry); host.Port != 0 && (host.Name == "localhost" || host.Name == Host) {
-			p.local[strconv.Itoa(int(host.Port))] = entry
-		}
-	}
-	return p, err
+// New returns a proxy that does not listen yet.
+func New(options Options) (*Proxy, error) {
+	either := func(name string) string { return cmp.Or(options.Getenv(name), options.Getenv(strings.ToLower(name))) }
+	company := httpproxy.Config{HTTPProxy: either("HTTP_PROXY"), HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY")}
+	guard, err := dial.NewGuard(options.Hosts)
+	return &Proxy{Options: options, upstream: company.ProxyFunc(), guard: guard}, err
 }
 
-// Ports returns where the helper is to listen.
-func (p *Proxy) Ports() []string { return append(slices.Sorted(maps.Keys(p.local)), Port) }
-
-// Serve answers the listeners that the helper sends over a socket, until ctx ends.
-func (p *Proxy) Serve(ctx context.Context, socket *net.UnixConn) {
-	defer socket.Close()
-	for _, port := range p.Ports() {
-		listener, err := receive(socket)
-		if err != nil {
-			return // the helper has said why
-		}
-		context.AfterFunc(ctx, func() { _ = listener.Close() })
-		if target, local := p.local[port]; local {
-			go p.forward(ctx, listener, target)
-		} else {
-			go p.serveHTTP(ctx, listener)
+// Serve answers on the sandbox's loopback until ctx ends, and returns its port. A foreground command gets the usual
+// port if that is free, and the listed ports of the host's loopback too: programs do not ask a proxy for those.
+func (p *Proxy) Serve(ctx context.Context, listen func(port int) (net.Listener, error), foreground bool) (port int, err error) {
+	if foreground {
+		port = usualPort
+		for _, entry := range p.Hosts {
+			if host, _ := config.ParseHost(entry); host.Port != 0 && (host.Name == "localhost" || host.Name == Host) {
+				if listener, err := listen(int(host.Port)); err == nil { // otherwise something there serves that port already
+					go forward(ctx, listener, entry)
+				}
+			}
 		}
 	}
+	listener, err := listen(port)
+	if err != nil {
+		listener, err = listen(0)
+	}
+	if err != nil {
+		return 0, err
+	}
+	go p.serveHTTP(ctx, listener)
+	return listener.Addr().(*net.TCPAddr).Port, nil
 }
 
-func (p *Proxy) forward(ctx context.Context, listener net.Listener, target string) {
+func forward(ctx context.Context, listener net.Listener, target string) {
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for {
 		near, err := listener.Accept()
 		if err != nil {
@@ -72,7 +99,7 @@ func (p *Proxy) forward(ctx context.Context, listener net.Listener, target strin
 		}
 		go func() {
 			defer near.Close()
-			if far, err := p.guard.Dial(ctx, "tcp", target); err == nil {
+			if far, err := new(net.Dialer).DialContext(ctx, "tcp", target); err == nil {
 				join(ctx, near, near, far)
 			}
 		}()
@@ -87,43 +114,54 @@ func (p *Proxy) Refused() []string {
 }
 
 func (p *Proxy) serveHTTP(ctx context.Context, listener net.Listener) {
-	// Requests are passed on as they are, and never to another proxy, which would dial out of the guard's sight.
-	transport := &http.Transport{DialContext: p.guard.Dial, DisableCompression: true, Proxy: nil}
+	transport := &http.Transport{DisableCompression: true, Proxy: func(r *http.Request) (*url.URL, error) { return p.upstream(r.URL) }}
 	defer transport.CloseIdleConnections()
 	quiet := log.New(io.Discard, "", 0)
-	forward := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: transport, ErrorLog: quiet}
+	plain := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: transport, ErrorLog: quiet}
 	server := &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: quiet, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		target := r.URL.Host
 		if r.URL.Port() == "" {
 			target = net.JoinHostPort(r.URL.Hostname(), map[string]string{"http": "80", "https": "443"}[r.URL.Scheme])
 		}
 		switch {
-		case !p.admits(target):
-			http.Error(w, "errand: "+target+" is not in allow_hosts under [shell]", http.StatusForbidden)
+		case !p.admits(ctx, target):
+			http.Error(w, "errand: the user has not granted access to "+target, http.StatusForbidden)
 		case r.Method == http.MethodConnect:
 			p.tunnel(ctx, w, target)
 		default:
-			forward.ServeHTTP(w, r)
+			plain.ServeHTTP(w, r)
 		}
 	})}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	_ = server.Serve(listener) // the command sees a failure for itself
 }
 
-func (p *Proxy) admits(target string) bool {
-	if p.guard.Lists(target) {
-		return true
+// admits asks about a target that is not listed, once for each command.
+func (p *Proxy) admits(ctx context.Context, target string) bool {
+	p.mu.Lock()
+	listed, refused := p.guard.Lists(target), slices.Contains(p.refused, target)
+	p.mu.Unlock()
+	if _, err := config.ParseHost(target); listed || refused || err != nil {
+		return listed
+	}
+	var granted []string
+	if p.Ask != nil {
+		granted, _ = p.Ask(ctx, target) // no answer grants nothing
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.refused) < maxRefused && !slices.Contains(p.refused, target) {
+	if wider, err := p.guard.With(granted); err == nil {
+		p.guard = wider
+	}
+	listed = p.guard.Lists(target)
+	if !listed && len(p.refused) < maxRefused && !slices.Contains(p.refused, target) {
 		p.refused = append(p.refused, target)
 	}
-	return false
+	return listed
 }
 
 func (p *Proxy) tunnel(ctx context.Context, w http.ResponseWriter, target string) {
-	far, err := p.guard.Dial(ctx, "tcp", target)
+	far, err := p.connect(ctx, target)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
@@ -138,12 +176,47 @@ func (p *Proxy) tunnel(ctx context.Context, w http.ResponseWriter, target string
 	join(ctx, buffered, near, far)
 }
 
+// connect reaches a target directly, or through the user's own proxy. The login for that never enters the sandbox.
+func (p *Proxy) connect(ctx context.Context, target string) (conn net.Conn, err error) {
+	through, err := p.upstream(&url.URL{Scheme: "https", Host: target})
+	switch {
+	case err != nil:
+		return nil, errors.New("the user's HTTPS_PROXY is not an address")
+	case through == nil:
+		return new(net.Dialer).DialContext(ctx, "tcp", target)
+	case through.Scheme == "https":
+		conn, err = new(tls.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(through.Hostname(), cmp.Or(through.Port(), "443")))
+	default:
+		conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(through.Hostname(), cmp.Or(through.Port(), "80")))
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{}}
+	if password, _ := through.User.Password(); through.User != nil {
+		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(through.User.Username()+":"+password)))
+	}
+	if err := request.Write(conn); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	// The client speaks first in a tunnel, so the reader takes nothing beyond the response.
+	response, err := http.ReadResponse(bufio.NewReader(conn), request) //nolint:bodyclose // its body is the tunnel
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("the user's own proxy answered %d", response.StatusCode)
+	}
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
+}
+
 func join(ctx context.Context, fromNear io.Reader, toNear io.Writer, far net.Conn) {
 	defer far.Close()
 	defer context.AfterFunc(ctx, func() { _ = far.Close() })()
 	go func() {
 		_, _ = io.Copy(far, fromNear)
-		_ = far.(*net.TCPConn).CloseWrite()
+		_ = far.(interface{ CloseWrite() error }).CloseWrite()
 	}()
 	_, _ = io.Copy(toNear, far)
 }

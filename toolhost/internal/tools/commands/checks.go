@@ -53,6 +53,7 @@ func (r *Runner) runCheck(ctx context.Context, call *tools.Call, args checkArgs)
 	if err != nil {
 		return nil, err
 	}
+	files.Access = &call.Access
 	check, err := r.Check(ctx, &pb.Check{Task: call.Task, Run: call.Run, Name: args.Name}, command, files)
 	return &pb.ToolResult{Output: fmt.Sprintf("Check %s %s.\n%s", args.Name, report.CheckState(check.GetState()), check.GetOutput()), Execution: check.GetId()}, err
 }
@@ -80,8 +81,17 @@ func (r *Runner) Check(ctx context.Context, check *pb.Check, command config.Chec
 		}
 	}
 	check.CheckCommand = files.View.Secrets().Mask(text.Clip(commandLine(command.Command), loggedBytes))
+	var reach sandbox.Command
+	if files.Access != nil {
+		granted, err := files.Access.Granted(ctx)
+		if err != nil {
+			return nil, err
+		}
+		reach.Hosts, reach.Ask = granted.GetHosts(), asker(*files.Access, "The check "+check.GetName())
+	}
 	return check, r.logged(ctx, check, files.View.Secrets(), func(ctx context.Context, output *live) (sandbox.Outcome, error) {
-		return r.Sandbox().Check(ctx, files.View, command, output)
+		reach.Live = output
+		return r.Sandbox().Check(ctx, files.View, command, r.setups(command, files), reach)
 	})
 }
 

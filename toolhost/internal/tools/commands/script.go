@@ -17,22 +17,23 @@ const scriptTimeout = 30 * time.Minute
 
 // Script runs a person's command line as an agent's would be run. Nobody reads its output, so it has failed too if a change was not kept.
 func (r *Runner) Script(ctx context.Context, call *tools.Call, line string) (*pb.Scripted, error) {
-	session := r.Sandbox().Session()
+	session := r.Sandbox().Session("")
 	defer session.Close()
-	outcome, _, err := r.command(ctx, call, session, sandbox.Command{Line: line, Dir: ".", Timeout: scriptTimeout})
+	outcome, err := r.command(ctx, call, session, sandbox.Command{Line: line, Dir: ".", Timeout: scriptTimeout})
 	if errors.Is(err, errCommandStopped) {
 		return nil, errors.New("the script was stopped")
 	} else if err != nil {
 		return nil, err
 	}
-	changes, _ := keep(outcome)
-	result, err := call.Propose(ctx, "", changes...)
+	result, err := outcome.result(ctx, call)
 	scripted := &pb.Scripted{Draft: loop.Drafted(result)}
 	switch {
 	case !outcome.Passed():
 		scripted.Failure = "The script failed:\n" + text.Clip(outcome.Summary(), tool.MaxBytes)
 	case len(outcome.Dropped) > 0:
 		scripted.Failure = "Not all of the script's changes could be kept:\n" + describeDropped(outcome.Dropped)
+	case outcome.Git[".git"].GetUnfinished() != "":
+		scripted.Draft, scripted.Failure = nil, "The script left a git "+outcome.Git[".git"].GetUnfinished()+" in progress, so none of its changes were kept."
 	case outcome.Discarded:
 		scripted.Failure = "None of the script's changes could be kept:\n" + text.Clip(outcome.Summary(), tool.MaxBytes)
 	}

@@ -9,11 +9,14 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/access"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
 const (
@@ -23,28 +26,30 @@ const (
 )
 
 type shellArgs struct {
-	Command string `json:"command" jsonschema:"a bash command line"`
-	Workdir string `json:"workdir,omitempty" jsonschema:"folder to start in; defaults to the workspace"`
-	Timeout int    `json:"timeout,omitempty" jsonschema:"seconds; defaults to 120, at most 3600"`
-	Discard bool   `json:"discard,omitempty" jsonschema:"keep its changes out of your draft, for an experiment; those to ignored files are not undone"`
+	Command    string `json:"command" jsonschema:"a bash command line"`
+	Workdir    string `json:"workdir,omitempty" jsonschema:"folder to start in; defaults to the workspace"`
+	Timeout    int    `json:"timeout,omitempty" jsonschema:"seconds; defaults to 120, at most 3600"`
+	Discard    bool   `json:"discard,omitempty" jsonschema:"keep its changes out of your draft, for an experiment; those to ignored files are not undone"`
+	Background bool   `json:"background,omitempty" jsonschema:"for a server or a watcher: it keeps running, and you get its id"`
 	// Other products' shells take one.
 	Description string `json:"description,omitempty"`
 }
 
-// ShellTool returns shell. Hosts are those that commands may reach.
-func (r *Runner) ShellTool(hosts []string) tools.Tool {
-	network := "There is no network."
+// ShellTools returns shell, and the tools for its background commands. Hosts are those that the settings let commands reach.
+func (r *Runner) ShellTools(hosts []string) []tools.Tool {
+	network := "It reaches only the hosts that the user grants; try one, and they are asked if they are there."
 	if len(hosts) > 0 {
-		network = "The network reaches only " + text.List(hosts, 20) + "."
+		network = "It reaches " + text.List(hosts, 20) + ", and other hosts only if the user grants them."
 	}
-	made := tools.Drafting(&pb.ToolSpec{
+	shell := tools.Drafting(&pb.ToolSpec{
 		Name: tool.Shell, Agents: tool.ForAll,
 		Description: "Run a command in a sandbox, on the workspace with your edits in place: tests, builds, formatters, package managers, git. " +
-			"If you can edit, the files that it changes join your draft, even if it fails. What git ignores, and /tmp, last for your run and are not proposed. " +
-			"Git is for reading: log, diff, blame, status. Each command starts in a new shell with no input, and its processes end with it. " + network,
+			"If you can edit, the files that it changes and the commits that it makes join your draft, even if it fails. Commit only if asked to. " +
+			"What git ignores, the home folder and /tmp last for the conversation and are not proposed. " +
+			"Each command starts in a new shell with no input, and its processes end with it unless you set `background`. " + network,
 	}, func(grant *pb.Grant, _ *pb.FileChange) bool { return tool.Edits(grant.GetTools()) }, r.shell)
-	made.Timed = true
-	return made
+	shell.Timed = true
+	return append([]tools.Tool{shell}, r.backgroundTools()...)
 }
 
 func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*pb.ToolResult, error) {
@@ -53,39 +58,83 @@ func (r *Runner) shell(ctx context.Context, call *tools.Call, args shellArgs) (*
 		return nil, err
 	}
 	return r.once(ctx, call, func(s *session) (*pb.ToolResult, error) {
-		outcome, id, err := r.command(ctx, call, s.sandbox, command)
-		if err != nil {
-			return nil, err
-		} else if s.lost {
-			outcome.Notes = append(outcome.Notes, "The sandbox was restarted: ignored files and /tmp from your earlier commands are gone. Your draft is whole.")
+		if args.Background {
+			return r.startBackground(ctx, call, s, command)
 		}
-		if args.Discard && outcome.CutOff == "" {
-			outcome.Notes = append(outcome.Notes, sandbox.IgnoredStays)
+		ran, err := r.command(ctx, call, s.sandbox, command)
+		if err != nil || ran.abandoned != nil {
+			return ran.abandoned, err
 		}
-		changes, told := keep(outcome)
-		result, err := call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
-		if err == nil {
-			result.Execution = id
+		ran.Notes = append(ran.Notes, r.lossNote(ctx, call, s, ran.id)...)
+		if args.Discard && ran.CutOff == "" {
+			ran.Notes = append(ran.Notes, sandbox.IgnoredStays)
 		}
-		return result, err
+		return ran.result(ctx, call)
 	})
 }
 
-var errCommandStopped = errors.New("the command was stopped, and none of its changes were kept. Ignored files and /tmp start afresh")
+// finished is a command that has come to its end.
+type finished struct {
+	sandbox.Outcome
+	id string
+	// git has the draft's new entries for repositories.
+	git []*pb.FileChange
+	// abandoned is the whole result if the command did not run.
+	abandoned *pb.ToolResult
+}
+
+func (f finished) result(ctx context.Context, call *tools.Call) (*pb.ToolResult, error) {
+	changes, told := keep(f.Outcome)
+	result, err := call.Propose(ctx, text.Clip(told, tool.MaxBytes), changes...)
+	if err == nil {
+		result.Execution, result.Changes = f.id, append(result.Changes, f.git...)
+	}
+	return result, err
+}
+
+// prepare completes a command with what a person has granted, and returns the view that it runs on.
+func prepare(ctx context.Context, call *tools.Call, run access.Run, command *sandbox.Command) (view workspace.View, gitHashes map[string]string, err error) {
+	granted, err := run.Granted(ctx)
+	if err != nil {
+		return view, nil, err
+	}
+	opened, outside := call.Opened(granted)
+	command.Hosts, command.Paths = granted.GetHosts(), outside
+	command.Ask = asker(run, "The command `"+text.Brief(command.Line, 200)+"`")
+	command.Git, gitHashes, err = gitStates(ctx, call)
+	return workspace.View{Workspace: call.View.Opening(opened), Overlay: call.View.Overlay}, gitHashes, err
+}
+
+var errCommandStopped = errors.New("the command was stopped, and none of its changes entered your draft")
 
 // command runs one in a session, on the record.
-func (r *Runner) command(ctx context.Context, call *tools.Call, session *sandbox.Session, command sandbox.Command) (outcome sandbox.Outcome, id string, failure error) {
-	masker := call.View.Secrets()
-	execution := &pb.Check{Task: call.Task, Run: call.Run, Name: tool.Shell, Command: text.Clip(masker.Mask(command.Line), loggedBytes)}
-	err := r.logged(ctx, execution, masker, func(ctx context.Context, live *live) (sandbox.Outcome, error) {
-		command.Live = live
-		outcome, failure = session.Run(ctx, call.View, command)
-		return outcome, failure
-	})
-	if err == nil && execution.GetState() == pb.CheckState_CHECK_STATE_STOPPED {
-		err = errCommandStopped
+func (r *Runner) command(ctx context.Context, call *tools.Call, session *sandbox.Session, command sandbox.Command) (ran finished, failure error) {
+	view, gitHashes, err := prepare(ctx, call, call.Access, &command)
+	if err != nil {
+		return ran, err
 	}
-	return outcome, execution.GetId(), cmp.Or(err, failure)
+	masker := view.Secrets()
+	execution := &pb.Check{Task: call.Task, Run: call.Run, Name: tool.Shell, Command: text.Clip(masker.Mask(command.Line), loggedBytes)}
+	err = r.logged(ctx, execution, masker, func(ctx context.Context, live *live) (sandbox.Outcome, error) {
+		command.Live = live
+		ran.Outcome, failure = session.Run(ctx, view, command)
+		return ran.Outcome, failure
+	})
+	ran.id = execution.GetId()
+	lost, wasLost := errors.AsType[sandbox.OperationLostError](failure)
+	switch {
+	case err == nil && wasLost:
+		ran.abandoned = abandon(command.Git[string(lost)])
+		return ran, nil
+	case err == nil && execution.GetState() == pb.CheckState_CHECK_STATE_STOPPED && ran.Whole() != "":
+		return ran, fmt.Errorf("%w. It had printed:\n%s", errCommandStopped, ran.Summary())
+	case err == nil && execution.GetState() == pb.CheckState_CHECK_STATE_STOPPED:
+		return ran, errCommandStopped
+	case err != nil || failure != nil:
+		return ran, cmp.Or(err, failure)
+	}
+	ran.git, err = draftGit(ctx, call, command, gitHashes, &ran.Outcome)
+	return ran, err
 }
 
 func (args shellArgs) check(call *tools.Call) (command sandbox.Command, err error) {
@@ -112,6 +161,7 @@ func (args shellArgs) refuse(grant *pb.Grant, path string) error {
 		return errors.New("you asked to discard changes")
 	case !tool.Edits(grant.GetTools()):
 		return errors.New("you cannot edit files")
+	case patch.IsGitPath(path): // its commits are held to the scope
 	case tools.InScope(&pb.Grant{DenyWrite: grant.GetDenyWrite()}, path) != nil:
 		return errors.New("your agent file forbids changes there")
 	case tools.InScope(grant, path) != nil:

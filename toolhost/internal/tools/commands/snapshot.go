@@ -11,6 +11,7 @@ import (
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/access"
 	"github.com/errand/errand/toolhost/internal/sandbox/layer"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -22,6 +23,8 @@ type Snapshot struct {
 	Sources, Ignored string
 	// Passed are results that may hold for it, beside those in the task's log.
 	Passed []*pb.Check
+	// Access, if set, has the hosts that its checks may reach.
+	Access *access.Run
 }
 
 // Snapshot goes by content for the files that the task changes, so that writing them changes nothing, and by time and size for the rest.

@@ -27,6 +27,12 @@ var Tools = sync.OnceValue(func() []tools.Tool {
 		all[i].Handle = func(ctx context.Context, call *tools.Call, arguments string) (*pb.ToolResult, error) {
 			slots <- struct{}{}
 			defer func() { <-slots }()
+			untimed := call.Untimed
+			call.Untimed = func(wait func(context.Context)) context.Context { // a call that waits for a person holds no file
+				<-slots
+				defer func() { slots <- struct{}{} }()
+				return untimed(wait)
+			}
 			return each.Handle(ctx, call, arguments)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/picture"
+	"github.com/errand/errand/internal/secret"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/tools"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -37,11 +38,21 @@ func readTool() tools.Tool {
 		Description: "Read a text file, with your own edits in place, or look at an image. Each line starts with its number and a tab, which are not part of the file. " +
 			"Long files come in pages: use `offset` for the rest. Read several files in one step when you know which you need.",
 	}, func(ctx context.Context, call *tools.Call, args ReadArgs) (*pb.ToolResult, error) {
-		output, path, content, err := Read(call.View, args)
-		if found, ok := errors.AsType[imageError](err); ok {
-			return show(ctx, call, found)
+		place, err := call.Reach(ctx, args.Name())
+		if err != nil {
+			return nil, err
 		}
-		return &pb.ToolResult{Output: output, Seen: &pb.FileVersion{Path: path, Hash: bus.Hash(content)}}, err
+		defer place.Close()
+		args.File = File{FilePath: place.Path}
+		output, path, content, err := Read(place.View, args)
+		if found, ok := errors.AsType[imageError](err); ok {
+			found.path = place.Prefix + found.path
+			return show(place.Ctx, call, found)
+		}
+		if secret.IsSettingsFile(path) { // the workspace's own values are known, but not those of a file from elsewhere
+			output = place.View.Secrets().With(secret.Values(string(content))).Mask(output)
+		}
+		return &pb.ToolResult{Output: output, Seen: &pb.FileVersion{Path: place.Prefix + path, Hash: bus.Hash(content)}}, err
 	})
 }
 

@@ -45,7 +45,14 @@ func grepTool() tools.Tool {
 		Description: "Search file contents with a regular expression. Returns up to 100 matches as `path:line:text`. Skips binary files and what " +
 			"`.gitignore` excludes.",
 	}, tools.Text(func(ctx context.Context, call *tools.Call, args GrepArgs) (string, error) {
-		return Grep(ctx, call.View, args)
+		place, err := call.Reach(ctx, args.Path)
+		if err != nil {
+			return "", err
+		}
+		defer place.Close()
+		args.Path = place.Path
+		output, err := Grep(place.Ctx, place.View, args)
+		return relativeTo(place, output), err
 	}))
 }
 
@@ -159,8 +166,32 @@ func globTool() tools.Tool {
 		Description: "List the files whose paths match a glob, up to 100. `*` stays within a folder and `**` crosses folders. Skips what " +
 			"`.gitignore` excludes.",
 	}, tools.Text(func(ctx context.Context, call *tools.Call, args GlobArgs) (string, error) {
-		return Glob(ctx, call.View, args)
+		start := args.Path
+		// The folders that a pattern spells out may lead elsewhere too.
+		base, pattern := doublestar.SplitPattern(search.Alternatives(text.Clip(args.Pattern, maxPatternBytes)))
+		if path.IsAbs(base) || start == "" {
+			start = base
+		} else {
+			start += "/" + base
+		}
+		place, err := call.Reach(ctx, start)
+		if err != nil {
+			return "", err
+		}
+		defer place.Close()
+		if place.Prefix != "" {
+			args = GlobArgs{pattern, place.Path}
+		}
+		output, err := Glob(place.Ctx, place.View, args)
+		return relativeTo(place, output), err
 	}))
+}
+
+func relativeTo(place tools.Place, output string) string {
+	if place.Prefix == "" {
+		return output
+	}
+	return "[These paths are in " + place.Prefix + "]\n" + output
 }
 
 // Glob lists the files whose paths match a glob.

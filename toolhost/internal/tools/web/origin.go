@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/toolhost/internal/access"
 	"github.com/errand/errand/toolhost/internal/tools"
 )
 
@@ -41,16 +43,31 @@ func (r reach) allows(address *url.URL) bool {
 
 // reachOf returns how far a call may go, or why it may not begin.
 func (c *Client) reachOf(ctx context.Context, call *tools.Call, address *url.URL, given Given) (r reach, err error) {
-	for _, entry := range slices.Concat(c.listed, call.Hosts) {
+	granted, err := call.Access.Granted(ctx)
+	if err != nil {
+		return r, err
+	}
+	for _, entry := range slices.Concat(c.listed, granted.GetHosts()) {
 		if host, err := config.ParseHost(entry); err == nil { // a client and the configuration both refuse a bad one
 			r.hosts = append(r.hosts, host)
 		}
 	}
 	r.given, err = given(ctx, call.Task, address)
-	if err == nil && !r.allows(address) {
-		err = notGranted(address)
+	if err != nil || r.allows(address) {
+		return r, err
 	}
-	return r, err
+	host, err := config.ParseHost(address.Host)
+	if err != nil {
+		return r, notGranted(address)
+	}
+	switch allowed, err := call.Access.AskHosts(ctx, "web_fetch of "+oneLine(address.String(), 300), []string{address.Host}); {
+	case errors.Is(err, access.ErrNobodyToAsk):
+		return r, notGranted(address)
+	case err != nil || !allowed:
+		return r, cmp.Or(err, errors.New("the user has refused access to that host"))
+	}
+	r.hosts = append(r.hosts, host)
+	return r, nil
 }
 
 func notGranted(address *url.URL) error {

@@ -29,10 +29,14 @@ func (p *Printer) Runs(list *pb.RunList, workspace string) {
 		}, note, why(run))
 	}
 	for _, check := range list.GetChecks() {
+		var preview string
+		if ports := check.GetPorts(); len(ports) > 0 {
+			preview = "listens on " + report.Ports(ports) + ". To open it: " + draw.Bold.On(fmt.Sprintf("errand forward %s %d", draw.Line(check.GetTask()), ports[0]))
+		}
 		rows.add([]string{
 			draw.Line(check.GetId()), draw.Line(check.GetTask()), "(" + strings.Fields(report.Execution(check))[0] + ")", draw.Cyan.On(report.CheckState(check.GetState())),
 			"", age(check.GetStartedAt()), "",
-		}, draw.Line(report.Execution(check)+" on the files of "+check.GetRun()))
+		}, draw.Line(report.Execution(check)+" on the files of "+check.GetRun()), preview)
 	}
 	if len(rows.rows) == 0 {
 		p.err("Nothing is running" + within(workspace))

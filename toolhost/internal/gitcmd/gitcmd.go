@@ -1,4 +1,5 @@
-package checkout
+// Package gitcmd runs the git program outside the sandbox.
+package gitcmd
 
 import (
 	"bytes"
@@ -19,37 +20,38 @@ import (
 // gitTimeout ends a clone or a push that hangs.
 const gitTimeout = 30 * time.Minute
 
-// git runs the program in one folder, with hooks off.
-type git struct {
-	dir string
-	env []string
-	// settings are given with -c, so that they win over every file.
-	settings []string
+// Git runs the program in one folder, with hooks off.
+type Git struct {
+	Dir string
+	Env []string
+	// Settings are given with -c, so that they win over every file.
+	Settings []string
 }
 
-// sealed returns a git that knows no configuration but the checkout's own, which errand wrote. So a
+// Sealed returns a git that knows no configuration but the checkout's own, which errand wrote. So a
 // repository's attributes run no filter, and the same files make the same commit on every machine.
-func sealed(dir string, env ...string) git {
-	return git{
-		dir: dir, settings: []string{"core.attributesFile=" + os.DevNull},
-		env: append([]string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS="}, env...),
+func Sealed(dir string, env ...string) Git {
+	return Git{
+		Dir: dir, Settings: []string{"core.attributesFile=" + os.DevNull},
+		Env: append([]string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS="}, env...),
 	}
 }
 
-func (g git) run(ctx context.Context, args ...string) (string, error) {
-	return g.feed(ctx, "", args...)
+// Run is Feed with no input.
+func (g Git) Run(ctx context.Context, args ...string) (string, error) {
+	return g.Feed(ctx, "", args...)
 }
 
-// feed returns what git prints for an input, less the last line end. Its error has git's own reason.
-func (g git) feed(ctx context.Context, input string, args ...string) (string, error) {
+// Feed returns what git prints for an input, less the last line end. Its error has git's own reason.
+func (g Git) Feed(ctx context.Context, input string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
 	defer cancel()
 	var line []string
-	for _, setting := range g.settings {
+	for _, setting := range g.Settings {
 		line = append(line, "-c", setting)
 	}
-	cmd := workspace.Git(ctx, g.dir, append(line, args...)...)
-	cmd.Env = slices.Concat(cmd.Env, g.env)
+	cmd := workspace.Git(ctx, g.Dir, append(line, args...)...)
+	cmd.Env = slices.Concat(cmd.Env, g.Env)
 	if input != "" {
 		cmd.Stdin = strings.NewReader(input)
 	}

@@ -1,0 +1,99 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/errand/errand/toolhost/internal/sandbox/namespace"
+)
+
+// namespaces is started once for the whole process.
+var namespaces = sync.OnceValues(namespace.Start)
+
+// bubblewrap is the backend for Linux. errand mounts the overlays, so any version will do.
+type bubblewrap struct{ program string }
+
+func findBubblewrap(path string) (backend, error) {
+	for _, dir := range filepath.SplitList(path) {
+		if program, err := exec.LookPath(filepath.Join(dir, "bwrap")); err == nil && filepath.IsAbs(program) {
+			return bubblewrap{program}, nil
+		}
+	}
+	return nil, errors.New("bubblewrap is not installed (apt install bubblewrap, dnf install bubblewrap)")
+}
+
+func (bubblewrap) describe() string { return "bubblewrap" }
+func (bubblewrap) remaps() bool     { return true }
+
+func (bubblewrap) open(sharing space) (space, error) {
+	helper, err := namespaces()
+	if err != nil {
+		return nil, fmt.Errorf("make a user namespace: %w", err)
+	}
+	shared, _ := sharing.(*namespace.Space)
+	opened, err := helper.Open(shared)
+	if err != nil {
+		return nil, err
+	}
+	return opened, nil
+}
+
+func (b bubblewrap) confine(p *process, l *layout, mounts []mount) error {
+	// The network is the space's. Without --cap-drop, root would keep its powers.
+	// With --as-pid-1, bubblewrap ends only after every process in it has.
+	p.wrapper = []string{b.program, "--unshare-all", "--share-net", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1", "--chdir", p.dir}
+	p.wrapper = append(p.wrapper, bubblewrapMounts(l, mounts)...)
+	// The variables are for the command only, and not for bubblewrap, which runs outside the sandbox.
+	for _, name := range slices.Sorted(maps.Keys(p.env)) {
+		p.wrapper = append(p.wrapper, "--setenv", name, p.env[name])
+	}
+	p.dir, p.env = "/", nil
+	return nil
+}
+
+func bubblewrapMounts(l *layout, own []mount) []string {
+	mounts := l.with(own)
+	arguments := []string{"--proc", "/proc", "--dev", "/dev"}
+	for i, m := range mounts {
+		switch m.kind {
+		case readOnly:
+			arguments = append(arguments, "--ro-bind-try", m.source, m.target)
+		case writable, cache, private:
+			arguments = append(arguments, "--bind", m.source, m.target)
+		case empty:
+			arguments = append(arguments, "--tmpfs", m.target)
+		case symlink:
+			// Inside something of the host's the link is there already, and in a private folder makeLinks has put it.
+			if !slices.ContainsFunc(mounts[:i], func(above mount) bool { return contains(above.target, m.target) }) {
+				arguments = append(arguments, "--symlink", m.source, m.target)
+			}
+		}
+	}
+	// These two are in memory, where no limit would count what is written.
+	return append(arguments, "--remount-ro", "/", "--remount-ro", "/dev")
+}
+
+// remedy says what to do about a Linux sandbox that does not start.
+func remedy(failure string) string {
+	restricted, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+	return remedyFor(failure, strings.HasPrefix(string(restricted), "1"))
+}
+
+func remedyFor(failure string, appArmor bool) string {
+	switch {
+	case strings.Contains(failure, "mount proc"):
+		return "the container masks parts of /proc. Start it with --security-opt systempaths=unconfined (podman: unmask=ALL), or in Kubernetes with procMount: Unmasked"
+	case appArmor:
+		return "AppArmor forbids its user namespace. Copy errand's profile, deploy/apparmor/errand, to /etc/apparmor.d/errand, " +
+			"check the program's path in it, and run: sudo apparmor_parser -r /etc/apparmor.d/errand"
+	}
+	return "it needs unprivileged user namespaces. In a container, use --security-opt seccomp=unconfined --security-opt apparmor=unconfined " +
+		"--security-opt systempaths=unconfined; elsewhere, raise the sysctl user.max_user_namespaces"
+}
