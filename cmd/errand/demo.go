@@ -51,7 +51,7 @@ func (a *app) demo(ctx context.Context, page, many bool) error {
 	if err == nil && many {
 		return a.demoCampaign(ctx, stage, workspace, page)
 	} else if err == nil {
-		err = stage.Project()
+		err = stage.Project(ctx)
 	}
 	var leftOut error
 	if err == nil {

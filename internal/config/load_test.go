@@ -68,7 +68,8 @@ func TestLoadReadsEveryKeyHoweverItWasSaved(t *testing.T) {
 		Policy: Policy{
 			Allow: []string{"docs/**", "**/*_test.go"}, Deny: []string{`app/\[id\]/**`, "secrets"},
 			Checks: map[string]Check{"test": {
-				[]string{"go", "test"}, true, Duration{5 * time.Minute}, []string{"~/.cache/go-build"}, map[string]string{"CGO_ENABLED": "0"},
+				Command: []string{"go", "test"}, Required: true, Timeout: Duration{5 * time.Minute},
+				Caches: []string{"~/.cache/go-build"}, Env: map[string]string{"CGO_ENABLED": "0"},
 			}},
 		},
 	}

@@ -66,22 +66,27 @@ func TestOutputShowsLiveAndIsKeptWhole(t *testing.T) {
 	equal(t, "lines kept", strings.Count(output.GetText(), "\n"), 50000)
 }
 
-func TestARunIsToldThatARestartLostItsIgnoredFiles(t *testing.T) {
+func TestAnEnvironmentSurvivesARestartAndItsLossIsTold(t *testing.T) {
 	need.Bubblewrap(t)
-	pause := newLatch()
-	r := rig.Idle(t, pause.at(1, steps(shell("echo kept > a.txt; touch /tmp/x"), shell("cat a.txt /tmp/x"), say("Done."))), t.TempDir())
-	agents := r.Roles(r.Bus)
-	toolhost := system.Roles{Toolhost: agents.Toolhost}
-	agents.Toolhost = nil
-	r.Start(agents)
-	first := r.Start(toolhost)
-	id := r.Submit(r.Task("build", "change"))
-	pause.wait(r)
-	r.Must(first.Stop())
-	r.Start(toolhost)
-	pause.open()
-	r.Wait(id)
-	contains(t, "the second result", lastAsked(r, "change").Results()[1], "kept\n", "No such file", "The sandbox was restarted")
+	for lost, told := range map[bool][]string{false: {"kept\ninstalled\n"}, true: {"kept\n", "No such file", "The sandbox was restarted"}} {
+		pause := newLatch()
+		r := rig.Idle(t, pause.at(1, steps(shell("echo kept > a.txt; echo installed > /tmp/x"), shell("cat a.txt /tmp/x"), say("Done."))), t.TempDir())
+		agents := r.Roles(r.Bus)
+		toolhost := system.Roles{Toolhost: agents.Toolhost}
+		agents.Toolhost = nil
+		r.Start(agents)
+		first := r.Start(toolhost)
+		id := r.Submit(r.Task("build", "change"))
+		pause.wait(r)
+		r.Must(first.Stop())
+		if lost {
+			r.Must(os.Rename(filepath.Join(r.StateDir, "environments"), filepath.Join(r.StateDir, "elsewhere")))
+		}
+		r.Start(toolhost)
+		pause.open()
+		r.Wait(id)
+		contains(t, "the second result", lastAsked(r, "change").Results()[1], told...)
+	}
 }
 
 func TestCommandsThatAreRepeatedLeaveTheirMarksOnce(t *testing.T) {
@@ -98,20 +103,6 @@ func TestCommandsThatAreRepeatedLeaveTheirMarksOnce(t *testing.T) {
 	start(r, "worker", "second")
 	equal(t, "commands run", len(r.Wait(id).GetChecks()), len(commands))
 	equal(t, "the file", r.Get("a.txt"), strings.Repeat("once\n", marks))
-}
-
-func TestARunIsToldThatAHandoverLostItsIgnoredFiles(t *testing.T) {
-	need.Bubblewrap(t)
-	r := shortLease(rig.Idle(t, steps(shell("touch /tmp/x"), shell("test -e /tmp/x && echo waits && tail -f /dev/null"), say("Done.")), t.TempDir()))
-	start(r, "coordinator", "c")
-	start(r, "toolhost", "t")
-	first := start(r, "worker", "first")
-	id := r.Submit(r.Task("build", "change"))
-	r.Until(id, func(task *pb.Report) bool { return len(task.GetChecks()) == 2 })
-	r.Must(first.Drain())
-	start(r, "worker", "second")
-	r.Wait(id)
-	contains(t, "the second result", lastAsked(r, "change").Results()[1], "The sandbox was restarted")
 }
 
 func TestADiscardedDeletionOfIgnoredFilesIsToldAndNeverWritten(t *testing.T) {

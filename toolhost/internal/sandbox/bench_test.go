@@ -38,13 +38,13 @@ func BenchmarkOverhead(b *testing.B) {
 	})
 	b.Run("first command", func(b *testing.B) {
 		for b.Loop() {
-			session := sandbox.New(sandbox.Options{}).Session()
+			session := sandbox.New(sandbox.Options{Dir: b.TempDir()}).Session("")
 			run(session)
 			session.Close()
 		}
 	})
 	b.Run("later command", func(b *testing.B) {
-		session := sandbox.New(sandbox.Options{}).Session()
+		session := sandbox.New(sandbox.Options{Dir: b.TempDir()}).Session("")
 		defer session.Close()
 		for run(session); b.Loop(); {
 			run(session)

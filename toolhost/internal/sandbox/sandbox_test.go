@@ -39,7 +39,7 @@ func newRig(t *testing.T) *rig {
 	home, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
 	r := &rig{T: t, home: home, temp: t.TempDir()}
-	t.Setenv("TMPDIR", r.temp)
+	r.options.Dir = r.temp
 	r.env = map[string]string{"HOME": home, "PATH": "/usr/bin:/bin", "OPENAI_API_KEY": "hunter2"}
 	r.options.Getenv = func(name string) string { return r.env[name] }
 	r.put("project/a.txt", "alpha\n")
@@ -56,13 +56,12 @@ func sandboxed(t *testing.T) *rig {
 	return r
 }
 
-// withAndWithoutOverlays also runs a test on a bubblewrap that refuses overlays, as those before 0.11 do.
+// withAndWithoutOverlays also runs a test on a copy of the workspace, which is what macOS uses.
 func withAndWithoutOverlays(t *testing.T, test func(*rig)) {
-	t.Run("installed", func(t *testing.T) { test(sandboxed(t)) })
-	t.Run("old", func(t *testing.T) {
+	t.Run("overlay", func(t *testing.T) { test(sandboxed(t)) })
+	t.Run("copy", func(t *testing.T) {
 		r := sandboxed(t)
-		r.put("old/bwrap", "#!/bin/sh\ncase \"$*\" in *--overlay-src*) exit 1;; esac\nPATH='"+r.env["PATH"]+"' exec bwrap \"$@\"\n")
-		r.env["PATH"] = r.home + "/old:" + r.env["PATH"]
+		r.options.NoOverlays = true
 		test(r)
 	})
 }
@@ -107,7 +106,7 @@ type result struct {
 
 func (r *rig) run(check config.Check) result {
 	r.Helper()
-	outcome, err := sandbox.New(r.options).Check(r.Context(), r.view, check, nil)
+	outcome, err := sandbox.New(r.options).Check(r.Context(), r.view, check, nil, sandbox.Command{})
 	must(r, err)
 	if left, _ := os.ReadDir(r.temp); len(left) > 0 {
 		r.Errorf("%s was left behind", left[0].Name())
@@ -202,7 +201,7 @@ func TestCachesThatShowTooMuchAreRefused(t *testing.T) {
 	r.put(".local/state/errand/log", "")
 	r.options.Hidden = []string{r.home + "/.local/state/errand"}
 	for _, cache := range []string{"~", "~/.local", "~/.local/state/errand", "relative"} {
-		if _, err := sandbox.New(r.options).Check(t.Context(), r.view, script("true", cache), nil); err == nil || !strings.Contains(err.Error(), cache) {
+		if _, err := sandbox.New(r.options).Check(t.Context(), r.view, script("true", cache), nil, sandbox.Command{}); err == nil || !strings.Contains(err.Error(), cache) {
 			t.Errorf("cache %s: %v", cache, err)
 		}
 	}
@@ -267,7 +266,7 @@ func TestCancellingEndsEveryProcessAndFreesTheSlot(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error, 1)
 	go func() {
-		_, err := runner.Check(ctx, r.view, script(`exec 4< ~/shared.lock; setsid sh -c 'flock 4; sleep 1000' & sleep 1000`, "~/shared.lock"), nil)
+		_, err := runner.Check(ctx, r.view, script(`exec 4< ~/shared.lock; setsid sh -c 'flock 4; sleep 1000' & sleep 1000`, "~/shared.lock"), nil, sandbox.Command{})
 		ended <- err
 	}()
 	for len(ended) == 0 && syscall.Flock(int(held.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
@@ -276,7 +275,7 @@ func TestCancellingEndsEveryProcessAndFreesTheSlot(t *testing.T) {
 	}
 	waiting, stop := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer stop()
-	if _, err := runner.Check(waiting, r.view, script("true"), nil); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := runner.Check(waiting, r.view, script("true"), nil, sandbox.Command{}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a second check did not wait for the slot: %v", err)
 	}
 	cancel()
@@ -284,7 +283,7 @@ func TestCancellingEndsEveryProcessAndFreesTheSlot(t *testing.T) {
 		t.Fatal(err)
 	}
 	must(t, syscall.Flock(int(held.Fd()), syscall.LOCK_EX))
-	if result, err := runner.Check(t.Context(), r.view, script("true"), nil); err != nil || !result.Passed() {
+	if result, err := runner.Check(t.Context(), r.view, script("true"), nil, sandbox.Command{}); err != nil || !result.Passed() {
 		t.Errorf("got %+v, %v", result, err)
 	}
 }
@@ -310,7 +309,7 @@ func TestGoTestFailsAndThenPasses(t *testing.T) {
 func TestWithoutASandboxChecksNeedTheOptOut(t *testing.T) {
 	r := newRig(t)
 	r.env["PATH"] = r.home
-	if _, err := sandbox.New(r.options).Check(t.Context(), r.view, script("true"), nil); err == nil ||
+	if _, err := sandbox.New(r.options).Check(t.Context(), r.view, script("true"), nil, sandbox.Command{}); err == nil ||
 		!strings.Contains(err.Error(), "bubblewrap") || !strings.Contains(err.Error(), "unsandboxed_checks") {
 		t.Fatalf("got %v", err)
 	}
@@ -326,7 +325,7 @@ func TestWithoutASandboxChecksNeedTheOptOut(t *testing.T) {
 func TestScratchOfAKilledProcessIsRemoved(t *testing.T) {
 	r := newRig(t)
 	r.options.UnsandboxedChecks = true
-	abandoned := filepath.Join(r.temp, "errand-check-1")
+	abandoned := filepath.Join(r.temp, "temporary-1")
 	must(t, os.Mkdir(abandoned, 0o700))
 	must(t, os.Chtimes(abandoned, time.Time{}, time.Now().Add(-time.Hour)))
 	r.expect(script("true"), "")

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/test/need"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -22,13 +23,16 @@ import (
 // shell is a run's session. What its commands change enters the rig's draft.
 type shell struct {
 	*rig
-	session *sandbox.Session
+	session      *sandbox.Session
+	repositories map[string]*pb.GitState
 }
 
-func (r *rig) shell() shell {
-	session := sandbox.New(r.options).Session()
+func (r *rig) shell() shell { return r.lastingShell("") }
+
+func (r *rig) lastingShell(key string) shell {
+	session := sandbox.New(r.options).Session(key)
 	r.Cleanup(session.Close)
-	return shell{r, session}
+	return shell{r, session, map[string]*pb.GitState{}}
 }
 
 func (s shell) try(command sandbox.Command) sandbox.Outcome {
@@ -36,11 +40,13 @@ func (s shell) try(command sandbox.Command) sandbox.Outcome {
 	if command.Timeout == 0 {
 		command.Timeout = time.Minute
 	}
+	command.Git = maps.Clone(s.repositories)
 	outcome, err := s.session.Run(s.Context(), s.view, command)
 	must(s, err)
 	for _, change := range outcome.Changes {
 		s.view.Overlay[change.Path] = workspace.Draft(change.After)
 	}
+	maps.Copy(s.repositories, outcome.Git)
 	return outcome
 }
 
@@ -203,10 +209,10 @@ func TestGitCanBeRead(t *testing.T) {
 		s := r.shell()
 		s.expect("git diff; git log; git remote -v; git config -l; cat *.pem testdata/*; grep -r hunter3 . /.errand/git",
 			"+drafted", "+fresh", "first", "https://example.com/r.git", "hunter2", "!hunter3")
-		s.expect("git stash -q; cat a.txt; git stash pop -q; git commit -qam second", "alpha\n", "Git is for reading", "changed []")
-		s.expect("git log --format=%s; git status --short", "first\n M a.txt\n?? new.txt\nchanged")
+		s.expect("git stash -q; cat a.txt; git stash pop -q; git commit -qam second", "alpha\n", "changed []")
+		s.expect("git log --format=%s; git status --short", "second\nfirst\n?? new.txt\nchanged")
 		r.git("project", "git commit -q --allow-empty -m later")
-		s.expect("git log -1 --format=%s", "later")
+		r.shell().expect("git log --format=%s", "later\nfirst\nchanged")
 	})
 }
 
@@ -252,7 +258,7 @@ func TestOnlyListedHostsAreReached(t *testing.T) {
 		s := r.shell()
 		s.expect("curl -sk --noproxy '' "+plain.URL+" "+secure.URL, "the package\nthe package\n")
 		s.expect("curl -s "+plain.URL, "the package\n")
-		s.expect("curl -s --noproxy '' "+other.URL+"; curl -s "+other.URL, "!the package", "Refused: "+other.Listener.Addr().String())
+		s.expect("curl -s --noproxy '' "+other.URL+"; curl -s "+other.URL, "!the package", "not granted access to "+other.Listener.Addr().String())
 	})
 }
 

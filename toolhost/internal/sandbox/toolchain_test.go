@@ -26,7 +26,7 @@ func TestAProjectsProgramsOnThePathDoNotShowTheProject(t *testing.T) {
 		must(r, err)
 		defer w.Close()
 		r.view.Workspace, r.env["PATH"] = w, r.env["PATH"]+":"+r.home+"/mono"
-		r.shell().expect("tool; git log --format=%s; grep -rs hunter2 ~/mono", "ran\n", "first\n", "!shared", "!hunter2")
+		r.shell().expect("tool; git log --format=%s; grep -rs hunter2 ~/mono", "ran\nshared\nfirst\n", "!hunter2")
 	})
 }
 

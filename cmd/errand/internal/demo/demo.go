@@ -55,7 +55,7 @@ func Start(watched bool) (*Stage, error) {
 		return nil, errors.Join(err, os.RemoveAll(root))
 	}
 	server := httptest.NewServer(scripted.New(func(ctx context.Context, request *scripted.Request) scripted.Reply {
-		reply := play(ctx, request)
+		reply := play(ctx, request, watched)
 		if watched {
 			reply.Pace = pace / time.Duration(max(1, len(reply.Calls))) // only text and thinking show as they stream
 		}
@@ -65,12 +65,15 @@ func Start(watched bool) (*Stage, error) {
 }
 
 // Project puts the sample project into the stage's folder.
-func (s *Stage) Project() error {
+func (s *Stage) Project(ctx context.Context) error {
 	files, err := fs.Sub(project, "project")
-	if err != nil {
-		return err
+	if err == nil {
+		err = os.CopyFS(s.Dir, files)
 	}
-	return os.CopyFS(s.Dir, files)
+	if err == nil {
+		_ = commit(ctx, s.Dir, nil) // without git, the demo makes no commit
+	}
+	return err
 }
 
 // Close stops the model, and removes the folder.
@@ -127,9 +130,9 @@ I accepted a fix for each of two money bugs:
 - ` + "`billing/invoice.py`" + ` truncated tax instead of rounding it.
 - ` + "`notify/mail.py`" + ` showed cents as dollars.`
 
-func play(ctx context.Context, request *scripted.Request) scripted.Reply {
+func play(ctx context.Context, request *scripted.Request, watched bool) scripted.Reply {
 	if len(request.Tools) > 0 && request.Prompt() == Prompt {
-		return lead(request)
+		return lead(request, watched)
 	} else if strings.HasPrefix(request.Prompt(), campaignPrompt) {
 		return mend(ctx, request)
 	}
@@ -141,7 +144,8 @@ func play(ctx context.Context, request *scripted.Request) scripted.Reply {
 	return scripted.Say("I am the demo's scripted model, and I know only the demo's task. Set a real model for this one.")
 }
 
-func lead(request *scripted.Request) scripted.Reply {
+// lead commits only if it is watched, since a commit always waits for a person.
+func lead(request *scripted.Request, watched bool) scripted.Reply {
 	var calls []scripted.Reply
 	if request.Step() == 0 {
 		for _, part := range parts(false) {
@@ -164,6 +168,8 @@ func lead(request *scripted.Request) scripted.Reply {
 		return think("The diff is small and does what it says.", scripted.Together(calls...))
 	case strings.Count(heard, "Sub-agent run_") < len(parts(false)):
 		return scripted.Call(tool.WaitAgents, scripted.Args{})
+	case watched && slices.Contains(request.Tools, tool.Shell) && len(request.Calls(tool.Shell)) == 0:
+		return think("Both fixes belong in one commit.", run(`git -c user.name=demo -c user.email=demo@example.com commit -qam "Fix two money bugs"`))
 	case strings.Contains(heard, "rejected: by a person"):
 		return scripted.Say(answer + "\n\nYou rejected a fix, so that file is unchanged.")
 	}

@@ -32,6 +32,15 @@ type reach struct {
 
 type reachKey struct{}
 
+func reachTo(hosts []string) (r reach) {
+	for _, entry := range hosts {
+		if host, err := config.ParseHost(entry); err == nil { // a client and the configuration both refuse a bad one
+			r.hosts = append(r.hosts, host)
+		}
+	}
+	return r
+}
+
 // allows decides on the first address and on each redirect: an open redirect would pass a made-up address on to any host.
 func (r reach) allows(address *url.URL) bool {
 	port := cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme])
@@ -47,11 +56,7 @@ func (c *Client) reachOf(ctx context.Context, call *tools.Call, address *url.URL
 	if err != nil {
 		return r, err
 	}
-	for _, entry := range slices.Concat(c.listed, granted.GetHosts()) {
-		if host, err := config.ParseHost(entry); err == nil { // a client and the configuration both refuse a bad one
-			r.hosts = append(r.hosts, host)
-		}
-	}
+	r = reachTo(slices.Concat(c.listed, granted.GetHosts()))
 	r.given, err = given(ctx, call.Task, address)
 	if err != nil || r.allows(address) {
 		return r, err

@@ -1,19 +1,13 @@
 package web
 
 import (
-	"context"
 	"net/url"
 	"testing"
-
-	"github.com/errand/errand/toolhost/internal/tools"
 )
 
 func TestOnlyAGivenAddressOrAGrantedHostMayBeFetched(t *testing.T) {
 	const prompt = "See https://docs.example/guide?v=2. Also [the spec](https://spec.example/a_(b)), and plain.example/page"
-	given := func(_ context.Context, _ string, address *url.URL) (bool, error) {
-		return Mentions(prompt, address), nil
-	}
-	call := &tools.Call{Hosts: []string{"granted.example", "port.example:8443"}}
+	granted := reachTo([]string{"granted.example", "port.example:8443"})
 	for address, want := range map[string]bool{
 		"https://docs.example/guide?v=2":          true,
 		"https://DOCS.example/guide?v=2#install":  true,
@@ -32,7 +26,8 @@ func TestOnlyAGivenAddressOrAGrantedHostMayBeFetched(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := new(Client).reachOf(t.Context(), call, parsed, given); (err == nil) != want {
+		granted.given = Mentions(prompt, parsed)
+		if granted.allows(parsed) != want {
 			t.Errorf("%s: got %v, want allowed = %t", address, err, want)
 		}
 	}
