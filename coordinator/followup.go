@@ -95,5 +95,5 @@ func describeStates(proposals []*pb.Proposal) string {
 		}
 		fmt.Fprintf(&lines, "\n- %s: %s", what, state)
 	}
-	return lines.String()
+	return lines.String() + describeAmendments(proposals)
 }

@@ -72,9 +72,9 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 		return fmt.Errorf("%w: %w", taskstate.ErrCannotStart, err)
 	}
 	started := t.brief(catalog, agent, t.request.GetPrompt(), wholePrompt(t.request)+t.checkoutBrief())
-	started.Compact = t.request.GetCompact()
+	started.Compact, started.Command = t.request.GetCompact(), t.request.GetCommand()
 	started.Verified = catalog.GetCheckout() != nil && !t.request.GetReadOnly()
-	if t.isRemote() {
+	if t.isRemote() || started.GetCommand() != "" {
 		started.Expects = pb.Expectation_EXPECTATION_ANSWER // the check says whether a repository needed no change
 	}
 	started.Attached, started.OutputSchema = len(t.request.GetAttachments()) > 0, t.request.GetOutputSchema()
@@ -112,6 +112,10 @@ func wholePrompt(task *pb.Task) string {
 	var prompt strings.Builder
 	prompt.WriteString(report.Attached(task.GetAttachments()))
 	prompt.WriteString(task.GetPrompt())
+	if task.GetPlan() {
+		prompt.WriteString("\n\nPlan this, and change nothing yet. Read what you need, then answer with a short plan: " +
+			"the files to change and how, how you will test it, and what you are unsure of. I will approve it or ask for changes.")
+	}
 	if schema := task.GetOutputSchema(); schema != "" {
 		fmt.Fprintf(&prompt, "\n\nA program reads your final answer. Do the work first. Then answer with JSON alone, which fits this JSON Schema:\n%s", schema)
 	}

@@ -85,7 +85,7 @@ func (l *lead) present(ctx context.Context, proposals []*pb.Proposal) (string, [
 	for _, name := range slices.Sorted(maps.Keys(failures)) {
 		fmt.Fprintf(&told, "\nCheck %s printed:\n%s\n", name, text.Tail(failures[name].GetOutput(), checkTailBytes))
 	}
-	return strings.TrimSpace(told.String()), all, nil
+	return strings.TrimSpace(told.String() + describeAmendments(proposals)), all, nil
 }
 
 // urgency puts first what the lead must act on, in case not all can be listed.
@@ -155,4 +155,15 @@ func foldedLines(diff string) (lines []string) {
 		lines = append(lines, line)
 	}
 	return lines
+}
+
+// describeAmendments tells exactly what a person has left out of proposals, or changed in them.
+func describeAmendments(proposals []*pb.Proposal) string {
+	var told strings.Builder
+	for _, proposal := range proposals {
+		if diff := proposal.GetAmendment().GetDiff(); diff != "" && proposal.GetState() != pb.ProposalState_PROPOSAL_STATE_REJECTED {
+			fmt.Fprintf(&told, "\n\nThe user did not take %s as you proposed it. This diff goes from your version to theirs. Do not put back what they took out.\n%s", proposal.GetPath(), diff)
+		}
+	}
+	return text.Clip(told.String(), tool.MaxBytes)
 }

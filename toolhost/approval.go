@@ -105,7 +105,7 @@ func (a approval) check(sender bus.Sender, request *pb.GateRequest) error {
 			return errors.New("this toolhost allows no self-approval, so no path can be always allowed: approve it once instead")
 		}
 		return a.mayApprove(sender.User)
-	case *pb.GateRequest_Undo:
+	case *pb.GateRequest_Undo, *pb.GateRequest_Rewind, *pb.GateRequest_Amend:
 		return a.mayApprove(sender.User)
 	case *pb.GateRequest_Publish:
 		if operation.Publish.GetCommit() == "" { // it only looks

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -83,7 +82,6 @@ func (a *app) chat(command *cobra.Command, carryOn bool) (err error) {
 	here, _ := a.localPlace() // prepare has checked it
 	options := tui.Options{
 		Client: a.client, Template: template, ModelChosen: command.Flags().Changed("model"), Notes: logged,
-		Editor: cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi"),
 		Files: func(ctx context.Context) ([]string, error) {
 			return toolhost.ListFiles(ctx, *a.toolhostOf(here), completedFiles)
 		},

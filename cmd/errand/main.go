@@ -71,7 +71,7 @@ func (a *app) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Tasks:", []*cobra.Command{chat, a.runCommand(), a.batchCommand(), a.campaignCommand(), a.psCommand(), a.showCommand(), a.outputCommand(), a.watchCommand(), a.sendCommand(), a.questionsCommand(), a.answerCommand(), a.forwardCommand(), a.stopCommand(), a.resumeCommand()}},
-		{"Proposals:", []*cobra.Command{a.proposalsCommand(), a.diffCommand(), a.approveCommand(), a.rejectCommand(), a.undoCommand()}},
+		{"Proposals:", []*cobra.Command{a.proposalsCommand(), a.diffCommand(), a.approveCommand(), a.rejectCommand(), a.undoCommand(), a.rewindCommand()}},
 		{"Set-up and upkeep:", []*cobra.Command{a.demoCommand(), a.doctorCommand(), a.agentsCommand(), a.contextCommand(), a.trustCommand(), a.statusCommand(), a.statsCommand(), a.eventsCommand(), a.pruneCommand(), a.repairCommand()}},
 		{"Servers:", []*cobra.Command{a.serveCommand(), a.webCommand(), a.mcpCommand(), a.coordinatorCommand(), a.workerCommand(), a.toolhostCommand(), a.brokerCommand()}},
 	} {

@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -51,20 +54,69 @@ func (a *app) diffCommand() *cobra.Command {
 
 func (a *app) approveCommand() *cobra.Command {
 	var despiteChecks bool
+	var hunks []int32
+	var own string
 	command := &cobra.Command{
 		Use:               "approve ID...",
 		Short:             "Write proposals; a run's or a task's files are written all or none",
 		Args:              takes(cobra.MinimumNArgs(1)),
 		ValidArgsFunction: a.completeProposals,
 		RunE: a.decision(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
-			if despiteChecks {
-				return a.client.ApproveDespiteChecks(ctx, ids...)
+			var withIt []*pb.Proposal
+			if len(hunks) > 0 || own != "" {
+				amended, err := a.amend(ctx, ids, hunks, own)
+				if err != nil {
+					return nil, err
+				}
+				ids = []string{client.Seen(amended.GetProposals()[0])}
+				withIt = slices.DeleteFunc(amended.GetProposals(), taskstate.Undecided)
 			}
-			return a.client.Approve(ctx, ids...)
+			approve := a.client.Approve
+			if despiteChecks {
+				approve = a.client.ApproveDespiteChecks
+			}
+			changed, err := approve(ctx, ids...)
+			if changed != nil {
+				changed.Proposals = append(changed.Proposals, withIt...)
+			}
+			return changed, err
 		}),
 	}
 	command.Flags().BoolVar(&despiteChecks, "despite-checks", false, "write the files although a required check fails or has not run")
+	command.Flags().Int32SliceVar(&hunks, "hunks", nil, "write only these hunks of one proposal, such as `1,3`, and reject the rest")
+	command.Flags().StringVar(&own, "with", "", "write this `file`'s content in place of one proposal's, after the required checks")
+	command.MarkFlagsMutuallyExclusive("hunks", "with")
 	return command
+}
+
+func (a *app) amend(ctx context.Context, ids []string, hunks []int32, own string) (*pb.ProposalList, error) {
+	if len(ids) > 1 {
+		return nil, usagef("--hunks and --with take one proposal")
+	}
+	if own == "" {
+		return a.client.KeepHunks(ctx, ids[0], hunks...)
+	}
+	content, err := os.ReadFile(config.ExpandHome(own))
+	if err != nil {
+		return nil, usagef("--with: %v", err)
+	}
+	return a.client.Replace(ctx, ids[0], content)
+}
+
+func (a *app) rewindCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "rewind TASK",
+		Short:             "Take back the files, commits and history of a turn and all later ones, or change nothing",
+		Args:              takes(cobra.ExactArgs(1)),
+		ValidArgsFunction: a.completeTasks,
+		RunE: a.decision(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
+			changed, err := a.client.Rewind(ctx, ids[0])
+			if err == nil {
+				a.print.Note("Rewound. --continue last goes on from the turn before it.")
+			}
+			return changed, err
+		}),
+	}
 }
 
 func (a *app) rejectCommand() *cobra.Command {

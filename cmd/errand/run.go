@@ -141,7 +141,14 @@ func (a *app) lastTask(ctx context.Context, workspace string, preferLead bool) (
 	if preferLead && len(led) > 0 {
 		latest.Tasks = led
 	}
-	return slices.MaxFunc(latest.GetTasks(), func(a, b *pb.Report) int { return a.GetStartedAt().AsTime().Compare(b.GetStartedAt().AsTime()) }).GetId(), nil
+	last := slices.MaxFunc(latest.GetTasks(), func(a, b *pb.Report) int { return a.GetStartedAt().AsTime().Compare(b.GetStartedAt().AsTime()) })
+	for err == nil && last.GetRewound() {
+		if last.GetContinues() == "" {
+			return "", usagef("the last conversation was rewound to its start, so there is nothing to follow up: begin a new one")
+		}
+		last, err = a.client.Report(ctx, last.GetContinues())
+	}
+	return last.GetId(), err
 }
 
 // prepare readies all that tasks need, and returns a task with the settings filled in.

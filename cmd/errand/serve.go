@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"syscall"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -74,9 +75,13 @@ func (a *app) webCommand() *cobra.Command {
 }
 
 func (a *app) servePage(ctx context.Context, address string, template *pb.Task) error {
-	page, err := web.Listen(address, a.client, template)
+	token, err := web.StoredToken(filepath.Join(a.stateDir, "page-token"))
+	if err != nil {
+		return fmt.Errorf("keep the page's token: %w", err)
+	}
+	page, err := web.Listen(address, token, a.client, template)
 	if address == pageAddress && errors.Is(err, syscall.EADDRINUSE) { // by another workspace's page, most likely
-		page, err = web.Listen("127.0.0.1:0", a.client, template)
+		page, err = web.Listen("127.0.0.1:0", token, a.client, template)
 	}
 	if err != nil {
 		return usage(err)

@@ -32,7 +32,7 @@ func (c *Client) Follow(ctx context.Context, each func(News) error) error {
 	defer cancel()
 	var mu sync.Mutex
 	changed := map[string]bool{}
-	for _, subject := range []bus.Subject{bus.AllLeads, bus.AllClosings, bus.AllProposals, bus.AllChecks, bus.AllQuestions, bus.AllCampaigns} {
+	for _, subject := range []bus.Subject{bus.AllLeads, bus.AllClosings, bus.AllProposals, bus.AllChecks, bus.AllQuestions, bus.AllRewinds, bus.AllCampaigns} {
 		if err := c.bus.OnChange(ctx, subject, func(id string) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -76,18 +76,38 @@ func (c *Client) Follow(ctx context.Context, each func(News) error) error {
 // recentStates bounds how far back Written looks.
 const recentStates = 300
 
-// Written lists up to limit of the proposals that were lately applied in a workspace, or undone, latest first.
+// Written lists up to limit of the proposals that were lately applied or undone in a workspace, and of its actions that failed, latest first.
 func (c *Client) Written(ctx context.Context, workspace string, limit int) (*pb.ProposalList, error) {
-	list, seen, read := new(pb.ProposalList), map[string]bool{}, 0
-	return list, c.bus.ReadBack(ctx, bus.AllProposals, 0, func(event *pb.Event) error {
-		proposal := event.GetProposal()
-		written := applied.holds(proposal) || proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE
-		if written && !seen[proposal.GetId()] && in(workspace, proposal.GetWorkspace()) {
+	list, seen := new(pb.ProposalList), map[string]bool{}
+	add := func(proposal *pb.Proposal) {
+		state := proposal.GetState()
+		over := applied.holds(proposal) || state == pb.ProposalState_PROPOSAL_STATE_UNDONE || state == pb.ProposalState_PROPOSAL_STATE_FAILED
+		if over && !seen[proposal.GetId()] && in(workspace, proposal.GetWorkspace()) && len(list.GetProposals()) < limit {
 			list.Proposals = append(list.Proposals, proposal)
 		}
-		seen[proposal.GetId()], read = true, read+1
-		if len(list.GetProposals()) == limit || read == recentStates {
-			return bus.ErrEnough
+		seen[proposal.GetId()] = true
+	}
+	readBack := func(subject bus.Subject, most int, each func(*pb.Event) error) error {
+		return c.bus.ReadBack(ctx, subject, 0, func(event *pb.Event) error {
+			most--
+			if most < 0 || len(list.GetProposals()) == limit {
+				return bus.ErrEnough
+			}
+			return each(event)
+		})
+	}
+	if err := readBack(bus.AllProposals, recentStates, func(event *pb.Event) error { add(event.GetProposal()); return nil }); err != nil {
+		return nil, err
+	}
+	// Other workspaces may have made all of the recent states. This one's intents are its own.
+	return list, readBack(bus.Intents(workspace), 2*limit, func(event *pb.Event) error {
+		meant := event.GetIntent().GetProposals()
+		for _, proposal := range meant[:min(len(meant), limit)] {
+			now, err := c.bus.Last(ctx, bus.Proposal(proposal.GetTask(), proposal.GetId()))
+			if err != nil {
+				return err
+			}
+			add(now.GetProposal())
 		}
 		return nil
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/change"
+	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/secret"
@@ -77,6 +78,15 @@ const revisionMark = "@"
 // on that is refused if the proposal, or a result of its checks, has changed since.
 func Seen(proposal *pb.Proposal) string {
 	return fmt.Sprint(proposal.GetId(), revisionMark, proposal.GetRevision())
+}
+
+func parseSeen(named string) (id string, revision int32, pinned bool, err error) {
+	id, digits, pinned := strings.Cut(named, revisionMark)
+	seen, err := strconv.ParseInt(digits, 10, 32)
+	if pinned && (err != nil || !strings.HasPrefix(id, ids.ProposalPrefix)) {
+		return "", 0, false, errorf(ErrInvalid, "%s is no proposal with a revision; write one as prop_…@2", named)
+	}
+	return id, int32(seen), pinned, nil
 }
 
 // Approve writes proposals, as a person's decision. The id of a run or a task
@@ -154,10 +164,9 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 	var picked change.Change
 	chooser, chosen, revisions := c.chooser(), map[string]bool{}, map[string]int32{}
 	for _, named := range ids {
-		id, revision, pinned := strings.Cut(named, revisionMark)
-		seen, err := strconv.ParseInt(revision, 10, 32)
-		if pinned && (err != nil || !strings.HasPrefix(id, "prop_")) {
-			return nil, errorf(ErrInvalid, "%s is no proposal with a revision; write one as prop_…@2", named)
+		id, seen, pinned, err := parseSeen(named)
+		if err != nil {
+			return nil, err
 		}
 		proposals, err := chooser.choose(ctx, id, eligible.holds)
 		if err != nil {
@@ -177,7 +186,7 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 				picked, chosen[proposal.GetId()] = append(picked, proposal), true
 			}
 			if pinned && strings.HasPrefix(proposal.GetId(), id) {
-				revisions[proposal.GetId()] = int32(seen)
+				revisions[proposal.GetId()] = seen
 			}
 		}
 	}

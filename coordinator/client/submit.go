@@ -57,6 +57,7 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 		return "", errorf(ErrInvalid, "the task names no workspace")
 	}
 	maskSecrets(task)
+	task.ReadOnly = task.GetReadOnly() || task.GetPlan()
 	task.Id, task.Conversation, task.SubmittedAt = id, id, timestamppb.Now()
 	if task.GetContinues() != "" {
 		earlier, _, err := c.fold(ctx, task.GetContinues())
@@ -72,7 +73,7 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 		case task.GetAgent() == "":
 			task.Agent, task.AgentInherited = earlier.Opened.GetTask().GetAgent(), true
 		}
-		task.Retry = task.GetRetry() || asksAgain().MatchString(task.GetPrompt())
+		task.Retry = task.GetRetry() || task.GetCommand() == "" && asksAgain().MatchString(task.GetPrompt())
 		if before := earlier.Opened.GetTask().GetCheckout(); before != nil && task.GetCheckout() == nil { // its history is of that branch
 			task.Checkout = &pb.Checkout{Branch: before.GetBranch(), Author: before.GetAuthor(), Check: before.GetCheck()}
 			if earlier.Commit == "" {
@@ -101,7 +102,7 @@ func maskSecrets(task *pb.Task) {
 		}
 	}
 	masker := secret.NewMasker(values)
-	task.Prompt = masker.Mask(task.GetPrompt())
+	task.Prompt, task.Command = masker.Mask(task.GetPrompt()), masker.Mask(task.GetCommand())
 	for _, attachment := range task.GetAttachments() {
 		attachment.Text = masker.Mask(attachment.GetText())
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/conversation"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -22,7 +23,7 @@ func (c *Client) Tasks(ctx context.Context, workspace string, limit int) (*pb.Ta
 type TaskQuery struct {
 	// Workspace keeps only that one's. Empty means every one.
 	Workspace string
-	// Search keeps those with each of its words in their id, prompt or answer, in any letter case.
+	// Search keeps those with each of its words in their [Texts], in any letter case.
 	Search string
 	// Limit bounds the finished ones.
 	Limit int
@@ -38,9 +39,11 @@ func (c *Client) FindTasks(ctx context.Context, query TaskQuery) (*pb.TaskList, 
 	}
 	list, words, listed := new(pb.TaskList), strings.Fields(strings.ToLower(query.Search)), map[string]int{}
 	wanted := func(task *pb.Report) bool {
-		return !slices.ContainsFunc(words, func(word string) bool {
-			return !strings.Contains(strings.ToLower(strings.Join([]string{task.GetId(), task.GetOpening(), task.GetPrompt(), task.GetAnswer()}, " ")), word)
-		})
+		if len(words) == 0 {
+			return true
+		}
+		all := strings.ToLower(strings.Join(Texts(task), " "))
+		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) })
 	}
 	if query.From == "" { // these first: one that ends meanwhile is then found twice, and not missed
 		if err := c.unfinishedTasks(ctx, query.Workspace, func(current *pb.Report, _ *pb.Task) {
@@ -58,7 +61,7 @@ func (c *Client) FindTasks(ctx context.Context, query TaskQuery) (*pb.TaskList, 
 	if query.Limit <= 0 {
 		return list, nil
 	}
-	return list, c.bus.ReadBack(ctx, bus.AllClosings, before, func(event *pb.Event) error {
+	err = c.bus.ReadBack(ctx, bus.AllClosings, before, func(event *pb.Event) error {
 		closed := event.GetTaskClosed()
 		if at, known := listed[closed.GetId()]; known {
 			list.Tasks[at] = closed
@@ -71,6 +74,16 @@ func (c *Client) FindTasks(ctx context.Context, query TaskQuery) (*pb.TaskList, 
 		}
 		return nil
 	})
+	return list, cmp.Or(err, conversation.MarkRewound(ctx, c.bus, list.GetTasks()))
+}
+
+// Texts returns what a search looks at: a task's prompt, answer, error and id, and the same of each of its runs.
+func Texts(task *pb.Report) []string {
+	texts := []string{task.GetPrompt(), task.GetAnswer(), task.GetError(), task.GetId()}
+	for _, run := range task.GetRuns() {
+		texts = slices.Concat(texts, []string{run.GetDescription(), run.GetAnswer(), run.GetError(), run.GetId()}, run.GetHeard())
+	}
+	return texts
 }
 
 // Thread returns the conversation that ends with a task, first turn first. It starts after any turn that has been pruned.

@@ -39,6 +39,7 @@ const (
 	AllChecks    Subject = logPrefix + "*.check.*"
 	AllQuestions Subject = logPrefix + "*.question.*"
 	AllLeads     Subject = logPrefix + "*.lead.*"
+	AllRewinds   Subject = logPrefix + "*.rewind"
 	AllCampaigns Subject = logPrefix + "*.campaign.*"
 )
 
@@ -93,6 +94,9 @@ func Question(task, id string) Subject { return subject(task, "question", id) }
 
 // Access holds what people have granted to a conversation.
 func Access(conversation string) Subject { return Subject(logPrefix + token(conversation) + ".access") }
+
+// Rewind holds the mark of a task that a person has taken back.
+func Rewind(task string) Subject { return Subject(logPrefix + token(task) + ".rewind") }
 
 // Closing holds a task's last event.
 func Closing(task string) Subject { return Subject(logPrefix + token(task) + ".index") }
@@ -185,6 +189,8 @@ func labelEvent(event *pb.Event, at Subject, sequence uint64) {
 		event.Source, event.Run, fits = pb.Source_SOURCE_QUESTION, event.GetQuestion().GetRun(), event.GetQuestion() != nil
 	case "access":
 		event.Source, fits = pb.Source_SOURCE_ACCESS, event.GetAccess() != nil
+	case "rewind":
+		event.Source, fits = pb.Source_SOURCE_REWIND, event.GetRewound() != nil
 	case "campaign":
 		event.Source, event.Run, fits = pb.Source_SOURCE_PUBLICATION, "", event.GetPublication() != nil
 		if id == journalOfCampaign {

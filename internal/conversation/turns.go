@@ -91,3 +91,46 @@ func (c *Conversation) Erase(ctx context.Context, b *bus.Bus) error {
 	}
 	return nil
 }
+
+// From returns a task and all that follow it up, directly or not, oldest first. One that has not ended has only what its request says.
+func From(ctx context.Context, b *bus.Bus, task string) (turns []*pb.Report, err error) {
+	open, err := b.OpenTasks(ctx, "") // first: a task leaves its queue only once its end is in the log
+	if err != nil {
+		return nil, err
+	}
+	closing, err := b.Last(ctx, bus.Closing(task))
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]bool{}
+	add := func(turn *pb.Report) {
+		if turn != nil && !found[turn.GetId()] && (turn.GetId() == task || found[turn.GetContinues()]) {
+			found[turn.GetId()], turns = true, append(turns, turn)
+		}
+	}
+	if closing != nil {
+		add(closing.GetTaskClosed())
+		_, err = b.Read(ctx, bus.AllClosings, closing.GetSequence(), func(event *pb.Event) error {
+			add(event.GetTaskClosed())
+			return nil
+		})
+	}
+	for _, job := range open {
+		request := job.GetRequest()
+		add(&pb.Report{Id: job.GetTask(), Continues: request.GetContinues(), Prompt: request.GetPrompt(), Workspace: request.GetWorkspace()})
+	}
+	return turns, err
+}
+
+// MarkRewound sets Rewound in those of some tasks' closing reports that a person has taken back since.
+func MarkRewound(ctx context.Context, b *bus.Bus, tasks []*pb.Report) error {
+	rewound := map[string]bool{}
+	_, err := b.Read(ctx, bus.AllRewinds, 0, func(event *pb.Event) error {
+		rewound[event.GetTask()] = true
+		return nil
+	})
+	for _, task := range tasks {
+		task.Rewound = rewound[task.GetId()]
+	}
+	return err
+}

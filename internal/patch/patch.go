@@ -55,13 +55,8 @@ func Unified(oldPath, path string, before, after File) []byte {
 	if len(c.edits) > 0 {
 		fmt.Fprintf(&out, "--- %s\n+++ %s\n", terminate(from), terminate(to))
 	}
-	for edits := c.edits; len(edits) > 0; {
-		n := 1
-		for n < len(edits) && edits[n].Start-edits[n-1].End <= 2*contextLines {
-			n++
-		}
-		c.writeHunk(&out, edits[:n])
-		edits = edits[n:]
+	for _, hunk := range hunks(c.edits) {
+		c.writeHunk(&out, hunk)
 	}
 	return out.Bytes()
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand/errand/internal/taskstate"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -49,7 +50,7 @@ func Bulk(proposals []*pb.Proposal) string {
 	var deleted int
 	for _, proposal := range proposals {
 		added, removed = added+proposal.GetAddedLines(), removed+proposal.GetRemovedLines()
-		if proposal.GetHash() == "" && proposal.GetMovedTo() == "" {
+		if taskstate.Deletes(proposal) {
 			deleted++
 		}
 	}

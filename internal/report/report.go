@@ -23,7 +23,7 @@ func Of(f *taskstate.Fold) *pb.Report {
 	}
 	// Proposals go on changing after the task has ended.
 	report.Proposals, report.Checks, report.Questions = f.Proposals(), f.Executions(), f.Questions()
-	report.Commit = cmp.Or(f.Commit, report.GetCommit())
+	report.Commit, report.Rewound = cmp.Or(f.Commit, report.GetCommit()), f.Rewound
 	if last := f.RanAfterLastEdit(); last != nil {
 		report.RanAfterLastEdit = executionOf(last)
 	}
@@ -45,6 +45,7 @@ func Closing(f *taskstate.Fold, outcome pb.Outcome, failure string) *pb.Report {
 // Name fills in what a report takes from the request, which a task has before it has a log.
 func Name(report *pb.Report, request *pb.Task) {
 	report.Workspace, report.Prompt = request.GetWorkspace(), cmp.Or(request.GetPrompt(), request.GetCheckout().GetScript())
+	report.Command, report.Plan = request.GetCommand(), request.GetPlan()
 	report.Branch, report.Campaign, report.Conversation = request.GetCheckout().GetBranch(), request.GetCampaign(), request.GetConversation()
 	report.Continues, report.Opening, report.Model, report.ReadOnly = request.GetContinues(), request.GetOpening(), request.GetModel(), request.GetReadOnly()
 }
@@ -87,7 +88,8 @@ func Describe(f *taskstate.Fold, run *taskstate.RunState) *pb.Run {
 		Model:  cmp.Or(run.Model, run.Started.GetModel().GetName()),
 		Holder: run.Claims.Latest.GetHolder(), Version: run.Claims.Latest.GetVersion(), Takeovers: run.Claims.Takeovers,
 		QueuedAt: timestamp(run.QueuedAt), StartedAt: timestamp(run.StartedAt), EndedAt: timestamp(run.EndedAt),
-		ReadPaths: slices.Sorted(maps.Keys(run.Read)), Unheard: run.Unheard(), Heard: run.Steered(), ContextTokens: run.ContextTokens, ContextWindow: run.ContextWindow,
+		ReadPaths: slices.Sorted(maps.Keys(run.Read)), Unheard: run.Unheard(), Heard: run.Steered(), AnsweredBefore: run.AnsweredBefore,
+		ContextTokens: run.ContextTokens, ContextWindow: run.ContextWindow,
 	}
 	switch {
 	case run.Finished != nil:

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/errand/errand/internal/patch"
@@ -91,15 +92,24 @@ func AlreadyDecided(proposal *pb.Proposal) string {
 
 // DescribeSize says what a proposal does to its file, such as "+1 -1" or "moved from a.txt, +2 -0".
 func DescribeSize(proposal *pb.Proposal) string {
-	parts := kindsOf(proposal)
+	parts := Details(proposal)
+	if taskstate.Deletes(proposal) {
+		parts = slices.Insert(parts, 0, "deleted")
+	}
+	if proposal.GetAddsSecret() {
+		parts = append(parts, "ADDS A SECRET")
+	}
+	if proposal.GetAddsMask() {
+		parts = append(parts, "HAS A MASK IN PLACE OF A SECRET")
+	}
 	if added, removed := proposal.GetAddedLines(), proposal.GetRemovedLines(); len(parts) == 0 || added+removed > 0 {
 		parts = append(parts, fmt.Sprintf("+%d -%d", added, removed))
 	}
 	return strings.Join(parts, ", ")
 }
 
-// kindsOf names what a proposal changes that its count of lines does not show.
-func kindsOf(proposal *pb.Proposal) (kinds []string) {
+// Details names what a proposal changes that its count of lines does not show.
+func Details(proposal *pb.Proposal) (kinds []string) {
 	before, after := proposal.GetBaseMode(), proposal.GetNewMode()
 	switch {
 	case proposal.GetAction() != nil:
@@ -119,12 +129,6 @@ func kindsOf(proposal *pb.Proposal) (kinds []string) {
 	}
 	if proposal.GetBinary() {
 		kinds = append(kinds, "binary")
-	}
-	if proposal.GetAddsSecret() {
-		kinds = append(kinds, "ADDS A SECRET")
-	}
-	if proposal.GetAddsMask() {
-		kinds = append(kinds, "HAS A MASK IN PLACE OF A SECRET")
 	}
 	return kinds
 }

@@ -25,6 +25,8 @@ type Fold struct {
 	Commit   string
 	// Own is the task's own journal, which is the lead's run if there is a lead.
 	Own *RunState
+	// Rewound is set once a person has taken the task back.
+	Rewound bool
 	// Unattended is set once the person who was watching has left.
 	Unattended bool
 	// Active is the time from event to event, less interruptions and waits for a person.
@@ -85,6 +87,8 @@ func (f *Fold) Apply(event *pb.Event) bool {
 	case *pb.Event_Question:
 		f.tick(event)
 		f.questions.put(kind.Question.GetId(), event)
+	case *pb.Event_Rewound:
+		f.Rewound = true
 	case *pb.Event_Leave:
 		f.Unattended = true
 	case *pb.Event_Proposal:

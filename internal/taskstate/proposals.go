@@ -68,3 +68,13 @@ func IsGit(proposal *pb.Proposal) bool { return patch.IsGitPath(proposal.GetPath
 
 // IsFile reports whether a proposal changes a file or a repository, which is written and can be undone. Otherwise it is an Action.
 func IsFile(proposal *pb.Proposal) bool { return proposal.GetAction() == nil }
+
+// InConflict reports whether a proposal clashes with a later change to its file.
+func InConflict(proposal *pb.Proposal) bool {
+	return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_CONFLICT
+}
+
+// Deletes reports whether a proposal deletes a file, and does not just move it.
+func Deletes(proposal *pb.Proposal) bool {
+	return IsFile(proposal) && !IsGit(proposal) && proposal.GetHash() == "" && proposal.GetMovedTo() == ""
+}

@@ -34,6 +34,8 @@ type RunState struct {
 	HeardAt                      uint64
 	QueuedAt, StartedAt, EndedAt time.Time
 
+	// AnsweredBefore has, for each message that it has heard, the answer that it had just given, if any.
+	AnsweredBefore []string
 	// Reservation is the run's request for its next model call, until that is paid for.
 	Reservation *pb.Quote
 
@@ -48,6 +50,8 @@ type RunState struct {
 	// toolsRanAt is the sequence at which its latest calls ended.
 	toolsRanAt    uint64
 	stoppedByLead bool
+	// answered holds from an answer until the next reply or message.
+	answered bool
 }
 
 // ReservationReply returns the answer to the run's reservation, or nil.
@@ -84,8 +88,14 @@ func (r *RunState) observe(event *pb.Event) {
 		if usage := event.GetReplied().GetUsage(); event.GetReleased() == nil {
 			r.ContextTokens = usage.GetInputTokens() + usage.GetOutputTokens()
 		}
+		if reply := event.GetReplied(); reply != nil {
+			r.answered = len(reply.GetCalls()) == 0
+		}
 		r.Reservation = nil
 	case *pb.Event_Heard:
+		if kind.Heard.GetSpeaker() == pb.Speaker_SPEAKER_STEER {
+			r.noteAnswerBeforeMessage()
+		}
 		r.heardUpTo = max(r.heardUpTo, kind.Heard.GetInboxSequence())
 	case *pb.Event_Retried:
 		r.Reservation = nil
@@ -118,6 +128,14 @@ func (r *RunState) observe(event *pb.Event) {
 	case *pb.Event_RunFinished:
 		r.Reservation, r.EndedAt = nil, event.GetTime().AsTime()
 	}
+}
+
+func (r *RunState) noteAnswerBeforeMessage() {
+	answer := ""
+	if r.answered {
+		answer = r.Answer
+	}
+	r.AnsweredBefore, r.answered = append(r.AnsweredBefore, answer), false
 }
 
 // steeredBytes keeps a message's attachments, which come first, out of every report.

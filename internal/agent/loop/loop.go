@@ -140,6 +140,9 @@ func (l *Loop) next() (*pb.Event, error) {
 	case event != nil:
 		return event, nil
 	}
+	if state.Started.GetCommand() != "" && state.InboxSequence == 0 { // a message from the person is for a model
+		return state.commandStep(), nil
+	}
 	if warning := state.droppedHistoryWarning(); warning != nil {
 		return warning, nil
 	}

@@ -49,6 +49,8 @@ const (
 	Source_SOURCE_QUESTION Source = 12
 	// What a person has granted to a conversation. Written by toolhosts.
 	Source_SOURCE_ACCESS Source = 13
+	// That a task was rewound. Written by toolhosts.
+	Source_SOURCE_REWIND Source = 14
 )
 
 // Enum value maps for Source.
@@ -68,6 +70,7 @@ var (
 		11: "SOURCE_SUBMISSION",
 		12: "SOURCE_QUESTION",
 		13: "SOURCE_ACCESS",
+		14: "SOURCE_REWIND",
 	}
 	Source_value = map[string]int32{
 		"SOURCE_UNSPECIFIED": 0,
@@ -84,6 +87,7 @@ var (
 		"SOURCE_SUBMISSION":  11,
 		"SOURCE_QUESTION":    12,
 		"SOURCE_ACCESS":      13,
+		"SOURCE_REWIND":      14,
 	}
 )
 
@@ -223,6 +227,7 @@ type Event struct {
 	//	*Event_Submitted
 	//	*Event_Question
 	//	*Event_Access
+	//	*Event_Rewound
 	//	*Event_RoundOpened
 	//	*Event_Repo
 	//	*Event_RoundEnded
@@ -563,6 +568,15 @@ func (x *Event) GetAccess() *Access {
 	return nil
 }
 
+func (x *Event) GetRewound() *Rewound {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Rewound); ok {
+			return x.Rewound
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetRoundOpened() *CampaignRequest {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_RoundOpened); ok {
@@ -716,6 +730,10 @@ type Event_Access struct {
 	Access *Access `protobuf:"bytes,42,opt,name=access,proto3,oneof"`
 }
 
+type Event_Rewound struct {
+	Rewound *Rewound `protobuf:"bytes,43,opt,name=rewound,proto3,oneof"`
+}
+
 type Event_RoundOpened struct {
 	RoundOpened *CampaignRequest `protobuf:"bytes,50,opt,name=round_opened,json=roundOpened,proto3,oneof"`
 }
@@ -787,6 +805,8 @@ func (*Event_Submitted) isEvent_Kind() {}
 func (*Event_Question) isEvent_Kind() {}
 
 func (*Event_Access) isEvent_Kind() {}
+
+func (*Event_Rewound) isEvent_Kind() {}
 
 func (*Event_RoundOpened) isEvent_Kind() {}
 
@@ -1005,7 +1025,9 @@ type RunStarted struct {
 	// Set on the first run of a retry: what the earlier task was expected to bring, and did not.
 	CarriedExpectation Expectation `protobuf:"varint,25,opt,name=carried_expectation,json=carriedExpectation,proto3,enum=errand.v1.Expectation" json:"carried_expectation,omitempty"`
 	// Set on the first run of a follow-up.
-	Previous      *PreviousRun `protobuf:"bytes,26,opt,name=previous,proto3" json:"previous,omitempty"`
+	Previous *PreviousRun `protobuf:"bytes,26,opt,name=previous,proto3" json:"previous,omitempty"`
+	// As in Task.
+	Command       string `protobuf:"bytes,27,opt,name=command,proto3" json:"command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1213,6 +1235,13 @@ func (x *RunStarted) GetPrevious() *PreviousRun {
 		return x.Previous
 	}
 	return nil
+}
+
+func (x *RunStarted) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
 }
 
 // PreviousRun names the run whose history a follow-up starts from. The history is stored only in that run's journal.
@@ -2462,7 +2491,7 @@ var File_errand_v1_event_proto protoreflect.FileDescriptor
 
 const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa0\x0e\n" +
+	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\x0e\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12)\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x11.errand.v1.SourceR\x06source\x12\x12\n" +
@@ -2501,7 +2530,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\afunding\x18' \x01(\v2\x12.errand.v1.FundingH\x00R\afunding\x124\n" +
 	"\tsubmitted\x18( \x01(\v2\x14.errand.v1.SubmittedH\x00R\tsubmitted\x121\n" +
 	"\bquestion\x18) \x01(\v2\x13.errand.v1.QuestionH\x00R\bquestion\x12+\n" +
-	"\x06access\x18* \x01(\v2\x11.errand.v1.AccessH\x00R\x06access\x12?\n" +
+	"\x06access\x18* \x01(\v2\x11.errand.v1.AccessH\x00R\x06access\x12.\n" +
+	"\arewound\x18+ \x01(\v2\x12.errand.v1.RewoundH\x00R\arewound\x12?\n" +
 	"\fround_opened\x182 \x01(\v2\x1a.errand.v1.CampaignRequestH\x00R\vroundOpened\x12%\n" +
 	"\x04repo\x183 \x01(\v2\x0f.errand.v1.RepoH\x00R\x04repo\x128\n" +
 	"\vround_ended\x184 \x01(\v2\x15.errand.v1.RoundEndedH\x00R\n" +
@@ -2518,7 +2548,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\acatalog\x18\x02 \x01(\v2\x12.errand.v1.CatalogR\acatalog\"Q\n" +
 	"\bScripted\x12+\n" +
 	"\x05draft\x18\x01 \x03(\v2\x15.errand.v1.FileChangeR\x05draft\x12\x18\n" +
-	"\afailure\x18\x02 \x01(\tR\afailure\"\xe4\x06\n" +
+	"\afailure\x18\x02 \x01(\tR\afailure\"\xfe\x06\n" +
 	"\n" +
 	"RunStarted\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
@@ -2549,7 +2579,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\acompact\x18\x17 \x01(\bR\acompact\x12\x12\n" +
 	"\x04bulk\x18\x18 \x01(\bR\x04bulk\x12G\n" +
 	"\x13carried_expectation\x18\x19 \x01(\x0e2\x16.errand.v1.ExpectationR\x12carriedExpectation\x122\n" +
-	"\bprevious\x18\x1a \x01(\v2\x16.errand.v1.PreviousRunR\bpreviousJ\x04\b\x10\x10\x11\"d\n" +
+	"\bprevious\x18\x1a \x01(\v2\x16.errand.v1.PreviousRunR\bprevious\x12\x18\n" +
+	"\acommand\x18\x1b \x01(\tR\acommandJ\x04\b\x10\x10\x11\"d\n" +
 	"\vPreviousRun\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -2642,7 +2673,7 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x05Steer\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x17\n" +
-	"\aby_lead\x18\x03 \x01(\bR\x06byLead*\x9b\x02\n" +
+	"\aby_lead\x18\x03 \x01(\bR\x06byLead*\xae\x02\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2659,7 +2690,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x12\x15\n" +
 	"\x11SOURCE_SUBMISSION\x10\v\x12\x13\n" +
 	"\x0fSOURCE_QUESTION\x10\f\x12\x11\n" +
-	"\rSOURCE_ACCESS\x10\r*\x9e\x01\n" +
+	"\rSOURCE_ACCESS\x10\r\x12\x11\n" +
+	"\rSOURCE_REWIND\x10\x0e*\x9e\x01\n" +
 	"\aSpeaker\x12\x17\n" +
 	"\x13SPEAKER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSPEAKER_STEER\x10\x01\x12\x10\n" +
@@ -2718,24 +2750,25 @@ var file_errand_v1_event_proto_goTypes = []any{
 	(*IntentSettled)(nil),         // 31: errand.v1.IntentSettled
 	(*Question)(nil),              // 32: errand.v1.Question
 	(*Access)(nil),                // 33: errand.v1.Access
-	(*CampaignRequest)(nil),       // 34: errand.v1.CampaignRequest
-	(*Repo)(nil),                  // 35: errand.v1.Repo
-	(*RoundEnded)(nil),            // 36: errand.v1.RoundEnded
-	(*Publication)(nil),           // 37: errand.v1.Publication
-	(*Job)(nil),                   // 38: errand.v1.Job
-	(*Task)(nil),                  // 39: errand.v1.Task
-	(*Catalog)(nil),               // 40: errand.v1.Catalog
-	(*FileChange)(nil),            // 41: errand.v1.FileChange
-	(Expectation)(0),              // 42: errand.v1.Expectation
-	(*Turn)(nil),                  // 43: errand.v1.Turn
-	(*ToolSpec)(nil),              // 44: errand.v1.ToolSpec
-	(*Image)(nil),                 // 45: errand.v1.Image
-	(*durationpb.Duration)(nil),   // 46: google.protobuf.Duration
-	(*ProposalNews)(nil),          // 47: errand.v1.ProposalNews
-	(*ToolResult)(nil),            // 48: errand.v1.ToolResult
-	(*Usage)(nil),                 // 49: errand.v1.Usage
-	(StopReason)(0),               // 50: errand.v1.StopReason
-	(*Checkout)(nil),              // 51: errand.v1.Checkout
+	(*Rewound)(nil),               // 34: errand.v1.Rewound
+	(*CampaignRequest)(nil),       // 35: errand.v1.CampaignRequest
+	(*Repo)(nil),                  // 36: errand.v1.Repo
+	(*RoundEnded)(nil),            // 37: errand.v1.RoundEnded
+	(*Publication)(nil),           // 38: errand.v1.Publication
+	(*Job)(nil),                   // 39: errand.v1.Job
+	(*Task)(nil),                  // 40: errand.v1.Task
+	(*Catalog)(nil),               // 41: errand.v1.Catalog
+	(*FileChange)(nil),            // 42: errand.v1.FileChange
+	(Expectation)(0),              // 43: errand.v1.Expectation
+	(*Turn)(nil),                  // 44: errand.v1.Turn
+	(*ToolSpec)(nil),              // 45: errand.v1.ToolSpec
+	(*Image)(nil),                 // 46: errand.v1.Image
+	(*durationpb.Duration)(nil),   // 47: google.protobuf.Duration
+	(*ProposalNews)(nil),          // 48: errand.v1.ProposalNews
+	(*ToolResult)(nil),            // 49: errand.v1.ToolResult
+	(*Usage)(nil),                 // 50: errand.v1.Usage
+	(StopReason)(0),               // 51: errand.v1.StopReason
+	(*Checkout)(nil),              // 52: errand.v1.Checkout
 }
 var file_errand_v1_event_proto_depIdxs = []int32{
 	0,  // 0: errand.v1.Event.source:type_name -> errand.v1.Source
@@ -2768,39 +2801,40 @@ var file_errand_v1_event_proto_depIdxs = []int32{
 	3,  // 27: errand.v1.Event.submitted:type_name -> errand.v1.Submitted
 	32, // 28: errand.v1.Event.question:type_name -> errand.v1.Question
 	33, // 29: errand.v1.Event.access:type_name -> errand.v1.Access
-	34, // 30: errand.v1.Event.round_opened:type_name -> errand.v1.CampaignRequest
-	35, // 31: errand.v1.Event.repo:type_name -> errand.v1.Repo
-	36, // 32: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
-	37, // 33: errand.v1.Event.publication:type_name -> errand.v1.Publication
-	38, // 34: errand.v1.Submitted.job:type_name -> errand.v1.Job
-	39, // 35: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
-	40, // 36: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
-	41, // 37: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
-	42, // 38: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
-	8,  // 39: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
-	43, // 40: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
-	44, // 41: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
-	45, // 42: errand.v1.RunStarted.images:type_name -> errand.v1.Image
-	42, // 43: errand.v1.RunStarted.carried_expectation:type_name -> errand.v1.Expectation
-	7,  // 44: errand.v1.RunStarted.previous:type_name -> errand.v1.PreviousRun
-	46, // 45: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 46: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	47, // 47: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	48, // 48: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	46, // 49: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	49, // 50: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	49, // 51: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	50, // 52: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	49, // 53: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	51, // 54: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
-	50, // 55: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	49, // 56: errand.v1.Quote.usage:type_name -> errand.v1.Usage
-	18, // 57: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	34, // 30: errand.v1.Event.rewound:type_name -> errand.v1.Rewound
+	35, // 31: errand.v1.Event.round_opened:type_name -> errand.v1.CampaignRequest
+	36, // 32: errand.v1.Event.repo:type_name -> errand.v1.Repo
+	37, // 33: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
+	38, // 34: errand.v1.Event.publication:type_name -> errand.v1.Publication
+	39, // 35: errand.v1.Submitted.job:type_name -> errand.v1.Job
+	40, // 36: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
+	41, // 37: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
+	42, // 38: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
+	43, // 39: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
+	8,  // 40: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
+	44, // 41: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
+	45, // 42: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
+	46, // 43: errand.v1.RunStarted.images:type_name -> errand.v1.Image
+	43, // 44: errand.v1.RunStarted.carried_expectation:type_name -> errand.v1.Expectation
+	7,  // 45: errand.v1.RunStarted.previous:type_name -> errand.v1.PreviousRun
+	47, // 46: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 47: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	48, // 48: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	49, // 49: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	47, // 50: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	50, // 51: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	50, // 52: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	51, // 53: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	50, // 54: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	52, // 55: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
+	51, // 56: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	50, // 57: errand.v1.Quote.usage:type_name -> errand.v1.Usage
+	18, // 58: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }
@@ -2845,6 +2879,7 @@ func file_errand_v1_event_proto_init() {
 		(*Event_Submitted)(nil),
 		(*Event_Question)(nil),
 		(*Event_Access)(nil),
+		(*Event_Rewound)(nil),
 		(*Event_RoundOpened)(nil),
 		(*Event_Repo)(nil),
 		(*Event_RoundEnded)(nil),

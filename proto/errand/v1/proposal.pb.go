@@ -603,7 +603,15 @@ type Proposal struct {
 	// As in Task. The contents that base, hash, moved_base and masked_diff name are blobs under this id.
 	Conversation string `protobuf:"bytes,37,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// Set if it moves branches or HEAD. Its path is then the repository's ".git", and its content a GitState.
-	Git           *GitChange `protobuf:"bytes,38,opt,name=git,proto3" json:"git,omitempty"`
+	Git *GitChange `protobuf:"bytes,38,opt,name=git,proto3" json:"git,omitempty"`
+	// Set once a person has changed it.
+	Amendment *Amendment `protobuf:"bytes,39,opt,name=amendment,proto3" json:"amendment,omitempty"`
+	// With the state CONFLICT, if the file could be read.
+	Conflict *Conflict `protobuf:"bytes,40,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	// It is a test that is deleted, loses assertions or cases, or gains a skip.
+	WeakensTests bool `protobuf:"varint,41,opt,name=weakens_tests,json=weakensTests,proto3" json:"weakens_tests,omitempty"`
+	// The file says in its first lines that a program wrote it.
+	Generated     bool `protobuf:"varint,42,opt,name=generated,proto3" json:"generated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -904,6 +912,153 @@ func (x *Proposal) GetGit() *GitChange {
 	return nil
 }
 
+func (x *Proposal) GetAmendment() *Amendment {
+	if x != nil {
+		return x.Amendment
+	}
+	return nil
+}
+
+func (x *Proposal) GetConflict() *Conflict {
+	if x != nil {
+		return x.Conflict
+	}
+	return nil
+}
+
+func (x *Proposal) GetWeakensTests() bool {
+	if x != nil {
+		return x.WeakensTests
+	}
+	return false
+}
+
+func (x *Proposal) GetGenerated() bool {
+	if x != nil {
+		return x.Generated
+	}
+	return false
+}
+
+// Amendment is how a person's version of a file differs from the agent's.
+type Amendment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The content that the agent proposed.
+	AgentHash string `protobuf:"bytes,1,opt,name=agent_hash,json=agentHash,proto3" json:"agent_hash,omitempty"`
+	// The diff from that to the person's, as a model may read it.
+	Diff string `protobuf:"bytes,2,opt,name=diff,proto3" json:"diff,omitempty"`
+	// The NATS users who gave a content of their own. Leaving hunks out does not count.
+	EditedBy      []string `protobuf:"bytes,3,rep,name=edited_by,json=editedBy,proto3" json:"edited_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Amendment) Reset() {
+	*x = Amendment{}
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Amendment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Amendment) ProtoMessage() {}
+
+func (x *Amendment) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
+func (*Amendment) Descriptor() ([]byte, []int) {
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Amendment) GetAgentHash() string {
+	if x != nil {
+		return x.AgentHash
+	}
+	return ""
+}
+
+func (x *Amendment) GetDiff() string {
+	if x != nil {
+		return x.Diff
+	}
+	return ""
+}
+
+func (x *Amendment) GetEditedBy() []string {
+	if x != nil {
+		return x.EditedBy
+	}
+	return nil
+}
+
+// Conflict is what a proposal met in its file.
+type Conflict struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The content that the file had. Empty if there was no file.
+	Current string `protobuf:"bytes,1,opt,name=current,proto3" json:"current,omitempty"`
+	// The blob with both changes made, and conflict markers where they clash. Empty if they are not both text.
+	Marked        string `protobuf:"bytes,2,opt,name=marked,proto3" json:"marked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Conflict) Reset() {
+	*x = Conflict{}
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Conflict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Conflict) ProtoMessage() {}
+
+func (x *Conflict) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Conflict.ProtoReflect.Descriptor instead.
+func (*Conflict) Descriptor() ([]byte, []int) {
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Conflict) GetCurrent() string {
+	if x != nil {
+		return x.Current
+	}
+	return ""
+}
+
+func (x *Conflict) GetMarked() string {
+	if x != nil {
+		return x.Marked
+	}
+	return ""
+}
+
 // Check is one execution of a command: one that the user named, or one that an agent gave to the shell.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -936,14 +1091,16 @@ type Check struct {
 	Conversation string `protobuf:"bytes,16,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	Workspace    string `protobuf:"bytes,17,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// What it tried to reach with nobody there to ask, as --allow-host takes them.
-	RefusedHosts  []string `protobuf:"bytes,18,rep,name=refused_hosts,json=refusedHosts,proto3" json:"refused_hosts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RefusedHosts []string `protobuf:"bytes,18,rep,name=refused_hosts,json=refusedHosts,proto3" json:"refused_hosts,omitempty"`
+	// Some of what a command changed was not kept.
+	DroppedChanges bool `protobuf:"varint,19,opt,name=dropped_changes,json=droppedChanges,proto3" json:"dropped_changes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1112,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[5]
+	mi := &file_errand_v1_proposal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1125,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Check) GetId() string {
@@ -1097,6 +1254,13 @@ func (x *Check) GetRefusedHosts() []string {
 	return nil
 }
 
+func (x *Check) GetDroppedChanges() bool {
+	if x != nil {
+		return x.DroppedChanges
+	}
+	return false
+}
+
 // Intent is what the gate is about to do, recorded first so that a crash leaves all of it or none.
 type Intent struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1109,14 +1273,16 @@ type Intent struct {
 	// Set if the writes go to a branch, and to no folder.
 	Commit *Commit `protobuf:"bytes,5,opt,name=commit,proto3" json:"commit,omitempty"`
 	// As in Proposal.
-	Conversation  string `protobuf:"bytes,6,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Conversation string `protobuf:"bytes,6,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// The tasks that count as rewound once it is carried out.
+	Rewound       []string `protobuf:"bytes,7,rep,name=rewound,proto3" json:"rewound,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Intent) Reset() {
 	*x = Intent{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	mi := &file_errand_v1_proposal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1294,7 @@ func (x *Intent) String() string {
 func (*Intent) ProtoMessage() {}
 
 func (x *Intent) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[6]
+	mi := &file_errand_v1_proposal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1307,7 @@ func (x *Intent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Intent.ProtoReflect.Descriptor instead.
 func (*Intent) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Intent) GetTask() string {
@@ -1186,6 +1352,50 @@ func (x *Intent) GetConversation() string {
 	return ""
 }
 
+func (x *Intent) GetRewound() []string {
+	if x != nil {
+		return x.Rewound
+	}
+	return nil
+}
+
+// Rewound marks a task whose files and history a person has taken back.
+type Rewound struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rewound) Reset() {
+	*x = Rewound{}
+	mi := &file_errand_v1_proposal_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rewound) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rewound) ProtoMessage() {}
+
+func (x *Rewound) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_proposal_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rewound.ProtoReflect.Descriptor instead.
+func (*Rewound) Descriptor() ([]byte, []int) {
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{9}
+}
+
 // Obstacle is why one file of an Intent could not be written.
 type Obstacle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1199,7 +1409,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[7]
+	mi := &file_errand_v1_proposal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1421,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[7]
+	mi := &file_errand_v1_proposal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1434,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Obstacle) GetPath() string {
@@ -1259,7 +1469,7 @@ type FileWrite struct {
 
 func (x *FileWrite) Reset() {
 	*x = FileWrite{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[8]
+	mi := &file_errand_v1_proposal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1481,7 @@ func (x *FileWrite) String() string {
 func (*FileWrite) ProtoMessage() {}
 
 func (x *FileWrite) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[8]
+	mi := &file_errand_v1_proposal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1494,7 @@ func (x *FileWrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileWrite.ProtoReflect.Descriptor instead.
 func (*FileWrite) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FileWrite) GetChange() *FileChange {
@@ -1310,7 +1520,7 @@ type IntentSettled struct {
 
 func (x *IntentSettled) Reset() {
 	*x = IntentSettled{}
-	mi := &file_errand_v1_proposal_proto_msgTypes[9]
+	mi := &file_errand_v1_proposal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1532,7 @@ func (x *IntentSettled) String() string {
 func (*IntentSettled) ProtoMessage() {}
 
 func (x *IntentSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_proposal_proto_msgTypes[9]
+	mi := &file_errand_v1_proposal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1545,7 @@ func (x *IntentSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IntentSettled.ProtoReflect.Descriptor instead.
 func (*IntentSettled) Descriptor() ([]byte, []int) {
-	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{9}
+	return file_errand_v1_proposal_proto_rawDescGZIP(), []int{12}
 }
 
 var File_errand_v1_proposal_proto protoreflect.FileDescriptor
@@ -1376,7 +1586,8 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x0eserver_digests\x18\x04 \x03(\v2$.errand.v1.Action.ServerDigestsEntryR\rserverDigests\x1a@\n" +
 	"\x12ServerDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\t\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xab\n" +
+	"\n" +
 	"\bProposal\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
@@ -1425,7 +1636,19 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\vreason_code\x18$ \x01(\x0e2\x15.errand.v1.ReasonCodeR\n" +
 	"reasonCode\x12\"\n" +
 	"\fconversation\x18% \x01(\tR\fconversation\x12&\n" +
-	"\x03git\x18& \x01(\v2\x14.errand.v1.GitChangeR\x03git\"\xd7\x04\n" +
+	"\x03git\x18& \x01(\v2\x14.errand.v1.GitChangeR\x03git\x122\n" +
+	"\tamendment\x18' \x01(\v2\x14.errand.v1.AmendmentR\tamendment\x12/\n" +
+	"\bconflict\x18( \x01(\v2\x13.errand.v1.ConflictR\bconflict\x12#\n" +
+	"\rweakens_tests\x18) \x01(\bR\fweakensTests\x12\x1c\n" +
+	"\tgenerated\x18* \x01(\bR\tgenerated\"[\n" +
+	"\tAmendment\x12\x1d\n" +
+	"\n" +
+	"agent_hash\x18\x01 \x01(\tR\tagentHash\x12\x12\n" +
+	"\x04diff\x18\x02 \x01(\tR\x04diff\x12\x1b\n" +
+	"\tedited_by\x18\x03 \x03(\tR\beditedBy\"<\n" +
+	"\bConflict\x12\x18\n" +
+	"\acurrent\x18\x01 \x01(\tR\acurrent\x12\x16\n" +
+	"\x06marked\x18\x02 \x01(\tR\x06marked\"\x80\x05\n" +
 	"\x05Check\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x10\n" +
@@ -1449,16 +1672,19 @@ const file_errand_v1_proposal_proto_rawDesc = "" +
 	"\x05ports\x18\x0f \x03(\x05R\x05ports\x12\"\n" +
 	"\fconversation\x18\x10 \x01(\tR\fconversation\x12\x1c\n" +
 	"\tworkspace\x18\x11 \x01(\tR\tworkspace\x12#\n" +
-	"\rrefused_hosts\x18\x12 \x03(\tR\frefusedHostsB\f\n" +
+	"\rrefused_hosts\x18\x12 \x03(\tR\frefusedHosts\x12'\n" +
+	"\x0fdropped_changes\x18\x13 \x01(\bR\x0edroppedChangesB\f\n" +
 	"\n" +
-	"_exit_code\"\xfd\x01\n" +
+	"_exit_code\"\x97\x02\n" +
 	"\x06Intent\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12,\n" +
 	"\x06writes\x18\x02 \x03(\v2\x14.errand.v1.FileWriteR\x06writes\x121\n" +
 	"\tproposals\x18\x03 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12/\n" +
 	"\bobstacle\x18\x04 \x01(\v2\x13.errand.v1.ObstacleR\bobstacle\x12)\n" +
 	"\x06commit\x18\x05 \x01(\v2\x11.errand.v1.CommitR\x06commit\x12\"\n" +
-	"\fconversation\x18\x06 \x01(\tR\fconversation\"N\n" +
+	"\fconversation\x18\x06 \x01(\tR\fconversation\x12\x18\n" +
+	"\arewound\x18\a \x03(\tR\arewound\"\t\n" +
+	"\aRewound\"N\n" +
 	"\bObstacle\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x18\n" +
@@ -1508,7 +1734,7 @@ func file_errand_v1_proposal_proto_rawDescGZIP() []byte {
 }
 
 var file_errand_v1_proposal_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_errand_v1_proposal_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_errand_v1_proposal_proto_goTypes = []any{
 	(ProposalState)(0),            // 0: errand.v1.ProposalState
 	(ReasonCode)(0),               // 1: errand.v1.ReasonCode
@@ -1518,43 +1744,48 @@ var file_errand_v1_proposal_proto_goTypes = []any{
 	(*GitState)(nil),              // 5: errand.v1.GitState
 	(*Action)(nil),                // 6: errand.v1.Action
 	(*Proposal)(nil),              // 7: errand.v1.Proposal
-	(*Check)(nil),                 // 8: errand.v1.Check
-	(*Intent)(nil),                // 9: errand.v1.Intent
-	(*Obstacle)(nil),              // 10: errand.v1.Obstacle
-	(*FileWrite)(nil),             // 11: errand.v1.FileWrite
-	(*IntentSettled)(nil),         // 12: errand.v1.IntentSettled
-	nil,                           // 13: errand.v1.Action.ServerDigestsEntry
-	(*BranchMove)(nil),            // 14: errand.v1.BranchMove
-	(*Head)(nil),                  // 15: errand.v1.Head
-	(*GitChange)(nil),             // 16: errand.v1.GitChange
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*Commit)(nil),                // 18: errand.v1.Commit
+	(*Amendment)(nil),             // 8: errand.v1.Amendment
+	(*Conflict)(nil),              // 9: errand.v1.Conflict
+	(*Check)(nil),                 // 10: errand.v1.Check
+	(*Intent)(nil),                // 11: errand.v1.Intent
+	(*Rewound)(nil),               // 12: errand.v1.Rewound
+	(*Obstacle)(nil),              // 13: errand.v1.Obstacle
+	(*FileWrite)(nil),             // 14: errand.v1.FileWrite
+	(*IntentSettled)(nil),         // 15: errand.v1.IntentSettled
+	nil,                           // 16: errand.v1.Action.ServerDigestsEntry
+	(*BranchMove)(nil),            // 17: errand.v1.BranchMove
+	(*Head)(nil),                  // 18: errand.v1.Head
+	(*GitChange)(nil),             // 19: errand.v1.GitChange
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*Commit)(nil),                // 21: errand.v1.Commit
 }
 var file_errand_v1_proposal_proto_depIdxs = []int32{
 	3,  // 0: errand.v1.Draft.changes:type_name -> errand.v1.FileChange
-	14, // 1: errand.v1.GitState.moves:type_name -> errand.v1.BranchMove
-	15, // 2: errand.v1.GitState.head_before:type_name -> errand.v1.Head
-	15, // 3: errand.v1.GitState.head_after:type_name -> errand.v1.Head
+	17, // 1: errand.v1.GitState.moves:type_name -> errand.v1.BranchMove
+	18, // 2: errand.v1.GitState.head_before:type_name -> errand.v1.Head
+	18, // 3: errand.v1.GitState.head_after:type_name -> errand.v1.Head
 	3,  // 4: errand.v1.GitState.before_unfinished:type_name -> errand.v1.FileChange
-	13, // 5: errand.v1.Action.server_digests:type_name -> errand.v1.Action.ServerDigestsEntry
+	16, // 5: errand.v1.Action.server_digests:type_name -> errand.v1.Action.ServerDigestsEntry
 	0,  // 6: errand.v1.Proposal.state:type_name -> errand.v1.ProposalState
-	8,  // 7: errand.v1.Proposal.checks:type_name -> errand.v1.Check
+	10, // 7: errand.v1.Proposal.checks:type_name -> errand.v1.Check
 	6,  // 8: errand.v1.Proposal.action:type_name -> errand.v1.Action
 	1,  // 9: errand.v1.Proposal.reason_code:type_name -> errand.v1.ReasonCode
-	16, // 10: errand.v1.Proposal.git:type_name -> errand.v1.GitChange
-	2,  // 11: errand.v1.Check.state:type_name -> errand.v1.CheckState
-	17, // 12: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
-	17, // 13: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
-	11, // 14: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
-	7,  // 15: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
-	10, // 16: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
-	18, // 17: errand.v1.Intent.commit:type_name -> errand.v1.Commit
-	3,  // 18: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	19, // 10: errand.v1.Proposal.git:type_name -> errand.v1.GitChange
+	8,  // 11: errand.v1.Proposal.amendment:type_name -> errand.v1.Amendment
+	9,  // 12: errand.v1.Proposal.conflict:type_name -> errand.v1.Conflict
+	2,  // 13: errand.v1.Check.state:type_name -> errand.v1.CheckState
+	20, // 14: errand.v1.Check.started_at:type_name -> google.protobuf.Timestamp
+	20, // 15: errand.v1.Check.ended_at:type_name -> google.protobuf.Timestamp
+	14, // 16: errand.v1.Intent.writes:type_name -> errand.v1.FileWrite
+	7,  // 17: errand.v1.Intent.proposals:type_name -> errand.v1.Proposal
+	13, // 18: errand.v1.Intent.obstacle:type_name -> errand.v1.Obstacle
+	21, // 19: errand.v1.Intent.commit:type_name -> errand.v1.Commit
+	3,  // 20: errand.v1.FileWrite.change:type_name -> errand.v1.FileChange
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_proposal_proto_init() }
@@ -1564,14 +1795,14 @@ func file_errand_v1_proposal_proto_init() {
 	}
 	file_errand_v1_checkout_proto_init()
 	file_errand_v1_git_proto_init()
-	file_errand_v1_proposal_proto_msgTypes[5].OneofWrappers = []any{}
+	file_errand_v1_proposal_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_proposal_proto_rawDesc), len(file_errand_v1_proposal_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   11,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

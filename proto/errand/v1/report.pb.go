@@ -421,7 +421,12 @@ type Report struct {
 	// As in Task.
 	Conversation string `protobuf:"bytes,32,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// Those that wait for an answer.
-	Questions     []*Question `protobuf:"bytes,33,rep,name=questions,proto3" json:"questions,omitempty"`
+	Questions []*Question `protobuf:"bytes,33,rep,name=questions,proto3" json:"questions,omitempty"`
+	// A person has taken it back, so a conversation goes on from the turn before it.
+	Rewound bool `protobuf:"varint,34,opt,name=rewound,proto3" json:"rewound,omitempty"`
+	// As in Task.
+	Command       string `protobuf:"bytes,35,opt,name=command,proto3" json:"command,omitempty"`
+	Plan          bool   `protobuf:"varint,36,opt,name=plan,proto3" json:"plan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -687,6 +692,27 @@ func (x *Report) GetQuestions() []*Question {
 	return nil
 }
 
+func (x *Report) GetRewound() bool {
+	if x != nil {
+		return x.Rewound
+	}
+	return false
+}
+
+func (x *Report) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Report) GetPlan() bool {
+	if x != nil {
+		return x.Plan
+	}
+	return false
+}
+
 // Execution sums up a command or a check that has ended.
 type Execution struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -799,9 +825,11 @@ type Run struct {
 	ContextTokens int64 `protobuf:"varint,29,opt,name=context_tokens,json=contextTokens,proto3" json:"context_tokens,omitempty"`
 	ContextWindow int32 `protobuf:"varint,30,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
 	// The ends of the messages that it was sent and has heard.
-	Heard         []string `protobuf:"bytes,31,rep,name=heard,proto3" json:"heard,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Heard []string `protobuf:"bytes,31,rep,name=heard,proto3" json:"heard,omitempty"`
+	// For each of those: the answer that the run had just given, or nothing if it was at work.
+	AnsweredBefore []string `protobuf:"bytes,32,rep,name=answered_before,json=answeredBefore,proto3" json:"answered_before,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -1047,6 +1075,13 @@ func (x *Run) GetContextWindow() int32 {
 func (x *Run) GetHeard() []string {
 	if x != nil {
 		return x.Heard
+	}
+	return nil
+}
+
+func (x *Run) GetAnsweredBefore() []string {
+	if x != nil {
+		return x.AnsweredBefore
 	}
 	return nil
 }
@@ -2034,7 +2069,7 @@ var File_errand_v1_report_proto protoreflect.FileDescriptor
 
 const file_errand_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb1\t\n" +
+	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\t\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x12.errand.v1.OutcomeR\aoutcome\x12\x16\n" +
@@ -2070,7 +2105,10 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\tshortfall\x18\x1e \x01(\x0e2\x14.errand.v1.ShortfallR\tshortfall\x12C\n" +
 	"\x13ran_after_last_edit\x18\x1f \x01(\v2\x14.errand.v1.ExecutionR\x10ranAfterLastEdit\x12\"\n" +
 	"\fconversation\x18  \x01(\tR\fconversation\x121\n" +
-	"\tquestions\x18! \x03(\v2\x13.errand.v1.QuestionR\tquestionsB\v\n" +
+	"\tquestions\x18! \x03(\v2\x13.errand.v1.QuestionR\tquestions\x12\x18\n" +
+	"\arewound\x18\" \x01(\bR\arewound\x12\x18\n" +
+	"\acommand\x18# \x01(\tR\acommand\x12\x12\n" +
+	"\x04plan\x18$ \x01(\bR\x04planB\v\n" +
 	"\t_cost_usd\"{\n" +
 	"\tExecution\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12 \n" +
@@ -2078,7 +2116,7 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\x05check\x18\x03 \x01(\tR\x05check\x12\x0e\n" +
 	"\x02id\x18\x04 \x01(\tR\x02idB\f\n" +
 	"\n" +
-	"_exit_code\"\x96\b\n" +
+	"_exit_code\"\xbf\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x14\n" +
@@ -2115,7 +2153,8 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\aunheard\x18\x1c \x03(\tR\aunheard\x12%\n" +
 	"\x0econtext_tokens\x18\x1d \x01(\x03R\rcontextTokens\x12%\n" +
 	"\x0econtext_window\x18\x1e \x01(\x05R\rcontextWindow\x12\x14\n" +
-	"\x05heard\x18\x1f \x03(\tR\x05heardB\v\n" +
+	"\x05heard\x18\x1f \x03(\tR\x05heard\x12'\n" +
+	"\x0fanswered_before\x18  \x03(\tR\x0eansweredBeforeB\v\n" +
 	"\t_cost_usd\"\xb5\x01\n" +
 	"\x04Line\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12'\n" +

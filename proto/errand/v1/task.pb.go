@@ -80,7 +80,11 @@ type Task struct {
 	// Closed files, and files and folders outside the workspace, that its agents may read.
 	AllowRead []string `protobuf:"bytes,30,rep,name=allow_read,json=allowRead,proto3" json:"allow_read,omitempty"`
 	// Somebody will answer its questions. That holds for an attended task anyway.
-	MayAsk        bool `protobuf:"varint,31,opt,name=may_ask,json=mayAsk,proto3" json:"may_ask,omitempty"`
+	MayAsk bool `protobuf:"varint,31,opt,name=may_ask,json=mayAsk,proto3" json:"may_ask,omitempty"`
+	// A command line that the person runs in the sandbox. No model is called, and later turns see it with its output.
+	Command string `protobuf:"bytes,32,opt,name=command,proto3" json:"command,omitempty"`
+	// The task is read-only, and answers with a plan for a person to approve.
+	Plan          bool `protobuf:"varint,33,opt,name=plan,proto3" json:"plan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -321,6 +325,20 @@ func (x *Task) GetAllowRead() []string {
 func (x *Task) GetMayAsk() bool {
 	if x != nil {
 		return x.MayAsk
+	}
+	return false
+}
+
+func (x *Task) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Task) GetPlan() bool {
+	if x != nil {
+		return x.Plan
 	}
 	return false
 }
@@ -669,7 +687,7 @@ var File_errand_v1_task_proto protoreflect.FileDescriptor
 
 const file_errand_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xed\a\n" +
+	"\x14errand/v1/task.proto\x12\terrand.v1\x1a\x18errand/v1/checkout.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9b\b\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12\x16\n" +
@@ -703,7 +721,9 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\fconversation\x18\x1d \x01(\tR\fconversation\x12\x1d\n" +
 	"\n" +
 	"allow_read\x18\x1e \x03(\tR\tallowRead\x12\x17\n" +
-	"\amay_ask\x18\x1f \x01(\bR\x06mayAskJ\x04\b\x0f\x10\x10\"\xea\x01\n" +
+	"\amay_ask\x18\x1f \x01(\bR\x06mayAsk\x12\x18\n" +
+	"\acommand\x18  \x01(\tR\acommand\x12\x12\n" +
+	"\x04plan\x18! \x01(\bR\x04planJ\x04\b\x0f\x10\x10\"\xea\x01\n" +
 	"\x0fCampaignRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\frepositories\x18\x02 \x03(\tR\frepositories\x12#\n" +

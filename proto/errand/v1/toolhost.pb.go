@@ -176,6 +176,8 @@ type GateRequest struct {
 	//	*GateRequest_MakeCommit
 	//	*GateRequest_Publish
 	//	*GateRequest_Answer
+	//	*GateRequest_Amend
+	//	*GateRequest_Rewind
 	Operation     isGateRequest_Operation `protobuf_oneof:"operation"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -340,6 +342,24 @@ func (x *GateRequest) GetAnswer() *Answer {
 	return nil
 }
 
+func (x *GateRequest) GetAmend() *Amend {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_Amend); ok {
+			return x.Amend
+		}
+	}
+	return nil
+}
+
+func (x *GateRequest) GetRewind() *Rewind {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_Rewind); ok {
+			return x.Rewind
+		}
+	}
+	return nil
+}
+
 type isGateRequest_Operation interface {
 	isGateRequest_Operation()
 }
@@ -392,6 +412,14 @@ type GateRequest_Answer struct {
 	Answer *Answer `protobuf:"bytes,14,opt,name=answer,proto3,oneof"`
 }
 
+type GateRequest_Amend struct {
+	Amend *Amend `protobuf:"bytes,15,opt,name=amend,proto3,oneof"`
+}
+
+type GateRequest_Rewind struct {
+	Rewind *Rewind `protobuf:"bytes,16,opt,name=rewind,proto3,oneof"`
+}
+
 func (*GateRequest_Describe) isGateRequest_Operation() {}
 
 func (*GateRequest_Propose) isGateRequest_Operation() {}
@@ -416,6 +444,210 @@ func (*GateRequest_Publish) isGateRequest_Operation() {}
 
 func (*GateRequest_Answer) isGateRequest_Operation() {}
 
+func (*GateRequest_Amend) isGateRequest_Operation() {}
+
+func (*GateRequest_Rewind) isGateRequest_Operation() {}
+
+// Amend replaces what an undecided proposal would write with a person's version. It writes nothing.
+type Amend struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Proposal string                 `protobuf:"bytes,1,opt,name=proposal,proto3" json:"proposal,omitempty"`
+	// The revision that the person saw.
+	Revision int32 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Types that are valid to be assigned to Version:
+	//
+	//	*Amend_Hunks
+	//	*Amend_Content
+	//	*Amend_Agents
+	Version       isAmend_Version `protobuf_oneof:"version"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Amend) Reset() {
+	*x = Amend{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Amend) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Amend) ProtoMessage() {}
+
+func (x *Amend) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Amend.ProtoReflect.Descriptor instead.
+func (*Amend) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Amend) GetProposal() string {
+	if x != nil {
+		return x.Proposal
+	}
+	return ""
+}
+
+func (x *Amend) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Amend) GetVersion() isAmend_Version {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
+func (x *Amend) GetHunks() *Hunks {
+	if x != nil {
+		if x, ok := x.Version.(*Amend_Hunks); ok {
+			return x.Hunks
+		}
+	}
+	return nil
+}
+
+func (x *Amend) GetContent() string {
+	if x != nil {
+		if x, ok := x.Version.(*Amend_Content); ok {
+			return x.Content
+		}
+	}
+	return ""
+}
+
+func (x *Amend) GetAgents() bool {
+	if x != nil {
+		if x, ok := x.Version.(*Amend_Agents); ok {
+			return x.Agents
+		}
+	}
+	return false
+}
+
+type isAmend_Version interface {
+	isAmend_Version()
+}
+
+type Amend_Hunks struct {
+	Hunks *Hunks `protobuf:"bytes,3,opt,name=hunks,proto3,oneof"`
+}
+
+type Amend_Content struct {
+	// A blob of the proposal's conversation. For a conflict it takes the place of the file as it was found.
+	Content string `protobuf:"bytes,4,opt,name=content,proto3,oneof"`
+}
+
+type Amend_Agents struct {
+	// For a conflict: the agent's version, in place of the file as it was found.
+	Agents bool `protobuf:"varint,5,opt,name=agents,proto3,oneof"`
+}
+
+func (*Amend_Hunks) isAmend_Version() {}
+
+func (*Amend_Content) isAmend_Version() {}
+
+func (*Amend_Agents) isAmend_Version() {}
+
+// Hunks are those of a diff that a person takes, counted from 1.
+type Hunks struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Numbers       []int32                `protobuf:"varint,1,rep,packed,name=numbers,proto3" json:"numbers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hunks) Reset() {
+	*x = Hunks{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hunks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hunks) ProtoMessage() {}
+
+func (x *Hunks) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hunks.ProtoReflect.Descriptor instead.
+func (*Hunks) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Hunks) GetNumbers() []int32 {
+	if x != nil {
+		return x.Numbers
+	}
+	return nil
+}
+
+// Rewind takes back the request's task, and every turn after it.
+type Rewind struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rewind) Reset() {
+	*x = Rewind{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rewind) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rewind) ProtoMessage() {}
+
+func (x *Rewind) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rewind.ProtoReflect.Descriptor instead.
+func (*Rewind) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{4}
+}
+
 // Answer is a person's answer to a Question.
 type Answer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -427,7 +659,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[2]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -439,7 +671,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[2]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -452,7 +684,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Answer) GetQuestion() string {
@@ -488,7 +720,7 @@ type Tunnel struct {
 
 func (x *Tunnel) Reset() {
 	*x = Tunnel{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +732,7 @@ func (x *Tunnel) String() string {
 func (*Tunnel) ProtoMessage() {}
 
 func (x *Tunnel) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[3]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +745,7 @@ func (x *Tunnel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tunnel.ProtoReflect.Descriptor instead.
 func (*Tunnel) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Tunnel) GetConnection() string {
@@ -630,7 +862,7 @@ type Describe struct {
 
 func (x *Describe) Reset() {
 	*x = Describe{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +874,7 @@ func (x *Describe) String() string {
 func (*Describe) ProtoMessage() {}
 
 func (x *Describe) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[4]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +887,7 @@ func (x *Describe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Describe.ProtoReflect.Descriptor instead.
 func (*Describe) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Describe) GetUntrusted() bool {
@@ -697,7 +929,7 @@ type RunScript struct {
 
 func (x *RunScript) Reset() {
 	*x = RunScript{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +941,7 @@ func (x *RunScript) String() string {
 func (*RunScript) ProtoMessage() {}
 
 func (x *RunScript) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[5]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,7 +954,7 @@ func (x *RunScript) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunScript.ProtoReflect.Descriptor instead.
 func (*RunScript) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RunScript) GetRun() string {
@@ -741,7 +973,7 @@ type MakeCommit struct {
 
 func (x *MakeCommit) Reset() {
 	*x = MakeCommit{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +985,7 @@ func (x *MakeCommit) String() string {
 func (*MakeCommit) ProtoMessage() {}
 
 func (x *MakeCommit) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[6]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +998,7 @@ func (x *MakeCommit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MakeCommit.ProtoReflect.Descriptor instead.
 func (*MakeCommit) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{9}
 }
 
 // Publish pushes the commit of a campaign's task.
@@ -784,7 +1016,7 @@ type Publish struct {
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -796,7 +1028,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[7]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -809,7 +1041,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Publish) GetCampaign() string {
@@ -856,7 +1088,7 @@ type Adopt struct {
 
 func (x *Adopt) Reset() {
 	*x = Adopt{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1100,7 @@ func (x *Adopt) String() string {
 func (*Adopt) ProtoMessage() {}
 
 func (x *Adopt) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[8]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1113,7 @@ func (x *Adopt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adopt.ProtoReflect.Descriptor instead.
 func (*Adopt) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{8}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Adopt) GetEarlier() string {
@@ -925,7 +1157,7 @@ type Propose struct {
 
 func (x *Propose) Reset() {
 	*x = Propose{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1169,7 @@ func (x *Propose) String() string {
 func (*Propose) ProtoMessage() {}
 
 func (x *Propose) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[9]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1182,7 @@ func (x *Propose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Propose.ProtoReflect.Descriptor instead.
 func (*Propose) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{9}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Propose) GetRun() string {
@@ -996,7 +1228,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1240,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1021,7 +1253,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{10}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Decision) GetProposals() []string {
@@ -1089,7 +1321,7 @@ type Conclude struct {
 
 func (x *Conclude) Reset() {
 	*x = Conclude{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1333,7 @@ func (x *Conclude) String() string {
 func (*Conclude) ProtoMessage() {}
 
 func (x *Conclude) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1346,7 @@ func (x *Conclude) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conclude.ProtoReflect.Descriptor instead.
 func (*Conclude) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{11}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{14}
 }
 
 type GateResponse struct {
@@ -1138,7 +1370,7 @@ type GateResponse struct {
 
 func (x *GateResponse) Reset() {
 	*x = GateResponse{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1382,7 @@ func (x *GateResponse) String() string {
 func (*GateResponse) ProtoMessage() {}
 
 func (x *GateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1395,7 @@ func (x *GateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateResponse.ProtoReflect.Descriptor instead.
 func (*GateResponse) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{12}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GateResponse) GetRefusal() string {
@@ -1233,7 +1465,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1477,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1490,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{13}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Ping) GetExcept() []string {
@@ -1300,7 +1532,7 @@ type Presence struct {
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1544,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1557,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{14}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Presence) GetHolder() string {
@@ -1448,7 +1680,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1692,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1705,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{15}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Cluster) GetProcesses() []*Presence {
@@ -1528,7 +1760,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1772,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1785,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{16}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Queue) GetName() string {
@@ -1602,7 +1834,7 @@ type Workspace struct {
 
 func (x *Workspace) Reset() {
 	*x = Workspace{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1846,7 @@ func (x *Workspace) String() string {
 func (*Workspace) ProtoMessage() {}
 
 func (x *Workspace) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1627,7 +1859,7 @@ func (x *Workspace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
 func (*Workspace) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{17}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Workspace) GetName() string {
@@ -1665,7 +1897,7 @@ type ApprovalPolicy struct {
 
 func (x *ApprovalPolicy) Reset() {
 	*x = ApprovalPolicy{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1909,7 @@ func (x *ApprovalPolicy) String() string {
 func (*ApprovalPolicy) ProtoMessage() {}
 
 func (x *ApprovalPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1922,7 @@ func (x *ApprovalPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalPolicy.ProtoReflect.Descriptor instead.
 func (*ApprovalPolicy) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{18}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApprovalPolicy) GetMaxAllow() []string {
@@ -1739,7 +1971,7 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x06guided\x18\t \x03(\tR\x06guided\x12\x16\n" +
 	"\x06verify\x18\n" +
 	" \x01(\bR\x06verify\x12\x12\n" +
-	"\x04step\x18\v \x01(\x05R\x04step\"\x8e\x05\n" +
+	"\x04step\x18\v \x01(\x05R\x04step\"\xe5\x05\n" +
 	"\vGateRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\x06R\x06writer\x121\n" +
@@ -1757,8 +1989,20 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\vmake_commit\x18\f \x01(\v2\x15.errand.v1.MakeCommitH\x00R\n" +
 	"makeCommit\x12.\n" +
 	"\apublish\x18\r \x01(\v2\x12.errand.v1.PublishH\x00R\apublish\x12+\n" +
-	"\x06answer\x18\x0e \x01(\v2\x11.errand.v1.AnswerH\x00R\x06answerB\v\n" +
-	"\toperation\"8\n" +
+	"\x06answer\x18\x0e \x01(\v2\x11.errand.v1.AnswerH\x00R\x06answer\x12(\n" +
+	"\x05amend\x18\x0f \x01(\v2\x10.errand.v1.AmendH\x00R\x05amend\x12+\n" +
+	"\x06rewind\x18\x10 \x01(\v2\x11.errand.v1.RewindH\x00R\x06rewindB\v\n" +
+	"\toperation\"\xaa\x01\n" +
+	"\x05Amend\x12\x1a\n" +
+	"\bproposal\x18\x01 \x01(\tR\bproposal\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\x12(\n" +
+	"\x05hunks\x18\x03 \x01(\v2\x10.errand.v1.HunksH\x00R\x05hunks\x12\x1a\n" +
+	"\acontent\x18\x04 \x01(\tH\x00R\acontent\x12\x18\n" +
+	"\x06agents\x18\x05 \x01(\bH\x00R\x06agentsB\t\n" +
+	"\aversion\"!\n" +
+	"\x05Hunks\x12\x18\n" +
+	"\anumbers\x18\x01 \x03(\x05R\anumbers\"\b\n" +
+	"\x06Rewind\"8\n" +
 	"\x06Answer\x12\x1a\n" +
 	"\bquestion\x18\x01 \x01(\tR\bquestion\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\"\xa3\x01\n" +
@@ -1880,77 +2124,83 @@ func file_errand_v1_toolhost_proto_rawDescGZIP() []byte {
 	return file_errand_v1_toolhost_proto_rawDescData
 }
 
-var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*ToolRequest)(nil),           // 0: errand.v1.ToolRequest
 	(*GateRequest)(nil),           // 1: errand.v1.GateRequest
-	(*Answer)(nil),                // 2: errand.v1.Answer
-	(*Tunnel)(nil),                // 3: errand.v1.Tunnel
-	(*Describe)(nil),              // 4: errand.v1.Describe
-	(*RunScript)(nil),             // 5: errand.v1.RunScript
-	(*MakeCommit)(nil),            // 6: errand.v1.MakeCommit
-	(*Publish)(nil),               // 7: errand.v1.Publish
-	(*Adopt)(nil),                 // 8: errand.v1.Adopt
-	(*Propose)(nil),               // 9: errand.v1.Propose
-	(*Decision)(nil),              // 10: errand.v1.Decision
-	(*Conclude)(nil),              // 11: errand.v1.Conclude
-	(*GateResponse)(nil),          // 12: errand.v1.GateResponse
-	(*Ping)(nil),                  // 13: errand.v1.Ping
-	(*Presence)(nil),              // 14: errand.v1.Presence
-	(*Cluster)(nil),               // 15: errand.v1.Cluster
-	(*Queue)(nil),                 // 16: errand.v1.Queue
-	(*Workspace)(nil),             // 17: errand.v1.Workspace
-	(*ApprovalPolicy)(nil),        // 18: errand.v1.ApprovalPolicy
-	nil,                           // 19: errand.v1.Decision.RevisionsEntry
-	(*ToolCall)(nil),              // 20: errand.v1.ToolCall
-	(*FileChange)(nil),            // 21: errand.v1.FileChange
-	(*FileVersion)(nil),           // 22: errand.v1.FileVersion
-	(*Checkout)(nil),              // 23: errand.v1.Checkout
-	(*Proposal)(nil),              // 24: errand.v1.Proposal
-	(*Catalog)(nil),               // 25: errand.v1.Catalog
-	(*Scripted)(nil),              // 26: errand.v1.Scripted
-	(*Publication)(nil),           // 27: errand.v1.Publication
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*Check)(nil),                 // 29: errand.v1.Check
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(*Amend)(nil),                 // 2: errand.v1.Amend
+	(*Hunks)(nil),                 // 3: errand.v1.Hunks
+	(*Rewind)(nil),                // 4: errand.v1.Rewind
+	(*Answer)(nil),                // 5: errand.v1.Answer
+	(*Tunnel)(nil),                // 6: errand.v1.Tunnel
+	(*Describe)(nil),              // 7: errand.v1.Describe
+	(*RunScript)(nil),             // 8: errand.v1.RunScript
+	(*MakeCommit)(nil),            // 9: errand.v1.MakeCommit
+	(*Publish)(nil),               // 10: errand.v1.Publish
+	(*Adopt)(nil),                 // 11: errand.v1.Adopt
+	(*Propose)(nil),               // 12: errand.v1.Propose
+	(*Decision)(nil),              // 13: errand.v1.Decision
+	(*Conclude)(nil),              // 14: errand.v1.Conclude
+	(*GateResponse)(nil),          // 15: errand.v1.GateResponse
+	(*Ping)(nil),                  // 16: errand.v1.Ping
+	(*Presence)(nil),              // 17: errand.v1.Presence
+	(*Cluster)(nil),               // 18: errand.v1.Cluster
+	(*Queue)(nil),                 // 19: errand.v1.Queue
+	(*Workspace)(nil),             // 20: errand.v1.Workspace
+	(*ApprovalPolicy)(nil),        // 21: errand.v1.ApprovalPolicy
+	nil,                           // 22: errand.v1.Decision.RevisionsEntry
+	(*ToolCall)(nil),              // 23: errand.v1.ToolCall
+	(*FileChange)(nil),            // 24: errand.v1.FileChange
+	(*FileVersion)(nil),           // 25: errand.v1.FileVersion
+	(*Checkout)(nil),              // 26: errand.v1.Checkout
+	(*Proposal)(nil),              // 27: errand.v1.Proposal
+	(*Catalog)(nil),               // 28: errand.v1.Catalog
+	(*Scripted)(nil),              // 29: errand.v1.Scripted
+	(*Publication)(nil),           // 30: errand.v1.Publication
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*Check)(nil),                 // 32: errand.v1.Check
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
 }
 var file_errand_v1_toolhost_proto_depIdxs = []int32{
-	20, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
-	21, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
-	22, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
-	4,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
-	9,  // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
-	10, // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
-	10, // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
-	10, // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
-	10, // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
-	11, // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
-	8,  // 10: errand.v1.GateRequest.adopt:type_name -> errand.v1.Adopt
-	5,  // 11: errand.v1.GateRequest.run_script:type_name -> errand.v1.RunScript
-	6,  // 12: errand.v1.GateRequest.make_commit:type_name -> errand.v1.MakeCommit
-	7,  // 13: errand.v1.GateRequest.publish:type_name -> errand.v1.Publish
-	2,  // 14: errand.v1.GateRequest.answer:type_name -> errand.v1.Answer
-	23, // 15: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
-	21, // 16: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
-	19, // 17: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
-	24, // 18: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
-	25, // 19: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
-	26, // 20: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
-	27, // 21: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
-	28, // 22: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
-	18, // 23: errand.v1.Presence.policy:type_name -> errand.v1.ApprovalPolicy
-	16, // 24: errand.v1.Presence.queues:type_name -> errand.v1.Queue
-	29, // 25: errand.v1.Presence.background:type_name -> errand.v1.Check
-	14, // 26: errand.v1.Cluster.processes:type_name -> errand.v1.Presence
-	16, // 27: errand.v1.Cluster.queues:type_name -> errand.v1.Queue
-	17, // 28: errand.v1.Cluster.workspaces:type_name -> errand.v1.Workspace
-	30, // 29: errand.v1.Queue.stalled:type_name -> google.protobuf.Duration
-	18, // 30: errand.v1.Workspace.policy:type_name -> errand.v1.ApprovalPolicy
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	23, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
+	24, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
+	25, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
+	7,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
+	12, // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
+	13, // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
+	13, // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
+	13, // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
+	13, // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
+	14, // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
+	11, // 10: errand.v1.GateRequest.adopt:type_name -> errand.v1.Adopt
+	8,  // 11: errand.v1.GateRequest.run_script:type_name -> errand.v1.RunScript
+	9,  // 12: errand.v1.GateRequest.make_commit:type_name -> errand.v1.MakeCommit
+	10, // 13: errand.v1.GateRequest.publish:type_name -> errand.v1.Publish
+	5,  // 14: errand.v1.GateRequest.answer:type_name -> errand.v1.Answer
+	2,  // 15: errand.v1.GateRequest.amend:type_name -> errand.v1.Amend
+	4,  // 16: errand.v1.GateRequest.rewind:type_name -> errand.v1.Rewind
+	3,  // 17: errand.v1.Amend.hunks:type_name -> errand.v1.Hunks
+	26, // 18: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
+	24, // 19: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
+	22, // 20: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
+	27, // 21: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
+	28, // 22: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
+	29, // 23: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
+	30, // 24: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
+	31, // 25: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
+	21, // 26: errand.v1.Presence.policy:type_name -> errand.v1.ApprovalPolicy
+	19, // 27: errand.v1.Presence.queues:type_name -> errand.v1.Queue
+	32, // 28: errand.v1.Presence.background:type_name -> errand.v1.Check
+	17, // 29: errand.v1.Cluster.processes:type_name -> errand.v1.Presence
+	19, // 30: errand.v1.Cluster.queues:type_name -> errand.v1.Queue
+	20, // 31: errand.v1.Cluster.workspaces:type_name -> errand.v1.Workspace
+	33, // 32: errand.v1.Queue.stalled:type_name -> google.protobuf.Duration
+	21, // 33: errand.v1.Workspace.policy:type_name -> errand.v1.ApprovalPolicy
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_toolhost_proto_init() }
@@ -1977,8 +2227,15 @@ func file_errand_v1_toolhost_proto_init() {
 		(*GateRequest_MakeCommit)(nil),
 		(*GateRequest_Publish)(nil),
 		(*GateRequest_Answer)(nil),
+		(*GateRequest_Amend)(nil),
+		(*GateRequest_Rewind)(nil),
 	}
-	file_errand_v1_toolhost_proto_msgTypes[3].OneofWrappers = []any{
+	file_errand_v1_toolhost_proto_msgTypes[2].OneofWrappers = []any{
+		(*Amend_Hunks)(nil),
+		(*Amend_Content)(nil),
+		(*Amend_Agents)(nil),
+	}
+	file_errand_v1_toolhost_proto_msgTypes[6].OneofWrappers = []any{
 		(*Tunnel_Open)(nil),
 		(*Tunnel_Data)(nil),
 		(*Tunnel_Read)(nil),
@@ -1991,7 +2248,7 @@ func file_errand_v1_toolhost_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_toolhost_proto_rawDesc), len(file_errand_v1_toolhost_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -36,7 +36,7 @@ func (g *Gate) Act(ctx context.Context, proposal *pb.Proposal, call Call) (*pb.P
 		proposal.Accepted = true
 		return g.run(ctx, proposal, "", call)
 	}
-	if err := g.exclusively(ctx, forever, recovery{}, func(*bus.Appender) error { return g.record(ctx, proposal.GetTask(), []*pb.Proposal{proposal}) }); err != nil {
+	if err := g.exclusively(ctx, forever, recovery{}, func(*bus.Appender) error { return g.record(ctx, []*pb.Proposal{proposal}) }); err != nil {
 		return nil, err
 	}
 	known, err := g.ledgers.current(ctx, proposal.GetTask())
@@ -111,7 +111,7 @@ func (g *Gate) advance(ctx context.Context, action *pb.Proposal, change func(*pb
 			return err
 		}
 		action.Revision++
-		return g.appendAfter(ctx, action.GetTask(), known, action) // a toolhost with another state folder shares no lock
+		return g.appendAfter(ctx, known, action) // a toolhost with another state folder shares no lock
 	})
 	if err != nil {
 		return action, err

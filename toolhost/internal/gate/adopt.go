@@ -43,8 +43,8 @@ func (t *transaction) adopt(ctx context.Context, request *pb.Adopt) error {
 		old.Revision++
 		copies, retired = append(copies, next), append(retired, old)
 	}
-	if err := t.record(ctx, task, copies); err != nil {
+	if err := t.record(ctx, copies); err != nil {
 		return err
 	}
-	return t.record(ctx, request.GetEarlier(), retired)
+	return t.record(ctx, retired)
 }

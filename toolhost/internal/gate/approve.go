@@ -108,31 +108,45 @@ func (t *transaction) reject(decision *pb.Decision) error {
 	return err
 }
 
-// undo takes applied proposals back out of their files, latest first, around whatever others have changed since.
+// undo takes a decision's applied proposals back.
 func (t *transaction) undo(ctx context.Context, decision *pb.Decision) error {
 	proposals, err := t.chosen(decision, func(proposal *pb.Proposal) bool { return proposal.GetState() == undone })
 	if err != nil {
 		return err
 	}
-	proposals, actions := proposals.FilesAndActions()
-	if len(actions) > 0 {
-		var names []string
-		for _, action := range actions {
-			names = append(names, action.GetPath())
-		}
-		t.remark = "an action cannot be undone: " + text.List(names, 10)
-		if len(proposals) == 0 {
-			return refusal(t.remark)
-		}
+	files, actions := proposals.FilesAndActions()
+	t.remark = notUndone(actions)
+	if len(files) == 0 && len(actions) > 0 {
+		return refusal(t.remark)
 	}
+	return t.undoFiles(ctx, files)
+}
+
+func notUndone(actions change.Change) string {
+	var names []string
+	for _, action := range actions {
+		names = append(names, action.GetPath())
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "an action cannot be undone: " + text.List(names, 10)
+}
+
+// undoFiles takes proposals back out of their files, latest first, around whatever others have changed since.
+func (t *transaction) undoFiles(ctx context.Context, proposals change.Change) error {
 	slices.SortFunc(proposals, func(a, b *pb.Proposal) int {
-		return int(t.proposals.entries[b.GetId()].sequence) - int(t.proposals.entries[a.GetId()].sequence)
+		return cmp.Compare(t.proposals.entries[b.GetId()].sequence, t.proposals.entries[a.GetId()].sequence)
 	})
 	for _, proposal := range proposals {
 		if err := t.undoOne(ctx, proposal); err != nil {
 			clear(t.staged)
 			return err
 		}
+	}
+	if err := t.checkGitUndo(ctx, proposals); err != nil {
+		clear(t.staged)
+		return err
 	}
 	for _, proposal := range proposals {
 		t.setState(proposal, undone, "")
@@ -145,14 +159,15 @@ func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error 
 		return refuse("%s", report.AlreadyDecided(proposal))
 	}
 	if taskstate.IsGit(proposal) {
-		return t.checkGitUndo(ctx, proposal)
+		return nil
 	}
 	file, err := t.file(proposal.GetPath())
 	if err != nil {
 		return refuse("nothing was undone: %v", err)
 	}
 	base, next := sidesOf(proposal)
-	if file.next.like(next) { // untouched since, so both contents are stored
+	// Untouched since, so both contents are stored. Turns of format 1 each have their own place, so a rewind copies them to one.
+	if file.next.like(next) && len(t.tasks) == 1 {
 		file.next = withPermissions(next, file.next, base)
 		return nil
 	}
@@ -166,5 +181,5 @@ func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error 
 		return err
 	}
 	file.next = restored
-	return t.store(ctx, proposal.GetConversation(), file.disk, restored)
+	return t.store(ctx, t.blobOwner(proposal), file.disk, restored)
 }

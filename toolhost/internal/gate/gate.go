@@ -98,7 +98,7 @@ func (g *Gate) Changes(ctx context.Context, task string) (bool, error) {
 // Decide carries out one operation. What cannot be done is a refusal in the response, not an error.
 func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules) (*pb.GateResponse, error) {
 	response := new(pb.GateResponse)
-	op := &operation{Gate: g, Rules: rules, request: request, reported: map[string]bool{}, displaced: map[string]bool{}}
+	op := &operation{Gate: g, Rules: rules, request: request, tasks: []string{request.GetTask()}, reported: map[string]bool{}, displaced: map[string]bool{}}
 	checks := &op.checks
 	defer checks.release(g)
 	interrupted := recovery{tell: func(notice string) { response.Notice = notice }, rejected: request.GetReject().GetProposals()}
@@ -136,7 +136,7 @@ func (g *Gate) Decide(ctx context.Context, request *pb.GateRequest, rules Rules)
 		// A toolhost that is leaving has finished what it began, and still says so.
 		answering, cancel := contexts.Linger(ctx, recordFor)
 		defer cancel()
-		known, err := g.ledgers.current(answering, request.GetTask())
+		known, err := g.ledgers.across(answering, op.tasks)
 		response.Proposals = known.where(func(proposal *pb.Proposal) bool { return op.reported[proposal.GetId()] })
 		return response, err
 	}

@@ -1,8 +1,10 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/errand/errand/internal/agent/loop"
 	"github.com/errand/errand/internal/change"
@@ -107,16 +109,20 @@ func (t *transaction) rejectCommitsOf(unwanted change.Change) {
 	}
 }
 
-func (t *transaction) checkGitUndo(ctx context.Context, proposal *pb.Proposal) error {
+// checkGitUndo takes proposals latest first.
+func (t *transaction) checkGitUndo(ctx context.Context, proposals change.Change) error {
 	if t.target.Kind() != taskstate.Folder { // there an undo is a new commit
 		return nil
 	}
-	repository, err := history.Open(t.Files, proposal.GetPath())
-	if err == nil {
-		err = repository.Fits(ctx, history.Reverse(proposal.GetGit()))
+	moves, err := reversals(proposals)
+	for _, move := range moves {
+		repository, openErr := history.Open(t.Files, move.path)
+		if err = cmp.Or(err, openErr); err == nil {
+			err = repository.Fits(ctx, move.change)
+		}
 	}
 	if errors.Is(err, history.ErrMoved) {
-		return refuse("nothing was undone: a branch or HEAD has moved since %s was applied. Use git itself for the commits", proposal.GetId())
+		return refuse("nothing was undone: a branch or HEAD has moved since the commits were applied. Use git itself for them")
 	} else if err != nil {
 		return refuse("nothing was undone: %v", err)
 	}
@@ -147,12 +153,38 @@ func writesAnything(intent *pb.Intent) bool {
 	return len(intent.GetWrites())+len(gitWrites(intent)) > 0
 }
 
-// gitMove returns what an intent's proposal does to its repository, and the staged entries to put back with that.
-func gitMove(proposal *pb.Proposal) (move *pb.GitChange, staged []byte) {
-	if proposal.GetState() == undone {
-		return history.Reverse(proposal.GetGit()), proposal.GetGit().GetReplacedIndex()
+// gitMove is what an intent does to one repository.
+type gitMove struct {
+	path   string
+	change *pb.GitChange
+	// staged are the index entries to put back with it.
+	staged []byte
+}
+
+// reversals takes proposals latest first, and returns one move for each repository. Only a single move can be finished after a crash.
+func reversals(proposals change.Change) (moves []gitMove, err error) {
+	for _, proposal := range proposals.Where(func(proposal *pb.Proposal) bool { return proposal.GetGit() != nil }) {
+		next := gitMove{proposal.GetPath(), history.Reverse(proposal.GetGit()), proposal.GetGit().GetReplacedIndex()}
+		at := slices.IndexFunc(moves, func(move gitMove) bool { return move.path == next.path })
+		if at < 0 {
+			moves = append(moves, next)
+			continue
+		}
+		if next.change, err = history.Join(moves[at].change, next.change); err != nil {
+			return nil, err
+		}
+		moves[at] = gitMove{next.path, next.change, slices.Concat(moves[at].staged, next.staged)}
 	}
-	return proposal.GetGit(), nil
+	return moves, nil
+}
+
+func gitMoves(intent *pb.Intent) []gitMove {
+	undoing, applying := gitWrites(intent).Split(func(proposal *pb.Proposal) bool { return proposal.GetState() == undone })
+	moves, _ := reversals(undoing) // the undo was refused if they do not join
+	for _, proposal := range applying {
+		moves = append(moves, gitMove{path: proposal.GetPath(), change: proposal.GetGit()})
+	}
+	return moves
 }
 
 func (f Folder) prepare(ctx context.Context, intent *pb.Intent) error {
@@ -173,24 +205,22 @@ func (f Folder) prepare(ctx context.Context, intent *pb.Intent) error {
 }
 
 func (f Folder) applyGit(ctx context.Context, intent *pb.Intent) *pb.Obstacle {
-	for _, proposal := range gitWrites(intent) {
-		repository, err := history.Open(f.Tree, proposal.GetPath())
+	for _, move := range gitMoves(intent) {
+		repository, err := history.Open(f.Tree, move.path)
 		if err == nil {
-			move, staged := gitMove(proposal)
-			err = repository.Apply(ctx, move, staged)
+			err = repository.Apply(ctx, move.change, move.staged)
 		}
 		if err != nil {
-			return obstacleOf(proposal.GetPath(), err)
+			return obstacleOf(move.path, err)
 		}
 	}
 	return nil
 }
 
 func (f Folder) revertGit(ctx context.Context, intent *pb.Intent) error {
-	for _, proposal := range gitWrites(intent) {
-		if repository, gone := history.Open(f.Tree, proposal.GetPath()); gone == nil {
-			move, _ := gitMove(proposal)
-			if err := repository.Revert(ctx, move); err != nil {
+	for _, move := range gitMoves(intent) {
+		if repository, gone := history.Open(f.Tree, move.path); gone == nil {
+			if err := repository.Revert(ctx, move.change); err != nil {
 				return err
 			}
 		}

@@ -47,7 +47,7 @@ func (g *Gate) syncIfWriting(intent *pb.Intent) error {
 func (g *Gate) finishIntent(asked context.Context, intents *bus.Appender, intent *pb.Intent, unwanted bool) error {
 	ctx, cancel := contexts.Linger(asked, finishFor)
 	defer cancel()
-	known, err := g.ledgers.current(ctx, intent.GetTask())
+	known, err := g.ledgers.across(ctx, tasksOf(intent.GetProposals()))
 	if err != nil {
 		return err
 	}
@@ -63,8 +63,13 @@ func (g *Gate) finishIntent(asked context.Context, intents *bus.Appender, intent
 	case intent.GetObstacle() == nil && !wrote(known.get(intent.GetProposals()[done].GetId())): // the earliest stores recorded no obstacle
 		intent.Obstacle = &pb.Obstacle{Path: intent.GetProposals()[done].GetPath(), Cause: "it could not be written"}
 	}
-	if err := g.record(ctx, intent.GetTask(), statesAfter(intent)); err != nil {
+	if err := g.record(ctx, statesAfter(intent)); err != nil {
 		return err
+	}
+	if intent.GetObstacle() == nil {
+		if err := g.markRewound(ctx, intent.GetRewound()); err != nil {
+			return err
+		}
 	}
 	if err := intents.Append(ctx, &pb.Event{Kind: &pb.Event_IntentSettled{IntentSettled: &pb.IntentSettled{}}}); err != nil {
 		return err
@@ -121,6 +126,9 @@ func statesAfter(intent *pb.Intent) (states []*pb.Proposal) {
 	if obstacle == nil {
 		return intent.GetProposals()
 	}
+	if len(intent.GetRewound()) > 0 { // a rewind changes all or nothing
+		return nil
+	}
 	for _, proposal := range intent.GetProposals() {
 		proposal = proto.CloneOf(proposal)
 		proposal.Commit = ""
@@ -141,11 +149,8 @@ func statesAfter(intent *pb.Intent) (states []*pb.Proposal) {
 }
 
 // record appends each state that the log does not have yet.
-func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) error {
-	if len(states) == 0 {
-		return nil
-	}
-	known, err := g.ledgers.current(ctx, task)
+func (g *Gate) record(ctx context.Context, states []*pb.Proposal) error {
+	known, err := g.ledgers.across(ctx, tasksOf(states))
 	if err != nil {
 		return err
 	}
@@ -154,7 +159,7 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 			if known.get(proposal.GetId()).GetRevision() >= proposal.GetRevision() {
 				continue
 			}
-			if err := g.appendAfter(ctx, task, known, proposal); err != nil {
+			if err := g.appendAfter(ctx, known, proposal); err != nil {
 				return err
 			}
 		}
@@ -183,8 +188,8 @@ func (g *Gate) record(ctx context.Context, task string, states []*pb.Proposal) e
 }
 
 // appendAfter stores a proposal's next state, and fails if the log has moved on from the known state.
-func (g *Gate) appendAfter(ctx context.Context, task string, known proposalSet, proposal *pb.Proposal) error {
-	journal := g.bus.Appender(bus.Proposal(task, proposal.GetId()), known.entries[proposal.GetId()].sequence)
+func (g *Gate) appendAfter(ctx context.Context, known proposalSet, proposal *pb.Proposal) error {
+	journal := g.bus.Appender(bus.Proposal(proposal.GetTask(), proposal.GetId()), known.entries[proposal.GetId()].sequence)
 	if err := journal.Append(ctx, &pb.Event{Kind: &pb.Event_Proposal{Proposal: proposal}}); err != nil {
 		return fmt.Errorf("record %s: %w", proposal.GetId(), err)
 	}

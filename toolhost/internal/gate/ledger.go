@@ -119,6 +119,30 @@ func (l *ledgers) current(ctx context.Context, task string) (proposalSet, error)
 	return l.recent(ctx, task)
 }
 
+// across is current for several tasks at once.
+func (l *ledgers) across(ctx context.Context, tasks []string) (proposalSet, error) {
+	if len(tasks) == 1 {
+		return l.current(ctx, tasks[0])
+	}
+	all := proposalSet{entries: map[string]entry{}}
+	for _, task := range tasks {
+		known, err := l.current(ctx, task)
+		if err != nil {
+			return all, err
+		}
+		all.order = append(all.order, known.order...)
+		maps.Copy(all.entries, known.entries)
+	}
+	return all, nil
+}
+
+func tasksOf(proposals change.Change) (tasks []string) {
+	for _, ofTask := range proposals.ByTask() {
+		tasks = append(tasks, ofTask[0].GetTask())
+	}
+	return tasks
+}
+
 // recent reads the log only if it is known to have moved on.
 func (l *ledgers) recent(ctx context.Context, task string) (proposalSet, error) {
 	ledger := l.of(task)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/patch"
 	"github.com/errand/errand/internal/secret"
@@ -124,6 +125,8 @@ func (t *transaction) measure(ctx context.Context, before proposalSet) error {
 			return err
 		}
 		proposal.Binary = patch.Binary(base, next)
+		// A header that the change itself adds to a hand-written file must not fold that file away.
+		proposal.Generated = change.SaysGenerated(base.Content) || !base.Exists && proposal.GetByCommand() && change.SaysGenerated(next.Content)
 		proposal.AddedLines, proposal.RemovedLines, proposal.AddsSecret, proposal.AddsMask, proposal.MaskedDiff = 0, 0, false, false, ""
 		if proposal.GetBinary() || proposal.GetMovedTo() != "" {
 			return nil
@@ -136,6 +139,7 @@ func (t *transaction) measureText(ctx context.Context, proposal *pb.Proposal, ba
 	diff := patch.Unified(cmp.Or(proposal.GetMovedFrom(), proposal.GetPath()), proposal.GetPath(), base, next)
 	added, removed := patch.Count(diff)
 	proposal.AddedLines, proposal.RemovedLines = int32(added), int32(removed)
+	proposal.WeakensTests = change.WeakensTests(proposal.GetPath(), diff)
 	proposal.AddsMask = secret.AddsMask(string(base.Content), string(next.Content))
 
 	masker := t.Files.Secrets()

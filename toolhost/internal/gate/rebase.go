@@ -8,6 +8,8 @@ import (
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/gate/merge"
+	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
 // fits reports whether a proposal can be written over its file as this transaction would leave it.
@@ -40,11 +42,7 @@ func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto ve
 	merged, err := combine(ctx, base, onto, next)
 	switch {
 	case isRefusal(err):
-		t.setState(proposal, conflict, err.Error())
-		if partner := t.proposals.get(proposal.GetPartner()); taskstate.Undecided(partner) && partner.GetState() != conflict {
-			t.setState(partner, conflict, "it is one move with "+proposal.GetPath()+", where "+err.Error())
-		}
-		return nil
+		return t.recordConflict(ctx, proposal, onto, err)
 	case err != nil:
 		return err
 	case merged.equal(onto):
@@ -61,11 +59,27 @@ func (t *transaction) rebase(ctx context.Context, proposal *pb.Proposal, onto ve
 	successor := t.setState(&pb.Proposal{
 		Id: ids.Merged(proposal.GetId(), onto.hash), Task: proposal.GetTask(), Run: proposal.GetRun(), Workspace: t.name,
 		Path: proposal.GetPath(), Mode: proposal.GetMode(), ByCommand: proposal.GetByCommand(), Replaces: proposal.GetId(),
-		Conversation: proposal.GetConversation(), Inherited: proposal.GetInherited(), RepositoryPrefix: proposal.GetRepositoryPrefix(),
+		Amendment: proposal.GetAmendment(), Conversation: proposal.GetConversation(), Inherited: proposal.GetInherited(), RepositoryPrefix: proposal.GetRepositoryPrefix(),
 	}, state, "merged with later changes to the file, so it needs reviewing again")
 	setSides(successor, onto, merged)
 	t.supersede(proposal, "the file changed; review the merge ("+successor.GetId()+")", successor.GetId())
 	return nil
+}
+
+// recordConflict stores the file as it was found, so that a person can see both sides and choose.
+func (t *transaction) recordConflict(ctx context.Context, proposal *pb.Proposal, found version, cause error) error {
+	var marked version
+	if clash, ok := errors.AsType[*merge.Conflict](cause); ok && clash.Marked != nil && len(clash.Marked) <= workspace.MaxFileBytes {
+		marked = versionOf(workspace.File{Content: clash.Marked, Exists: true})
+	}
+	t.setState(proposal, conflict, cause.Error()).Conflict = &pb.Conflict{Current: found.hash, Marked: marked.hash}
+	if found.IsLink() { // its target is no content to write over
+		t.revise(proposal).Conflict = nil
+	}
+	if partner := t.proposals.get(proposal.GetPartner()); taskstate.Undecided(partner) && partner.GetState() != conflict {
+		t.setState(partner, conflict, "it is one move with "+proposal.GetPath()+", where "+cause.Error())
+	}
+	return t.store(ctx, proposal.GetConversation(), found, marked)
 }
 
 // supersede retires a proposal, with the check results that were about it.

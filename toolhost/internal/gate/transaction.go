@@ -28,6 +28,8 @@ type operation struct {
 	*Gate
 	Rules
 	request *pb.GateRequest
+	// tasks are those whose proposals it can change. Only a rewind has more than the request's own.
+	tasks []string
 	// reported has the ids of the proposals that the response lists.
 	reported map[string]bool
 	// displaced has the ids of those that an earlier transaction found superseded or in conflict.
@@ -43,6 +45,8 @@ type transaction struct {
 	unchecked change.Change
 	// approved are the actions to carry out once the files are written.
 	approved change.Change
+	// rewound are the turns that it takes back.
+	rewound []string
 	// remark is told beside a response that is no refusal.
 	remark string
 
@@ -65,7 +69,15 @@ func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 			return errFencedLead
 		}
 	}
-	stored, err := t.ledgers.current(ctx, t.request.GetTask())
+	var turns []string
+	if t.request.GetRewind() != nil {
+		later, previous, err := t.turnsToRewind(ctx)
+		if err != nil {
+			return err
+		}
+		turns, t.tasks = later, slices.DeleteFunc(append([]string{previous}, later...), func(task string) bool { return task == "" })
+	}
+	stored, err := t.ledgers.across(ctx, t.tasks)
 	if err != nil {
 		return err
 	}
@@ -76,7 +88,11 @@ func (t *transaction) run(ctx context.Context, intents *bus.Appender) error {
 	}
 
 	t.abandonActions()
-	err = t.operate(ctx)
+	if turns != nil {
+		err = t.rewind(ctx, turns)
+	} else {
+		err = t.operate(ctx)
+	}
 	if err != nil && !isRefusal(err) {
 		return err
 	}
@@ -99,6 +115,8 @@ func (t *transaction) operate(ctx context.Context) error {
 		return nil
 	case *pb.GateRequest_Reject:
 		return t.reject(operation.Reject)
+	case *pb.GateRequest_Amend:
+		return t.amend(ctx, operation.Amend)
 	case *pb.GateRequest_Undo:
 		return t.undo(ctx, operation.Undo)
 	case *pb.GateRequest_Approve:
@@ -231,9 +249,17 @@ func (t *transaction) stage(proposal *pb.Proposal) *pb.Proposal {
 	return proposal
 }
 
+// blobOwner returns where the contents of the transaction's writes are stored.
+func (t *transaction) blobOwner(proposal *pb.Proposal) string {
+	if len(t.tasks) > 1 {
+		return t.proposals.get(t.proposals.order[0]).GetConversation()
+	}
+	return proposal.GetConversation()
+}
+
 // commit records what the transaction means to do, and then does it.
 func (t *transaction) commit(ctx context.Context, intents *bus.Appender) error {
-	intent := &pb.Intent{Task: t.request.GetTask(), Proposals: t.changed}
+	intent := &pb.Intent{Task: t.request.GetTask(), Proposals: t.changed, Rewound: t.rewound}
 	for _, path := range slices.Sorted(maps.Keys(t.staged)) {
 		if file := t.staged[path]; !file.next.equal(file.disk) {
 			write := &pb.FileWrite{Change: &pb.FileChange{Path: path, Base: file.disk.hash, Hash: file.next.hash}, Mode: uint32(cmp.Or(file.disk.Mode, file.next.Mode).Perm())}
@@ -242,10 +268,12 @@ func (t *transaction) commit(ctx context.Context, intents *bus.Appender) error {
 		}
 	}
 	_, repeatable := t.request.GetOperation().(*pb.GateRequest_Propose)
-	if !writesAnything(intent) && (len(t.changed) <= 1 || repeatable) {
-		return t.record(ctx, intent.GetTask(), t.changed)
+	if !writesAnything(intent) && (len(t.changed) <= 1 || repeatable) && len(t.rewound) == 0 {
+		return t.record(ctx, t.changed)
 	}
-	intent.Conversation = t.changed[0].GetConversation()
+	if len(t.changed) > 0 {
+		intent.Conversation = t.blobOwner(t.changed[0])
+	}
 	if writesAnything(intent) {
 		if err := t.target.prepare(ctx, intent); err != nil {
 			return err

@@ -96,10 +96,15 @@ func combine(ctx context.Context, base, current, next version) (version, error) 
 	}
 	content, err := merge.Three(ctx, base.Content, current.Content, next.Content)
 	if clash, clashed := errors.AsType[*merge.Conflict](err); clashed {
-		return version{}, refusal(clash.Error())
+		return version{}, clashRefusal{clash}
 	}
 	if len(content) > workspace.MaxFileBytes {
 		return version{}, refuse("the merged file would be over %d MiB", workspace.MaxFileBytes>>20)
 	}
 	return versionOf(workspace.File{Content: content, Mode: withPermissions(base, current, next).Mode, Exists: true}), err
 }
+
+// clashRefusal is a refusal that also carries the merge with its conflict markers.
+type clashRefusal struct{ *merge.Conflict }
+
+func (c clashRefusal) Unwrap() []error { return []error{refusal(c.Error()), c.Conflict} }

@@ -27,6 +27,32 @@ func Reverse(change *pb.GitChange) *pb.GitChange {
 	return reversed
 }
 
+// Join returns the change that makes one and then another. It fails with ErrMoved unless the second starts where the first ends.
+func Join(first, second *pb.GitChange) (*pb.GitChange, error) {
+	joined := proto.CloneOf(first)
+	switch {
+	case !movesHead(first):
+		joined.HeadBefore, joined.HeadAfter = second.GetHeadBefore(), second.GetHeadAfter()
+	case !movesHead(second):
+	case !proto.Equal(first.GetHeadAfter(), second.GetHeadBefore()):
+		return nil, ErrMoved
+	default:
+		joined.HeadAfter = second.GetHeadAfter()
+	}
+	for _, move := range second.GetMoves() {
+		switch at := slices.IndexFunc(joined.Moves, func(earlier *pb.BranchMove) bool { return earlier.GetBranch() == move.GetBranch() }); {
+		case at < 0:
+			joined.Moves = append(joined.Moves, proto.CloneOf(move))
+		case joined.Moves[at].GetTo() != move.GetFrom():
+			return nil, ErrMoved
+		default:
+			joined.Moves[at].To = move.GetTo()
+		}
+	}
+	joined.Moves = slices.DeleteFunc(joined.Moves, func(move *pb.BranchMove) bool { return move.GetFrom() == move.GetTo() })
+	return joined, nil
+}
+
 func movesHead(change *pb.GitChange) bool {
 	return !proto.Equal(change.GetHeadBefore(), change.GetHeadAfter())
 }

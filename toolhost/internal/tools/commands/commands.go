@@ -72,6 +72,7 @@ func (r *Runner) recordEnd(ctx context.Context, journal *bus.Appender, execution
 	if err == nil || stopped {
 		err = cmp.Or(r.keepOutput(ctx, execution, outcome), err)
 	}
+	execution.DroppedChanges = execution.GetCommand() != "" && (len(outcome.Dropped) > 0 || outcome.Discarded)
 	if err == nil && outcome.CutOff == "" {
 		execution.ExitCode = new(int32(outcome.ExitCode))
 	}

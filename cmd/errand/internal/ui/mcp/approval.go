@@ -11,6 +11,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/errand/errand/cmd/errand/internal/ui/review"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
@@ -64,16 +65,21 @@ func (s *session) ask(call *mcp.CallToolRequest, patches []*pb.Patch, changes []
 	case len(message) > maxQuestionBytes:
 		return notApproved("the diffs are too long to show in a question", patches)
 	}
-	key := ids.Random()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.asked[key] = changes
-	return &mcp.CallToolResult{RequestState: key, InputRequests: mcp.InputRequestMap{approveKey: &mcp.ElicitParams{
+	return &mcp.CallToolResult{RequestState: s.rememberQuestion(changes), InputRequests: mcp.InputRequestMap{approveKey: &mcp.ElicitParams{
 		Mode: "form", Message: message,
 		RequestedSchema: &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{
 			approveKey: {Type: "boolean", Title: "Write these changes", Default: json.RawMessage("false")},
 		}},
 	}}}
+}
+
+// rememberQuestion returns the key under which what a question shows is kept.
+func (s *session) rememberQuestion(shown []string) (key string) {
+	key = ids.Random()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.asked[key] = shown
+	return key
 }
 
 // takeQuestion returns what a question showed. It can be answered once.
@@ -100,6 +106,9 @@ func question(patches []*pb.Patch) string {
 		} else {
 			diffs.WriteString(text.Visible(heading(proposal) + string(patch.GetDiff())))
 		}
+	}
+	for _, warning := range review.Warnings(review.Files(summed)) {
+		diffs.WriteString(text.Visible("! " + warning + "\n"))
 	}
 	if len(summed) > 0 {
 		diffs.WriteString(text.Visible(fmt.Sprintf("Changed by commands: %s. To read them: errand diff %s\n", report.Bulk(summed), summed[0].GetRun())))

@@ -63,6 +63,9 @@ func verdict(current *pb.Report) string {
 		return "INTERRUPTED, with no outcome. The user can carry it on with: errand " + report.Resumption(current)
 	case pb.Status_STATUS_FINISHED:
 	default:
+		if len(current.GetQuestions()) > 0 {
+			return "WAITING for the user to answer a question. Call relay_question, which shows it to them."
+		}
 		return "NOT FINISHED (" + progressSummary(current) + "). Call wait_task for its outcome."
 	}
 	verdict, why := report.Outcome(current.GetOutcome()), report.WhyTask(current)

@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/model/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/test/rig"
 )
@@ -143,5 +144,22 @@ func TestAYesCountsOnlyForTheDiffsThatWereShown(t *testing.T) {
 		if proposal.GetState() != pb.ProposalState_PROPOSAL_STATE_AWAITING_APPROVAL {
 			t.Errorf("%v", proposal)
 		}
+	}
+}
+
+func TestOnlyThePersonAnswersAQuestion(t *testing.T) {
+	r := rig.New(t, scripted.Steps(scripted.Call("read_file", args{"file_path": ".env"}), scripted.Say("Read.")))
+	r.Put(".env", "PORT=8080\n")
+	e := connect(t, r, setup{options: &mcp.ClientOptions{ElicitationHandler: func(_ context.Context, request *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		if !strings.Contains(request.Params.Message, ".env") {
+			t.Errorf("the person was asked %q", request.Params.Message)
+		}
+		return &mcp.ElicitResult{Action: "accept", Content: args{"answer": "yes"}}, nil
+	}}})
+	task := args{"id": regexp.MustCompile(`task_\w+`).FindString(e.call("start_task", args{"prompt": "Look", "agent": "explore", "wait_seconds": 60}, "relay_question"))}
+	e.call("relay_question", task, "The user answered")
+	e.call("wait_task", task, "DELIVERED")
+	if got := r.Model.Requests()[1].Results()[0]; !strings.Contains(got, "PORT=8080") {
+		t.Errorf("the agent read %q", got)
 	}
 }

@@ -82,6 +82,7 @@ func (s *session) addTools(server *mcp.Server) {
 	add(server, "accept_proposals", decides, says(s.accept),
 		"Accept proposals whose whole diff you have read with read_diff. Those on the user's allow-list are written; the rest await the user's approval.")
 	add(server, "reject_proposals", decides, says(s.reject), "Reject proposals for good.")
+	add(server, "relay_question", directs, s.relayQuestion, "Show the user a task's question, or its request for access, and pass on their answer. Only the user can answer.")
 	add(server, "request_approval", decides, s.requestApproval,
 		"Show the user the diffs of proposals and ask whether to write them, all or none. Only the user can approve.")
 }

@@ -54,7 +54,7 @@ func (s *session) listAgents(ctx context.Context, _ *mcp.CallToolRequest, _ stru
 	return list.String(), err
 }
 
-func (s *session) startTask(ctx context.Context, _ *mcp.CallToolRequest, args startArgs) (string, error) {
+func (s *session) startTask(ctx context.Context, call *mcp.CallToolRequest, args startArgs) (string, error) {
 	if args.Agent != "" { // a wrong name is answered now, with the choices, and leaves no failed task behind
 		catalog, err := s.client.CatalogFor(ctx, s.template)
 		if err == nil {
@@ -66,6 +66,7 @@ func (s *session) startTask(ctx context.Context, _ *mcp.CallToolRequest, args st
 	}
 	task := proto.CloneOf(s.template)
 	task.Prompt, task.Agent, task.CallerReviews, task.Attended = args.Prompt, args.Agent, args.Agent != "", false
+	task.MayAsk = showsForms(call.ClientCapabilities())
 	id, err := s.client.Submit(ctx, task)
 	if err != nil || args.WaitSeconds == 0 {
 		return "Started " + id + ". Call wait_task for its report.", err
@@ -87,9 +88,12 @@ func (s *session) wait(ctx context.Context, task string, seconds uint) (string, 
 	var latest *pb.Report
 	_, err := s.client.Watch(waiting, task, func(update *pb.Update) error {
 		latest = update.GetReport()
+		if len(latest.GetQuestions()) > 0 {
+			return errAsking
+		}
 		return tell(ctx, progressSummary(latest))
 	})
-	if err != nil && (latest == nil || !errors.Is(waiting.Err(), context.DeadlineExceeded)) {
+	if err != nil && !errors.Is(err, errAsking) && (latest == nil || !errors.Is(waiting.Err(), context.DeadlineExceeded)) {
 		return "", fmt.Errorf("wait for %s: %w", task, err)
 	}
 	return reportPage(latest, task, 1), nil

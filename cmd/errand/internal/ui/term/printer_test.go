@@ -52,7 +52,7 @@ func mixedTask() *pb.Report {
 			finished(0, "lead", pb.Outcome_OUTCOME_DELIVERED), finished(1, "build", pb.Outcome_OUTCOME_EMPTY), finished(2, "build", pb.Outcome_OUTCOME_PARTIAL),
 		},
 		Proposals: []*pb.Proposal{{
-			Id: "prop_bbbbbbbbbbbb", Task: taskID, Path: "a.go", AddedLines: 2, RemovedLines: 1, Reason: "a required check failed",
+			Id: "prop_bbbbbbbbbbbb", Hash: "b", Task: taskID, Path: "a.go", AddedLines: 2, RemovedLines: 1, Reason: "a required check failed",
 			State:  pb.ProposalState_PROPOSAL_STATE_AWAITING_APPROVAL,
 			Checks: []*pb.Check{{Id: "run_cccccccccccc", Name: "test", State: pb.CheckState_CHECK_STATE_FAILED, Output: "want 2, got 3"}},
 		}},

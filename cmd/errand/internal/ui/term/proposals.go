@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand/errand/cmd/errand/internal/ui/review"
 	"github.com/errand/errand/cmd/errand/internal/ui/term/draw"
 	"github.com/errand/errand/internal/report"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -77,9 +78,22 @@ func (p *Printer) Patches(list *pb.PatchList) {
 		p.rawPatches(list.GetPatches())
 		return
 	}
-	var blocks [][]string
+	var proposals []*pb.Proposal
+	patches := map[*pb.Proposal]*pb.Patch{}
 	for _, patch := range list.GetPatches() {
-		blocks = append(blocks, draw.Patch(patch, p.outScreen.width()))
+		proposals, patches[patch.GetProposal()] = append(proposals, patch.GetProposal()), patch
+	}
+	var blocks [][]string
+	files := review.Files(proposals)
+	if len(files) > 1 {
+		blocks = append(blocks, draw.FileList(files, p.outScreen.width()))
+	}
+	for _, file := range files {
+		if file.Folded && len(files) > 1 {
+			blocks = append(blocks, []string{draw.Bold.On(draw.Name(file.GetPath())) + draw.Faint.On(" is generated. To read it: errand diff "+draw.Line(file.GetId()))})
+		} else {
+			blocks = append(blocks, draw.Patch(patches[file.Proposal], p.outScreen.width()))
+		}
 	}
 	p.out(sections(blocks...)...)
 }

@@ -188,6 +188,9 @@ func (b *board) runningLine(checks []*pb.Check, hidden []*pb.Run) string {
 	var parts []string
 	for _, check := range checks {
 		name := draw.Line(text.Clip(report.Execution(check), 40)) + " " + draw.Duration(b.elapsed(check.GetStartedAt(), nil))
+		if ports := check.GetPorts(); len(ports) > 0 {
+			name += " on port " + report.Ports(ports)
+		}
 		if b.isSelected(check.GetId()) { // first, where it cannot be cut off
 			parts = slices.Insert(parts, 0, b.spinner()+" "+draw.Cyan.With(draw.Reverse).On(name))
 		} else {

@@ -9,8 +9,10 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/errand/errand/cmd/errand/internal/ui/review"
 	"github.com/errand/errand/cmd/errand/internal/ui/term/draw"
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -26,6 +28,8 @@ func commands() []command {
 	return []command{
 		{"diff", "Review what waits, or show the latest changes", false, afterRereading((*model).diff)},
 		{"undo", "Take back the files of the last turn that wrote any", true, afterRereading((*model).undo)},
+		{"rewind", "Go back to before a turn, with its files and history", true, (*model).chooseTurnToRewind},
+		{"plan", "Work read-only until you approve a plan", false, (*model).plan},
 		{"resume", "Go back to an earlier conversation", true, (*model).chooseConversation},
 		{"new", "Start a new conversation", true, (*model).startAfresh},
 		{"model", "Choose the model for the next turns", false, (*model).chooseModel},
@@ -60,15 +64,8 @@ func (m *model) command() (cmd tea.Cmd, isCommand bool) {
 			continue
 		}
 		m.composer.take()
-		if each.idle && (m.working() && !m.latest().GetAwaitsPerson() || m.busy != "") {
-			m.complain(fmt.Errorf("/%s has to wait for the turn to end: Esc stops it", name))
-			return nil, true
-		}
-		m.paragraph(draw.Bold.On(promptMark + "/" + each.name))
-		if each.idle && m.working() { // only its review is left, which can wait
-			cmd = m.send(m.Client.Leave, m.turn.id)
-		}
-		return tea.Batch(cmd, each.run(m, argument)), true
+		m.deferred = func() tea.Cmd { return m.runCommand(each, argument) }
+		return nil, true
 	}
 	for _, skill := range m.catalog.GetSkills() {
 		names = append(names, skill.GetName())
@@ -85,15 +82,38 @@ func (m *model) command() (cmd tea.Cmd, isCommand bool) {
 	return nil, true
 }
 
+// runDeferred runs the command that was entered, once no request is under way.
+func (m *model) runDeferred() tea.Cmd {
+	run := m.deferred
+	if run == nil || m.busy != "" {
+		return nil
+	}
+	m.deferred = nil
+	return run()
+}
+
+func (m *model) runCommand(chosen command, argument string) (cmd tea.Cmd) {
+	if chosen.idle && m.working() && !m.latest().GetAwaitsPerson() {
+		m.complain(fmt.Errorf("/%s has to wait for the turn to end: Esc stops it", chosen.name))
+		return nil
+	}
+	m.paragraph(draw.Bold.On(promptMark + "/" + chosen.name))
+	if chosen.idle && m.working() { // only its review is left, which can wait
+		cmd = m.send(m.Client.Leave, m.turn.id)
+	}
+	return tea.Batch(cmd, chosen.run(m, argument))
+}
+
 func (m *model) help(string) tea.Cmd {
 	for _, row := range append([]Choice{
 		{Label: "Enter", Detail: "Send. While agents work, the message steers the lead"},
 		{Label: "Ctrl+J", Detail: `A new line; so is Alt+Enter, or \ before Enter`},
 		{Label: "↑ ↓", Detail: "Earlier messages"},
 		{Label: "@", Detail: "Complete a file, and attach it"},
+		{Label: "!COMMAND", Detail: "Run it in the sandbox yourself. The agent sees the output"},
 		{Label: "Ctrl+G", Detail: "Write the message in $EDITOR"},
 		{Label: "Esc", Detail: "Stop the turn, and keep the conversation"},
-		{Label: "Ctrl+C", Detail: "Clear the message, or leave"},
+		{Label: "Ctrl+C", Detail: "Clear the message; twice, leave"},
 	}, m.commandChoices()...) {
 		m.print(draw.Clip("  "+draw.Pad(draw.Line(row.Label), 11)+" "+draw.Faint.On(draw.Line(row.Detail)), m.room()))
 	}
@@ -114,24 +134,23 @@ func (m *model) diff() tea.Cmd {
 	clear(m.review.answered)
 	m.review.close()
 	if len(m.unanswered()) > 0 {
-		m.review.wanted, m.review.regrouped = true, false
+		m.review.wanted = true
 		return nil
 	}
-	state := pb.ProposalState_PROPOSAL_STATE_APPLIED
-	if conflict := pb.ProposalState_PROPOSAL_STATE_CONFLICT; m.lastTurnWith(conflict) == m.latest().GetId() {
-		state = conflict
-	}
-	task := m.lastTurnWith(state)
+	task := m.lastTurnWith(pb.ProposalState_PROPOSAL_STATE_APPLIED)
 	if task == "" {
 		m.tell("No change of this conversation is waiting, or written.")
 		return nil
 	}
-	return ask(m, func() (*pb.PatchList, error) { return m.Client.Patches(m.ctx, task) }, func(list *pb.PatchList, _ error) tea.Cmd {
-		m.printPatches(slices.DeleteFunc(list.GetPatches(), func(patch *pb.Patch) bool {
-			return patch.GetProposal().GetState() != state
-		}), true)
-		if state == pb.ProposalState_PROPOSAL_STATE_CONFLICT {
-			m.note("That clashes with a later edit, and was not written. Ask for it again, or discard it: errand reject " + task)
+	thread := m.thread()
+	written := change.Change(thread[slices.IndexFunc(thread, func(turn *pb.Report) bool { return turn.GetId() == task })].GetProposals())
+	files := review.Files(written.Where(func(proposal *pb.Proposal) bool {
+		return proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED
+	}))
+	return ask(m, func() ([]*pb.Patch, error) { return m.smallDiffs(files) }, func(patches []*pb.Patch, _ error) tea.Cmd {
+		m.printChange(files, patches)
+		if len(patches) == 0 {
+			m.tell("To read it: errand diff " + task)
 		}
 		return nil
 	})
@@ -155,8 +174,8 @@ func (m *model) chooseConversation(search string) tea.Cmd {
 		var choices []Choice
 		continued := map[string]bool{}
 		for _, task := range list.GetTasks() { // newest first, so a follow-up comes before its turn
-			continued[task.GetContinues()] = true
-			if continued[task.GetId()] {
+			continued[task.GetContinues()] = continued[task.GetContinues()] || !task.GetRewound()
+			if continued[task.GetId()] || task.GetRewound() {
 				continue
 			}
 			detail := draw.Duration(m.now.Sub(task.GetStartedAt().AsTime())) + " ago"

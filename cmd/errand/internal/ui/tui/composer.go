@@ -2,11 +2,7 @@ package tui
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -175,28 +171,15 @@ func (m *model) recentTasks(limit int) func() (*pb.TaskList, error) {
 	return func() (*pb.TaskList, error) { return m.Client.Tasks(m.ctx, workspace, limit) }
 }
 
-// edit hands the text to the person's own editor.
+// edit has the person write their message in their own editor.
 func (m *model) edit() tea.Cmd {
-	file, err := os.CreateTemp("", "errand-*.md")
-	if err == nil {
-		_, err = file.WriteString(m.composer.whole())
-		err = errors.Join(err, file.Close())
-	}
-	if err != nil {
-		m.complain(err)
+	return m.openEditor("message.md", []byte(m.composer.whole()), func(saved []byte, keep func() string) tea.Cmd {
+		edited, err := text.Read(bytes.NewReader(saved), client.MaxPromptBytes)
+		if err != nil {
+			m.complain(fmt.Errorf("the message in %s: %w", keep(), err))
+		} else {
+			m.composer.set(strings.TrimRight(edited, "\n"))
+		}
 		return nil
-	}
-	return tea.ExecProcess(exec.Command("sh", "-c", m.Editor+` "$1"`, "sh", file.Name()), func(failure error) tea.Msg {
-		defer os.Remove(file.Name())
-		saved, err := os.ReadFile(file.Name()) // by name, since editors replace the file
-		edited, tooLong := text.Read(bytes.NewReader(saved), client.MaxPromptBytes)
-		return then(func() tea.Cmd {
-			if err = cmp.Or(failure, err, tooLong); err != nil {
-				m.complain(fmt.Errorf("the editor (%s, from $VISUAL or $EDITOR): %w", m.Editor, err))
-			} else {
-				m.composer.set(strings.TrimRight(edited, "\n"))
-			}
-			return nil
-		})
 	})
 }

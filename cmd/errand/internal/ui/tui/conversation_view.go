@@ -36,6 +36,8 @@ func (m *model) conversationView() tea.View {
 	near := slices.Concat(m.activity(), m.pending())
 	if m.menu != nil {
 		near = append(near, m.menu.lines(m.room(), height-len(near)-1)...)
+	} else if m.question != nil {
+		near = append(near, m.questionLines(height-len(near)-1)...)
 	} else {
 		near = append(near, m.reviewLines(height-1)...)
 	}
@@ -58,6 +60,8 @@ func (m *model) placeholder() string {
 	switch {
 	case m.menu != nil && m.menu.searching:
 		return "Type to search, or press Esc"
+	case m.question != nil && m.question.GetAccess() == nil:
+		return "Type your answer"
 	case m.review.rejecting:
 		return "Why? The agent hears it. Enter rejects, Esc goes back"
 	case len(m.review.shown) > 0:
@@ -76,7 +80,7 @@ func (m *model) activity() []string {
 		return []string{draw.Yellow.On("Not connected. The conversation catches up when the broker is back.")}
 	case m.busy != "":
 		return []string{draw.Spinner(m.now) + " " + m.busy}
-	case !m.working() || task.GetAwaitsPerson() && len(m.review.shown) > 0:
+	case !m.working() || m.question != nil || task.GetAwaitsPerson() && len(m.review.shown) > 0:
 		return nil
 	case m.turn.stopping:
 		return []string{draw.Spinner(m.now) + " Stopping"}
@@ -105,14 +109,16 @@ func (m *model) pending() (lines []string) {
 }
 
 func (m *model) status() string {
-	if m.leaving {
+	if m.leaving && !m.working() {
+		return draw.Yellow.On(" Ctrl+C again leaves. 'errand -c' carries on.")
+	} else if m.leaving {
 		return draw.Yellow.On("  Ctrl+C again leaves in mid-turn. 'errand -c' carries on.")
 	}
 	var run *pb.Run
 	var context, cost, mode string
 	dollars, priced := 0.0, true
 	for _, turn := range m.thread() {
-		if mainRun(turn).GetContextWindow() > 0 && (mainRun(turn).GetSteps() > 0 || mainRun(turn).GetCompactions() > 0) {
+		if turn.GetCommand() == "" && mainRun(turn).GetContextWindow() > 0 && (mainRun(turn).GetSteps() > 0 || mainRun(turn).GetCompactions() > 0) {
 			run = mainRun(turn)
 		}
 		dollars, priced = dollars+turn.GetCostUsd(), priced && (turn.CostUsd != nil || turn.GetInputTokens() == 0)
@@ -129,7 +135,10 @@ func (m *model) status() string {
 	if m.Template.GetReadOnly() {
 		mode = draw.Yellow.On("read-only") + " "
 	}
-	if m.working() && m.changedSettings() {
+	if m.Template.GetPlan() {
+		mode = draw.Yellow.On("planning") + " "
+	}
+	if m.working() && m.latest().GetCommand() == "" && m.changedSettings() {
 		mode = draw.Yellow.On("next turn:") + " " + mode
 	}
 	if agent := mainRun(m.latest()).GetAgent(); agent != "" && agent != definitions.Lead {

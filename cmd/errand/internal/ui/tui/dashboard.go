@@ -33,9 +33,12 @@ func newWatcher(ctx context.Context, client *client.Client, task string) *model 
 	return m
 }
 
-// watchedToTheEnd also waits for the answer to a decision, which the task's end can overtake.
+// watchedToTheEnd also waits for the answer to a decision, which the task's end can overtake, and for a conflict that it met to be settled.
 func (m *model) watchedToTheEnd() bool {
-	return m.dashboard != nil && (m.dashboard.err != nil || m.turn.over && m.busy == "")
+	if m.dashboard == nil || m.dashboard.err != nil || !m.turn.over || m.busy != "" {
+		return m.dashboard != nil && m.dashboard.err != nil
+	}
+	return m.review.decidedAt.IsZero() || len(m.fresh()) == 0 || m.latest().GetOutcome() == pb.Outcome_OUTCOME_CANCELLED
 }
 
 // pressOnDashboard handles a key on the cards or in a narration.
@@ -94,15 +97,15 @@ func runName(run *pb.Run) string {
 	return draw.Line(run.GetAgent() + " (" + text.Brief(run.GetDescription(), briefInPrompt) + ")")
 }
 
-func (m *model) dashboardKeys() string {
+func (m *model) dashboardKeys() []string {
 	if m.dashboard.narration != nil {
-		return draw.Keys("↑↓", "scroll", "←→", "other runs", "s", "steer", "x", "stop", "esc", "back")
+		return draw.KeyLines(m.width, "↑↓", "scroll", "←→", "other runs", "s", "steer", "x", "stop", "esc", "back")
 	}
-	return draw.Keys("↑↓", "select", "enter", "open", "s", "steer", "x", "stop", "ctrl+c", "leave")
+	return draw.KeyLines(m.width, "↑↓", "select", "enter", "open", "s", "steer", "x", "stop", "ctrl+c", "leave")
 }
 
 func (m *model) approvalsLine() []string {
-	unanswered, awaiting := m.unanswered(), m.awaitingApproval()
+	unanswered, awaiting := m.unanswered(), m.awaitingPerson()
 	var line string
 	switch {
 	case m.busy != "":

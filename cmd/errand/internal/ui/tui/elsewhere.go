@@ -21,7 +21,7 @@ func (m *model) followLog() tea.Msg {
 				if followed := task == m.latest() && m.working(); !followed && (reviewed || slices.Contains(news.Changed, task.GetId())) {
 					reads = append(reads, func() tea.Msg {
 						current, _ := m.Client.Report(m.ctx, task.GetId()) // a later read tells what is wrong
-						return then(func() tea.Cmd { m.learn(current); return nil })
+						return then(func() tea.Cmd { m.learn(current); return m.preview(current) })
 					})
 				}
 			}
@@ -72,7 +72,9 @@ func (m *model) warnOfFork(earlier, own string) tea.Cmd {
 		return nil
 	}
 	return ask(m, m.recentTasks(recentTurns), func(list *pb.TaskList, _ error) tea.Cmd {
-		if slices.ContainsFunc(list.GetTasks(), func(task *pb.Report) bool { return task.GetContinues() == earlier && task.GetId() != own }) {
+		if slices.ContainsFunc(list.GetTasks(), func(task *pb.Report) bool {
+			return task.GetContinues() == earlier && task.GetId() != own && !task.GetRewound()
+		}) {
 			m.note("This conversation went on elsewhere too. Here it branches off, and does not hear what was said there. /resume lists both.")
 		}
 		return nil

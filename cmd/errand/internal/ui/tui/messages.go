@@ -23,11 +23,16 @@ type message struct {
 	attachments []*pb.Attachment
 	// compacts is set for the request of /compact.
 	compacts bool
+	// command is set for a line that begins with "!".
+	command string
 }
+
+// alone reports whether it needs a turn to itself.
+func (s message) alone() bool { return s.compacts || s.command != "" }
 
 // steers reports whether a running agent can be told it. Otherwise it waits for a turn of its own.
 func (s message) steers() bool {
-	return !s.compacts && !slices.ContainsFunc(s.attachments, func(a *pb.Attachment) bool { return len(a.GetImageFile()) > 0 })
+	return !s.alone() && !slices.ContainsFunc(s.attachments, func(a *pb.Attachment) bool { return len(a.GetImageFile()) > 0 })
 }
 
 // steering is the message as a running agent hears it.
@@ -36,6 +41,10 @@ func (s message) steering() string { return report.Attached(s.attachments) + s.t
 // say queues a message with the files that it mentions. If one cannot be read, the text stays in the composer.
 func (m *model) say(said string) tea.Cmd {
 	next := message{text: said}
+	if command, isCommand := strings.CutPrefix(said, "!"); isCommand && strings.TrimSpace(command) != "" {
+		m.composer.take()
+		next.command = strings.TrimSpace(command)
+	}
 	for _, match := range mention.FindAllStringSubmatch(m.composer.written(), -1) {
 		name := match[1] + match[2]
 		attachment, err := m.Attach(name)
@@ -93,14 +102,16 @@ func (m *model) dispatch() tea.Cmd {
 // changedSettings reports whether the next turn has another model or mode than the present one.
 func (m *model) changedSettings() bool {
 	task := m.latest()
-	return task.GetStatus() != pb.Status_STATUS_UNSPECIFIED && (task.GetModel() != m.Template.GetModel() || task.GetReadOnly() != m.Template.GetReadOnly())
+	return task.GetStatus() != pb.Status_STATUS_UNSPECIFIED && (task.GetModel() != m.Template.GetModel() || task.GetPlan() != m.Template.GetPlan() || task.GetCommand() != "" ||
+		task.GetReadOnly() != (m.Template.GetReadOnly() || m.Template.GetPlan()))
 }
 
-// submit starts a turn with all that is queued, up to a compaction.
+// submit starts a turn with all that is queued, up to a message that needs its own.
 func (m *model) submit() tea.Cmd {
-	count := max(1, slices.IndexFunc(append(slices.Clip(m.queued), message{compacts: true}), func(s message) bool { return s.compacts }))
+	count := max(1, slices.IndexFunc(append(slices.Clip(m.queued), message{compacts: true}), message.alone))
 	task, said := proto.CloneOf(m.Template), m.queued[:count]
 	task.Attended, task.Continues, task.Compact = true, m.latest().GetId(), said[0].compacts
+	task.Command = said[0].command
 	var texts, names []string
 	for _, each := range said {
 		texts, task.Attachments = append(texts, each.text), append(task.Attachments, each.attachments...)

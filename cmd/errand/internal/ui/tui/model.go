@@ -45,9 +45,19 @@ type model struct {
 	// queued have not been sent, and busy names a request during which none can be.
 	queued []message
 	busy   string
+	// deferred is a slash command that waits for that request.
+	deferred func() tea.Cmd
 	// stopWanted is set by an Esc that came before its turn had an id.
 	stopWanted bool
-	review     review
+	review     reviewState
+	// question is the one on show, and answered has the ids of those that were answered here.
+	question *asked
+	answered map[string]bool
+	// forwarded has the ports whose previews have been offered.
+	forwarded map[string]bool
+	// pressedAt and blurred tell whether the person is watching, and ringing that they are to be called.
+	pressedAt        time.Time
+	blurred, ringing bool
 	// dashboard is set when a single task is watched, in place of a conversation.
 	dashboard *dashboard
 	// prompt and notice belong to the full-screen views: a question at the foot, and the result of the last key.
@@ -63,7 +73,7 @@ func newModel(ctx context.Context, options Options) *model {
 	options.Template = proto.CloneOf(options.Template)
 	return &model{
 		Options: options, ctx: ctx, news: make(chan then), width: draw.AssumedWidth, height: draw.AssumedHeight, now: time.Now(), clock: time.Now,
-		composer: newComposer(), review: newReview(), warned: map[string]bool{},
+		composer: newComposer(), review: newReview(), warned: map[string]bool{}, answered: map[string]bool{}, forwarded: map[string]bool{}, pressedAt: time.Now(),
 	}
 }
 
@@ -139,11 +149,15 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		m.width, m.height = max(msg.Width, minWidth), msg.Height
 	case tea.ColorProfileMsg:
 		m.scrollback.profile = msg.Profile
+	case tea.FocusMsg, tea.BlurMsg:
+		_, m.blurred = msg.(tea.BlurMsg)
 	case tea.KeyPressMsg:
+		m.pressedAt = m.now
 		cmd = m.press(msg)
 	case tea.PasteMsg:
 		cmd = m.paste(msg)
 	}
+	cmd = tea.Batch(cmd, m.runDeferred())
 	m.composer.fit(m.room(), m.height)
 	if !deciding && m.deciding() { // the next Enter may be meant for what came before
 		m.review.quietSince = m.now
@@ -151,17 +165,19 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	if m.left || m.watchedToTheEnd() {
 		return m, m.scrollback.flush(m.width, tea.Quit)
 	}
-	return m, tea.Batch(cmd, m.dispatch(), m.syncReview(), m.tick(), m.scrollback.flush(m.width, nil))
+	m.syncQuestion()
+	return m, tea.Batch(cmd, m.dispatch(), m.syncReview(), m.tick(), m.bell(), m.scrollback.flush(m.width, nil))
 }
 
-func (m *model) View() tea.View {
+func (m *model) View() (view tea.View) {
 	switch {
 	case m.fullScreen():
-		return m.screenView()
-	case m.left:
-		return tea.NewView("")
+		view = m.screenView()
+	case !m.left:
+		view = m.conversationView()
 	}
-	return m.conversationView()
+	view.ReportFocus = true
+	return view
 }
 
 func (m *model) paste(msg tea.PasteMsg) tea.Cmd {
@@ -210,7 +226,7 @@ func (m *model) pressInConversation(key tea.KeyPressMsg) tea.Cmd {
 	case name == "ctrl+c" && m.menu != nil:
 		m.menu = nil
 	case name == "ctrl+c", name == "ctrl+d" && m.composer.text() == "":
-		m.leaving, m.left = true, confirmed || !m.working()
+		m.leaving, m.left = true, confirmed || name == "ctrl+d" && !m.working()
 	case name == "ctrl+g":
 		return m.edit()
 	case name == "esc":
@@ -218,6 +234,9 @@ func (m *model) pressInConversation(key tea.KeyPressMsg) tea.Cmd {
 	case m.menu != nil && m.menu.move(name):
 	case m.menu != nil && len(m.menu.matches) > 0 && (name == "enter" || name == "tab"):
 		return m.pick(name == "enter")
+	case m.choosing() && m.question.menu.move(name):
+	case m.choosing() && name == "enter":
+		return m.chooseAnswer()
 	case m.deciding() && m.review.menu.move(name):
 	case m.deciding() && name == "enter":
 		return m.chooseFromMenu()
@@ -241,7 +260,7 @@ func (m *model) escape() tea.Cmd {
 	case m.review.rejecting:
 		m.review.rejecting = false
 	case len(m.review.shown) > 0:
-		m.postpone()
+		return m.postpone()
 	case m.working() || m.busy == starting:
 		return m.stop()
 	}
@@ -252,10 +271,13 @@ func (m *model) escape() tea.Cmd {
 func (m *model) enter() tea.Cmd {
 	m.menu = nil
 	if m.review.rejecting {
-		return m.reject(m.composer.take())
+		return m.decideRest(rejected, m.composer.take(), m.Client.Approve)
 	}
 	if cmd, isCommand := m.command(); isCommand {
 		return cmd
+	}
+	if m.question != nil && m.question.GetAccess() == nil && m.composer.whole() != "" {
+		return m.answer(m.composer.take())
 	}
 	return m.say(m.composer.whole())
 }

@@ -27,6 +27,9 @@ func (m *model) narrate(t *turn, line *pb.Line) {
 	}
 	switch kind {
 	case pb.LineKind_LINE_KIND_TEXT:
+		if t.report.GetCommand() != "" && len(mainRun(t.report).GetHeard()) == 0 { // no model said it
+			return
+		}
 		rest, again := t.reply.finish(whole)
 		if again {
 			m.note("A part of that was missed. Here is the whole of it.")
@@ -42,10 +45,18 @@ func (m *model) narrate(t *turn, line *pb.Line) {
 		m.echo(whole)
 	case pb.LineKind_LINE_KIND_CALL:
 		t.reply = reply{}
-		m.print(draw.Clip(draw.Faint.On(draw.Mark(kind)+" "+draw.Line(whole)), 2*m.room()))
+		if strings.HasPrefix(whole+" ", tool.Shell+" ") {
+			t.commands = append(t.commands, whole)
+		}
+		m.printCall(t, whole)
 	case pb.LineKind_LINE_KIND_RESULT:
 		if output, ran := strings.CutPrefix(whole, tool.Shell+": "); ran {
-			m.print(m.output(output)...)
+			m.nameCommand(t)
+			shown := outputLines
+			if t.report.GetCommand() != "" { // the person asked to see it
+				shown = tool.MaxLines
+			}
+			m.print(m.output(output, shown)...)
 		}
 	case pb.LineKind_LINE_KIND_TAKEOVER:
 		t.reply = reply{}
@@ -53,6 +64,9 @@ func (m *model) narrate(t *turn, line *pb.Line) {
 		t.reply = reply{}
 		m.print(draw.Entry(kind, draw.Line(line.GetText()), m.room())...)
 	case pb.LineKind_LINE_KIND_NOTICE, pb.LineKind_LINE_KIND_CALL_FAILED, pb.LineKind_LINE_KIND_CHECK:
+		if kind == pb.LineKind_LINE_KIND_CALL_FAILED && strings.HasPrefix(whole, tool.Shell+": ") {
+			m.nameCommand(t)
+		}
 		// The review asks for itself, a command's result says how it ended, and each turn is opened with the same warnings.
 		if !line.GetRoutine() && (line.GetRun() != "" || !m.warned[whole]) {
 			m.print(draw.Entry(kind, draw.Line(line.GetText()), m.room())...)
@@ -61,12 +75,30 @@ func (m *model) narrate(t *turn, line *pb.Line) {
 	}
 }
 
-// output lays out the end of what a command printed.
-func (m *model) output(raw string) (lines []string) {
+func (m *model) printCall(t *turn, call string) {
+	t.lastCall = call
+	if t.report.GetCommand() == "" {
+		m.print(draw.Clip(draw.Faint.On(draw.Mark(pb.LineKind_LINE_KIND_CALL)+" "+draw.Line(call)), 2*m.room()))
+	}
+}
+
+// nameCommand goes before a command's result. If other calls of its step were printed since, it prints the command again.
+func (m *model) nameCommand(t *turn) {
+	if len(t.commands) == 0 {
+		return
+	}
+	if t.commands[0] != t.lastCall {
+		m.printCall(t, t.commands[0])
+	}
+	t.commands, t.lastCall = t.commands[1:], ""
+}
+
+// output lays out the last lines of what a command printed.
+func (m *model) output(raw string, count int) (lines []string) {
 	all := strings.Split(draw.Prose(strings.TrimSpace(strings.Replace(raw, "[Exit status 0.]", "", 1))), "\n")
 	all = slices.DeleteFunc(all, func(line string) bool { return strings.TrimSpace(line) == "" })
-	if len(all) > outputLines {
-		all = append([]string{"… " + text.Count(len(all)-outputLines+1, "earlier line")}, last(all, outputLines-1)...)
+	if len(all) > count {
+		all = append([]string{"… " + text.Count(len(all)-count+1, "earlier line")}, last(all, count-1)...)
 	}
 	for _, line := range all {
 		lines = append(lines, draw.Faint.On(draw.Clip("  │ "+strings.ReplaceAll(line, "\t", "    "), m.room())))
@@ -101,7 +133,7 @@ func (t *turn) live(m *model, height int) []string {
 	var own []string
 	switch delta := t.streaming; {
 	case delta.GetOutput() != "":
-		own = m.output(delta.GetOutput())
+		own = m.output(delta.GetOutput(), outputLines)
 	case delta.GetText() != "":
 		own = m.markdown(t.reply.tail(delta))
 		if len(own) > 0 && !m.scrollback.blank {

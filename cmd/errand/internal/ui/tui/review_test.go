@@ -49,23 +49,62 @@ func TestTheLeadHearsWhyItWasRejected(t *testing.T) {
 	wantFile(t, r, "a.txt", "alpha\n")
 }
 
-func TestARunsFilesAreApprovedTogetherOnceRead(t *testing.T) {
+func TestNothingIsWrittenUntilEachFileIsReadAndHasAVerdict(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("line\n", 40) + strings.Repeat("wide ", 30) + "END\n"
-	r := rig.New(t, changing(edit("a.txt", "alpha", "ALPHA"), write("c.txt", long)))
-	term := attend(t, r, r.Task("build", "Change two files"))
-	term.see(canSay, "this run's 2 files together")
-	term.press("t")
-	term.see("+ALPHA", "c.txt", "more below", "approve all 2 files")
+	r := rig.New(t, changing(write("c.txt", long), write("go.sum", "x\n"), edit("a.txt", "alpha", "ALPHA"), edit("b.txt", "beta", "BETA")))
+	term := attend(t, r, r.Task("build", "Change four files"))
+	term.see("2 new, 2 changed", "a.txt", "b.txt", "new     c.txt +41", "go.sum", "generated", "approve all 4 files")
+	term.press(enter)
+	term.see("1 of 4", "1   -alpha", "1 +ALPHA", canSay)
+	term.press("y")
+	term.see("2 of 4", canSay)
+	term.press("l")
+	term.see("3 of 4", "more below", canSay)
 	term.press("y")
 	term.see("Read to the end first")
-	wantFile(t, r, "a.txt", "alpha\n")
 	term.press("G")
 	term.see("↪", "END")
-	term.press("y")
-	term.end()
+	wantFile(t, r, "a.txt", "alpha\n")
+	term.press("Y")
+	if proposal := term.end().GetProposals()[1]; !taskstate.AwaitsApproval(proposal) {
+		t.Errorf("got %s", report.DescribeProposal(proposal))
+	}
 	wantFile(t, r, "a.txt", "ALPHA\n")
+	wantFile(t, r, "b.txt", "beta\n")
 	wantFile(t, r, "c.txt", long)
+	wantFile(t, r, "go.sum", "x\n")
+}
+
+func TestAConflictShowsBothSidesEvenAsTheTaskEnds(t *testing.T) {
+	t.Parallel()
+	for keys, want := range map[string]string{"m": "mine\n", "a": "ALPHA\n"} {
+		r := rig.New(t, changing(edit("a.txt", "alpha", "ALPHA")))
+		term := attend(t, r, r.Task("build", "Change a.txt"))
+		term.see(canSay)
+		r.Put("a.txt", "mine\n")
+		term.press("y")
+		term.see("conflict", "<<<<<<< yours", "mine", "ALPHA", "m take mine")
+		term.press(keys)
+		if keys == "a" {
+			term.see("-mine", "+ALPHA", canSay)
+			term.press("y")
+		}
+		term.end()
+		wantFile(t, r, "a.txt", want)
+	}
+}
+
+func TestAQuestionIsAnsweredOnTheDashboard(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, scripted.Steps(scripted.Call("ask_user", scripted.Args{"question": "Which database?", "options": []string{"Postgres", "SQLite"}}), scripted.Say("Chosen.")))
+	term := attend(t, r, r.Task("", "Choose"))
+	term.see("Which database?", "Postgres", "SQLite", "enter answer")
+	term.press(down + enter)
+	term.end()
+	if got := r.Model.Requests()[1].Results()[0]; !strings.Contains(got, "SQLite") {
+		t.Errorf("the model heard %q", got)
+	}
 }
 
 func TestAlwaysAllowingAPath(t *testing.T) {
@@ -80,21 +119,6 @@ func TestAlwaysAllowingAPath(t *testing.T) {
 	term.end()
 	r.Run(r.Task("build", "beta to gamma"))
 	wantFile(t, r, "a.txt", "gamma\n")
-}
-
-func TestLaterEndsTheTaskAndKeepsTheApproval(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t, changing(edit("a.txt", "alpha", "ALPHA"), edit("b.txt", "beta", "BETA")))
-	term := attend(t, r, r.Task("build", "Change two files"))
-	term.see("Approve a.txt?", canSay)
-	term.press("l")
-	term.see("Approve b.txt?", canSay)
-	term.press("y")
-	if proposal := term.end().GetProposals()[0]; !taskstate.AwaitsApproval(proposal) {
-		t.Errorf("got %s", report.DescribeProposal(proposal))
-	}
-	wantFile(t, r, "a.txt", "alpha\n")
-	wantFile(t, r, "b.txt", "BETA\n")
 }
 
 func TestAMergeIsExplainedAndReviewedAgain(t *testing.T) {
@@ -112,24 +136,13 @@ func TestAMergeIsExplainedAndReviewedAgain(t *testing.T) {
 	wantFile(t, r, "c.txt", "ONE\ntwo\nmine\n")
 }
 
-func TestAConflictIsToldEvenAsTheTaskEnds(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t, changing(edit("a.txt", "alpha", "ALPHA")))
-	term := attend(t, r, r.Task("build", "Change a.txt"))
-	term.see(canSay)
-	r.Put("a.txt", "mine\n")
-	term.press("y")
-	term.end()
-	if !term.notice.failure || !strings.Contains(term.notice.text, "a.txt") {
-		t.Errorf("the notice is %+v", term.notice)
-	}
-	wantFile(t, r, "a.txt", "mine\n")
-}
-
 func TestADecisionMadeElsewhereTakesTheDiffDown(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, changing(edit("a.txt", "alpha", "ALPHA"), edit("b.txt", "beta", "BETA")))
 	term := attend(t, r, r.Task("build", "Change two files"))
+
+	term.see("Approve 2 files?")
+	term.press(enter)
 	term.see("Approve a.txt?", "+ALPHA")
 	waiting, err := r.Client.Proposals(r.Ctx, rig.Name)
 	r.Must(err)
@@ -146,7 +159,8 @@ func TestTypingDoesNotApproveADiffThatAppears(t *testing.T) {
 	m, now := newWatcher(r.Ctx, r.Client, done.GetId()), time.Now()
 	m.clock = func() time.Time { return now }
 	m.absorb(m.turn, &pb.Update{Report: done}, false)
-	m.Update(m.loadReview(done.GetProposals())())
+	m.openScreen(done.GetProposals())
+	m.Update(m.loadFile()())
 	press := func(after time.Duration, key rune) {
 		now = now.Add(after)
 		m.Update(tea.KeyPressMsg{Code: key, Text: string(key)})

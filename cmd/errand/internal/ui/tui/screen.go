@@ -31,6 +31,8 @@ func (m *model) pressOnScreen(key tea.KeyPressMsg) tea.Cmd {
 		return m.pressInPrompt(key)
 	case m.review.screen != nil:
 		return m.pressInReview(key.String())
+	case m.question != nil:
+		return m.pressOnQuestion(key.String())
 	}
 	m.notice = notice{}
 	return m.pressOnDashboard(key.String())
@@ -80,5 +82,8 @@ func (m *model) footer() []string {
 	case m.review.screen != nil:
 		return append(lines, m.reviewKeys()...)
 	}
-	return append(lines, m.dashboardKeys())
+	if m.question != nil {
+		return append(lines, m.questionLines(m.height/2)...)
+	}
+	return append(lines, m.dashboardKeys()...)
 }

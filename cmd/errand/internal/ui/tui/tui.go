@@ -27,8 +27,6 @@ type Options struct {
 	// Files lists those that @ completes, and Attach reads one.
 	Files  func(context.Context) ([]string, error)
 	Attach func(name string) (*pb.Attachment, error)
-	// Editor is the command line that edits a file.
-	Editor string
 	// Notes are shown as they come, since nothing else may write to the terminal.
 	Notes <-chan string
 }

@@ -33,6 +33,9 @@ type turn struct {
 	stopping, left, over bool
 	// postponed holds once a review has been left for later.
 	postponed bool
+	// commands are the shell calls whose results have yet to be printed, and lastCall the latest call that was.
+	commands []string
+	lastCall string
 	// testedTold holds once a review has said what ran after the last edit.
 	testedTold bool
 }
@@ -80,7 +83,7 @@ func (m *model) follow(t *turn, joined bool) tea.Cmd {
 		_, err := m.Client.Watch(m.ctx, t.id, func(update *pb.Update) error {
 			first := joined
 			joined = false
-			return m.post(func() tea.Cmd { m.absorb(t, update, first); return nil })
+			return m.post(func() tea.Cmd { m.absorb(t, update, first); return m.preview(update.GetReport()) })
 		})
 		_ = m.post(func() tea.Cmd { return m.end(t, err) }) // fails only if nobody is left to hear
 		return nil
@@ -134,6 +137,10 @@ func (m *model) end(t *turn, failure error) tea.Cmd {
 		return m.takeOver(t.id)
 	default:
 		m.tellEnding(task)
+		m.ring()
+		if task.GetPlan() && m.Template.GetPlan() && task.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED && m.composer.text() == "" {
+			m.offerPlan()
+		}
 	}
 	if t.stopping || failure != nil || t.report.GetOutcome() == pb.Outcome_OUTCOME_FAILED {
 		m.giveBack(t.sent)
@@ -160,7 +167,7 @@ func (m *model) tellEnding(task *pb.Report) {
 			m.paragraph(m.markdown(task.GetAnswer())...)
 		}
 		m.paragraph(draw.Hang(draw.Outcome(outcome)+" ", draw.Prose(report.WhyTask(task)), m.room())...)
-		m.tell("Your next message carries on from here. /model changes the model.")
+		m.tell("Your next message carries on from here.")
 	}
 }
 
@@ -176,19 +183,21 @@ func (m *model) resume(id string) tea.Cmd {
 		m.forget()
 		turns := thread.GetTasks()
 		latest := turns[len(turns)-1]
-		m.Template.ReadOnly = m.Template.GetReadOnly() || latest.GetReadOnly()
+		m.Template.ReadOnly, m.Template.Plan = m.Template.GetReadOnly() || latest.GetReadOnly() && !latest.GetPlan(), latest.GetPlan()
 		if !m.ModelChosen && latest.GetModel() != "" && m.CheckModel(latest.GetModel()) == nil {
 			m.Template.Model = latest.GetModel()
 		}
 		for _, task := range turns {
 			m.echo(task.GetPrompt())
 			if task.GetStatus() == pb.Status_STATUS_FINISHED {
-				m.earlier, m.turn = m.thread(), newTurn(task, m.now)
-				m.turn.over = true
-				for _, said := range mainRun(task).GetHeard() {
+				m.adopt(task)
+				for i, said := range mainRun(task).GetHeard() {
+					if answers := mainRun(task).GetAnsweredBefore(); i < len(answers) {
+						m.print(m.markdown(answers[i])...)
+					}
 					m.echo(said)
 				}
-				if mainRun(task).GetSteps() > 0 && mainRun(task).GetStopReason() != pb.StopReason_STOP_REASON_GAVE_UP {
+				if task.GetCommand() == "" && mainRun(task).GetSteps() > 0 && mainRun(task).GetStopReason() != pb.StopReason_STOP_REASON_GAVE_UP {
 					m.print(m.markdown(task.GetAnswer())...)
 				}
 				m.tellProposals(m.turn)
@@ -203,6 +212,12 @@ func (m *model) resume(id string) tea.Cmd {
 		}
 		return m.begin(latest.GetId(), true)
 	})
+}
+
+// adopt makes a task that has ended the present turn.
+func (m *model) adopt(task *pb.Report) {
+	m.earlier, m.turn = m.thread(), newTurn(task, m.now)
+	m.turn.over = true
 }
 
 // takeOver carries on a turn whose command is gone.

@@ -39,23 +39,23 @@ func (s *Server) campaign(ctx context.Context, name string) (shown, error) {
 	return shown{current}, err
 }
 
-// change is one of a campaign's distinct changes, as a person reviews it.
-type change struct {
+// distinctChange is one of a campaign's distinct changes, as a person reviews it.
+type distinctChange struct {
 	// Commits name its repositories, each with its commit, as publishing takes them.
 	Commits []string `json:"commits"`
 	Files   []diff   `json:"files"`
 }
 
-func (s *Server) changes(ctx context.Context, name string) ([]change, error) {
+func (s *Server) changes(ctx context.Context, name string) ([]distinctChange, error) {
 	list, err := s.client.Changes(ctx, name)
-	changes := []change{}
+	changes := []distinctChange{}
 	for _, each := range list.GetChanges() {
-		next := change{Files: []diff{}}
+		next := distinctChange{Files: []diff{}}
 		for _, repo := range each.GetRepos() {
 			next.Commits = append(next.Commits, client.Shown(repo))
 		}
 		for _, file := range each.GetPatches() {
-			next.Files = append(next.Files, diffOf(file))
+			next.Files = append(next.Files, pageOf(file, 0))
 		}
 		changes = append(changes, next)
 	}

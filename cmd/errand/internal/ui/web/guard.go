@@ -61,7 +61,7 @@ func requireToken(token string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "open the link that errand printed: its token is new at each start", http.StatusUnauthorized)
+			http.Error(w, "open the link that errand printed", http.StatusUnauthorized)
 			return
 		}
 		next.ServeHTTP(w, r)

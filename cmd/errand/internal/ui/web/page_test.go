@@ -132,7 +132,7 @@ func TestPageInboxShortfallsAndFollowUp(t *testing.T) {
 	b.write("too loud")
 	b.press("Reject")
 	b.until(`!document.querySelector("dialog") && document.querySelector("[aria-label='Approve long.txt']").ariaDisabled`)
-	b.press("Show the other")
+	b.press("Show more")
 	b.see(".diff", "the last")
 	b.press("Always allow long.txt")
 	b.press("Approve and always allow")

@@ -3,12 +3,12 @@ package web
 
 import (
 	"context"
-	"crypto/rand"
 	"embed"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -26,11 +26,15 @@ type Server struct {
 	token    string
 	client   *client.Client
 	template *pb.Task
+	// previews has the address of each port that has been forwarded.
+	previews sync.Map
+	// owners has the listing of each old task that has an undecided proposal.
+	owners sync.Map
 }
 
 // Listen binds the page to a loopback address. The template gives the workspace
-// that it shows, and the model, limits and allow-list of the tasks that it submits.
-func Listen(address string, client *client.Client, template *pb.Task) (*Server, error) {
+// that it shows, and the model, limits and allow-list of the tasks that it submits. Each request needs the token.
+func Listen(address, token string, client *client.Client, template *pb.Task) (*Server, error) {
 	address, err := loopbackAddress(address)
 	if err != nil {
 		return nil, err
@@ -39,7 +43,7 @@ func Listen(address string, client *client.Client, template *pb.Task) (*Server, 
 	if err != nil {
 		return nil, fmt.Errorf("%w: choose another address with --listen", err)
 	}
-	return &Server{listener: listener, token: rand.Text(), client: client, template: proto.CloneOf(template)}, nil
+	return &Server{listener: listener, token: token, client: client, template: proto.CloneOf(template)}, nil
 }
 
 // URL is the link to open. Its token is in the fragment, which a browser sends to nobody.
@@ -51,7 +55,7 @@ func (s *Server) URL() string {
 func (s *Server) Serve(ctx context.Context) error {
 	server := &http.Server{
 		Handler:           guard(s.routes()),
-		BaseContext:       func(net.Listener) context.Context { return ctx },
+		BaseContext:       func(net.Listener) context.Context { return context.WithValue(ctx, servingKey{}, ctx) },
 		ReadHeaderTimeout: 10 * time.Second, // and no other timeout: a watch lasts as long as its task
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
@@ -67,7 +71,9 @@ func (s *Server) routes() http.Handler {
 	api.Handle("GET /api/agents", query(s.agents))
 	api.Handle("GET /api/status", query(s.status))
 	api.Handle("GET /api/stats", query(s.stats))
-	api.Handle("GET /api/diff/{id}", query(s.diff))
+	api.HandleFunc("GET /api/diff/{id}", s.diff)
+	api.Handle("GET /api/content/{id}", query(s.content))
+	api.Handle("GET /api/latest/{id}", query(s.latest))
 	api.Handle("GET /api/output/{id}", query(s.output))
 	api.HandleFunc("GET /api/watch/{id}", s.watch)
 	api.HandleFunc("GET /api/news", s.news)
@@ -82,6 +88,12 @@ func (s *Server) routes() http.Handler {
 	api.Handle("POST /api/approve", action(s.approve))
 	api.Handle("POST /api/reject", action(s.reject))
 	api.Handle("POST /api/undo", action(s.undo))
+	api.Handle("POST /api/amend", action(s.amend))
+	api.Handle("POST /api/comments", action(s.sendComments))
+	api.Handle("POST /api/redo", action(s.redo))
+	api.Handle("POST /api/rewind", action(s.rewind))
+	api.Handle("POST /api/answer", action(s.answer))
+	api.Handle("POST /api/forward", action(s.forward))
 	api.Handle("GET /api/campaigns", query(s.campaigns))
 	api.Handle("GET /api/campaign/{id}", query(s.campaign))
 	api.Handle("GET /api/campaign/{id}/changes", query(s.changes))

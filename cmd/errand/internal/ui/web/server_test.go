@@ -2,14 +2,19 @@ package web
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
-	"reflect"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/errand/errand/cmd/errand/internal/ui/review"
 	"github.com/errand/errand/internal/model/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/test/rig"
@@ -22,7 +27,7 @@ type site struct {
 
 func serve(t *testing.T, r *rig.Rig, allow ...string) site {
 	t.Helper()
-	server, err := Listen("127.0.0.1:0", r.Client, r.Task("", "", allow...))
+	server, err := Listen("127.0.0.1:0", rand.Text(), r.Client, r.Task("", "", allow...))
 	r.Must(err)
 	ctx, cancel := context.WithCancel(r.Ctx)
 	served := make(chan error)
@@ -130,20 +135,42 @@ func TestFrameHasOnlyWhatChanged(t *testing.T) {
 	}
 }
 
-func TestDiffLines(t *testing.T) {
-	got := diffLines("diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -9,2 +19,3 @@\n same\r\n--- a/old\n+@@ -1 +1 @@\n+a\rb\n\\ No newline at end of file\n")
-	want := []diffLine{
-		{Kind: "note", Text: "@@ -9,2 +19,3 @@"},
-		{Kind: "same", Old: 9, New: 19, Text: `same\r`},
-		{Kind: "removed", Old: 10, Text: "-- a/old"},
-		{Kind: "added", New: 20, Text: "@@ -1 +1 @@"},
-		{Kind: "added", New: 21, Text: `a\rb`, Hidden: true},
-		{Kind: "note", Text: `\ No newline at end of file`},
+func TestALongDiffComesInPages(t *testing.T) {
+	content := strings.Repeat("line\n", 3000) + strings.Repeat("é", 600_000) + "\n"
+	r := rig.New(t, scripted.Steps(scripted.Call("write_file", scripted.Args{"file_path": "long.txt", "content": content}), done))
+	site, id := serve(t, r), r.Run(r.Task("build", "Write")).GetProposals()[0].GetId()
+	var whole strings.Builder
+	for from, total := 0, 1; from < total; {
+		var page struct {
+			Total int
+			Lines []review.Line
+		}
+		body := site.request("GET", fmt.Sprint("/api/diff/", id, "?from=", from), "").body
+		r.Must(json.Unmarshal([]byte(body), &page))
+		if len(body) > 2*pageBytes {
+			t.Fatalf("a page has %d bytes", len(body))
+		}
+		for _, line := range page.Lines {
+			if line.Kind == review.Added {
+				whole.WriteString(line.Spans[0].Text)
+			}
+		}
+		from, total = from+len(page.Lines), page.Total
 	}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %+v\nwant %+v", got, want)
+	if whole.String() != strings.ReplaceAll(content, "\n", "") {
+		t.Errorf("the pages hold %d bytes", whole.Len())
 	}
-	if got := diffLines("diff --git a/f b/f\nnew file mode 100755\n"); !reflect.DeepEqual(got, []diffLine{{Kind: "note", Text: "new file mode 100755"}}) {
-		t.Errorf("an empty new file gives %+v", got)
+}
+
+func TestTheTokenOutlastsARestart(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "token")
+	first, err := StoredToken(file)
+	second, _ := StoredToken(file)
+	if info, _ := os.Stat(file); err != nil || first != second || info.Mode().Perm() != 0o600 {
+		t.Fatalf("got %q and %q, %v", first, second, err)
+	}
+	_ = os.Chtimes(file, time.Time{}, time.Now().Add(-2*tokenLife))
+	if third, _ := StoredToken(file); third == first {
+		t.Error("a token that nobody has used for long is still good")
 	}
 }

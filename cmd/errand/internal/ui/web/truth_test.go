@@ -112,7 +112,7 @@ func TestAnApprovalSaysOnlyWhatIsTrue(t *testing.T) {
 	b.open(site, id)
 	b.until(`document.querySelector("[aria-label='Always allow main.go']") && document.querySelectorAll(".diff").length === 4`)
 	b.lacks(".approval", "allow-list")
-	if got := b.eval(`[...document.querySelectorAll(".diff mark, .added .keyword, [aria-label='Always allow AGENTS.md']")].map((e) => e.textContent).join()`); got != "one,func,return,two" {
+	if got := b.eval(`[...document.querySelectorAll(".diff mark, .added .keyword, [aria-label='Always allow AGENTS.md']")].map((e) => e.textContent).join()`); got != "one,func,string,return,two" {
 		t.Errorf("marked, coloured and offered: %s", got)
 	}
 

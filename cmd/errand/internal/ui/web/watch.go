@@ -23,9 +23,13 @@ type frame struct {
 	// Now lets the page time running work without trusting its own clock.
 	Now time.Time `json:"now"`
 	// Update has the totals, the new lines and what is streaming. Its report's lists hold the entries that changed.
-	Update shown   `json:"update"`
+	Update shown `json:"update"`
+	// Files are the proposals that changed.
+	Files  []file  `json:"files"`
 	Prompt *string `json:"prompt,omitempty"`
 	Answer *node   `json:"answer,omitempty"`
+	// Steers is sent whole whenever it grows.
+	Steers []steer `json:"steers,omitempty"`
 	// Why says, by run, why it did not deliver.
 	Why map[string]string `json:"why,omitempty"`
 }
@@ -99,13 +103,15 @@ func (s *Server) line(w http.ResponseWriter, r *http.Request) {
 
 func newFrame(earlier *pb.Report, update *pb.Update) frame {
 	current := update.GetReport()
+	proposals := current.GetProposals()
+	current.Proposals = nil // there may be thousands, and they are sent apart
 	changes := proto.CloneOf(current)
+	current.Proposals = proposals
 	changes.Prompt, changes.Answer = "", ""
 	changes.Runs = changed(earlier.GetRuns(), current.GetRuns())
 	changes.Checks = changed(earlier.GetChecks(), current.GetChecks())
-	changes.Proposals = withoutChecks(changed(earlier.GetProposals(), current.GetProposals()))
 	next := frame{
-		Now: time.Now(), Why: map[string]string{},
+		Now: time.Now(), Files: filesOf(changed(earlier.GetProposals(), proposals)), Why: map[string]string{},
 		Update: shown{&pb.Update{Report: changes, Lines: abridged(update.GetLines()), Streaming: update.GetStreaming()}},
 	}
 	if current.GetPrompt() != earlier.GetPrompt() {
@@ -114,12 +120,22 @@ func newFrame(earlier *pb.Report, update *pb.Update) frame {
 	if current.GetAnswer() != earlier.GetAnswer() {
 		next.Answer = new(markdown(current.GetAnswer()))
 	}
+	if heardBy(current) != heardBy(earlier) {
+		next.Steers = steersOf(current)
+	}
 	for _, run := range changes.GetRuns() {
 		if why := report.Why(run); why != "" {
 			next.Why[run.GetId()] = text.Visible(why)
 		}
 	}
 	return next
+}
+
+func heardBy(task *pb.Report) int {
+	if len(task.GetRuns()) == 0 {
+		return 0
+	}
+	return len(task.GetRuns()[0].GetHeard())
 }
 
 // changed returns the entries that are new or differ. A report's lists only grow at their end.

@@ -66,7 +66,11 @@ func query[Result any](read func(ctx context.Context, id string) (Result, error)
 	}
 }
 
-// action serves a request that changes something. It has no timeout, since an approval may run checks.
+// servingKey finds, in a request's context, the context of the whole server.
+type servingKey struct{}
+
+// action serves a request that changes something. It has no timeout, since an approval may run
+// checks, and it outlives its connection, so that a reload does not cut a write or a push short.
 func action[Request, Result any](do func(context.Context, Request) (Result, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var request Request
@@ -76,7 +80,7 @@ func action[Request, Result any](do func(context.Context, Request) (Result, erro
 			refuse(w, fmt.Errorf("%w: %w", client.ErrInvalid, err))
 			return
 		}
-		result, err := do(r.Context(), request)
+		result, err := do(r.Context().Value(servingKey{}).(context.Context), request)
 		respond(w, result, err)
 	}
 }

@@ -1,12 +1,14 @@
 package draw
 
 import (
+	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/errand/errand/internal/patch"
-	"github.com/errand/errand/internal/text"
+	"github.com/errand/errand/cmd/errand/internal/ui/review"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
@@ -14,76 +16,150 @@ const (
 	tab = "    "
 	// continued takes the sign's place, so that the rest of a long line cannot pose as a line of its own.
 	continued = "↪"
-	// outputLines is how much of a failed check is shown beside a diff. The verdict is at the end.
-	outputLines = 12
+	// styledAtOnce is how many lines are coloured together, when the first of them comes into view.
+	styledAtOnce = 400
+	// narrowestNumbered is the width below which line numbers would leave no room for the code.
+	narrowestNumbered = 40
 )
 
-// Patch lays out a proposal for review: its path and state, its checks and its whole diff.
-func Patch(shown *pb.Patch, width int) []string {
-	proposal := shown.GetProposal()
-	lines := Wrap(Bold.On(Name(proposal.GetPath()))+"  "+Size(proposal), width)
-	lines = append(lines, Wrap(Faint.On(Line(proposal.GetId()))+"  "+State(proposal.GetState()), width)...)
-	if reason := proposal.GetReason(); reason != "" {
-		lines = append(lines, Wrap(Prose(reason), width)...)
-	}
-	for _, check := range proposal.GetChecks() {
-		lines = append(lines, Verdict(check, width)...)
-	}
-	return append(append(lines, ""), Diff(shown, width)...)
-}
-
-// Diff colours a proposal's diff.
+// Diff draws all of a proposal's diff.
 func Diff(shown *pb.Patch, width int) []string {
-	return diff(string(patch.Readable(shown.GetDiff())), width)
+	layout := LayOut(shown, width)
+	rows := make([]string, layout.Len())
+	for i := range rows {
+		rows[i] = layout.Row(i)
+	}
+	return rows
 }
 
-// Verdict sums up a check and, unless it passed, quotes the end of its output.
-func Verdict(check *pb.Check, width int) []string {
-	lines := Wrap(Check(check), width)
-	output := strings.TrimSpace(Prose(check.GetOutput()))
-	if check.GetState() == pb.CheckState_CHECK_STATE_PASSED || output == "" {
-		return lines
-	}
-	quoted := Wrap(output, width-2)
-	if len(quoted) > outputLines {
-		quoted = append([]string{"…"}, quoted[len(quoted)-outputLines:]...)
-	}
-	for _, line := range quoted {
-		lines = append(lines, Faint.On("│ ")+line)
-	}
-	return lines
+// Layout is a diff that is wrapped to a width. A row is coloured only when it is asked for, so a long diff opens at once.
+type Layout struct {
+	// Hunks is how many can be taken or left one by one.
+	Hunks int
+
+	path          string
+	lines         []review.Line
+	rows          []row
+	width, digits int
+	tabs          string
 }
 
-// diff colours one file's patch. It leaves out only the headers that repeat the path.
-func diff(unified string, width int) []string {
-	var lines []string
-	inHunks, tabs := false, tabMark(unified)
-	for line := range strings.Lines(text.Visible(unified)) {
-		line = strings.TrimSuffix(line, "\n")
-		ink := Plain
+// row is one part of a wrapped line.
+type row struct{ line, part int }
+
+// LayOut wraps a proposal's diff.
+func LayOut(shown *pb.Patch, width int) *Layout {
+	l := &Layout{path: shown.GetProposal().GetPath(), lines: review.Lines(shown), width: width, tabs: tabMark(string(shown.GetDiff()))}
+	l.Hunks = review.Hunks(review.FileOf(shown.GetProposal()), l.lines)
+	for _, line := range l.lines {
+		if width >= narrowestNumbered && line.Old+line.New > 0 {
+			l.digits = max(l.digits, len(strconv.Itoa(max(line.Old, line.New))))
+		}
+	}
+	for i, line := range l.lines {
+		for part := range l.wrap(line) {
+			l.rows = append(l.rows, row{i, part})
+		}
+	}
+	return l
+}
+
+// Len returns the number of rows.
+func (l *Layout) Len() int { return len(l.rows) }
+
+// Line returns the line that a row is part of.
+func (l *Layout) Line(row int) review.Line { return l.lines[l.rows[row].line] }
+
+// Row draws one row.
+func (l *Layout) Row(at int) string {
+	if block := l.rows[at].line / styledAtOnce * styledAtOnce; l.lines[block].Spans == nil {
+		review.Style(l.path, l.lines[block:min(len(l.lines), block+styledAtOnce)])
+	}
+	line, part := l.Line(at), l.rows[at].part
+	parts := l.wrap(line)
+	var drawn strings.Builder
+	drawn.WriteString(l.gutter(line, part > 0 || line.Continued))
+	skip, left := len(strings.Join(parts[:part], "")), len(parts[part])
+	for _, span := range l.shownSpans(line) {
+		cut := min(skip, len(span.Text))
+		shown := span.Text[cut:min(len(span.Text), cut+left)]
+		skip, left = skip-cut, left-len(shown)
+		drawn.WriteString(spanInk(line.Kind, span).On(shown))
+	}
+	return drawn.String()
+}
+
+func (l *Layout) gutter(line review.Line, continues bool) string {
+	numbers := ""
+	for _, number := range []int{line.Old, line.New} {
 		switch {
-		case strings.HasPrefix(line, "@@"):
-			inHunks, ink = true, Cyan
-		case !inHunks && patch.OnlyNames(line):
-			continue
-		case !inHunks:
-			ink = Bold
-		case strings.HasPrefix(line, "+"):
-			ink, line = Green, markTrailing(line)
-		case strings.HasPrefix(line, "-"):
-			ink, line = Red, markTrailing(line)
-		case strings.HasPrefix(line, `\`):
-			ink = Faint
-		}
-		head, rest := split(strings.ReplaceAll(line, "\t", tabs), width)
-		lines = append(lines, ink.On(head))
-		for rest != "" {
-			head, rest = split(rest, width-1)
-			lines = append(lines, Faint.On(continued)+ink.On(head))
+		case l.digits == 0:
+		case number == 0 || continues:
+			numbers += strings.Repeat(" ", l.digits+1)
+		default:
+			numbers += fmt.Sprintf("%*d ", l.digits, number)
 		}
 	}
-	return lines
+	switch {
+	case continues:
+		return numbers + Faint.On(continued)
+	case line.Kind == review.Added:
+		return Green.On(numbers + "+")
+	case line.Kind == review.Removed:
+		return Red.On(numbers + "-")
+	}
+	return Faint.On(numbers) + " "
 }
+
+// shownSpans has tabs, and blanks at the end of a changed line, as they are drawn.
+func (l *Layout) shownSpans(line review.Line) []review.Span {
+	spans := slices.Clone(line.Spans)
+	switch {
+	case line.Kind == review.Header && l.Hunks > 1:
+		return []review.Span{{Text: fmt.Sprintf("%s hunk %d of %d", line.Text, line.Hunk, l.Hunks)}}
+	case spans == nil:
+		spans = []review.Span{{Text: line.Text}}
+	}
+	atEnd := line.Kind == review.Added || line.Kind == review.Removed
+	for i, span := range slices.Backward(spans) {
+		kept := span.Text
+		if atEnd {
+			kept = strings.TrimRight(span.Text, " \t")
+			atEnd = kept == ""
+		}
+		spans[i].Text = strings.ReplaceAll(kept, "\t", l.tabs) + strings.ReplaceAll(strings.ReplaceAll(span.Text[len(kept):], " ", "·"), "\t", "→")
+	}
+	return spans
+}
+
+func (l *Layout) wrap(line review.Line) (parts []string) {
+	room := l.width - 1
+	if l.digits > 0 {
+		room -= 2 * (l.digits + 1)
+	}
+	var rest string
+	for _, span := range l.shownSpans(line) {
+		rest += span.Text
+	}
+	for head := ""; len(parts) == 0 || rest != ""; parts = append(parts, head) {
+		head, rest = split(rest, room)
+	}
+	return parts
+}
+
+// spanInk leaves removed lines red throughout: sixteen colours have no backgrounds to tell the sides apart by.
+func spanInk(kind review.LineKind, span review.Span) Ink {
+	ink := map[review.LineKind]Ink{review.Added: Green, review.Removed: Red, review.Header: Cyan, review.Note: Bold}[kind]
+	if coloured := syntaxInks[span.Syntax]; coloured != Plain && kind != review.Removed {
+		ink = ink.With(coloured)
+	}
+	if span.Changed {
+		ink = ink.With(Reverse)
+	}
+	return ink
+}
+
+var syntaxInks = map[string]Ink{"keyword": Magenta, "string": Yellow, "number": Cyan, "comment": Faint}
 
 // tabMark draws tabs only where a change indents both ways, and blanks would hide the difference.
 func tabMark(patch string) string {
@@ -94,11 +170,6 @@ func tabMark(patch string) string {
 		return "→" + tab[1:]
 	}
 	return tab
-}
-
-func markTrailing(line string) string {
-	kept := strings.TrimRight(line, " \t")
-	return kept + strings.ReplaceAll(strings.ReplaceAll(line[len(kept):], " ", "·"), "\t", "→")
 }
 
 // split cuts unstyled text after a width. Terminals disagree on the width of

@@ -3,6 +3,7 @@ package draw
 import (
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/errand/errand/internal/text"
+	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 func plain(lines []string) string { return ansi.Strip(strings.Join(lines, "\n")) }
@@ -47,18 +49,23 @@ func TestWrapKeepsAFlagWhole(t *testing.T) {
 	}
 }
 
+func diff(unified string, width int) []string {
+	return Diff(&pb.Patch{Proposal: &pb.Proposal{Path: "f.go"}, Diff: []byte(unified)}, width)
+}
+
 func TestDiffHidesNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for range 1000 {
 		added := "+" + jumble(random, 60, "a", "+", "     ", "日本", "👍🏽", "❤️", "\x1b[2K", "\r", "\u202e", "\xff") + "x"
 		width := 5 + random.IntN(40)
-		lines := diff("--- a/f\n+++ b/f\n@@\n"+added+"\n", width)[1:]
+		lines := diff("--- a/f\n+++ b/f\n@@ -0,0 +1 @@\n"+added+"\n", width)
+		lines = lines[slices.IndexFunc(lines, func(line string) bool { return regexp.MustCompile(`^(  1 )?\+`).MatchString(ansi.Strip(line)) }):]
 		for _, line := range lines {
 			if max(Width(line), ansi.StringWidthWc(line)) > width {
 				t.Fatalf("%q is wider than %d", line, width)
 			}
 		}
-		if got := strings.ReplaceAll(plain(lines), "\n"+continued, ""); got != text.Visible(added) {
+		if got := regexp.MustCompile(`^  1 |\n *`+continued).ReplaceAllString(plain(lines), ""); got != text.Visible(added) {
 			t.Fatalf("%q is shown as %q", added, got)
 		}
 	}
@@ -66,7 +73,7 @@ func TestDiffHidesNothing(t *testing.T) {
 
 func TestDiffShowsChangesOfWhitespaceAndLinesLikeHeaders(t *testing.T) {
 	got := plain(diff("diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n-\tcc\n--- a/x\n+    cc \n+++ b/x\n", 80))
-	if want := "@@ -1,2 +1,2 @@\n-→   cc\n--- a/x\n+    cc·\n+++ b/x"; got != want {
+	if want := "     @@ -1,2 +1,2 @@\n1   -→   cc\n2   --- a/x\n  1 +    cc·\n  2 +++ b/x"; got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

@@ -146,6 +146,9 @@ func Check(check *pb.Check) string {
 	case pb.CheckState_CHECK_STATE_FAILED, pb.CheckState_CHECK_STATE_STOPPED:
 		state = Red.With(Bold).With(Reverse).On(strings.ToUpper(state))
 	}
+	if check.GetDroppedChanges() {
+		state += Yellow.On(", with changes dropped")
+	}
 	return Line(report.Execution(check)) + " " + state
 }
 
@@ -218,6 +221,18 @@ func Keys(pairs ...string) string {
 		parts = append(parts, Bold.On(pairs[i])+" "+Faint.On(pairs[i+1]))
 	}
 	return " " + strings.Join(parts, "  ")
+}
+
+// KeyLines is [Keys] on as many lines as a width needs.
+func KeyLines(width int, pairs ...string) (lines []string) {
+	for len(pairs) > 0 {
+		count := 2
+		for count < len(pairs) && Width(Keys(pairs[:count+2]...)) <= width {
+			count += 2
+		}
+		lines, pairs = append(lines, Keys(pairs[:count]...)), pairs[count:]
+	}
+	return lines
 }
 
 // Dotted joins the parts that are not empty.

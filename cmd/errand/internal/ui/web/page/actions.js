@@ -16,7 +16,9 @@ export function afterEachAction(read) {
 
 // button ignores a double click's second half, by when another button may have moved under the pointer.
 // It is never disabled outright, as that would drop the focus.
-export function button(label, onPress, { blocked = false, ...props } = {}) {
+/** @param {{ blocked?: boolean, [attribute: string]: unknown }} [options] */
+export function button(label, onPress, options = {}) {
+  const { blocked = false, ...props } = options;
   const onclick = (event) => {
     if (!blocked && event.detail < 2) onPress();
   };
@@ -53,14 +55,28 @@ export function steerButton(id, name) {
   return button("Steer", () => ask({ title: `Steer ${name}`, field: "Message", required: true, verb: "Send", send }), { "aria-label": `Steer ${name}` });
 }
 
-export function stopButton(id, name, label = "Stop", reach = "") {
+const editsKept = "Edits so far are kept as proposals.";
+
+export function stopButton(id, name, label = "Stop", detail = editsKept) {
   const send = () => act([], "stop", { id }, "Stopping.");
-  return button(label, () => ask({ title: `Stop ${name}?`, detail: `${reach} Edits so far are kept as proposals.`.trim(), verb: "Stop", send }), { "aria-label": `Stop ${name}` });
+  return button(label, () => ask({ title: `Stop ${name}?`, detail, verb: "Stop", send }), { "aria-label": `Stop ${name}` });
 }
 
-export const wholeTask = "This stops the whole task, with every sub-agent.";
+export const wholeTask = `This stops the whole task, with every sub-agent. ${editsKept}`;
 
 export function undoButton(id, name, label = "Undo") {
   const send = () => act([], "undo", { id }, (result) => `Undone. ${result.notice}`.trim());
   return button(label, () => ask({ title: `Undo ${name}?`, detail: "Later edits by others are kept.", verb: "Undo", send }), { "aria-label": `Undo ${name}` });
+}
+
+
+// rewindButton takes a turn back, and puts its prompt where the next message is written.
+export function rewindButton({ id, continues }, prompt) {
+  const send = async () => {
+    await act([id], "rewind", { id }, ({ notice }) => `Rewound. ${notice}`.trim());
+    state.drafts.set(continues || "new", prompt);
+    location.hash = continues ? `#/task/${continues}` : "#/new";
+  };
+  const detail = "Their files and commits are taken back, what they left waiting is rejected, and the agent forgets them. Later edits by others are kept.";
+  return button("Rewind to before this", () => ask({ title: "Take back this turn and all later ones?", detail, verb: "Rewind", send }), { class: "link" });
 }

@@ -44,7 +44,7 @@ function interruption({ id, campaign }) {
 
 // nextStep follows the task up, with fresh limits and perhaps another model.
 function nextStep(report, main) {
-  if (report.campaign || state.tasks?.some((task) => task.continues === report.id)) return false;
+  if (report.campaign || report.rewound || state.later) return false;
   const cutShort = ["partial", "cancelled"].includes(standing(report));
   const [verb, prompt] = cutShort ? ["Carry on", "Carry on where you stopped."] : ["Try again", "That did not deliver. Try again, and do the work with your tools."];
   const key = `again ${report.id}`;

@@ -3,10 +3,10 @@
 import { act, button, showFailure } from "./actions.js";
 import { get } from "./api.js";
 import { ask } from "./dialog.js";
-import { drawn, isWhole, linesView } from "./diff.js";
+import { diffView, isOnShow, learnDiff } from "./diff.js";
 import { h } from "./dom.js";
 import { badge, cost, count, duration, isLive, tone, word } from "./format.js";
-import { fileName } from "./review.js";
+import { fileName, inOrder } from "./files.js";
 import { changed, state, toggle } from "./state.js";
 
 const states = ["published", "changed", "unchanged", "failed", "running", "pending"];
@@ -45,7 +45,8 @@ export async function loadCampaign(name) {
 
 async function loadChanges(name) {
   const changes = await get(`campaign/${name}/changes`);
-  if (state.route.id === name) state.changes = changes.map(({ commits, files }) => ({ commits, files: files.map((file) => ({ ...file, ...drawn(file) })) }));
+  for (const page of changes.flatMap(({ files }) => files)) learnDiff(page);
+  if (state.route.id === name) state.changes = changes.map(({ commits, files }) => ({ commits, files: inOrder(files.map(({ file }) => file)) }));
   changed();
 }
 
@@ -123,7 +124,7 @@ function repoRow(repo) {
 // changeView offers to publish only the commits whose diff is on show, all of it.
 function changeView(name, { commits, files }, repos) {
   const key = commits[0];
-  const unread = files.some((file) => !isWhole(file.proposal.id, file));
+  const unread = !files.every(isOnShow);
   const waiting = repos.filter((repo) => word(repo.state) === "changed");
   const unproposed = repos.filter((repo) => word(repo.state) === "changed" || !repo.pullRequestUrl || repo.error);
   const publish = (label, chosen, pullRequests, look) => chosen.length > 0 && button(label, () => ask({
@@ -141,7 +142,7 @@ function changeView(name, { commits, files }, repos) {
       (all ? repos : repos.slice(0, namedRepos)).map((repo) => repoName(repo.url)).join(", "),
       !all && [" ", button(`and ${repos.length - namedRepos} more`, () => toggle(key), { class: "link" })],
       commits.length > 1 && `. The lines around the change are those of ${repoName(key.replace(/@\w+$/, ""))}.`),
-    files.map((file) => h("div", { key: file.proposal.id, class: "file" }, h("div", { class: "entry" }, fileName(file.proposal)), linesView(file.proposal.id, file))));
+    files.map((file) => h("div", { key: file.id, class: "file" }, h("div", { class: "entry" }, fileName(file)), diffView(file))));
 }
 
 function published({ repos }) {

@@ -59,7 +59,7 @@ function card(task, run, crowded) {
     h("footer", null,
       button(unfolded ? "Fold" : "Show all", () => toggle(run.id), { class: "link", "aria-expanded": String(unfolded) }),
       h("span", { class: "holder muted", title: `${run.id} on ${run.holder}` }, unfolded ? [run.id, run.model, run.holder].filter(Boolean).join(" · ") : run.holder),
-      isLive(run) && [steerButton(run.id, runName(run)), stopButton(run.id, runName(run), "Stop", run.agent === "lead" ? wholeTask : "")]));
+      isLive(run) && [steerButton(run.id, runName(run)), stopButton(run.id, runName(run), "Stop", run.agent === "lead" ? wholeTask : undefined)]));
 }
 
 function facts(task, run) {

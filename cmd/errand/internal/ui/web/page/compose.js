@@ -1,17 +1,17 @@
 // The forms that submit a task, and that carry its conversation on.
 
-import { act, showFailure } from "./actions.js";
+import { act, button, showFailure } from "./actions.js";
 import { submitOnChord } from "./dialog.js";
 import { h } from "./dom.js";
 import { isLive } from "./format.js";
-import { changed, changes, state } from "./state.js";
+import { changed, state } from "./state.js";
 
 export function newTaskView() {
   const { allow = [] } = state.settings ?? {};
-  const start = (prompt) => submit("new", { prompt, agent: state.drafts.get("agent"), model: chosenModel("new") });
+  const start = (prompt) => submit("new", { prompt, agent: state.drafts.get("agent"), model: chosenModel("new"), plan: plans("new") });
   return [
     h("h1", null, "New task"),
-    form("new", { label: "What should be done?", rows: 7, verb: "Start", send: start }, agentChoice(), modelField("new", state.settings?.model)),
+    form("new", { label: "What should be done?", rows: 7, verb: "Start", send: start }, agentChoice(), modelField("new", state.settings?.model), planChoice("new")),
     h("p", { class: "muted" },
       allow.length > 0 ? `Accepted changes to ${allow.join(", ")} are written without asking.` : "Changes wait for your approval, unless the workspace's allow-list covers them."),
   ];
@@ -20,29 +20,32 @@ export function newTaskView() {
 // composer steers a task while its agent runs, and follows it up afterwards. What is typed outlasts that change.
 export function composer({ report, runs }) {
   const [main] = runs.values();
-  const later = state.tasks?.find((task) => task.continues === report.id);
+  const { later } = state;
+  if (report.rewound) return report.continues && h("p", null, h("a", { href: `#/task/${report.continues}` }, "Go to the turn before it"));
   if (later) return h("p", null, h("a", { href: `#/task/${later.id}` }, `This conversation goes on: ${later.prompt}`));
   const { id } = report;
   const steer = async (message) => {
     await act([id], "steer", { id, message }, "");
     state.drafts.delete(id);
   };
-  const followUp = async (prompt) => {
-    if (isLive(report)) await act([id], "leave", { id }, "").then(() => ended(id));
-    await submit(id, { prompt, continues: id, model: chosenModel(id) });
-  };
+  const followUp = (prompt, plan = plans(id, report.plan)) => submit(id, { prompt, continues: id, model: chosenModel(id), plan });
+  const carryOut = () => followUp("I approve the plan. Carry it out.", false).catch(showFailure);
   if (main?.endedAt && main.unheard.length > 0 && !state.drafts.has(id)) state.drafts.set(id, main.unheard.join("\n")); // it was never heard
   const hears = isLive(report) && !main?.endedAt;
-  return report.status !== "STATUS_INTERRUPTED" && form(id, hears
-    ? { label: "Steer it: it hears this before its next step", rows: 1, verb: "Send", send: steer, docked: true }
-    : { label: "Follow up, with this task's history", rows: 1, verb: "Follow up", send: followUp, docked: true });
+  if (report.status === "STATUS_INTERRUPTED") return false;
+  if (hears) {
+    const send = (message) => (message.startsWith("!") ? followUp(message) : steer(message));
+    return form(id, { label: "Steer it: it hears this before its next step", rows: 1, verb: "Send", send, docked: true });
+  }
+  return form(id, { label: "Follow up, or run a command with !", rows: 1, verb: "Follow up", send: followUp, docked: true },
+    planChoice(id, report.plan), report.plan && report.outcome === "OUTCOME_DELIVERED" && button("Approve the plan", carryOut, { blocked: state.busy.has(id) }));
 }
 
-function ended(id) {
-  return new Promise((resolve) => {
-    const look = () => (state.task?.report.id === id && isLive(state.task.report) ? changes.addEventListener("change", look, { once: true }) : resolve());
-    look();
-  });
+const plans = (key, usually = false) => state.drafts.get(`plan ${key}`) ?? usually;
+
+function planChoice(key, usually = false) {
+  const onchange = (event) => state.drafts.set(`plan ${key}`, event.target.checked);
+  return h("label", { class: "choice" }, h("input", { type: "checkbox", name: "plan", checked: plans(key, usually), onchange }), "Only plan");
 }
 
 function remember(key) {
@@ -52,7 +55,7 @@ function remember(key) {
   };
 }
 
-function form(key, { label, rows, verb, send, docked }, ...choices) {
+function form(key, { label, rows, verb, send, docked = false }, ...choices) {
   const onsubmit = (event) => {
     event.preventDefault();
     if (!state.busy.has(key)) send(state.drafts.get(key)).catch(showFailure).then(changed);

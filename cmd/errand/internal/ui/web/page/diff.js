@@ -1,82 +1,106 @@
-// Fetches and draws a proposal's diff.
+// Fetches a proposal's diff page by page, and draws it.
 
-import { button } from "./actions.js";
+import { button, showFailure } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { lexer } from "./syntax.js";
-import { changed, state, toggle } from "./state.js";
+import { changed } from "./state.js";
 
-const foldedLines = 400;
+// Nobody is made to page through more than this before they may approve.
+const mostRequiredLines = 2400;
 const signs = { added: "+", removed: "−" };
 
+/**
+ * What has arrived of one revision's diff, and the hunks of it that the person leaves out.
+ * @typedef {Partial<DiffPage> & { revision: number, leftOut: Set<number>, error?: Error, loading?: boolean, drawn?: { key: string, table: View } }} Diff
+ */
+
+/** @type {Map<string, Diff>} */
 const diffs = new Map();
 
-// diffOf returns what has arrived of a proposal's latest revision: nothing yet, { error }, or { checks, rows, hidden }.
+/** Asks for a file's diff unless that has been done. @param {ChangedFile} file @returns {Diff} */
 export function diffOf({ id, revision }) {
   if (diffs.get(id)?.revision !== revision) {
-    const diff = { revision };
+    /** @type {Diff} */
+    const diff = { revision, leftOut: new Set() };
     diffs.set(id, diff);
-    get(`diff/${id}`).then(
-      (file) => Object.assign(diff, { checks: file.proposal.checks, allowable: file.allowable, ...drawn(file) }),
-      (error) => Object.assign(diff, { error }),
-    ).then(changed);
+    get(`diff/${id}`).then((page) => Object.assign(diff, page), (error) => Object.assign(diff, { error })).then(changed);
   }
   return diffs.get(id);
 }
 
-export function drawn({ proposal, lines }) {
-  const lex = lexer(proposal.path);
-  return { rows: lines.map((line) => row(line, lex)), hidden: lines.filter((line) => line.hidden).length };
+/** Takes in a first page that came with something else. @param {DiffPage} page */
+export function learnDiff(page) {
+  if (diffs.get(page.file.id)?.revision !== page.file.revision) diffs.set(page.file.id, { ...page, revision: page.file.revision, leftOut: new Set() });
 }
 
-// isWhole is true once every line of a diff is in the page.
-export function isWhole(id, { rows }) {
-  return rows !== undefined && (rows.length <= foldedLines || state.unfolded.has(`rest ${id}`));
+/** @param {ChangedFile} file @returns {boolean} */
+export function isOnShow(file) {
+  const { lines, total } = diffOf(file);
+  return lines !== undefined && lines.length >= Math.min(total, mostRequiredLines);
 }
 
-export function isOnShow(proposal) {
-  return isWhole(proposal.id, diffOf(proposal));
+/** Returns the hunks to write, or nothing if all are. @param {ChangedFile} file @returns {number[] | undefined} */
+export function keptHunks(file) {
+  const diff = diffs.get(file.id);
+  if (diff?.revision !== file.revision || diff.leftOut.size === 0) return undefined;
+  return Array.from({ length: diff.hunks }, (_, i) => i + 1).filter((hunk) => !diff.leftOut.has(hunk));
 }
 
-export function diffView(proposal) {
-  const diff = diffOf(proposal);
+/**
+ * @param {ChangedFile} file
+ * @param {(line: DiffLine) => void} [comment] is given while the file is under review. Its hunks can then be left out too.
+ * @returns {View}
+ */
+export function diffView(file, comment) {
+  const diff = diffOf(file);
   const retry = () => {
-    diffs.delete(proposal.id);
+    diffs.delete(file.id);
     changed();
   };
   if (diff.error) return h("p", { class: "alert bad" }, `The diff cannot be read: ${diff.error.message} `, button("Try again", retry));
-  if (!diff.rows) return h("p", { class: "entry muted" }, "Loading the diff…");
-  return linesView(proposal.id, diff);
-}
-
-export function linesView(id, diff) {
-  const whole = isWhole(id, diff);
-  if (diff.whole !== whole) {
-    Object.assign(diff, { whole, table: h("table", { class: "diff" }, h("tbody", null, whole ? diff.rows : diff.rows.slice(0, foldedLines))) });
+  if (!diff.lines) return h("p", { class: "entry muted" }, "Loading the diff…");
+  const key = `${diff.lines.length} ${[...diff.leftOut]} ${Boolean(comment)}`;
+  if (diff.drawn?.key !== key) {
+    diff.drawn = { key, table: h("table", { class: "diff" }, h("tbody", null, diff.lines.map((line) => row(line, diff, comment)))) };
   }
+  const hidden = diff.lines.filter((line) => line.hidden).length;
+  const left = diff.total - diff.lines.length;
   return [
-    diff.hidden > 0 && h("p", { class: "alert warn" }, `Invisible or control characters are spelled out on ${count(diff.hidden, "marked line")}.`),
-    diff.table,
-    !whole && h("p", { class: "entry" }, button(`Show the other ${count(diff.rows.length - foldedLines, "line")}`, () => toggle(`rest ${id}`))),
+    hidden > 0 && h("p", { class: "alert warn" }, `Invisible or control characters are spelled out on ${count(hidden, "marked line")}.`),
+    diff.drawn.table,
+    left > 0 && h("p", { class: "entry" }, button(`Show more: ${count(left, "line")} left`, () => loadMore(file, diff), { blocked: diff.loading })),
   ];
 }
 
-// code cuts a line wherever a colour or a changed word begins or ends.
-function code({ text, changed = [] }, coloured) {
-  const cuts = [...new Set([0, text.length, ...changed, ...coloured.flatMap(([start, end]) => [start, end])])].sort((a, b) => a - b);
-  return cuts.slice(1).map((end, i) => {
-    const start = cuts[i];
-    const kind = coloured.find(([from, to]) => from <= start && start < to)?.[2];
-    const differs = changed.some((from, at) => at % 2 === 0 && from <= start && start < changed[at + 1]);
-    return kind || differs ? h(differs ? "mark" : "span", { class: kind }, text.slice(start, end)) : text.slice(start, end);
-  });
+/** @param {ChangedFile} file @param {Diff} diff */
+async function loadMore(file, diff) {
+  diff.loading = true;
+  /** @type {DiffPage | void} */
+  const page = await get(`diff/${file.id}?from=${diff.lines.length}`).catch(showFailure);
+  if (page && page.file.revision === diff.revision) diff.lines = [...diff.lines, ...page.lines];
+  diff.loading = false;
+  changed();
 }
 
-function row(line, lex) {
-  return h("tr", { class: `${line.kind} ${line.hidden ? "marked" : ""}` },
-    h("td", { class: "number" }, line.old),
-    h("td", { class: "number" }, line.new),
-    h("td", { class: "sign" }, signs[line.kind]),
-    h("td", { class: "code" }, code(line, line.kind === "note" ? [] : lex(line.text))));
+/** @param {DiffLine} line @param {Diff} diff @param {(line: DiffLine) => void} [comment] @returns {View} */
+function row(line, diff, comment) {
+  const numbered = !line.continued && (line.old || line.new);
+  const number = (/** @type {number} */ value) =>
+    h("td", { class: "number", ...(comment && numbered && { title: "Comment on this line", onclick: () => comment(line) }) }, numbered && value);
+  const code = line.spans.map(({ text, syntax, changed }) => (syntax || changed ? h(changed ? "mark" : "span", { class: syntax }, text) : text));
+  return h("tr", { class: `${line.kind} ${line.hidden ? "marked" : ""} ${diff.leftOut.has(line.hunk) ? "left-out" : ""}` },
+    number(line.old),
+    number(line.new),
+    h("td", { class: "sign" }, line.continued ? "↪" : signs[line.kind]),
+    h("td", { class: "code" }, code, line.kind === "hunk" && comment && diff.hunks > 1 && hunkChoice(line.hunk, diff)));
+}
+
+/** @param {number} hunk @param {Diff} diff @returns {View} */
+function hunkChoice(hunk, { leftOut, hunks }) {
+  const onchange = () => {
+    if (!leftOut.delete(hunk)) leftOut.add(hunk);
+    changed();
+  };
+  return h("label", null, h("input", { type: "checkbox", checked: !leftOut.has(hunk), onchange }), `Take hunk ${hunk} of ${hunks}`);
 }

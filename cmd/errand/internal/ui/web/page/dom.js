@@ -22,7 +22,7 @@ const mounted = new WeakMap();
 export function render(root, ...children) {
   const focused = document.activeElement;
   patchChildren(root, identify(children, ""));
-  if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  if (focused instanceof HTMLElement && focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
 function patchChildren(parent, children) {

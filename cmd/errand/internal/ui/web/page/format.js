@@ -60,7 +60,7 @@ export function fellShort({ outcome }) {
 
 const tones = {
   changed: "ask", published: "good", running: "live", waiting: "live", merged: "ask", "awaiting approval": "ask", delivered: "good", applied: "good", passed: "good",
-  empty: "warn", partial: "warn", interrupted: "warn", writing: "warn", failed: "bad", conflict: "bad",
+  "changes dropped": "warn", deletes: "bad", empty: "warn", partial: "warn", interrupted: "warn", writing: "warn", failed: "bad", conflict: "bad",
 };
 
 export function tone(state) {

@@ -6,7 +6,7 @@ import { campaignsView, campaignView } from "./campaigns.js";
 import { newTaskView } from "./compose.js";
 import { h, render } from "./dom.js";
 import { isLive } from "./format.js";
-import { inboxView, needsPerson } from "./review.js";
+import { inboxView } from "./review.js";
 import { sidebar } from "./sidebar.js";
 import { changed, changes, state } from "./state.js";
 import { statsView } from "./stats.js";
@@ -18,13 +18,12 @@ afterEachAction(catchUp);
 
 const views = { new: newTaskView, inbox: inboxView, stats: statsView, status: statusView, task: taskView, campaigns: campaignsView, campaign: campaignView };
 const clockTick = 500;
+const lookEveryWhileHidden = 10_000;
 // A process that comes or goes is in no log.
 const rollCallEvery = 5000;
 
 function draw() {
   const { route, offline, problem, notice } = state;
-  const waiting = state.undecided.filter(needsPerson).length;
-  document.title = waiting > 0 ? `(${waiting}) errand` : "errand";
   render(document.getElementById("app"),
     button("Skip to content", () => document.querySelector("main").focus(), { class: "skip" }),
     sidebar(),
@@ -49,10 +48,10 @@ async function navigate() {
     history.replaceState(null, "", live ? `#/task/${live.id}` : "#/new");
   }
   const [, view = "new", id] = location.hash.match(/^#\/(inbox|stats|status|campaigns|(?:task|campaign)(?=\/[\w-]))(?:\/([\w-]+))?$/) ?? [];
-  Object.assign(state, { route: { view, id }, task: null, thread: null, campaign: null, changes: [], problem: "" });
+  Object.assign(state, { route: { view, id }, task: null, thread: null, later: null, campaign: null, changes: [], problem: "" });
   draw();
   scrollTo(0, 0);
-  document.querySelector(view === "new" && state.settings ? "textarea" : "main").focus({ preventScroll: true });
+  (view === "new" && state.settings ? document.querySelector("textarea") : document.querySelector("main")).focus({ preventScroll: true });
   load();
 }
 
@@ -71,5 +70,7 @@ document.addEventListener("visibilitychange", () => {
 });
 setInterval(() => state.task && isLive(state.task.report) && !state.offline && changed(), clockTick);
 setInterval(() => state.route.view === "status" && !document.hidden && !state.offline && load(), rollCallEvery);
+// A hidden tab follows no news, and still has to know when to call the person.
+setInterval(() => document.hidden && refresh(), lookEveryWhileHidden);
 navigate();
 follow();

@@ -3,12 +3,12 @@
 import { button } from "./actions.js";
 import { h } from "./dom.js";
 import { fellShort, standing, tone, when } from "./format.js";
-import { needsPerson } from "./review.js";
+import { waitingCount } from "./review.js";
 import { state } from "./state.js";
 import { conversations, listed, loadOlder, search } from "./tasks.js";
 
 export function sidebar() {
-  const waiting = state.undecided.filter(needsPerson).length;
+  const waiting = waitingCount();
   const { tasks, next } = listed();
   const workspace = state.settings?.workspace ?? "";
   return h("aside", null,
@@ -39,7 +39,9 @@ function taskLink(task) {
   const short = fellShort(task) ? 0 : task.runs.filter(fellShort).length;
   return link(`#/task/${task.id}`,
     h("span", { class: "title", title: task.prompt }, task.opening || task.prompt),
+    task.match && h("span", { class: "match muted" }, task.match),
     h("span", { class: "facts" },
+      task.rewound && h("span", null, "rewound"),
       h("span", { class: `status ${tone(status)}` }, status),
       short > 0 && h("span", { class: "status warn" }, `${short} undelivered`),
       task.submittedBy && h("span", null, task.submittedBy),

@@ -1,5 +1,14 @@
 // What the page knows. Whoever changes it calls changed, and the page is drawn again.
 
+// Drafts are kept for as long as the tab is, so that a reload loses nothing that was typed.
+class Drafts extends Map {
+  constructor() {
+    super();
+    for (const [key, value] of JSON.parse(sessionStorage.getItem("drafts") ?? "[]")) super.set(key, value);
+    addEventListener("pagehide", () => sessionStorage.setItem("drafts", JSON.stringify([...this])));
+  }
+}
+
 export const state = {
   // route is { view: "new" | "inbox" | "stats" | "status" | "task" | "campaigns" | "campaign", id }.
   route: {},
@@ -14,6 +23,8 @@ export const state = {
   // asOf counts the reading of the lists that is on show.
   asOf: 0,
   undecided: [],
+  // owners are the tasks of the undecided proposals.
+  owners: [],
   written: [],
   checks: [],
   agents: [],
@@ -27,6 +38,8 @@ export const state = {
   task: null,
   // thread has the turns before it.
   thread: null,
+  // later is the latest turn after it.
+  later: null,
   // offline is the error that the latest refresh ended in.
   offline: null,
   // problem is why the current view has nothing to show.
@@ -35,7 +48,7 @@ export const state = {
   notice: null,
   // By id or name: what the person has unfolded, typed, chosen, and is waiting for.
   unfolded: new Set(),
-  drafts: new Map(),
+  drafts: new Drafts(),
   busy: new Set(),
 };
 

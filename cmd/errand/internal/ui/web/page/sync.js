@@ -4,7 +4,9 @@ import { get, stream } from "./api.js";
 import { loadCampaign } from "./campaigns.js";
 import { changed, state } from "./state.js";
 import { learnTasks, searchAgain } from "./tasks.js";
-import { loadThread } from "./thread.js";
+import { callFor } from "./attention.js";
+import { waitingCount } from "./review.js";
+import { loadLater, loadThread } from "./thread.js";
 import { isLive } from "./format.js";
 import { isWatching, unwatch, watch } from "./watch.js";
 
@@ -37,9 +39,11 @@ export async function refresh() {
   } else {
     Object.assign(state, {
       offline: null, settings: overview.settings, user: overview.user,
-      undecided: overview.undecided.proposals, written: overview.written.proposals, checks: overview.checks.checks,
+      undecided: overview.undecided, owners: overview.owners.tasks, written: overview.written, checks: overview.checks.checks,
     });
     learnTasks(overview.tasks);
+    callFor(waitingCount());
+    if (state.route.view === "task") await loadLater();
     if (state.found) await searchAgain();
     if (["stats", "campaigns", "campaign"].includes(state.route.view)) await load();
   }
@@ -53,6 +57,7 @@ export async function load() {
   stale = false;
   try {
     if (route.view === "task" && !document.hidden) watch(route.id, () => stale && load());
+    if (route.view === "task") await loadLater();
     if (route.view === "new") state.agents = (await get("agents")).agents;
     if (route.view === "stats") state.stats = await get("stats");
     if (route.view === "status") state.status = await get("status");
@@ -71,7 +76,7 @@ export function catchUp() {
   return refresh();
 }
 
-function hear({ connected, changed: ids, problem }) {
+function hear({ connected, changed: ids = undefined, problem = undefined }) {
   if (document.hidden) return;
   if (!connected) {
     state.offline = problem ?? { message: "the broker does not answer" };

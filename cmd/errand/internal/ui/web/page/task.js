@@ -1,13 +1,15 @@
 // One task: how it stands, what needs a decision, and its runs.
 
-import { act, button, showFailure, stopButton, wholeTask } from "./actions.js";
+import { act, button, rewindButton, showFailure, stopButton, wholeTask } from "./actions.js";
 import { alerts } from "./alerts.js";
 import { cards, narration } from "./cards.js";
 import { checkResult } from "./checks.js";
 import { composer } from "./compose.js";
 import { h } from "./dom.js";
-import { amount, badge, cachedShare, cost, count, duration, isLive, standing, tokens, word } from "./format.js";
-import { approvals, changeList, needsPerson, settle } from "./review.js";
+import { amount, badge, cachedShare, cost, count, duration, isLive, standing, tokens } from "./format.js";
+import { settle } from "./decide.js";
+import { questionView } from "./questions.js";
+import { approvals, changeList, needsPerson } from "./review.js";
 import { state } from "./state.js";
 import { threadView } from "./thread.js";
 import { timeline } from "./timeline.js";
@@ -28,12 +30,15 @@ export function taskView() {
     header(task),
     figures(task),
     alerts(task),
+    report.rewound && h("p", { class: "alert plain" }, "This turn was rewound: its files were taken back, and the conversation goes on from before it."),
+    report.questions.length > 0 && section("Needs your answer", report.questions.map(questionView)),
     tested(report, proposals),
     waiting.length > 0 && section("Needs your decision", approvals(waiting, (id) => task.runs.get(id), [...task.checks.values()])),
-    task.answer && section(isLive(report) ? "Answer so far" : "Answer", h("div", { class: "panel prose" }, task.answer)),
+    task.steers.length > 0 && h("section", { class: "thread", "aria-label": "Earlier in this turn" }, h("article", null, task.steers)),
+    task.answer && !report.command && section(isLive(report) ? "Answer so far" : "Answer", h("div", { class: "panel prose" }, task.answer)),
     task.runs.size > 0 && section("Timeline", timeline(task)),
     task.runs.size > 0 && cards(task),
-    task.checks.size > 0 && section("Commands and checks", h("div", { class: "panel" }, [...task.checks.values()].map((check) => checkResult(check, task.runs.get(check.run))))),
+    task.checks.size > 0 && section("Commands and checks", h("div", { class: "panel" }, [...task.checks.values()].map((check) => checkResult(check, !report.command && task.runs.get(check.run), Boolean(report.command))))),
     others.length > 0 && changeList(report.id, others, !report.campaign),
     aside.length > 0 && section("Notes", h("div", { class: "panel notes" }, narration(aside))),
     !report.campaign && composer(task),
@@ -42,7 +47,7 @@ export function taskView() {
 
 // tested says what ran after the task's last edit.
 function tested(report, proposals) {
-  const changesFile = ({ action, inherited, state }) => !action && !inherited && ["proposed", "awaiting approval", "conflict", "applied"].includes(word(state));
+  const changesFile = ({ kind, inherited, state }) => kind !== "action" && !inherited && ["proposed", "awaiting approval", "conflict", "applied"].includes(state);
   if (!proposals.some(changesFile)) return false;
   const last = report.ranAfterLastEdit;
   if (!last) return h("p", { class: "alert warn" }, "The changes were not run since the last edit.");
@@ -65,7 +70,8 @@ function header({ report, prompt }) {
         report.submittedBy && h("span", null, `by ${report.submittedBy}`),
         report.campaign && h("a", { href: `#/campaign/${report.campaign}` }, `campaign ${report.campaign}`),
         report.branch && h("span", null, report.commit ? `commit ${report.commit.slice(0, 10)} on ${report.branch}` : `for the branch ${report.branch}`),
-        !report.awaitsPerson && report.waiting),
+        !report.awaitsPerson && report.waiting,
+        (!isLive(report) || report.awaitsPerson) && !report.rewound && !report.branch && rewindButton(report, prompt)),
       long && h("details", null, h("summary", null, "The whole prompt"), h("pre", { tabindex: 0 }, prompt))),
     isLive(report) && h("div", { class: "actions" },
       report.awaitsPerson && button("Decide later", leave, { title: "Let the task end. Its approvals stay in the inbox." }),

@@ -6,8 +6,14 @@ import { changed, state } from "./state.js";
 
 const searchDelay = 200;
 
+function withMatches({ page: { tasks, next }, matches }) {
+  return { next, tasks: tasks.map((task) => ({ ...task, match: matches[task.id] })) };
+}
+
 // learnTasks takes in the first page. The later ones stay for as long as it reaches them.
-export function learnTasks({ tasks, next }, list = state) {
+/** @param {{ tasks?: any[], next?: string }} list */
+export function learnTasks(page, list = state) {
+  const { tasks, next } = withMatches(page);
   const joint = list.tasks?.findIndex(({ id }) => id === tasks.at(-1)?.id) ?? -1;
   if (!next || joint < 0) return void Object.assign(list, { tasks, next });
   const fresh = new Set(tasks.map(({ id }) => id));
@@ -23,7 +29,7 @@ const page = (search, from) => get(`tasks?${new URLSearchParams({ search, from }
 
 export async function loadOlder() {
   const [list, { next }] = [listed(), listed()];
-  const older = await page(state.search, next).catch(showFailure);
+  const older = await page(state.search, next).then(withMatches, showFailure);
   if (older && list.next === next) Object.assign(list, { tasks: [...list.tasks, ...older.tasks], next: older.next });
   changed();
 }
@@ -44,8 +50,11 @@ export async function searchAgain() {
   changed();
 }
 
-// conversations keeps the latest turn of each.
+// conversations keeps the latest turn of each. Tasks come newest first.
 export function conversations(tasks) {
-  const continued = new Set(tasks.map((task) => task.continues));
-  return tasks.filter((task) => !continued.has(task.id));
+  const inPlace = tasks.filter((task) => !task.rewound || !task.continues);
+  const continued = new Set(inPlace.map((task) => task.continues));
+  const latest = inPlace.filter((task) => !continued.has(task.id));
+  // A search may find turns that are not next to each other.
+  return state.search ? [...Map.groupBy(latest, (task) => task.conversation || task.id).values()].map(([first]) => first) : latest;
 }

@@ -2,7 +2,7 @@
 
 import { stream } from "./api.js";
 import { markdown } from "./markdown.js";
-import { loadThread } from "./thread.js";
+import { exchanges, loadThread } from "./thread.js";
 import { changed, state } from "./state.js";
 
 const reconnectDelay = 500;
@@ -23,7 +23,7 @@ export async function watch(id, onEnd) {
   unwatch();
   const own = (connection = new AbortController());
   const task = {
-    report: null, prompt: "", answer: null, skew: 0,
+    report: null, prompt: "", answer: null, steers: [], skew: 0,
     runs: new Map(), proposals: new Map(), checks: new Map(), lines: new Map(), why: new Map(), long: new Map(), streaming: new Map(),
   };
   try {
@@ -51,7 +51,9 @@ function fold(task, frame) {
   task.skew = Date.parse(frame.now) - Date.now();
   task.prompt = frame.prompt ?? task.prompt;
   if (frame.answer) task.answer = markdown(frame.answer);
-  for (const list of ["runs", "proposals", "checks"]) {
+  if (frame.steers) task.steers = exchanges(frame.steers);
+  for (const file of frame.files) task.proposals.set(file.id, file);
+  for (const list of ["runs", "checks"]) {
     for (const entry of report[list]) task[list].set(entry.id, entry);
   }
   for (const [run, why] of Object.entries(frame.why ?? {})) task.why.set(run, why);
