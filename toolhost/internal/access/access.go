@@ -94,17 +94,19 @@ func (r Run) Ask(ctx context.Context, subject string, question *pb.Question) (st
 	return "", err
 }
 
-// await asks unless the question is open already, and again if another caller withdraws it.
+// await asks even if the question is open already, since one that a crash left open is no longer
+// shown once its run has gone on. It asks again if another caller withdraws it.
 func (r Run) await(ctx context.Context, question *pb.Question) (string, error) {
 	subject := bus.Question(r.Task, question.GetId())
-	for {
+	for asked := false; ; {
 		last, err := r.Bus.Last(ctx, subject)
 		switch known := last.GetQuestion(); {
 		case err != nil:
 		case known.GetAnswer() != "":
 			return known.GetAnswer(), nil
-		case known == nil || known.GetWithdrawn():
+		case !asked || known.GetWithdrawn():
 			err = r.Bus.Appender(subject, last.GetSequence()).Append(ctx, &pb.Event{Kind: &pb.Event_Question{Question: question}})
+			asked = err == nil
 		default:
 			err = r.Bus.Follow(ctx, subject, last.GetSequence(), func(*pb.Event) error { return bus.ErrEnough })
 		}

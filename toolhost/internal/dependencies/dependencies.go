@@ -53,6 +53,14 @@ func ChangedBy(v workspace.View, paths []string) (projects []Project) {
 			projects = append(projects, project)
 		}
 	}
+	// A project with the lock files of two managers goes by the one that has changed.
+	lockChanged := func(p Project) bool { return slices.Contains(paths, path.Join(p.dir, p.lock)) }
+	all := slices.Clone(projects)
+	projects = slices.DeleteFunc(projects, func(p Project) bool {
+		return !lockChanged(p) && slices.ContainsFunc(all, func(other Project) bool {
+			return other.dir == p.dir && other.manifest == p.manifest && lockChanged(other)
+		})
+	})
 	slices.SortFunc(projects, func(a, b Project) int { return cmp.Or(cmp.Compare(a.dir, b.dir), cmp.Compare(a.install, b.install)) })
 	return projects
 }

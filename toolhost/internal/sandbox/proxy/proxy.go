@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -124,7 +125,7 @@ func (p *Proxy) serveHTTP(ctx context.Context, listener net.Listener) {
 			target = net.JoinHostPort(r.URL.Hostname(), map[string]string{"http": "80", "https": "443"}[r.URL.Scheme])
 		}
 		switch {
-		case !p.admits(ctx, target):
+		case !p.admits(ctx, target, !isBrowserUpkeep(r)):
 			http.Error(w, "errand: the user has not granted access to "+target, http.StatusForbidden)
 		case r.Method == http.MethodConnect:
 			p.tunnel(ctx, w, target)
@@ -136,12 +137,22 @@ func (p *Proxy) serveHTTP(ctx context.Context, listener net.Listener) {
 	_ = server.Serve(listener) // the command sees a failure for itself
 }
 
-// admits asks about a target that is not listed, once for each command.
-func (p *Proxy) admits(ctx context.Context, target string) bool {
+// browserServices are what Chrome calls by itself at each start, for updates, sign-in and the time.
+var browserServices = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(^|\.)(google\.com|gvt[12]\.com)$|^(update|clientservices|safebrowsing|content-autofill|android|[\w-]+-pa)\.googleapis\.com$|^(www|ssl|connectivitycheck)\.gstatic\.com$`)
+})
+
+// isBrowserUpkeep spares the person a string of questions for every screenshot.
+func isBrowserUpkeep(r *http.Request) bool {
+	return strings.Contains(r.UserAgent(), "Chrome/") && browserServices().MatchString(r.URL.Hostname())
+}
+
+// admits may ask about a target that is not listed, once for each command.
+func (p *Proxy) admits(ctx context.Context, target string, worthAsking bool) bool {
 	p.mu.Lock()
 	listed, refused := p.guard.Lists(target), slices.Contains(p.refused, target)
 	p.mu.Unlock()
-	if _, err := config.ParseHost(target); listed || refused || err != nil {
+	if _, err := config.ParseHost(target); listed || refused || !worthAsking || err != nil {
 		return listed
 	}
 	var granted []string

@@ -103,7 +103,7 @@ func inspect(ctx context.Context, call *tools.Call, name string, state, earlier 
 	for _, commit := range found.Change.GetCommits() {
 		state.Commits = append(state.Commits, commit.GetHash())
 	}
-	outcome.Notes = append(outcome.Notes, "Your draft now "+strings.Join(patch.GitSummary(found.Change), "; ")+".")
+	outcome.Notes = append(outcome.Notes, "Git, in your draft: "+strings.Join(patch.GitSummary(found.Change), "; ")+".")
 	return nil
 }
 

@@ -32,15 +32,17 @@ func (m *model) preview(task *pb.Report) tea.Cmd {
 	var forwards []tea.Cmd
 	for _, command := range task.GetChecks() {
 		for _, port := range command.GetPorts() {
-			key := fmt.Sprint(command.GetConversation(), port)
-			if command.GetState() != pb.CheckState_CHECK_STATE_RUNNING || m.forwarded[key] {
+			// A forward serves whichever command has the port, so a restarted server needs no second one.
+			attempt, served := fmt.Sprint(command.GetId(), port), fmt.Sprint(command.GetConversation(), port)
+			if command.GetState() != pb.CheckState_CHECK_STATE_RUNNING || m.forwarded[attempt] || m.forwarded[served] {
 				continue
 			}
-			m.forwarded[key] = true
+			m.forwarded[attempt] = true
 			forwards = append(forwards, func() tea.Msg {
 				address, err := m.Client.Forward(m.ctx, task.GetId(), int(port))
 				return then(func() tea.Cmd {
 					if err == nil { // otherwise it has ended already, or is on this machine's own loopback
+						m.forwarded[served] = true
 						m.note(fmt.Sprintf("Preview of %s: http://%s", text.Brief(command.GetCommand(), 60), address))
 					}
 					return nil

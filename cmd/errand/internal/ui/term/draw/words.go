@@ -251,7 +251,7 @@ func Files(proposals []*pb.Proposal) string {
 	if len(proposals) == 1 {
 		return Name(proposals[0].GetPath())
 	}
-	if slices.ContainsFunc(proposals, taskstate.IsAction) {
+	if slices.ContainsFunc(proposals, taskstate.IsAction) || slices.ContainsFunc(proposals, taskstate.IsGit) {
 		return text.Count(len(proposals), "change")
 	}
 	return text.Count(len(proposals), "file")
