@@ -104,7 +104,15 @@ const maxScriptedPaths = 40
 // checkoutBrief tells the first run what has happened before it, and what it is judged by.
 func (t *task) checkoutBrief() (brief string) {
 	checkout := t.request.GetCheckout()
-	if t.isRemote() {
+	if t.isRemote() && t.request.GetReadOnly() {
+		return "\n\nThe same is asked about many repositories. This one is " + remote.Name(checkout.GetRepository()) + ". Keep the answer short: it goes into a table."
+	}
+	if conflicts := read(t, func(fold *taskstate.Fold) []string { return fold.Opened.GetCatalog().GetCheckout().GetConflicts() }); len(conflicts) > 0 {
+		brief += "\n\nThese files have conflicts: " + text.List(conflicts, maxScriptedPaths)
+	}
+	if checkout.GetAmends() || checkout.GetIssue() > 0 {
+		brief += "\n\nNobody can answer a question."
+	} else if t.isRemote() {
 		brief += "\n\nThe same is asked of many repositories. This one is " + remote.Name(checkout.GetRepository()) +
 			". If it needs no change, make none, and say so. Nobody can answer a question."
 	}

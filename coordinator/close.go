@@ -48,6 +48,8 @@ func (t *task) close(ctx context.Context, failure error) error {
 	switch {
 	case failure != nil:
 		outcome, cause = pb.Outcome_OUTCOME_FAILED, failure.Error()
+	case read(t, func(fold *taskstate.Fold) bool { return fold.Opened.GetCatalog().GetSkip() != "" }):
+		outcome = pb.Outcome_OUTCOME_CANCELLED
 	case t.scripted() != nil && (halted == 0 || read(t, t.committed)):
 		outcome = pb.Outcome_OUTCOME_DELIVERED // the script was enough
 	case halted == pb.StopReason_STOP_REASON_TIME_LIMIT:

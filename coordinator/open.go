@@ -61,7 +61,7 @@ func (t *task) open(ctx context.Context, lead *lead) error {
 		return nil
 	}
 	catalog, err := t.freeze(ctx)
-	if err != nil || t.mailbox.Halt.Reason() != 0 {
+	if err != nil || t.mailbox.Halt.Reason() != 0 || catalog.GetSkip() != "" {
 		return err
 	}
 	if wanted, err := t.runScript(ctx); !wanted || err != nil {
@@ -124,7 +124,7 @@ func wholePrompt(task *pb.Task) string {
 
 func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	if opened := read(t, func(fold *taskstate.Fold) *pb.TaskOpened { return fold.Opened }); opened != nil {
-		if t.request.GetCheckout() != nil && opened.GetCatalog().GetCheckout() == nil && t.mailbox.Halt.Reason() == 0 {
+		if t.request.GetCheckout() != nil && opened.GetCatalog().GetCheckout() == nil && opened.GetCatalog().GetSkip() == "" && t.mailbox.Halt.Reason() == 0 {
 			return nil, fmt.Errorf("%w: the repository could not be checked out", taskstate.ErrCannotStart)
 		}
 		return opened.GetCatalog(), nil
@@ -133,6 +133,7 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	asking, cancel := contexts.Until(ctx, t.mailbox.Halt.Now())
 	defer cancel()
 	describe := &pb.Describe{Untrusted: t.request.GetUntrusted(), Checkout: t.request.GetCheckout(), NoAgents: t.request.GetPrompt() == "", Agent: t.request.GetAgent()}
+	describe.Pushes = t.isRemote() && !t.request.GetReadOnly()
 	if describe.Checkout = proto.CloneOf(describe.GetCheckout()); describe.GetCheckout() != nil {
 		describe.Checkout.Title = report.Title(t.request) // for the repository's commit-msg hook
 	}

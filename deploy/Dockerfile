@@ -12,7 +12,7 @@ RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
 FROM docker.io/library/debian:trixie-slim
 # The toolhost merges with git and runs checks and commands in bubblewrap. Add their toolchains in an image built on this one.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap ca-certificates git \
+    && apt-get install -y --no-install-recommends bubblewrap ca-certificates git openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home errand \
     # Any user may write here, since a toolhost runs as the owner of its workspace.

@@ -9,8 +9,10 @@ import (
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/publish"
 	"github.com/errand/errand/toolhost/internal/tools"
 )
 
@@ -54,6 +56,15 @@ func (p *process) approvalFor(ctx context.Context, task string) (approval, error
 	submitted, err := p.Bus.Submitted(ctx, &pb.Job{Task: task})
 	a.authors = bus.Authors(submitted)
 	return a, err
+}
+
+// roundSubmitter returns whose leave a coordinator's order rests on: that of the person who asked for the round to push or to merge.
+func (p *process) roundSubmitter(ctx context.Context, sender bus.Sender, order *pb.Publish) (bus.Sender, error) {
+	if sender.Guest {
+		return sender, errors.New("only a coordinator publishes for a round")
+	}
+	submitted, err := p.Bus.Submitted(ctx, &pb.Job{Task: ids.Campaign(order.GetCampaign()), Campaign: &pb.CampaignRequest{}, Epoch: order.GetRound()})
+	return bus.Sender{User: submitted.GetBy()}, err
 }
 
 func (a approval) submitter() string {
@@ -108,7 +119,7 @@ func (a approval) check(sender bus.Sender, request *pb.GateRequest) error {
 	case *pb.GateRequest_Undo, *pb.GateRequest_Rewind, *pb.GateRequest_Amend:
 		return a.mayApprove(sender.User)
 	case *pb.GateRequest_Publish:
-		if operation.Publish.GetCommit() == "" { // it only looks
+		if !publish.Writes(operation.Publish) {
 			return nil
 		}
 		return a.mayApprove(sender.User)

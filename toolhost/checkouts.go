@@ -79,6 +79,8 @@ func (r router) keep(task string, wanted *pb.Checkout, l *sharedCheckout) {
 	if err == nil {
 		defer files.Remove()
 		wanted.Commit, wanted.Base = files.Commit, cmp.Or(files.Base, wanted.GetBase())
+		_, noForge := r.settings().forges.Project(r.repository)
+		wanted.MergeCommit, wanted.Conflicts, wanted.HasForge = files.Merged, files.Conflicts, noForge == nil
 		l.host, err = r.hostOf(ctx, task, wanted, files)
 	}
 	c := &r.checkouts
@@ -106,14 +108,31 @@ func (r router) checkOut(ctx context.Context, wanted *pb.Checkout) (*checkout.Ch
 	switch {
 	case r.folder != nil:
 		return r.local(wanted).CheckOut(ctx, r.checkoutFolder(), wanted.GetCommit())
+	case wanted.GetMerge() != "":
+		return r.checkOutMerge(ctx, wanted)
 	case wanted.GetCommit() == "":
 		return r.remote(r.repository).Clone(ctx, r.checkoutFolder(), wanted.GetBase())
 	}
 	return r.remote(r.repository).CheckOut(ctx, r.checkoutFolder(), wanted.GetCommit())
 }
 
+func (r router) checkOutMerge(ctx context.Context, wanted *pb.Checkout) (*checkout.Checkout, error) {
+	from, commits := r.remote(r.repository), []string{wanted.GetCommit(), wanted.GetMergeCommit()}
+	for i, branch := range []string{wanted.GetBranch(), wanted.GetMerge()} {
+		if commits[i] != "" {
+			continue
+		}
+		tip, err := from.Tip(ctx, branch)
+		if err != nil || tip == "" {
+			return nil, cmp.Or(err, fmt.Errorf("there is no branch %s any more", branch))
+		}
+		commits[i] = tip
+	}
+	return from.Merged(ctx, r.checkoutFolder(), commits[0], commits[1], true)
+}
+
 func (r router) hostOf(ctx context.Context, task string, wanted *pb.Checkout, files *checkout.Checkout) (*host, error) {
-	if r.folder == nil && wanted.GetBase() == wanted.GetBranch() {
+	if r.folder == nil && wanted.GetBase() == wanted.GetBranch() && !wanted.GetAmends() {
 		return nil, fmt.Errorf("%s is the branch that it starts from: publish on another, or name that one with --base", wanted.GetBranch())
 	}
 	var own string
@@ -124,7 +143,7 @@ func (r router) hostOf(ctx context.Context, task string, wanted *pb.Checkout, fi
 	if err != nil {
 		return nil, err
 	}
-	h.folder, h.checkout, h.commands.Commit, h.secrets = r.folder, wanted, files.Commit, secretscan.ForClone(ctx)
+	h.folder, h.checkout, h.commands.Commit, h.secrets = r.folder, wanted, files.Head, secretscan.ForClone(ctx)
 	h.hasCommitHooks = own != "" && gitview.HasCommitHooks(ctx, own)
 	laidOut := gate.Checkout{Bus: r.Bus, Task: task, Request: wanted, Git: files, Tree: h.files}
 	h.target = gate.Remote{Checkout: laidOut}

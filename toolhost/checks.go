@@ -81,7 +81,37 @@ func (h *host) firstFailure(ctx context.Context, p *policy, task, run string, vi
 	if checks[at].GetName() == ownCheck {
 		name = "check"
 	}
-	return fmt.Sprintf("The %s %s:\n%s", name, report.CheckState(checks[at].GetState()), checks[at].GetOutput()), ctx.Err()
+	before := ""
+	if h.target.Kind() == taskstate.Remote && checks[at].GetState() == pb.CheckState_CHECK_STATE_FAILED {
+		before = h.resultBefore(ctx, p, task, run, checks[at], len(view.Overlay) > 0)
+	}
+	return fmt.Sprintf("The %s %s%s:\n%s", name, report.CheckState(checks[at].GetState()), before, checks[at].GetOutput()), ctx.Err()
+}
+
+// resultBefore says how a check that has failed goes without the change. It finds that out once for each checkout.
+func (h *host) resultBefore(ctx context.Context, p *policy, task, run string, failure *pb.Check, changed bool) string {
+	if !changed {
+		return " on the unchanged repository"
+	}
+	result, known := h.resultsBefore.Load(failure.GetName())
+	if !known {
+		files, err := h.snapshot(ctx, task, run, workspace.View{Workspace: p.files})
+		if err != nil {
+			return ""
+		}
+		// Under a name of its own, or it would count as a result of the change.
+		result, _ = h.commands.Check(ctx, &pb.Check{Task: task, Run: ids.Lead(task), Name: taskstate.BeforeChange}, p.Checks[failure.GetName()], files)
+		h.resultsBefore.Store(failure.GetName(), result)
+	}
+	switch before := result.(*pb.Check); {
+	case before.GetState() == pb.CheckState_CHECK_STATE_PASSED:
+		return ", and it passed before the change"
+	case before.GetState() != pb.CheckState_CHECK_STATE_FAILED:
+		return ""
+	case before.GetOutput() == failure.GetOutput():
+		return ", and it failed in the same way before the change"
+	}
+	return ", and it also failed before the change"
 }
 
 // verify runs the required checks for a run that has answered.

@@ -36,6 +36,9 @@ func (p *process) guarded(decide decider) func(context.Context, bus.Sender, *pb.
 		}
 		return p.Tracer.Gate(request, sender.User, func() (*pb.GateResponse, error) {
 			approval, err := p.approvalFor(ctx, request.GetTask())
+			if order := request.GetPublish(); err == nil && order.GetRound() > 0 {
+				sender, err = p.roundSubmitter(ctx, sender, order)
+			}
 			if err != nil {
 				return nil, err
 			} else if err := approval.check(sender, request); err != nil {
@@ -60,6 +63,13 @@ func (h *host) decide(ctx context.Context, d decision, request *pb.GateRequest) 
 	}
 	if policy.broken != nil && !onlyRecords {
 		return &pb.GateResponse{Refusal: policy.broken.Error()}, nil
+	}
+	if request.GetDescribe() != nil {
+		if why, err := h.unmetCondition(ctx, policy, request); err != nil {
+			return refusal(ctx, err)
+		} else if why != "" {
+			return &pb.GateResponse{Catalog: &pb.Catalog{Skip: why}}, nil
+		}
 	}
 	switch describe := request.GetDescribe(); {
 	case describe.GetNoAgents():

@@ -9,6 +9,7 @@ import (
 	"github.com/errand/errand/internal/remote"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/checkout"
+	"github.com/errand/errand/toolhost/internal/forge"
 	"github.com/errand/errand/toolhost/internal/lifetime"
 	"github.com/errand/errand/toolhost/internal/publish"
 )
@@ -59,10 +60,18 @@ func (p *process) servePublishing(ctx context.Context, ready func()) error {
 	return p.Bus.Serve(ctx, bus.Service{
 		Workspace: bus.Repositories, Repositories: p.Repositories.Globs, Ready: ready, Tool: noTools,
 		Gate: p.guarded(func(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
+			settings := p.settings()
+			if discover := request.GetDiscover(); discover != nil {
+				items, err := p.discover(ctx, settings.forges, discover)
+				if err != nil {
+					return refusal(ctx, err)
+				}
+				return &pb.GateResponse{Items: items}, nil
+			}
 			if request.GetPublish() == nil {
 				return nil, errors.ErrUnsupported
 			}
-			publisher := publish.Publisher{Bus: p.Bus, Forges: p.settings().forges, Folder: p.checkoutFolder()}
+			publisher := publish.Publisher{Bus: p.Bus, Forges: settings.forges, Folder: p.checkoutFolder(), Secrets: forge.TokenVariables(settings.Forges)}
 			return publisher.Publish(ctx, request.GetTask(), request.GetPublish(), d.by)
 		}),
 	})

@@ -64,6 +64,11 @@ func (r router) decide(ctx context.Context, d decision, request *pb.GateRequest)
 	case r.folder != nil && (wanted == nil || request.GetTask() == ""): // the CLI asks for the catalog before it submits, so there is no task yet
 		return r.folder.decide(ctx, d, request)
 	}
+	if r.folder == nil && request.GetDescribe().GetPushes() {
+		if why := r.whyNotPush(ctx); why != "" {
+			return &pb.GateResponse{Catalog: &pb.Catalog{Skip: why}}, nil
+		}
+	}
 	for {
 		at := wanted
 		// A commit, approval or undo is checked against the branch's current tip, as a folder's write is against its current files.
@@ -114,8 +119,8 @@ func (r router) checkoutFor(ctx context.Context, request *pb.GateRequest) (wante
 	if wanted == nil {
 		return nil, nil
 	}
-	wanted.Commit = ""
-	if wanted.GetScript()+wanted.GetCheck() != "" {
+	wanted.Commit, wanted.MergeCommit = "", ""
+	if wanted.GetScript()+wanted.GetCheck()+wanted.GetCondition() != "" {
 		if err := r.RunsCommands(); err != nil {
 			return nil, err
 		}

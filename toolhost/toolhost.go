@@ -95,6 +95,8 @@ type host struct {
 	// hasCommitHooks is set for a checkout of a folder whose repository has them.
 	hasCommitHooks bool
 	secrets        *secretscan.Scanner
+	// resultsBefore has, by name, how each check that has failed in a checkout went without the change.
+	resultsBefore sync.Map
 	// configured is what the latest settings make of this workspace.
 	configured atomic.Pointer[configured]
 	runner     *sandbox.Runner

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/campaign"
@@ -12,30 +13,35 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// startRound submits a round, to roles of its own unless others are to run it.
-func (a *app) startRound(ctx context.Context, request *pb.CampaignRequest, detach bool) (err error) {
-	hosted := a.local() && !detach
+// startRound submits a round. If it is hosted, this command runs the roles for it.
+func (a *app) startRound(ctx context.Context, request *pb.CampaignRequest, hosted bool) (_ context.Context, err error) {
 	if hosted {
 		ctx, err = a.hostRound(ctx, request, place{})
-	} else if served, _ := a.bus.Served(ctx, bus.Repositories); !served && a.local() {
-		err = usagef("nothing would carry the campaign on: start 'errand serve', or give --server")
+	} else {
+		err = a.checkServed(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ctx, a.client.RunCampaign(ctx, request)
+}
+
+// checkServed is for a round that other processes are to run.
+func (a *app) checkServed(ctx context.Context) error {
+	if served, _ := a.bus.Served(ctx, bus.Repositories); !served && a.local() {
+		return usagef("nothing would carry the campaign on: start 'errand serve', or give --server")
 	} else if !served {
 		a.print.Note("No toolhost checks repositories out, so the campaign waits. Start one with: errand toolhost --repos GLOB")
 	}
-	if err == nil {
-		err = a.client.RunCampaign(ctx, request)
-	}
-	if err != nil {
-		return err
-	} else if !detach {
-		return a.followRound(ctx, request.GetName(), hosted)
-	}
-	a.warnOfAbsences(ctx, request.GetTask())
-	queued, err := a.client.Campaign(ctx, request.GetName())
+	return nil
+}
+
+func (a *app) leaveRound(ctx context.Context, name string) error {
+	queued, err := a.client.Campaign(ctx, name)
 	if err != nil {
 		return err
 	}
-	return present(a, queued, func(*pb.Campaign) { a.print.Note(leavingCampaign(request.GetName(), false)) })
+	return present(a, queued, func(*pb.Campaign) { a.print.Note(leavingCampaign(queued, false)) })
 }
 
 // hostRound runs all three roles for a campaign, once it is known that its commands and its model can be run here.
@@ -45,7 +51,8 @@ func (a *app) hostRound(ctx context.Context, request *pb.CampaignRequest, worksp
 	if a.models == nil {
 		err = a.configure(a.slots + atOnce)
 	}
-	if err == nil && task.GetPrompt() != "" {
+	prompted := slices.ContainsFunc(request.GetOverrides(), func(own *pb.Override) bool { return own.GetPrompt() != "" })
+	if err == nil && (prompted || task.GetPrompt()+request.GetIssues() != "") {
 		a.maxCost = task.GetLimits().GetCostUsd()
 		err = a.checkModel(task.GetModel())
 	}
@@ -53,7 +60,7 @@ func (a *app) hostRound(ctx context.Context, request *pb.CampaignRequest, worksp
 	roles.Pool = cmp.Or(task.GetPool(), a.pool)
 	// A checkout is removed after its task has ended, by when the next may have begun.
 	roles.Toolhost.Repositories = a.repositories([]string{remote.Any}, 2*atOnce)
-	if err == nil && task.GetCheckout().GetScript()+task.GetCheckout().GetCheck() != "" {
+	if checkout := task.GetCheckout(); err == nil && checkout.GetCondition()+checkout.GetScript()+checkout.GetCheck() != "" {
 		err = roles.Toolhost.RunsCommands()
 	}
 	if err != nil {
@@ -64,37 +71,50 @@ func (a *app) hostRound(ctx context.Context, request *pb.CampaignRequest, worksp
 
 // watchRound shows a campaign until its round ends. If this command hosts it, leaving interrupts it.
 func (a *app) watchRound(ctx context.Context, name string, hosted bool) (*pb.Campaign, error) {
-	display := a.print.Round()
-	ended, err := a.client.WatchCampaign(ctx, name, display.Update)
+	display, latest := a.print.Round(), &pb.Campaign{Name: name}
+	ended, err := a.client.WatchCampaign(ctx, name, func(current *pb.Campaign) error {
+		latest = current
+		return display.Update(current)
+	})
 	display.Close()
 	if err != nil && errors.Is(context.Cause(ctx), context.Canceled) {
-		a.print.Advise(leavingCampaign(name, hosted))
+		a.print.Advise(leavingCampaign(latest, hosted))
 		return nil, exitUndelivered
-	} else if err != nil {
-		return nil, err
 	}
-	return ended, present(a, ended, a.print.RoundResult)
+	return ended, err
 }
 
 func (a *app) followRound(ctx context.Context, name string, hosted bool) error {
 	ended, err := a.watchRound(ctx, name, hosted)
-	if err != nil {
-		return err
+	if err == nil {
+		err = present(a, ended, a.print.RoundResult)
 	}
-	switch counts := campaign.Count(ended.GetRepos()); {
-	case counts[campaign.Failed] > 0:
-		return exitFailed
-	case counts[campaign.Pending]+counts[campaign.Running] > 0:
-		return exitUndelivered
-	case counts[campaign.Changed] > 0:
-		return exitAwaiting
-	}
-	return nil
+	return cmp.Or(err, error(codeOfRound(ended)))
 }
 
-func leavingCampaign(name string, hosted bool) string {
-	if hosted {
-		return "Interrupted. All that it has done is kept. To carry on:\n  errand campaign run " + name
+func codeOfRound(ended *pb.Campaign) exitCode {
+	counts := campaign.Count(ended.GetRepos())
+	// Following says nothing of what an earlier round failed at, and a trial is meant to leave some out.
+	worked := ended.GetRequest().GetFollow() == nil
+	trial := ended.GetReason() == campaign.WasTrial
+	switch {
+	case ended.GetFailed(), worked && counts[campaign.Failed] > 0:
+		return exitFailed
+	case counts[campaign.Running] > 0, worked && !trial && counts[campaign.Pending] > 0, !worked && ended.GetReason() != "":
+		return exitUndelivered
+	case slices.ContainsFunc(ended.GetRepos(), func(repo *pb.Repo) bool { return len(repo.GetWaiting()) > 0 }):
+		return exitAwaiting
 	}
-	return fmt.Sprintf("The campaign goes on. To follow it, or to stop it:\n  errand campaign run %s\n  errand campaign stop %[1]s", name)
+	return exitOK
+}
+
+func leavingCampaign(current *pb.Campaign, hosted bool) string {
+	again := "run"
+	if current.GetRequest().GetFollow() != nil {
+		again = "follow"
+	}
+	if hosted {
+		return fmt.Sprintf("Interrupted. All that it has done is kept. To carry on:\n  errand campaign %s %s", again, current.GetName())
+	}
+	return fmt.Sprintf("The campaign goes on. To watch it, or to stop it:\n  errand campaign %s %s\n  errand campaign stop %[2]s", again, current.GetName())
 }

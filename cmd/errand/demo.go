@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/errand/errand/cmd/errand/internal/demo"
 	"github.com/errand/errand/coordinator/client"
@@ -16,6 +18,7 @@ import (
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model"
 	"github.com/errand/errand/internal/model/scripted"
+	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost"
 )
 
@@ -74,7 +77,7 @@ func (a *app) demo(ctx context.Context, page, many bool) error {
 		return err
 	}
 	if page {
-		return a.servePage(ctx, pageAddress, task)
+		return a.servePage(ctx, pageAddress, task, "")
 	}
 	if err := a.follow(ctx, id, true); !errors.Is(err, exitOK) || watched || a.json {
 		return err
@@ -105,6 +108,11 @@ func (a *app) connectInProcess(ctx context.Context) error {
 }
 
 func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace place, page bool) error {
+	forge, err := stage.Forge()
+	if err != nil {
+		return err
+	}
+	a.config.file().Forges = map[string]config.Forge{"demo": forge}
 	request, err := stage.Campaign(ctx, a.task(place{}))
 	if err == nil {
 		ctx, err = a.hostRound(ctx, request, workspace)
@@ -115,18 +123,31 @@ func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace pla
 	if err != nil {
 		return err
 	}
-	a.print.Note("Demo: only the model is scripted. The clones, the sandbox, the check and the commits are real.\nUntil it ends, the sample repositories are in " + stage.Dir)
+	name := request.GetName()
+	a.print.Note("Demo: the model is scripted, and the forge is a stand-in. The clones, the sandbox, the check and the commits are real.\nUntil it ends, the sample repositories are in " + stage.Dir)
 	if page {
-		return a.servePage(ctx, pageAddress, a.task(workspace))
+		return a.servePage(ctx, pageAddress, a.task(workspace), "/campaign/"+name)
 	}
-	_, err = a.watchRound(ctx, request.GetName(), true)
-	if err != nil || a.json { // one repository is meant to fail
+	ended, err := a.watchRound(ctx, name, true)
+	if err != nil {
+		return err
+	} else if a.json { // one repository is meant to fail
+		return present(a, ended, nil)
+	}
+	a.print.RoundResult(ended)
+	changes, err := a.client.Changes(ctx, name)
+	if err != nil {
 		return err
 	}
-	changes, err := a.client.Changes(ctx, request.GetName())
-	if err == nil {
-		a.print.Note("\nEach distinct change, as 'errand campaign diff' shows it before anything is pushed:")
-		a.print.Changes(request.GetName(), changes)
+	a.print.Note("\nEach distinct change, as 'errand campaign diff' shows it before anything is pushed:")
+	a.print.Changes(name, changes)
+
+	a.print.Note("Now 'errand campaign follow demo --push --merge'. CI fails on one pull request, which is mended:")
+	if err := a.client.FollowCampaign(ctx, name, &pb.Follow{Push: true, Merge: true, Interval: durationpb.New(time.Second)}, 0, 0); err != nil {
+		return err
+	}
+	if ended, err = a.watchRound(ctx, name, true); err == nil {
+		a.print.RoundResult(ended)
 	}
 	return err
 }

@@ -36,7 +36,7 @@ func (a *app) serveCommand() *cobra.Command {
 				o.repos = []string{remote.Any}
 			}
 			roles := func() system.Roles { return a.allRoles(workspace) }
-			return a.operate(command, o, 2*a.slots, roles, func(ctx context.Context) error { return a.servePage(ctx, address, a.task(workspace)) })
+			return a.operate(command, o, 2*a.slots, roles, func(ctx context.Context) error { return a.servePage(ctx, address, a.task(workspace), "") })
 		},
 	}
 	command.Flags().StringVar(&dir, "dir", "", "with --server, the workspace's folder (default: this folder)")
@@ -66,7 +66,7 @@ func (a *app) webCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.servePage(command.Context(), address, a.task(workspace))
+			return a.servePage(command.Context(), address, a.task(workspace), "")
 		},
 	}
 	command.Flags().StringVar(&address, "listen", pageAddress, "the page's loopback `address`")
@@ -74,7 +74,8 @@ func (a *app) webCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) servePage(ctx context.Context, address string, template *pb.Task) error {
+// servePage prints the page's address. Route, unless it is empty, is the view that it opens on.
+func (a *app) servePage(ctx context.Context, address string, template *pb.Task, route string) error {
 	token, err := web.StoredToken(filepath.Join(a.stateDir, "page-token"))
 	if err != nil {
 		return fmt.Errorf("keep the page's token: %w", err)
@@ -86,7 +87,7 @@ func (a *app) servePage(ctx context.Context, address string, template *pb.Task) 
 	if err != nil {
 		return usage(err)
 	}
-	fmt.Println(page.URL())
+	fmt.Println(page.URL() + route)
 	return untilSignal(ctx, page.Serve(ctx))
 }
 

@@ -30,7 +30,7 @@ const (
 // Changes returns each distinct change of a campaign once, with its repositories, the most common first.
 // Names keep to some repositories, as for [Client.Publish].
 func (c *Client) Changes(ctx context.Context, name string, names ...string) (*pb.ChangeList, error) {
-	repos, err := c.chooseRepos(ctx, name, names)
+	repos, err := c.chooseRepos(ctx, name, names, hasCommit)
 	if err != nil {
 		return nil, err
 	}
@@ -109,23 +109,35 @@ func diffFingerprint(patches []*pb.Patch) (key [sha256.Size]byte) {
 }
 
 // Shown names a repository with its commit. [Client.Publish] refuses that if the repository has another by then.
-func Shown(repo *pb.Repo) string { return repo.GetUrl() + revisionMark + repo.GetCommit() }
+func Shown(repo *pb.Repo) string {
+	return campaign.WithIssue(repo.GetUrl(), repo.GetIssue()) + revisionMark + repo.GetCommit()
+}
 
-// chooseRepos returns the named repositories of a campaign or, with no names, all of its list that have a commit.
-func (c *Client) chooseRepos(ctx context.Context, name string, names []string) ([]*pb.Repo, error) {
+func hasCommit(repo *pb.Repo) bool {
+	return repo.GetCommit() != "" && repo.GetState() != campaign.Skipped && repo.GetState() != campaign.Running || len(repo.GetWaiting()) > 0
+}
+
+func hasOpenPull(repo *pb.Repo) bool { return repo.GetPullRequestState() == campaign.Open }
+
+// chooseRepos returns those of a campaign's named repositories that qualify or, with no names, of all that are listed or have an open pull request.
+func (c *Client) chooseRepos(ctx context.Context, name string, names []string, qualifies func(*pb.Repo) bool) ([]*pb.Repo, error) {
 	current, err := c.Campaign(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	committed := slices.DeleteFunc(slices.Clone(current.GetRepos()), func(repo *pb.Repo) bool { return repo.GetCommit() == "" })
-	listed := slices.DeleteFunc(slices.Clone(committed), (*pb.Repo).GetUnlisted)
+	committed := slices.DeleteFunc(slices.Clone(current.GetRepos()), func(repo *pb.Repo) bool { return !qualifies(repo) })
+	listed := slices.DeleteFunc(slices.Clone(committed), func(repo *pb.Repo) bool { return repo.GetUnlisted() && !hasOpenPull(repo) })
 	if len(names) == 0 {
 		return listed, nil
 	}
 	known := map[string][]*pb.Repo{}
 	for _, repo := range current.GetRepos() {
 		short := remote.Name(repo.GetUrl())
-		for _, alias := range slices.Compact([]string{repo.GetUrl(), short, short[strings.LastIndexByte(short, '/')+1:]}) {
+		aliases := []string{repo.GetName()}
+		for _, alias := range []string{repo.GetUrl(), short, short[strings.LastIndexByte(short, '/')+1:]} {
+			aliases = append(aliases, campaign.WithIssue(alias, repo.GetIssue()))
+		}
+		for _, alias := range slices.Compact(slices.Sorted(slices.Values(aliases))) {
 			known[alias] = append(known[alias], repo)
 		}
 	}
@@ -170,7 +182,7 @@ func reposCalled(name string, known map[string][]*pb.Repo) ([]*pb.Repo, error) {
 		return nil, errorf(ErrInvalid, "%s could be %s or %s: give the whole URL", name, repos[0].GetUrl(), repos[1].GetUrl())
 	case !strings.HasPrefix(repos[0].GetCommit(), commit):
 		return nil, errorf(ErrRefused, "%s no longer has the commit that was shown: look at it again", name)
-	case repos[0].GetCommit() == "":
+	case repos[0].GetCommit() == "" && !hasOpenPull(repos[0]):
 		return nil, errorf(ErrRefused, "%s is %s, and has no commit%s", name, report.RepoState(repos[0].GetState()), attemptOf(repos[0]))
 	default:
 		return repos, nil

@@ -33,7 +33,7 @@ func (c *Client) Prune(ctx context.Context, age time.Duration) (*pb.Pruned, erro
 		if err != nil {
 			return pruned, err
 		}
-		if needed[old.Tasks[0]] || slices.ContainsFunc(proposals.Proposals(), taskstate.Undecided) {
+		if slices.ContainsFunc(old.Tasks, func(task string) bool { return needed[task] }) || slices.ContainsFunc(proposals.Proposals(), taskstate.Undecided) {
 			pruned.Kept = append(pruned.Kept, old.Tasks...)
 			continue
 		}
@@ -59,10 +59,10 @@ func (c *Client) pruneCampaigns(ctx context.Context, cutoff time.Time, pruned *p
 	for _, current := range campaigns.GetCampaigns() {
 		over := current.GetStatus() == pb.Status_STATUS_FINISHED && current.GetUpdatedAt().AsTime().Before(cutoff)
 		for _, repo := range current.GetRepos() {
-			if repo.GetState() == campaign.Changed || repo.GetState() == campaign.Running {
+			if campaign.Unfinished(repo) || repo.GetState() == campaign.Running {
 				needed[repo.GetTask()] = true
 			}
-			over = over && !needed[repo.GetTask()] && repo.GetState() != campaign.Pending && repo.GetPullRequestState() != pb.PullRequestState_PULL_REQUEST_STATE_OPEN
+			over = over && !needed[repo.GetTask()] && repo.GetState() != campaign.Pending
 		}
 		if over && err == nil {
 			pruned.Campaigns, err = append(pruned.Campaigns, current.GetName()), c.bus.Erase(ctx, ids.Campaign(current.GetName()))

@@ -21,21 +21,39 @@ type Publishing struct {
 	Repos []string
 	// PullRequests opens or updates one for each.
 	PullRequests bool
+	// Options are for the pull requests that it opens.
+	Options *pb.PullRequestOptions
 	// Each, if set, is told of each repository once it is done, one at a time.
 	Each func(*pb.Repo)
 }
 
-// Publish pushes a campaign's commits, as a person's approval of them, and returns those repositories.
-// One that could not be published has an error. It can be repeated.
+// Publish pushes a campaign's commits, and posts the replies and closings that wait, as a person's approval of
+// them. It returns those repositories. One that could not be published has an error. It can be repeated.
 func (c *Client) Publish(ctx context.Context, what Publishing) ([]*pb.Repo, error) {
-	repos, err := c.chooseRepos(ctx, what.Campaign, what.Repos)
+	return c.orderAll(ctx, what, hasCommit, func(repo *pb.Repo) *pb.Publish {
+		order := campaign.Order(what.Campaign, repo)
+		order.PullRequest, order.Options = what.PullRequests, what.Options
+		return order
+	})
+}
+
+// Merge merges those of a campaign's open pull requests that are green, and approved as they stand. It returns all that were open.
+func (c *Client) Merge(ctx context.Context, what Publishing) ([]*pb.Repo, error) {
+	return c.orderAll(ctx, what, hasOpenPull, func(*pb.Repo) *pb.Publish { return &pb.Publish{Campaign: what.Campaign, Merge: true} })
+}
+
+// ClosePullRequests closes a campaign's open pull requests, for good, and returns them.
+func (c *Client) ClosePullRequests(ctx context.Context, what Publishing) ([]*pb.Repo, error) {
+	return c.orderAll(ctx, what, hasOpenPull, func(*pb.Repo) *pb.Publish { return &pb.Publish{Campaign: what.Campaign, Close: true} })
+}
+
+func (c *Client) orderAll(ctx context.Context, what Publishing, qualifies func(*pb.Repo) bool, order func(*pb.Repo) *pb.Publish) ([]*pb.Repo, error) {
+	repos, err := c.chooseRepos(ctx, what.Campaign, what.Repos, qualifies)
 	if err != nil {
 		return nil, err
 	}
 	var telling sync.Mutex
-	return repos, c.askPublishers(ctx, repos, func(repo *pb.Repo) *pb.Publish {
-		return &pb.Publish{Campaign: what.Campaign, Commit: repo.GetCommit(), PullRequest: what.PullRequests}
-	}, func(repo *pb.Repo, err error) error {
+	return repos, c.askPublishers(ctx, repos, order, func(repo *pb.Repo, err error) error {
 		if errors.Is(err, ErrNoToolhost) {
 			if served, _ := c.bus.Served(ctx, bus.Repositories); served { // others may reach the rest
 				repo.Error, err = err.Error(), nil
@@ -74,7 +92,7 @@ func (c *Client) askPublishers(ctx context.Context, repos []*pb.Repo, order func
 	for i, repo := range repos {
 		asking.Go(func() error {
 			publish := order(repo)
-			publish.Repository = repo.GetUrl()
+			publish.Repository, publish.Issue = repo.GetUrl(), repo.GetIssue()
 			response, err := c.gate(ctx, bus.Repositories, &pb.GateRequest{Task: repo.GetTask(), Operation: &pb.GateRequest_Publish{Publish: publish}})
 			if err == nil {
 				repos[i] = campaign.With(repo, response.GetPublication())

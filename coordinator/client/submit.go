@@ -66,6 +66,8 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 			return "", err
 		case earlier.Closed == nil:
 			return "", errorf(ErrInvalid, "%s has not ended: resume it, or steer it with 'errand send'", earlier.ID)
+		case earlier.Closed.GetCampaign() != "" && earlier.Closed.GetCampaign() == task.GetCampaign() && earlier.Opened.GetTask().GetCheckout().GetRepository() == task.GetCheckout().GetRepository():
+			// A campaign follows its own task up, in a new checkout.
 		case earlier.Closed.GetCampaign() != "":
 			return "", errorf(ErrInvalid, "%s is part of a campaign: try it again with 'errand campaign run %s --retry-failed'", earlier.ID, earlier.Closed.GetCampaign())
 		case earlier.Closed.GetWorkspace() != task.GetWorkspace():
@@ -73,7 +75,7 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 		case task.GetAgent() == "":
 			task.Agent, task.AgentInherited = earlier.Opened.GetTask().GetAgent(), true
 		}
-		task.Retry = task.GetRetry() || task.GetCommand() == "" && asksAgain().MatchString(task.GetPrompt())
+		task.Retry = task.GetRetry() || task.GetCommand()+task.GetCampaign() == "" && asksAgain().MatchString(task.GetPrompt())
 		if before := earlier.Opened.GetTask().GetCheckout(); before != nil && task.GetCheckout() == nil { // its history is of that branch
 			task.Checkout = &pb.Checkout{Branch: before.GetBranch(), Author: before.GetAuthor(), Check: before.GetCheck()}
 			if earlier.Commit == "" {
@@ -173,7 +175,10 @@ func validateCheckout(checkout *pb.Checkout) error {
 	if err := remote.CheckBranch(checkout.GetBranch()); err != nil {
 		return errorf(ErrInvalid, "%v", err)
 	}
-	for what, given := range map[string]string{"base": checkout.GetBase(), "script": checkout.GetScript(), "check": checkout.GetCheck(), "title": checkout.GetTitle()} {
+	if checkout.GetSignoff() && (checkout.GetAuthor().GetName() == "" || checkout.GetAuthor().GetEmail() == "") {
+		return errorf(ErrInvalid, "signing off needs your name and address: set user.name and user.email in git")
+	}
+	for what, given := range map[string]string{"condition": checkout.GetCondition(), "base": checkout.GetBase(), "script": checkout.GetScript(), "check": checkout.GetCheck(), "title": checkout.GetTitle()} {
 		if given != "" && (strings.TrimSpace(given) == "" || len(given) > tool.MaxCommandBytes || !utf8.ValidString(given) || strings.ContainsRune(given, 0)) {
 			return errorf(ErrInvalid, "the %s must be text of up to %d bytes, and not blank", what, tool.MaxCommandBytes)
 		}

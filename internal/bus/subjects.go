@@ -215,7 +215,7 @@ func inJournal(event *pb.Event) bool {
 
 func inCampaignJournal(event *pb.Event) bool {
 	switch event.GetKind().(type) {
-	case *pb.Event_Claimed, *pb.Event_Released, *pb.Event_RoundOpened, *pb.Event_Repo, *pb.Event_RoundEnded:
+	case *pb.Event_Claimed, *pb.Event_Released, *pb.Event_RoundOpened, *pb.Event_Repo, *pb.Event_RoundEnded, *pb.Event_Idle:
 		return true
 	}
 	return false

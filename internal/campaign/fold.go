@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -24,6 +24,7 @@ const (
 	Unchanged = pb.RepoState_REPO_STATE_UNCHANGED
 	Failed    = pb.RepoState_REPO_STATE_FAILED
 	Published = pb.RepoState_REPO_STATE_PUBLISHED
+	Skipped   = pb.RepoState_REPO_STATE_SKIPPED
 )
 
 // Fold is what a campaign's log says so far. It never changes a Repo that it has handed out.
@@ -39,6 +40,10 @@ type Fold struct {
 	Repos []*pb.Repo
 	// Redone is the latest round that began every repository again. What an earlier one left running is void.
 	Redone int32
+	// WorkRound is the latest round that did more than follow pull requests.
+	WorkRound int32
+	// Started counts the items that this round has begun.
+	Started int32
 	// FailedInARow is the longest series of failures in this round.
 	FailedInARow int32
 	// Dollars is what the attempts that have ended cost.
@@ -47,7 +52,12 @@ type Fold struct {
 	// Last is the sequence of the journal's latest event.
 	Last uint64
 
-	positions            map[string]int
+	positions map[string]int
+	names     []string
+	// items has the issues, by key.
+	items                map[string]*pb.Item
+	idleUntil            *timestamppb.Timestamp
+	owner                string
 	publications         map[string]*pb.Publication
 	series               int32
 	agentRepos           int
@@ -72,65 +82,131 @@ func (f *Fold) Apply(event *pb.Event) {
 	switch kind := event.GetKind().(type) {
 	case *pb.Event_RoundOpened:
 		f.Open(f.Claims.Latest.GetEpoch(), kind.RoundOpened)
-		f.OpenedAt, f.startedAt = event.GetSequence(), event.GetTime()
+		f.OpenedAt, f.startedAt, f.owner = event.GetSequence(), event.GetTime(), cmp.Or(f.owner, kind.RoundOpened.GetOwner())
+	case *pb.Event_Idle:
+		f.idleUntil = kind.Idle.GetUntil()
 	case *pb.Event_Repo:
 		f.put(kind.Repo)
 	case *pb.Event_RoundEnded:
 		f.Ended = kind.RoundEnded
 	case *pb.Event_Publication:
-		if f.publications == nil {
-			f.publications = map[string]*pb.Publication{}
-		}
-		f.publications[kind.Publication.GetRepository()] = kind.Publication
+		f.Learn(kind.Publication)
 	}
 }
 
-// Open begins a round. A repository that its list leaves out stays, at the end, only if it has a commit or is running.
+// Open begins a round. An item that its list leaves out stays, at the end, only if it has a commit or is running.
 func (f *Fold) Open(round int32, request *pb.CampaignRequest) {
-	f.Request, f.Round, f.Ended, f.FailedInARow, f.series = proto.CloneOf(request), round, nil, 0, 0
-	f.Request.Repositories = nil
+	request = proto.CloneOf(request)
+	items := request.GetItems()
+	for _, url := range request.GetRepositories() {
+		if request.GetIssues() == "" {
+			items = append(items, &pb.Item{Repository: url})
+		}
+	}
+	relisted := len(items) > 0 || request.GetRelisted()
+	if request.GetIssues() == "" { // a list of repositories is kept only where the items are not those
+		request.Repositories = nil
+	}
+	request.Items = nil
+	f.Request, f.Round, f.Ended, f.FailedInARow, f.series, f.Started, f.idleUntil = request, round, nil, 0, 0, 0, nil
+	if request.GetFollow() == nil {
+		f.WorkRound = round
+	}
 	if request.GetRedo() {
 		f.Redone = round
 	}
 	earlier, before := f.Repos, f.positions
 	f.Repos, f.positions, f.agentRepos, f.agentDollars = nil, map[string]int{}, 0, 0
 	add := func(repo *pb.Repo, url string, unlisted bool) {
-		identity := remote.Identity(repo.GetUrl())
-		if _, added := f.positions[identity]; added {
+		id := key(url, repo.GetIssue())
+		if _, added := f.positions[id]; added {
 			return
 		}
-		if state := repo.GetState(); !unlisted && state != Running && (request.GetRedo() || state == Pending || state == Failed && request.GetRetryFailed()) {
+		if !unlisted && f.startsOver(repo) {
 			repo = Reset(repo)
 			repo.Url = url
 		}
 		repo = proto.CloneOf(repo)
-		repo.Unlisted, f.positions[identity], f.Repos = unlisted, len(f.Repos), append(f.Repos, repo)
+		repo.Unlisted, f.positions[id], f.Repos = unlisted, len(f.Repos), append(f.Repos, repo)
 		f.countAgent(repo, +1)
 	}
-	for _, url := range request.GetRepositories() {
-		if at, known := before[remote.Identity(url)]; known {
-			add(earlier[at], url, false)
-		} else {
-			add(&pb.Repo{Url: url, State: Pending}, url, false)
+	for _, item := range items {
+		repo := &pb.Repo{Url: item.GetRepository(), Issue: item.GetIssue(), State: Pending}
+		if at, known := before[key(repo.GetUrl(), repo.GetIssue())]; known {
+			repo = earlier[at]
+		}
+		add(repo, item.GetRepository(), false)
+		if f.items == nil {
+			f.items = map[string]*pb.Item{}
+		}
+		// An issue that has been begun keeps the text that was vouched for.
+		if id := key(repo.GetUrl(), repo.GetIssue()); item.GetIssue() > 0 && (item.GetSkipped() == "" || f.items[id].GetTitle() == "") {
+			f.items[id] = item
 		}
 	}
 	for _, repo := range earlier {
-		if unlisted := len(request.GetRepositories()) > 0 || repo.GetUnlisted(); !unlisted || repo.GetState() == Running || repo.GetCommit() != "" {
+		if unlisted := relisted || repo.GetUnlisted(); !unlisted || repo.GetState() == Running || repo.GetCommit() != "" {
 			add(repo, repo.GetUrl(), unlisted)
 		}
 	}
+	f.names = names(f.Repos)
 }
 
-// Reset returns a repository as it is before an attempt, but for what it has cost.
-func Reset(repo *pb.Repo) *pb.Repo {
-	return &pb.Repo{Url: repo.GetUrl(), State: Pending, CostUsd: repo.GetCostUsd(), Unpriced: repo.GetUnpriced(), Unlisted: repo.GetUnlisted()}
+// startsOver reports whether the round that is opening does an item again.
+func (f *Fold) startsOver(repo *pb.Repo) bool {
+	request, state, pull := f.Request, repo.GetState(), f.Publication(repo).GetPullRequest().GetState()
+	switch {
+	case state == Running || !Chosen(request, repo):
+		return false
+	case request.GetRedo(), state == Pending, state == Failed && request.GetRetryFailed():
+		return true
+	case repo.GetIssue() > 0: // each issue is done once, but one that was skipped may have been labelled again
+		return state == Skipped && request.GetRelisted()
+	}
+	ended := pull == pb.PullRequestState_PULL_REQUEST_STATE_MERGED || f.Publication(repo).GetObsolete()
+	return request.GetScheduled() && (state != Changed || ended && f.Publication(repo).GetCommit() == repo.GetCommit()) && pull != Open
 }
+
+// Reset returns an item as it is before an attempt, but for what it has cost and the feedback that it has answered.
+func Reset(repo *pb.Repo) *pb.Repo {
+	fresh := &pb.Repo{Url: repo.GetUrl(), Issue: repo.GetIssue(), State: Pending, CostUsd: repo.GetCostUsd(), Unpriced: repo.GetUnpriced(), Unlisted: repo.GetUnlisted()}
+	if answered := repo.GetFollowing().GetAnswered(); len(answered) > 0 {
+		fresh.Following = &pb.Following{Answered: answered}
+	}
+	return fresh
+}
+
+// Publication returns what is known to be published of an item, or nil.
+func (f *Fold) Publication(repo *pb.Repo) *pb.Publication {
+	return f.publications[WithIssue(repo.GetUrl(), repo.GetIssue())]
+}
+
+// Learn takes in what a toolhost has published or seen.
+func (f *Fold) Learn(publication *pb.Publication) {
+	if f.publications == nil {
+		f.publications = map[string]*pb.Publication{}
+	}
+	f.publications[WithIssue(publication.GetRepository(), publication.GetIssue())] = publication
+}
+
+// Issue returns the issue that an item stands for, or nil.
+func (f *Fold) Issue(repo *pb.Repo) *pb.Item { return f.items[key(repo.GetUrl(), repo.GetIssue())] }
+
+// Position returns where an item is in Repos.
+func (f *Fold) Position(repo *pb.Repo) int { return f.positions[key(repo.GetUrl(), repo.GetIssue())] }
 
 func (f *Fold) put(repo *pb.Repo) {
-	at, known := f.positions[remote.Identity(repo.GetUrl())]
+	at, known := f.positions[key(repo.GetUrl(), repo.GetIssue())]
 	if !known {
 		return
 	}
+	repaired := repo.GetFollowing().GetRepair() != nil
+	if repo.GetState() == Running && !repaired {
+		f.Started++
+	} else if repo.GetState() == Skipped && f.Repos[at].GetState() == Running { // it does not count against a trial's limit
+		f.Started--
+	}
+	f.idleUntil = nil
 	f.Dollars += repo.GetCostUsd() - f.Repos[at].GetCostUsd()
 	f.countAgent(f.Repos[at], -1)
 	f.countAgent(repo, +1)
@@ -160,32 +236,19 @@ func (f *Fold) Report() *pb.Campaign {
 	report := &pb.Campaign{
 		Name: f.Request.GetName(), Request: f.Request, Round: f.Round, Repos: slices.Clone(f.Repos), CostUsd: new(f.Dollars),
 		Status: pb.Status_STATUS_RUNNING, Reason: f.Ended.GetReason(), StartedAt: f.startedAt, UpdatedAt: f.updatedAt,
+		Owner: f.owner, IdleUntil: f.idleUntil, Stopped: f.Ended.GetStopped(), Failed: f.Ended.GetFailed(),
 	}
 	if f.Ended != nil {
-		report.Status = pb.Status_STATUS_FINISHED
+		report.Status, report.IdleUntil = pb.Status_STATUS_FINISHED, nil
 	}
 	for i, repo := range f.Repos {
 		if repo.GetUnpriced() {
 			report.CostUsd = nil
 		}
-		if publication := f.publications[repo.GetUrl()]; publication != nil {
-			report.Repos[i] = With(repo, publication)
-		}
+		report.Repos[i] = With(repo, f.Publication(repo))
+		report.Repos[i].Name = f.names[i]
 	}
 	return report
-}
-
-// With returns a repository with what was last published of it, which may be an earlier attempt's commit.
-func With(repo *pb.Repo, publication *pb.Publication) *pb.Repo {
-	repo = proto.CloneOf(repo)
-	repo.PullRequestUrl, repo.PullRequestState = publication.GetPullRequest().GetUrl(), publication.GetPullRequest().GetState()
-	if repo.GetCommit() != "" {
-		repo.Error = publication.GetError()
-		if repo.GetCommit() == publication.GetCommit() {
-			repo.State, repo.PublishedBy = Published, publication.GetPublishedBy()
-		}
-	}
-	return repo
 }
 
 // Count returns how many repositories are in each state.
@@ -203,9 +266,17 @@ const (
 	MaxConcurrency     = 256
 	DefaultConcurrency = 8
 	DefaultMaxFailures = 5
+	// DefaultInterval keeps a poll of a thousand pull requests within GitHub's limit on requests a minute.
+	DefaultInterval = 5 * time.Minute
 )
 
 // Branch returns the branch that a campaign's commits are published on.
 func Branch(request *pb.CampaignRequest) string {
 	return cmp.Or(request.GetTask().GetCheckout().GetBranch(), "errand/"+request.GetName())
 }
+
+// OpenedTime returns when the latest round, or its latest scheduled pass, began.
+func (f *Fold) OpenedTime() time.Time { return f.startedAt.AsTime() }
+
+// IsIdle reports whether the log says that the round waits, and will still for a while.
+func (f *Fold) IsIdle() bool { return f.idleUntil.AsTime().After(time.Now()) }

@@ -92,7 +92,7 @@ type problem struct {
 
 // decode fills target. It checks the shape first, because the decoder's own
 // errors speak of Go types and stop at the first.
-func decode[T File | Policy](d *document, target *T) error {
+func decode[T File | Policy | Campaign](d *document, target *T) error {
 	var tree map[string]any
 	if err := toml.Unmarshal([]byte(d.text), &tree); err != nil {
 		return d.syntaxError(err)

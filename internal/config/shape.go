@@ -116,7 +116,9 @@ func explainUnknown(name string, table reflect.Type) string {
 		return "would keep a secret in this file: put it in an environment variable and name that with brave_api_key_env"
 	case name == "api_key":
 		return "would keep a secret in this file: put it in an environment variable and name that with api_key_env under [endpoints.NAME]"
-	case topLevel:
+	case table == reflect.TypeFor[Override]() && keysOf(reflect.TypeFor[Campaign]())[name] != nil:
+		return "cannot differ by repository: move it above the first [table]"
+	case topLevel && table != reflect.TypeFor[Campaign]() && table != reflect.TypeFor[Override]():
 		return "is an unknown key here: move it above the first [table]"
 	case near != "":
 		return "is an unknown key: did you mean " + near + "?"

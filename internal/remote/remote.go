@@ -97,3 +97,11 @@ func CheckBranch(name string) error {
 	}
 	return nil
 }
+
+// Called reports whether a name is a repository's: its URL, or any end of its path.
+func Called(repository, name string) bool {
+	if _, err := Parse(name); err == nil {
+		return Identity(name) == Identity(repository)
+	}
+	return strings.HasSuffix(strings.ToLower("/"+strings.TrimSuffix(Identity(repository), ".git")), strings.ToLower("/"+strings.TrimSuffix(name, ".git")))
+}

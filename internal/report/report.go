@@ -45,6 +45,7 @@ func Closing(f *taskstate.Fold, outcome pb.Outcome, failure string) *pb.Report {
 // Name fills in what a report takes from the request, which a task has before it has a log.
 func Name(report *pb.Report, request *pb.Task) {
 	report.Workspace, report.Prompt = request.GetWorkspace(), cmp.Or(request.GetPrompt(), request.GetCheckout().GetScript())
+	report.Repository = request.GetCheckout().GetRepository()
 	report.Command, report.Plan = request.GetCommand(), request.GetPlan()
 	report.Branch, report.Campaign, report.Conversation = request.GetCheckout().GetBranch(), request.GetCampaign(), request.GetConversation()
 	report.Continues, report.Opening, report.Model, report.ReadOnly = request.GetContinues(), request.GetOpening(), request.GetModel(), request.GetReadOnly()
@@ -56,6 +57,7 @@ func ofOpen(f *taskstate.Fold) *pb.Report {
 		Id: f.ID, Status: pb.Status_STATUS_RUNNING, SubmittedBy: f.Submitted.GetBy(),
 		InputTokens: spent.Input, OutputTokens: spent.Output, CachedTokens: spent.Cached,
 		CostUsd: spent.Cost(), TokensEstimated: spent.Estimated, Typed: task.GetOutputSchema() != "",
+		Skipped: f.Opened.GetCatalog().GetSkip(), HasForge: f.Opened.GetCatalog().GetCheckout().GetHasForge(),
 		Waiting: f.Own.Waiting, StartedAt: timestamp(f.Own.StartedAt),
 		AwaitsPerson: f.AwaitsPerson && slices.ContainsFunc(f.Proposals(), taskstate.AwaitsApproval),
 	}

@@ -33,6 +33,23 @@ func PullRequestState(state pb.PullRequestState) string {
 	return words(state.String(), "PULL_REQUEST_STATE_")
 }
 
+// PullRequest sums up the pull request of a campaign's item, such as "open, CI failed, changes requested".
+func PullRequest(repo *pb.Repo) string {
+	parts := []string{PullRequestState(repo.GetPullRequestState())}
+	if ci := repo.GetCi(); ci == pb.CiState_CI_STATE_NONE {
+		parts = append(parts, "no CI")
+	} else if ci != 0 {
+		parts = append(parts, "CI "+words(ci.String(), "CI_STATE_"))
+	}
+	if review := repo.GetReview(); review > pb.ReviewState_REVIEW_STATE_NONE {
+		parts = append(parts, words(review.String(), "REVIEW_STATE_"))
+	}
+	if repo.GetConflict() {
+		parts = append(parts, "conflict")
+	}
+	return strings.Join(parts, ", ")
+}
+
 func words(name, prefix string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(name, prefix)), "_", " ")
 }

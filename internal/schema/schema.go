@@ -4,7 +4,6 @@ package schema
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -154,16 +153,11 @@ func Load(name string) (string, error) {
 	if name == "" {
 		return "", nil
 	}
-	file, err := os.Open(name)
+	source, err := text.ReadFile(name, MaxBytes)
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", name, errors.Unwrap(err))
+		return "", err
 	}
-	defer file.Close()
-	source, err := text.Read(file, MaxBytes)
-	if err == nil {
-		source, err = Checked(source)
-	}
-	if err != nil {
+	if source, err = Checked(source); err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
 	return source, nil

@@ -52,3 +52,6 @@ func (f *Fold) Commands(run string) (commands []Command) {
 	}
 	return commands
 }
+
+// BeforeChange names a check that is run on a checkout without the task's changes, to compare with. It says nothing of those.
+const BeforeChange = "before the change"

@@ -71,7 +71,7 @@ func (f *Fold) RanAfterLastEdit() *pb.Check {
 		return nil
 	}
 	for _, execution := range slices.Backward(f.checks.values) {
-		if execution.GetEndedAt() != nil && !execution.GetBackground() && f.lastEdit.seenBy(execution) {
+		if execution.GetEndedAt() != nil && !execution.GetBackground() && execution.GetName() != BeforeChange && f.lastEdit.seenBy(execution) {
 			return execution
 		}
 	}

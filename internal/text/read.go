@@ -1,8 +1,10 @@
 package text
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -40,4 +42,18 @@ func size(bytes int64) string {
 	default:
 		return fmt.Sprintf("%d bytes", bytes)
 	}
+}
+
+// ReadFile is [Read] for a file. Its error names the file.
+func ReadFile(path string, limit int64) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+	}
+	defer file.Close()
+	content, err := Read(file, limit)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return content, nil
 }

@@ -32,49 +32,103 @@ type attempt struct {
 	inherited bool
 }
 
+func (r *round) slots() int {
+	return int(cmp.Or(r.fold.Request.GetConcurrency(), campaign.DefaultConcurrency))
+}
+
 // startMore fills the free slots, in the order of the list.
 func (r *round) startMore(ctx context.Context) error {
-	for slots := int(cmp.Or(r.fold.Request.GetConcurrency(), campaign.DefaultConcurrency)); r.halted == "" && len(r.attempts) < slots && r.next < len(r.fold.Repos); r.next++ {
-		if r.fold.Repos[r.next].GetState() != campaign.Pending || r.fold.Repos[r.next].GetUnlisted() {
+	request := r.fold.Request
+	if request.GetFollow() != nil && !request.GetRelisted() && !request.GetScheduled() { // what a trial left out is not begun by following it
+		return nil
+	}
+	withinLimit := func() bool { return request.GetLimit() == 0 || r.fold.Started < request.GetLimit() }
+	for ; r.halted == "" && len(r.attempts) < r.slots() && r.next < len(r.fold.Repos) && withinLimit(); r.next++ {
+		repo := r.fold.Repos[r.next]
+		if repo.GetState() != campaign.Pending || repo.GetUnlisted() || !campaign.Chosen(request, repo) {
 			continue
 		}
-		repo := campaign.Reset(r.fold.Repos[r.next])
-		repo.State, repo.Task, repo.Round = campaign.Running, ids.NewTask(), r.fold.Round
-		if err := r.record(ctx, repo); err != nil {
-			return err
+		repo = campaign.Reset(repo)
+		repo.State, repo.Round, repo.Branch, repo.Error = campaign.Skipped, r.fold.Round, campaign.BranchOf(request, repo), r.whySkip(repo)
+		if repo.GetError() == "" {
+			repo.State, repo.Task = campaign.Running, ids.NewTask()
 		}
-		if err := r.submit(ctx, repo); err != nil {
+		if err := r.begin(ctx, repo); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *round) submit(ctx context.Context, repo *pb.Repo) error {
-	task := proto.CloneOf(r.fold.Request.GetTask())
+// whySkip has the reasons that need no toolhost.
+func (r *round) whySkip(repo *pb.Repo) string {
+	publication := r.fold.Publication(repo)
+	switch {
+	case campaign.OverrideFor(r.fold.Request, repo).GetSkip():
+		return "the campaign's file skips it"
+	case campaign.Declined(publication) && publication.GetBranch() == campaign.BranchOf(r.fold.Request, repo):
+		return campaign.WasDeclined
+	}
+	return r.fold.Issue(repo).GetSkipped()
+}
+
+// begin records an item, and submits its task if it is to run one.
+func (r *round) begin(ctx context.Context, repo *pb.Repo) error {
+	if err := r.record(ctx, repo); err != nil || repo.GetState() != campaign.Running {
+		return err
+	}
+	return r.submit(ctx, repo)
+}
+
+// taskFor returns what is asked of one item.
+func (r *round) taskFor(repo *pb.Repo) *pb.Task {
+	task, own := proto.CloneOf(r.fold.Request.GetTask()), campaign.OverrideFor(r.fold.Request, repo)
 	task.Checkout = cmp.Or(task.GetCheckout(), new(pb.Checkout))
-	task.Campaign, task.Checkout.Repository, task.Checkout.Branch = r.fold.Request.GetName(), repo.GetUrl(), campaign.Branch(r.fold.Request)
+	checkout := task.GetCheckout()
+	task.Campaign, task.Prompt = r.fold.Request.GetName(), cmp.Or(own.GetPrompt(), task.GetPrompt())
 	task.Attended, task.Continues, task.CallerReviews, task.Bulk = false, "", false, true
+	checkout.Repository, checkout.Issue, checkout.Branch = repo.GetUrl(), repo.GetIssue(), cmp.Or(repo.GetBranch(), campaign.BranchOf(r.fold.Request, repo))
+	checkout.Script, checkout.Check, checkout.Base = cmp.Or(own.GetScript(), checkout.GetScript()), cmp.Or(own.GetCheck(), checkout.GetCheck()), cmp.Or(own.GetBase(), checkout.GetBase())
+	checkout.Amends, checkout.Merge = false, ""
+	if issue := r.fold.Issue(repo); issue != nil {
+		checkout.Title = issue.GetTitle()
+		task.Prompt = strings.TrimSpace(fmt.Sprintf("Resolve this issue.\n<issue>\n%s\n\n%s\n</issue>\n\n%s", issue.GetTitle(), issue.GetBody(), task.GetPrompt()))
+	}
+	if isRepair(repo) {
+		asRepair(task, repo)
+	}
 	if r.budget() > 0 { // a later round may raise it, so the task's own only asks for a price
 		task.Limits.CostUsd = math.MaxFloat32
 	}
-	_, err := r.client.SubmitAs(ctx, repo.GetTask(), task)
+	return task
+}
+
+func (r *round) submit(ctx context.Context, repo *pb.Repo) error {
+	task := r.taskFor(repo)
+	_, err := r.client.SubmitAs(ctx, taskOf(repo), task)
+	if errors.Is(err, client.ErrNotFound) { // its conversation has been pruned
+		task.Continues = ""
+		_, err = r.client.SubmitAs(ctx, taskOf(repo), task)
+	}
 	if err == nil {
 		return r.follow(ctx, repo, r.budget() > 0)
 	} else if !errors.Is(err, client.ErrStoreFull) && !errors.Is(err, client.ErrInvalid) {
 		return err
 	}
 	r.halted = err.Error()
+	if isRepair(repo) {
+		return r.record(ctx, dropped(repo))
+	}
 	return r.record(ctx, campaign.Reset(repo))
 }
 
 // recover takes up an attempt that an earlier holder began.
 func (r *round) recover(ctx context.Context, repo *pb.Repo) error {
-	task, err := r.client.Report(ctx, repo.GetTask())
+	task, err := r.client.Report(ctx, taskOf(repo))
 	if errors.Is(err, client.ErrNotFound) {
 		return r.submit(ctx, repo)
 	} else if err == nil && task.GetStatus() == pb.Status_STATUS_INTERRUPTED {
-		_, err = r.client.Resume(ctx, repo.GetTask(), false)
+		_, err = r.client.Resume(ctx, taskOf(repo), false)
 	}
 	if err != nil {
 		return err
@@ -84,13 +138,14 @@ func (r *round) recover(ctx context.Context, repo *pb.Repo) error {
 
 // follow folds a task's whole log if its calls may wait for reservations, and otherwise only its end.
 func (r *round) follow(ctx context.Context, repo *pb.Repo, metered bool) error {
-	a := &attempt{repo: repo, fold: taskstate.NewFold(repo.GetTask())}
-	subject := bus.Closing(repo.GetTask())
+	task := taskOf(repo)
+	a := &attempt{repo: repo, fold: taskstate.NewFold(task)}
+	subject := bus.Closing(task)
 	if metered {
-		subject = bus.TaskLog(repo.GetTask())
+		subject = bus.TaskLog(task)
 	}
 	ctx, a.forget = context.WithCancel(ctx)
-	r.attempts[repo.GetTask()] = a
+	r.attempts[task] = a
 	return r.journal.Follow(ctx, subject, func(event *pb.Event) {
 		r.update(func() {
 			a.fold.Apply(event)
@@ -115,9 +170,14 @@ func (r *round) collect(ctx context.Context) error {
 		a := r.attempts[task.GetId()]
 		a.forget()
 		delete(r.attempts, task.GetId())
-		if err := r.record(ctx, r.verdict(a, task)); err != nil {
+		repo := r.verdict(a, task)
+		if isRepair(a.repo) && !r.isVoid(a.repo) {
+			repo = repaired(a.repo, repo, task)
+		}
+		if err := r.record(ctx, repo); err != nil {
 			return err
 		}
+		r.publish(repo)
 	}
 	r.checkLimits()
 	return nil
@@ -132,14 +192,24 @@ func (r *round) verdict(a *attempt, task *pb.Report) *pb.Repo {
 		repo.Unpriced = repo.GetUnpriced() || run.CostUsd == nil && run.GetInputTokens()+run.GetOutputTokens() > 0
 		unfunded = unfunded || run.GetStopReason() == pb.StopReason_STOP_REASON_COST_LIMIT
 	}
-	switch delivered := task.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED; {
-	case repo.GetRound() < r.fold.Redone, a.inherited && !delivered && (unfunded || task.GetOutcome() == pb.Outcome_OUTCOME_CANCELLED):
+	delivered := task.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED
+	cutShort := a.inherited && !delivered && (unfunded || task.GetOutcome() == pb.Outcome_OUTCOME_CANCELLED)
+	switch {
+	case cutShort && isRepair(repo) && !r.isVoid(repo):
+		repo.State = campaign.Pending
+	case r.isVoid(repo), cutShort:
 		r.next = 0
 		return campaign.Reset(repo)
+	case task.GetSkipped() != "":
+		repo.State, repo.Error = campaign.Skipped, task.GetSkipped()
 	case delivered && task.GetCommit() == "":
 		repo.State = campaign.Unchanged
+		if task.GetReadOnly() {
+			repo.Answer = task.GetAnswer()
+		}
 	case delivered:
-		repo.State, repo.Commit = campaign.Changed, task.GetCommit()
+		repo.State, repo.Commit, repo.HasForge = campaign.Changed, task.GetCommit(), task.GetHasForge()
+		repo.Files, repo.AddedLines, repo.RemovedLines = 0, 0, 0
 		for _, proposal := range task.GetProposals() {
 			if proposal.GetCommit() != "" {
 				repo.Files, repo.AddedLines, repo.RemovedLines = repo.GetFiles()+1, repo.GetAddedLines()+proposal.GetAddedLines(), repo.GetRemovedLines()+proposal.GetRemovedLines()

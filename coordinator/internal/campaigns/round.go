@@ -8,6 +8,9 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/coordinator/internal/budget"
@@ -31,9 +34,19 @@ type round struct {
 	// next is how far the list has been searched for a repository to start.
 	next int
 	// halted says why no more are started.
-	halted       string
+	halted string
+	// failure says why the list could not be had, or the pull requests not be followed.
+	failure      string
 	reservations budget.Holder
-	changed      chan struct{}
+	// due has the positions of the items whose pull requests have been seen, and whose next step is still to be taken.
+	due []int
+	// polled is when the pull requests were last looked at.
+	polled time.Time
+	// by is who submitted the round.
+	by string
+	// unstopped ends when the round is told to stop, for what may wait long on a forge.
+	unstopped context.Context
+	changed   chan struct{}
 
 	attempts map[string]*attempt
 
@@ -56,8 +69,13 @@ func (r *round) Replay(ctx context.Context) (*runner.Position, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.job.Job, r.client = cmp.Or(submitted.GetJob(), r.job.Job), client.OnBehalfOf(r.Bus, submitted)
+	r.job.Job, r.by = cmp.Or(submitted.GetJob(), r.job.Job), submitted.GetBy()
 	r.fold, err = campaign.Read(ctx, r.Bus, r.job.GetCampaign().GetName())
+	// Whoever follows a campaign has not written its prompt, so its tasks stay in the name of the one who did.
+	if err == nil && r.job.GetCampaign().GetFollow() != nil {
+		submitted, err = r.Bus.Submitted(ctx, &pb.Job{Task: r.job.GetTask(), Campaign: r.job.GetCampaign(), Epoch: r.fold.WorkRound})
+	}
+	r.client = client.OnBehalfOf(r.Bus, submitted)
 	if r.fold.Ended != nil && r.fold.Round >= r.job.GetEpoch() {
 		return nil, err
 	}
@@ -67,47 +85,85 @@ func (r *round) Replay(ctx context.Context) (*runner.Position, error) {
 func (r *round) Observe(event *pb.Event) { r.fold.Apply(event) }
 
 func (r *round) Run(ctx context.Context, journal *runner.HeldJournal) error {
-	ctx, stop := contexts.Until(ctx, r.Drain) // a round makes no model call, so it can hand over at once
-	defer stop()
+	ctx, handOver := contexts.Until(ctx, r.Drain) // a round makes no model call, so it can hand over at once
+	defer handOver()
+	var stop context.CancelFunc
 	r.journal = journal
-	if r.fold.Round < r.job.GetEpoch() {
-		if err := r.journal.Append(ctx, &pb.Event{Kind: &pb.Event_RoundOpened{RoundOpened: r.job.GetCampaign()}}); err != nil {
-			return err
+	r.unstopped, stop = context.WithCancel(ctx)
+	defer stop()
+	err := journal.Follow(ctx, bus.RoundInbox(r.job.GetTask(), r.job.GetEpoch()), func(event *pb.Event) {
+		if event.GetStop() != nil {
+			r.update(func() { r.stopped = true })
+			stop()
 		}
-	}
-	err := journal.Follow(ctx, bus.RoundInbox(r.job.GetTask(), r.fold.Round), func(event *pb.Event) {
-		r.update(func() { r.stopped = r.stopped || event.GetStop() != nil })
 	})
+	if err == nil && r.fold.Round < r.job.GetEpoch() {
+		err = r.open(ctx, r.request())
+	}
+	if err == nil {
+		err = r.takeOver(ctx)
+	}
+	for more := true; more && err == nil; {
+		for _, step := range []func(context.Context) error{r.collect, r.enforce, r.reservations.Answer, r.schedule, r.poll, r.reconcile, r.startMore} {
+			if err := step(ctx); err != nil {
+				return err
+			}
+		}
+		more, err = r.wait(ctx)
+	}
 	if err != nil {
 		return err
 	}
+	return r.end(ctx)
+}
+
+// takeOver takes up what an earlier holder left running.
+func (r *round) takeOver(ctx context.Context) error {
 	for _, repo := range slices.Clone(r.fold.Repos) {
 		if repo.GetState() == campaign.Running {
 			if err := r.recover(ctx, repo); err != nil {
 				return err
 			}
-		} else if !repo.GetUnlisted() && repo.GetOverBudget() { // under an earlier holder, since a new round resets those on its list
+		} else if !repo.GetUnlisted() && repo.GetOverBudget() && campaign.Chosen(r.fold.Request, repo) { // a new round resets those
 			r.halted = budgetSpent
 		}
 	}
-	for {
-		for _, step := range []func(context.Context) error{r.collect, r.enforce, r.reservations.Answer, r.startMore} {
-			if err := step(ctx); err != nil {
-				return err
-			}
-		}
-		if len(r.attempts) == 0 {
-			break
-		}
-		select {
-		case <-r.changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
+	return nil
+}
+
+// wait returns once there is something to do, or reports that there never will be.
+func (r *round) wait(ctx context.Context) (more bool, err error) {
+	next := r.nextWake()
+	var due <-chan time.Time
+	switch {
+	case len(r.attempts) == 0 && len(r.due) > 0 && r.halted == "":
+		return true, nil
+	case len(r.attempts) == 0 && next.IsZero():
+		return false, nil
+	case !next.IsZero():
+		due = time.After(time.Until(next))
+	}
+	if len(r.attempts) == 0 && !r.fold.IsIdle() {
+		if err := r.journal.Append(ctx, &pb.Event{Kind: &pb.Event_Idle{Idle: &pb.Idle{Until: timestamppb.New(next)}}}); err != nil {
+			return false, err
 		}
 	}
-	ended := new(pb.RoundEnded)
-	if campaign.Count(r.fold.Repos)[campaign.Pending] > 0 {
-		ended.Reason = r.halted
+	select {
+	case <-r.changed:
+	case <-due:
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	}
+	return true, nil
+}
+
+func (r *round) end(ctx context.Context) error {
+	ended := &pb.RoundEnded{Stopped: r.halted == wasStopped, Failed: r.failure != "", Reason: r.failure}
+	if campaign.Count(r.fold.Repos)[campaign.Pending] > 0 || r.fold.Request.GetFollow() != nil {
+		ended.Reason = cmp.Or(r.failure, r.halted)
+	}
+	if campaign.Count(r.fold.Repos)[campaign.Pending] > 0 && ended.GetReason() == "" && r.fold.Request.GetFollow() == nil {
+		ended.Reason = campaign.WasTrial
 	}
 	ctx, cancel := contexts.Linger(ctx, runner.ClosingGrace)
 	defer cancel()
@@ -172,7 +228,7 @@ func (r *round) checkLimits() {
 // enforce stops the tasks whose work is no longer wanted.
 func (r *round) enforce(ctx context.Context) error {
 	for id, a := range r.attempts {
-		if !a.stopping && (r.halted == wasStopped || a.repo.GetRound() < r.fold.Redone) {
+		if !a.stopping && (r.halted == wasStopped || r.isVoid(a.repo)) {
 			stop := &pb.Event{Kind: &pb.Event_Stop{Stop: &pb.Stop{Reason: pb.StopReason_STOP_REASON_STOPPED}}}
 			if err := r.Bus.Post(ctx, bus.Inbox(id, ids.Lead(id)), stop); err != nil {
 				return err
@@ -181,4 +237,9 @@ func (r *round) enforce(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// isVoid reports whether an attempt began before a round that does its item again.
+func (r *round) isVoid(repo *pb.Repo) bool {
+	return repo.GetRound() < r.fold.Redone && campaign.Chosen(r.fold.Request, repo)
 }

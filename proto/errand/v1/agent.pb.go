@@ -447,7 +447,9 @@ type Catalog struct {
 	// The checkout that was asked for, with its commit.
 	Checkout *Checkout `protobuf:"bytes,14,opt,name=checkout,proto3" json:"checkout,omitempty"`
 	// The branch that the workspace is on, if any.
-	Branch        string `protobuf:"bytes,15,opt,name=branch,proto3" json:"branch,omitempty"`
+	Branch string `protobuf:"bytes,15,opt,name=branch,proto3" json:"branch,omitempty"`
+	// Why a campaign leaves the repository alone, if it does.
+	Skip          string `protobuf:"bytes,16,opt,name=skip,proto3" json:"skip,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -583,6 +585,13 @@ func (x *Catalog) GetCheckout() *Checkout {
 func (x *Catalog) GetBranch() string {
 	if x != nil {
 		return x.Branch
+	}
+	return ""
+}
+
+func (x *Catalog) GetSkip() string {
+	if x != nil {
+		return x.Skip
 	}
 	return ""
 }
@@ -759,7 +768,7 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"deny_write\x18\x0e \x03(\tR\tdenyWrite\"9\n" +
 	"\vSkippedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa2\x04\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb6\x04\n" +
 	"\aCatalog\x12(\n" +
 	"\x06agents\x18\x01 \x03(\v2\x10.errand.v1.AgentR\x06agents\x120\n" +
 	"\askipped\x18\x02 \x03(\v2\x16.errand.v1.SkippedFileR\askipped\x12\"\n" +
@@ -776,7 +785,8 @@ const file_errand_v1_agent_proto_rawDesc = "" +
 	"\bno_shell\x18\f \x01(\tR\anoShell\x12\x1c\n" +
 	"\tuntrusted\x18\r \x01(\bR\tuntrusted\x12/\n" +
 	"\bcheckout\x18\x0e \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\x12\x16\n" +
-	"\x06branch\x18\x0f \x01(\tR\x06branch\"m\n" +
+	"\x06branch\x18\x0f \x01(\tR\x06branch\x12\x12\n" +
+	"\x04skip\x18\x10 \x01(\tR\x04skip\"m\n" +
 	"\x05Skill\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +

@@ -34,6 +34,8 @@ const (
 	RepoState_REPO_STATE_UNCHANGED RepoState = 4
 	RepoState_REPO_STATE_FAILED    RepoState = 5
 	RepoState_REPO_STATE_PUBLISHED RepoState = 6
+	// The campaign does not apply to it, or may not push to it. Its error says why.
+	RepoState_REPO_STATE_SKIPPED RepoState = 7
 )
 
 // Enum value maps for RepoState.
@@ -46,6 +48,7 @@ var (
 		4: "REPO_STATE_UNCHANGED",
 		5: "REPO_STATE_FAILED",
 		6: "REPO_STATE_PUBLISHED",
+		7: "REPO_STATE_SKIPPED",
 	}
 	RepoState_value = map[string]int32{
 		"REPO_STATE_UNSPECIFIED": 0,
@@ -55,6 +58,7 @@ var (
 		"REPO_STATE_UNCHANGED":   4,
 		"REPO_STATE_FAILED":      5,
 		"REPO_STATE_PUBLISHED":   6,
+		"REPO_STATE_SKIPPED":     7,
 	}
 )
 
@@ -83,6 +87,117 @@ func (x RepoState) Number() protoreflect.EnumNumber {
 // Deprecated: Use RepoState.Descriptor instead.
 func (RepoState) EnumDescriptor() ([]byte, []int) {
 	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{0}
+}
+
+// CiState is of a pull request's latest commit.
+type CiState int32
+
+const (
+	CiState_CI_STATE_UNSPECIFIED CiState = 0
+	CiState_CI_STATE_NONE        CiState = 1
+	// Some checks have not ended, or could not be read.
+	CiState_CI_STATE_PENDING CiState = 2
+	CiState_CI_STATE_PASSED  CiState = 3
+	CiState_CI_STATE_FAILED  CiState = 4
+)
+
+// Enum value maps for CiState.
+var (
+	CiState_name = map[int32]string{
+		0: "CI_STATE_UNSPECIFIED",
+		1: "CI_STATE_NONE",
+		2: "CI_STATE_PENDING",
+		3: "CI_STATE_PASSED",
+		4: "CI_STATE_FAILED",
+	}
+	CiState_value = map[string]int32{
+		"CI_STATE_UNSPECIFIED": 0,
+		"CI_STATE_NONE":        1,
+		"CI_STATE_PENDING":     2,
+		"CI_STATE_PASSED":      3,
+		"CI_STATE_FAILED":      4,
+	}
+)
+
+func (x CiState) Enum() *CiState {
+	p := new(CiState)
+	*p = x
+	return p
+}
+
+func (x CiState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CiState) Descriptor() protoreflect.EnumDescriptor {
+	return file_errand_v1_campaign_proto_enumTypes[1].Descriptor()
+}
+
+func (CiState) Type() protoreflect.EnumType {
+	return &file_errand_v1_campaign_proto_enumTypes[1]
+}
+
+func (x CiState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CiState.Descriptor instead.
+func (CiState) EnumDescriptor() ([]byte, []int) {
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{1}
+}
+
+// ReviewState counts only people with write access.
+type ReviewState int32
+
+const (
+	ReviewState_REVIEW_STATE_UNSPECIFIED ReviewState = 0
+	ReviewState_REVIEW_STATE_NONE        ReviewState = 1
+	// The approval is of the latest commit.
+	ReviewState_REVIEW_STATE_APPROVED          ReviewState = 2
+	ReviewState_REVIEW_STATE_CHANGES_REQUESTED ReviewState = 3
+)
+
+// Enum value maps for ReviewState.
+var (
+	ReviewState_name = map[int32]string{
+		0: "REVIEW_STATE_UNSPECIFIED",
+		1: "REVIEW_STATE_NONE",
+		2: "REVIEW_STATE_APPROVED",
+		3: "REVIEW_STATE_CHANGES_REQUESTED",
+	}
+	ReviewState_value = map[string]int32{
+		"REVIEW_STATE_UNSPECIFIED":       0,
+		"REVIEW_STATE_NONE":              1,
+		"REVIEW_STATE_APPROVED":          2,
+		"REVIEW_STATE_CHANGES_REQUESTED": 3,
+	}
+)
+
+func (x ReviewState) Enum() *ReviewState {
+	p := new(ReviewState)
+	*p = x
+	return p
+}
+
+func (x ReviewState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ReviewState) Descriptor() protoreflect.EnumDescriptor {
+	return file_errand_v1_campaign_proto_enumTypes[2].Descriptor()
+}
+
+func (ReviewState) Type() protoreflect.EnumType {
+	return &file_errand_v1_campaign_proto_enumTypes[2]
+}
+
+func (x ReviewState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ReviewState.Descriptor instead.
+func (ReviewState) EnumDescriptor() ([]byte, []int) {
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{2}
 }
 
 type PullRequestState int32
@@ -121,11 +236,11 @@ func (x PullRequestState) String() string {
 }
 
 func (PullRequestState) Descriptor() protoreflect.EnumDescriptor {
-	return file_errand_v1_campaign_proto_enumTypes[1].Descriptor()
+	return file_errand_v1_campaign_proto_enumTypes[3].Descriptor()
 }
 
 func (PullRequestState) Type() protoreflect.EnumType {
-	return &file_errand_v1_campaign_proto_enumTypes[1]
+	return &file_errand_v1_campaign_proto_enumTypes[3]
 }
 
 func (x PullRequestState) Number() protoreflect.EnumNumber {
@@ -134,7 +249,64 @@ func (x PullRequestState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PullRequestState.Descriptor instead.
 func (PullRequestState) EnumDescriptor() ([]byte, []int) {
-	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{1}
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{3}
+}
+
+type RepairKind int32
+
+const (
+	RepairKind_REPAIR_KIND_UNSPECIFIED RepairKind = 0
+	RepairKind_REPAIR_KIND_CI          RepairKind = 1
+	RepairKind_REPAIR_KIND_REVIEW      RepairKind = 2
+	// The change is made afresh on the new base.
+	RepairKind_REPAIR_KIND_REFRESH RepairKind = 3
+	// The base is merged into the branch.
+	RepairKind_REPAIR_KIND_MERGE RepairKind = 4
+)
+
+// Enum value maps for RepairKind.
+var (
+	RepairKind_name = map[int32]string{
+		0: "REPAIR_KIND_UNSPECIFIED",
+		1: "REPAIR_KIND_CI",
+		2: "REPAIR_KIND_REVIEW",
+		3: "REPAIR_KIND_REFRESH",
+		4: "REPAIR_KIND_MERGE",
+	}
+	RepairKind_value = map[string]int32{
+		"REPAIR_KIND_UNSPECIFIED": 0,
+		"REPAIR_KIND_CI":          1,
+		"REPAIR_KIND_REVIEW":      2,
+		"REPAIR_KIND_REFRESH":     3,
+		"REPAIR_KIND_MERGE":       4,
+	}
+)
+
+func (x RepairKind) Enum() *RepairKind {
+	p := new(RepairKind)
+	*p = x
+	return p
+}
+
+func (x RepairKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RepairKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_errand_v1_campaign_proto_enumTypes[4].Descriptor()
+}
+
+func (RepairKind) Type() protoreflect.EnumType {
+	return &file_errand_v1_campaign_proto_enumTypes[4]
+}
+
+func (x RepairKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RepairKind.Descriptor instead.
+func (RepairKind) EnumDescriptor() ([]byte, []int) {
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{4}
 }
 
 // Campaign is one change across many repositories, in its current state.
@@ -153,8 +325,15 @@ type Campaign struct {
 	// Counts the times that it was run, from 1.
 	Round int32 `protobuf:"varint,7,opt,name=round,proto3" json:"round,omitempty"`
 	// When the latest round began.
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	UpdatedAt     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	UpdatedAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	// The NATS user who first ran it.
+	Owner string `protobuf:"bytes,10,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Set while a round waits for its next poll or its next scheduled pass.
+	IdleUntil *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=idle_until,json=idleUntil,proto3" json:"idle_until,omitempty"`
+	// The latest round was stopped, or could not get its list.
+	Stopped       bool `protobuf:"varint,12,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	Failed        bool `protobuf:"varint,13,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -252,7 +431,35 @@ func (x *Campaign) GetUpdatedAt() *timestamppb.Timestamp {
 	return nil
 }
 
-// Repo is one repository of a campaign.
+func (x *Campaign) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Campaign) GetIdleUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.IdleUntil
+	}
+	return nil
+}
+
+func (x *Campaign) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
+func (x *Campaign) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+// Repo is one item of a campaign: a repository, or one issue of a repository.
 type Repo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Url   string                 `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
@@ -279,7 +486,25 @@ type Repo struct {
 	// As in Publication.
 	PublishedBy string `protobuf:"bytes,16,opt,name=published_by,json=publishedBy,proto3" json:"published_by,omitempty"`
 	// Its attempt was cut short because the campaign's budget ran out.
-	OverBudget    bool `protobuf:"varint,17,opt,name=over_budget,json=overBudget,proto3" json:"over_budget,omitempty"`
+	OverBudget bool `protobuf:"varint,17,opt,name=over_budget,json=overBudget,proto3" json:"over_budget,omitempty"`
+	// As in PullRequest, while that is open.
+	Ci       CiState     `protobuf:"varint,18,opt,name=ci,proto3,enum=errand.v1.CiState" json:"ci,omitempty"`
+	Review   ReviewState `protobuf:"varint,19,opt,name=review,proto3,enum=errand.v1.ReviewState" json:"review,omitempty"`
+	Conflict bool        `protobuf:"varint,20,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	Issue    int64       `protobuf:"varint,21,opt,name=issue,proto3" json:"issue,omitempty"`
+	// What people call it: as much of its path as tells it from the others, and its issue.
+	Name string `protobuf:"bytes,22,opt,name=name,proto3" json:"name,omitempty"`
+	// The branch that its commit is for.
+	Branch string `protobuf:"bytes,23,opt,name=branch,proto3" json:"branch,omitempty"`
+	// Set in a campaign that asks a question.
+	Answer    string     `protobuf:"bytes,24,opt,name=answer,proto3" json:"answer,omitempty"`
+	Following *Following `protobuf:"bytes,25,opt,name=following,proto3" json:"following,omitempty"`
+	// A forge is known for it, so it can get a pull request.
+	HasForge bool `protobuf:"varint,26,opt,name=has_forge,json=hasForge,proto3" json:"has_forge,omitempty"`
+	// What waits to be published: any of "commit", "reply" and "closing".
+	Waiting []string `protobuf:"bytes,27,rep,name=waiting,proto3" json:"waiting,omitempty"`
+	// What else there is to know of its pull request.
+	Note          string `protobuf:"bytes,28,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -433,18 +658,355 @@ func (x *Repo) GetOverBudget() bool {
 	return false
 }
 
+func (x *Repo) GetCi() CiState {
+	if x != nil {
+		return x.Ci
+	}
+	return CiState_CI_STATE_UNSPECIFIED
+}
+
+func (x *Repo) GetReview() ReviewState {
+	if x != nil {
+		return x.Review
+	}
+	return ReviewState_REVIEW_STATE_UNSPECIFIED
+}
+
+func (x *Repo) GetConflict() bool {
+	if x != nil {
+		return x.Conflict
+	}
+	return false
+}
+
+func (x *Repo) GetIssue() int64 {
+	if x != nil {
+		return x.Issue
+	}
+	return 0
+}
+
+func (x *Repo) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Repo) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *Repo) GetAnswer() string {
+	if x != nil {
+		return x.Answer
+	}
+	return ""
+}
+
+func (x *Repo) GetFollowing() *Following {
+	if x != nil {
+		return x.Following
+	}
+	return nil
+}
+
+func (x *Repo) GetHasForge() bool {
+	if x != nil {
+		return x.HasForge
+	}
+	return false
+}
+
+func (x *Repo) GetWaiting() []string {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
+func (x *Repo) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+// Following is what has been done to see a pull request through.
+type Following struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	CiRepairs     int32                  `protobuf:"varint,1,opt,name=ci_repairs,json=ciRepairs,proto3" json:"ci_repairs,omitempty"`
+	ReviewRepairs int32                  `protobuf:"varint,2,opt,name=review_repairs,json=reviewRepairs,proto3" json:"review_repairs,omitempty"`
+	// The commit whose failed CI, and the pair of commits whose conflict, was last taken up.
+	FailedHead string `protobuf:"bytes,3,opt,name=failed_head,json=failedHead,proto3" json:"failed_head,omitempty"`
+	Conflict   string `protobuf:"bytes,4,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	// The ids of the feedback that has been taken up.
+	Answered []string `protobuf:"bytes,5,rep,name=answered,proto3" json:"answered,omitempty"`
+	// The latest follow-up.
+	Repair *Repair `protobuf:"bytes,6,opt,name=repair,proto3" json:"repair,omitempty"`
+	// The task whose answer is to be posted as a reply.
+	Reply string `protobuf:"bytes,7,opt,name=reply,proto3" json:"reply,omitempty"`
+	// Nothing is left to change, so the pull request is to be closed.
+	Obsolete bool `protobuf:"varint,8,opt,name=obsolete,proto3" json:"obsolete,omitempty"`
+	// Why the latest follow-up did not help.
+	Note string `protobuf:"bytes,9,opt,name=note,proto3" json:"note,omitempty"`
+	// The conversation's latest task that has ended.
+	LastTask      string `protobuf:"bytes,10,opt,name=last_task,json=lastTask,proto3" json:"last_task,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Following) Reset() {
+	*x = Following{}
+	mi := &file_errand_v1_campaign_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Following) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Following) ProtoMessage() {}
+
+func (x *Following) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_campaign_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Following.ProtoReflect.Descriptor instead.
+func (*Following) Descriptor() ([]byte, []int) {
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Following) GetCiRepairs() int32 {
+	if x != nil {
+		return x.CiRepairs
+	}
+	return 0
+}
+
+func (x *Following) GetReviewRepairs() int32 {
+	if x != nil {
+		return x.ReviewRepairs
+	}
+	return 0
+}
+
+func (x *Following) GetFailedHead() string {
+	if x != nil {
+		return x.FailedHead
+	}
+	return ""
+}
+
+func (x *Following) GetConflict() string {
+	if x != nil {
+		return x.Conflict
+	}
+	return ""
+}
+
+func (x *Following) GetAnswered() []string {
+	if x != nil {
+		return x.Answered
+	}
+	return nil
+}
+
+func (x *Following) GetRepair() *Repair {
+	if x != nil {
+		return x.Repair
+	}
+	return nil
+}
+
+func (x *Following) GetReply() string {
+	if x != nil {
+		return x.Reply
+	}
+	return ""
+}
+
+func (x *Following) GetObsolete() bool {
+	if x != nil {
+		return x.Obsolete
+	}
+	return false
+}
+
+func (x *Following) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Following) GetLastTask() string {
+	if x != nil {
+		return x.LastTask
+	}
+	return ""
+}
+
+// Repair is one follow-up on a pull request.
+type Repair struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  RepairKind             `protobuf:"varint,1,opt,name=kind,proto3,enum=errand.v1.RepairKind" json:"kind,omitempty"`
+	Task  string                 `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
+	// The pull request's commit and base when it began.
+	Head string `protobuf:"bytes,3,opt,name=head,proto3" json:"head,omitempty"`
+	Base string `protobuf:"bytes,4,opt,name=base,proto3" json:"base,omitempty"`
+	// What the agent is told beside the campaign's prompt.
+	Brief string `protobuf:"bytes,5,opt,name=brief,proto3" json:"brief,omitempty"`
+	// The item as it was before, without this field, for when the repair is dropped.
+	Before        *Repo `protobuf:"bytes,6,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Repair) Reset() {
+	*x = Repair{}
+	mi := &file_errand_v1_campaign_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Repair) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Repair) ProtoMessage() {}
+
+func (x *Repair) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_campaign_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Repair.ProtoReflect.Descriptor instead.
+func (*Repair) Descriptor() ([]byte, []int) {
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Repair) GetKind() RepairKind {
+	if x != nil {
+		return x.Kind
+	}
+	return RepairKind_REPAIR_KIND_UNSPECIFIED
+}
+
+func (x *Repair) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Repair) GetHead() string {
+	if x != nil {
+		return x.Head
+	}
+	return ""
+}
+
+func (x *Repair) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *Repair) GetBrief() string {
+	if x != nil {
+		return x.Brief
+	}
+	return ""
+}
+
+func (x *Repair) GetBefore() *Repo {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+// Idle says that a round has nothing to do before a time.
+type Idle struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Until         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Idle) Reset() {
+	*x = Idle{}
+	mi := &file_errand_v1_campaign_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Idle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Idle) ProtoMessage() {}
+
+func (x *Idle) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_campaign_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Idle.ProtoReflect.Descriptor instead.
+func (*Idle) Descriptor() ([]byte, []int) {
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Idle) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
 // RoundEnded says that a campaign has nothing running any more.
 type RoundEnded struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why it left repositories unreached.
-	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// As in Campaign.
+	Stopped       bool `protobuf:"varint,2,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	Failed        bool `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RoundEnded) Reset() {
 	*x = RoundEnded{}
-	mi := &file_errand_v1_campaign_proto_msgTypes[2]
+	mi := &file_errand_v1_campaign_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -456,7 +1018,7 @@ func (x *RoundEnded) String() string {
 func (*RoundEnded) ProtoMessage() {}
 
 func (x *RoundEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_campaign_proto_msgTypes[2]
+	mi := &file_errand_v1_campaign_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -469,7 +1031,7 @@ func (x *RoundEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoundEnded.ProtoReflect.Descriptor instead.
 func (*RoundEnded) Descriptor() ([]byte, []int) {
-	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RoundEnded) GetReason() string {
@@ -477,6 +1039,20 @@ func (x *RoundEnded) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *RoundEnded) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
+func (x *RoundEnded) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
 }
 
 // Publication is what a toolhost last did for one repository of a campaign, or learned of it.
@@ -492,14 +1068,37 @@ type Publication struct {
 	// A commit whose push has begun. The remote may have it.
 	Pushing string `protobuf:"bytes,6,opt,name=pushing,proto3" json:"pushing,omitempty"`
 	// The NATS user who had it pushed.
-	PublishedBy   string `protobuf:"bytes,7,opt,name=published_by,json=publishedBy,proto3" json:"published_by,omitempty"`
+	PublishedBy string `protobuf:"bytes,7,opt,name=published_by,json=publishedBy,proto3" json:"published_by,omitempty"`
+	Issue       int64  `protobuf:"varint,8,opt,name=issue,proto3" json:"issue,omitempty"`
+	// What the branch was left at. It differs from commit if that was signed, or if the branch had the same files already.
+	Head string `protobuf:"bytes,9,opt,name=head,proto3" json:"head,omitempty"`
+	// The branch has more than one commit, and has one that somebody else made.
+	Amended bool `protobuf:"varint,10,opt,name=amended,proto3" json:"amended,omitempty"`
+	Shared  bool `protobuf:"varint,11,opt,name=shared,proto3" json:"shared,omitempty"`
+	// Digests of the title and the body as errand last left them. Any other is a person's edit, and stays.
+	TitleDigest string `protobuf:"bytes,12,opt,name=title_digest,json=titleDigest,proto3" json:"title_digest,omitempty"`
+	BodyDigest  string `protobuf:"bytes,13,opt,name=body_digest,json=bodyDigest,proto3" json:"body_digest,omitempty"`
+	// The reviewers and labels that were last added.
+	Decorated string `protobuf:"bytes,14,opt,name=decorated,proto3" json:"decorated,omitempty"`
+	// The latest task whose answer is known to be posted.
+	Replied string `protobuf:"bytes,15,opt,name=replied,proto3" json:"replied,omitempty"`
+	// A comment, merge or closing that has begun. The forge may have it.
+	Acting string `protobuf:"bytes,16,opt,name=acting,proto3" json:"acting,omitempty"`
+	// errand closed the pull request because nothing was left to change.
+	Obsolete bool `protobuf:"varint,17,opt,name=obsolete,proto3" json:"obsolete,omitempty"`
+	// The NATS user who had it merged or closed.
+	EndedBy string `protobuf:"bytes,18,opt,name=ended_by,json=endedBy,proto3" json:"ended_by,omitempty"`
+	// The commit that pushing is the signed form of, or the same.
+	PushingFor string `protobuf:"bytes,19,opt,name=pushing_for,json=pushingFor,proto3" json:"pushing_for,omitempty"`
+	// The commit that the title and the body were last written for.
+	Described     string `protobuf:"bytes,20,opt,name=described,proto3" json:"described,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Publication) Reset() {
 	*x = Publication{}
-	mi := &file_errand_v1_campaign_proto_msgTypes[3]
+	mi := &file_errand_v1_campaign_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +1110,7 @@ func (x *Publication) String() string {
 func (*Publication) ProtoMessage() {}
 
 func (x *Publication) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_campaign_proto_msgTypes[3]
+	mi := &file_errand_v1_campaign_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +1123,7 @@ func (x *Publication) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publication.ProtoReflect.Descriptor instead.
 func (*Publication) Descriptor() ([]byte, []int) {
-	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Publication) GetRepository() string {
@@ -576,18 +1175,126 @@ func (x *Publication) GetPublishedBy() string {
 	return ""
 }
 
+func (x *Publication) GetIssue() int64 {
+	if x != nil {
+		return x.Issue
+	}
+	return 0
+}
+
+func (x *Publication) GetHead() string {
+	if x != nil {
+		return x.Head
+	}
+	return ""
+}
+
+func (x *Publication) GetAmended() bool {
+	if x != nil {
+		return x.Amended
+	}
+	return false
+}
+
+func (x *Publication) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *Publication) GetTitleDigest() string {
+	if x != nil {
+		return x.TitleDigest
+	}
+	return ""
+}
+
+func (x *Publication) GetBodyDigest() string {
+	if x != nil {
+		return x.BodyDigest
+	}
+	return ""
+}
+
+func (x *Publication) GetDecorated() string {
+	if x != nil {
+		return x.Decorated
+	}
+	return ""
+}
+
+func (x *Publication) GetReplied() string {
+	if x != nil {
+		return x.Replied
+	}
+	return ""
+}
+
+func (x *Publication) GetActing() string {
+	if x != nil {
+		return x.Acting
+	}
+	return ""
+}
+
+func (x *Publication) GetObsolete() bool {
+	if x != nil {
+		return x.Obsolete
+	}
+	return false
+}
+
+func (x *Publication) GetEndedBy() string {
+	if x != nil {
+		return x.EndedBy
+	}
+	return ""
+}
+
+func (x *Publication) GetPushingFor() string {
+	if x != nil {
+		return x.PushingFor
+	}
+	return ""
+}
+
+func (x *Publication) GetDescribed() string {
+	if x != nil {
+		return x.Described
+	}
+	return ""
+}
+
 type PullRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Number        int64                  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	Url           string                 `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
-	State         PullRequestState       `protobuf:"varint,3,opt,name=state,proto3,enum=errand.v1.PullRequestState" json:"state,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number int64                  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Url    string                 `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	State  PullRequestState       `protobuf:"varint,3,opt,name=state,proto3,enum=errand.v1.PullRequestState" json:"state,omitempty"`
+	// Its latest commit, and the branch that it is to be merged into.
+	Head  string  `protobuf:"bytes,4,opt,name=head,proto3" json:"head,omitempty"`
+	Base  string  `protobuf:"bytes,5,opt,name=base,proto3" json:"base,omitempty"`
+	Draft bool    `protobuf:"varint,6,opt,name=draft,proto3" json:"draft,omitempty"`
+	Ci    CiState `protobuf:"varint,7,opt,name=ci,proto3,enum=errand.v1.CiState" json:"ci,omitempty"`
+	// The names of the failed checks, less those that fail on the base too.
+	Failures []string    `protobuf:"bytes,8,rep,name=failures,proto3" json:"failures,omitempty"`
+	Review   ReviewState `protobuf:"varint,9,opt,name=review,proto3,enum=errand.v1.ReviewState" json:"review,omitempty"`
+	// What people with write access have said, oldest first.
+	Feedback []*Feedback `protobuf:"bytes,10,rep,name=feedback,proto3" json:"feedback,omitempty"`
+	// Git itself has found a conflict.
+	Conflict bool `protobuf:"varint,11,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	// Merging it would change nothing.
+	Empty bool `protobuf:"varint,12,opt,name=empty,proto3" json:"empty,omitempty"`
+	// The head and the base's commit that git was last asked about.
+	Compared      string `protobuf:"bytes,13,opt,name=compared,proto3" json:"compared,omitempty"`
+	Note          string `protobuf:"bytes,14,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PullRequest) Reset() {
 	*x = PullRequest{}
-	mi := &file_errand_v1_campaign_proto_msgTypes[4]
+	mi := &file_errand_v1_campaign_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -599,7 +1306,7 @@ func (x *PullRequest) String() string {
 func (*PullRequest) ProtoMessage() {}
 
 func (x *PullRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_campaign_proto_msgTypes[4]
+	mi := &file_errand_v1_campaign_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -612,7 +1319,7 @@ func (x *PullRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PullRequest.ProtoReflect.Descriptor instead.
 func (*PullRequest) Descriptor() ([]byte, []int) {
-	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PullRequest) GetNumber() int64 {
@@ -636,6 +1343,143 @@ func (x *PullRequest) GetState() PullRequestState {
 	return PullRequestState_PULL_REQUEST_STATE_UNSPECIFIED
 }
 
+func (x *PullRequest) GetHead() string {
+	if x != nil {
+		return x.Head
+	}
+	return ""
+}
+
+func (x *PullRequest) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *PullRequest) GetDraft() bool {
+	if x != nil {
+		return x.Draft
+	}
+	return false
+}
+
+func (x *PullRequest) GetCi() CiState {
+	if x != nil {
+		return x.Ci
+	}
+	return CiState_CI_STATE_UNSPECIFIED
+}
+
+func (x *PullRequest) GetFailures() []string {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
+func (x *PullRequest) GetReview() ReviewState {
+	if x != nil {
+		return x.Review
+	}
+	return ReviewState_REVIEW_STATE_UNSPECIFIED
+}
+
+func (x *PullRequest) GetFeedback() []*Feedback {
+	if x != nil {
+		return x.Feedback
+	}
+	return nil
+}
+
+func (x *PullRequest) GetConflict() bool {
+	if x != nil {
+		return x.Conflict
+	}
+	return false
+}
+
+func (x *PullRequest) GetEmpty() bool {
+	if x != nil {
+		return x.Empty
+	}
+	return false
+}
+
+func (x *PullRequest) GetCompared() string {
+	if x != nil {
+		return x.Compared
+	}
+	return ""
+}
+
+func (x *PullRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+type Feedback struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Author        string                 `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Feedback) Reset() {
+	*x = Feedback{}
+	mi := &file_errand_v1_campaign_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Feedback) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Feedback) ProtoMessage() {}
+
+func (x *Feedback) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_campaign_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Feedback.ProtoReflect.Descriptor instead.
+func (*Feedback) Descriptor() ([]byte, []int) {
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Feedback) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Feedback) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *Feedback) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 type CampaignList struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Campaigns     []*Campaign            `protobuf:"bytes,1,rep,name=campaigns,proto3" json:"campaigns,omitempty"`
@@ -645,7 +1489,7 @@ type CampaignList struct {
 
 func (x *CampaignList) Reset() {
 	*x = CampaignList{}
-	mi := &file_errand_v1_campaign_proto_msgTypes[5]
+	mi := &file_errand_v1_campaign_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -657,7 +1501,7 @@ func (x *CampaignList) String() string {
 func (*CampaignList) ProtoMessage() {}
 
 func (x *CampaignList) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_campaign_proto_msgTypes[5]
+	mi := &file_errand_v1_campaign_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -670,7 +1514,7 @@ func (x *CampaignList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CampaignList.ProtoReflect.Descriptor instead.
 func (*CampaignList) Descriptor() ([]byte, []int) {
-	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{5}
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CampaignList) GetCampaigns() []*Campaign {
@@ -694,7 +1538,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_errand_v1_campaign_proto_msgTypes[6]
+	mi := &file_errand_v1_campaign_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +1550,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_campaign_proto_msgTypes[6]
+	mi := &file_errand_v1_campaign_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +1563,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{6}
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Change) GetId() string {
@@ -752,7 +1596,7 @@ type ChangeList struct {
 
 func (x *ChangeList) Reset() {
 	*x = ChangeList{}
-	mi := &file_errand_v1_campaign_proto_msgTypes[7]
+	mi := &file_errand_v1_campaign_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -764,7 +1608,7 @@ func (x *ChangeList) String() string {
 func (*ChangeList) ProtoMessage() {}
 
 func (x *ChangeList) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_campaign_proto_msgTypes[7]
+	mi := &file_errand_v1_campaign_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -777,7 +1621,7 @@ func (x *ChangeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeList.ProtoReflect.Descriptor instead.
 func (*ChangeList) Descriptor() ([]byte, []int) {
-	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{7}
+	return file_errand_v1_campaign_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ChangeList) GetChanges() []*Change {
@@ -791,7 +1635,7 @@ var File_errand_v1_campaign_proto protoreflect.FileDescriptor
 
 const file_errand_v1_campaign_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/campaign.proto\x12\terrand.v1\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/task.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf7\x02\n" +
+	"\x18errand/v1/campaign.proto\x12\terrand.v1\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/task.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\x03\n" +
 	"\bCampaign\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\bcost_usd\x18\x02 \x01(\x01H\x00R\acostUsd\x88\x01\x01\x12%\n" +
@@ -803,8 +1647,14 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"\n" +
 	"started_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x129\n" +
 	"\n" +
-	"updated_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAtB\v\n" +
-	"\t_cost_usd\"\x9f\x04\n" +
+	"updated_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12\x14\n" +
+	"\x05owner\x18\n" +
+	" \x01(\tR\x05owner\x129\n" +
+	"\n" +
+	"idle_until\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tidleUntil\x12\x18\n" +
+	"\astopped\x18\f \x01(\bR\astopped\x12\x16\n" +
+	"\x06failed\x18\r \x01(\bR\x06failedB\v\n" +
+	"\t_cost_usd\"\xe8\x06\n" +
 	"\x04Repo\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12*\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.errand.v1.RepoStateR\x05state\x12\x12\n" +
@@ -825,10 +1675,46 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"\bunlisted\x18\x0f \x01(\bR\bunlisted\x12!\n" +
 	"\fpublished_by\x18\x10 \x01(\tR\vpublishedBy\x12\x1f\n" +
 	"\vover_budget\x18\x11 \x01(\bR\n" +
-	"overBudget\"$\n" +
+	"overBudget\x12\"\n" +
+	"\x02ci\x18\x12 \x01(\x0e2\x12.errand.v1.CiStateR\x02ci\x12.\n" +
+	"\x06review\x18\x13 \x01(\x0e2\x16.errand.v1.ReviewStateR\x06review\x12\x1a\n" +
+	"\bconflict\x18\x14 \x01(\bR\bconflict\x12\x14\n" +
+	"\x05issue\x18\x15 \x01(\x03R\x05issue\x12\x12\n" +
+	"\x04name\x18\x16 \x01(\tR\x04name\x12\x16\n" +
+	"\x06branch\x18\x17 \x01(\tR\x06branch\x12\x16\n" +
+	"\x06answer\x18\x18 \x01(\tR\x06answer\x122\n" +
+	"\tfollowing\x18\x19 \x01(\v2\x14.errand.v1.FollowingR\tfollowing\x12\x1b\n" +
+	"\thas_forge\x18\x1a \x01(\bR\bhasForge\x12\x18\n" +
+	"\awaiting\x18\x1b \x03(\tR\awaiting\x12\x12\n" +
+	"\x04note\x18\x1c \x01(\tR\x04note\"\xb8\x02\n" +
+	"\tFollowing\x12\x1d\n" +
+	"\n" +
+	"ci_repairs\x18\x01 \x01(\x05R\tciRepairs\x12%\n" +
+	"\x0ereview_repairs\x18\x02 \x01(\x05R\rreviewRepairs\x12\x1f\n" +
+	"\vfailed_head\x18\x03 \x01(\tR\n" +
+	"failedHead\x12\x1a\n" +
+	"\bconflict\x18\x04 \x01(\tR\bconflict\x12\x1a\n" +
+	"\banswered\x18\x05 \x03(\tR\banswered\x12)\n" +
+	"\x06repair\x18\x06 \x01(\v2\x11.errand.v1.RepairR\x06repair\x12\x14\n" +
+	"\x05reply\x18\a \x01(\tR\x05reply\x12\x1a\n" +
+	"\bobsolete\x18\b \x01(\bR\bobsolete\x12\x12\n" +
+	"\x04note\x18\t \x01(\tR\x04note\x12\x1b\n" +
+	"\tlast_task\x18\n" +
+	" \x01(\tR\blastTask\"\xae\x01\n" +
+	"\x06Repair\x12)\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x15.errand.v1.RepairKindR\x04kind\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
+	"\x04head\x18\x03 \x01(\tR\x04head\x12\x12\n" +
+	"\x04base\x18\x04 \x01(\tR\x04base\x12\x14\n" +
+	"\x05brief\x18\x05 \x01(\tR\x05brief\x12'\n" +
+	"\x06before\x18\x06 \x01(\v2\x0f.errand.v1.RepoR\x06before\"8\n" +
+	"\x04Idle\x120\n" +
+	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"V\n" +
 	"\n" +
 	"RoundEnded\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xeb\x01\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
+	"\astopped\x18\x02 \x01(\bR\astopped\x12\x16\n" +
+	"\x06failed\x18\x03 \x01(\bR\x06failed\"\xd1\x04\n" +
 	"\vPublication\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -838,11 +1724,43 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12\x16\n" +
 	"\x06branch\x18\x05 \x01(\tR\x06branch\x12\x18\n" +
 	"\apushing\x18\x06 \x01(\tR\apushing\x12!\n" +
-	"\fpublished_by\x18\a \x01(\tR\vpublishedBy\"j\n" +
+	"\fpublished_by\x18\a \x01(\tR\vpublishedBy\x12\x14\n" +
+	"\x05issue\x18\b \x01(\x03R\x05issue\x12\x12\n" +
+	"\x04head\x18\t \x01(\tR\x04head\x12\x18\n" +
+	"\aamended\x18\n" +
+	" \x01(\bR\aamended\x12\x16\n" +
+	"\x06shared\x18\v \x01(\bR\x06shared\x12!\n" +
+	"\ftitle_digest\x18\f \x01(\tR\vtitleDigest\x12\x1f\n" +
+	"\vbody_digest\x18\r \x01(\tR\n" +
+	"bodyDigest\x12\x1c\n" +
+	"\tdecorated\x18\x0e \x01(\tR\tdecorated\x12\x18\n" +
+	"\areplied\x18\x0f \x01(\tR\areplied\x12\x16\n" +
+	"\x06acting\x18\x10 \x01(\tR\x06acting\x12\x1a\n" +
+	"\bobsolete\x18\x11 \x01(\bR\bobsolete\x12\x19\n" +
+	"\bended_by\x18\x12 \x01(\tR\aendedBy\x12\x1f\n" +
+	"\vpushing_for\x18\x13 \x01(\tR\n" +
+	"pushingFor\x12\x1c\n" +
+	"\tdescribed\x18\x14 \x01(\tR\tdescribed\"\xab\x03\n" +
 	"\vPullRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x121\n" +
-	"\x05state\x18\x03 \x01(\x0e2\x1b.errand.v1.PullRequestStateR\x05state\"A\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x1b.errand.v1.PullRequestStateR\x05state\x12\x12\n" +
+	"\x04head\x18\x04 \x01(\tR\x04head\x12\x12\n" +
+	"\x04base\x18\x05 \x01(\tR\x04base\x12\x14\n" +
+	"\x05draft\x18\x06 \x01(\bR\x05draft\x12\"\n" +
+	"\x02ci\x18\a \x01(\x0e2\x12.errand.v1.CiStateR\x02ci\x12\x1a\n" +
+	"\bfailures\x18\b \x03(\tR\bfailures\x12.\n" +
+	"\x06review\x18\t \x01(\x0e2\x16.errand.v1.ReviewStateR\x06review\x12/\n" +
+	"\bfeedback\x18\n" +
+	" \x03(\v2\x13.errand.v1.FeedbackR\bfeedback\x12\x1a\n" +
+	"\bconflict\x18\v \x01(\bR\bconflict\x12\x14\n" +
+	"\x05empty\x18\f \x01(\bR\x05empty\x12\x1a\n" +
+	"\bcompared\x18\r \x01(\tR\bcompared\x12\x12\n" +
+	"\x04note\x18\x0e \x01(\tR\x04note\"F\n" +
+	"\bFeedback\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"A\n" +
 	"\fCampaignList\x121\n" +
 	"\tcampaigns\x18\x01 \x03(\v2\x13.errand.v1.CampaignR\tcampaigns\"k\n" +
 	"\x06Change\x12\x0e\n" +
@@ -851,7 +1769,7 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"\apatches\x18\x03 \x03(\v2\x10.errand.v1.PatchR\apatches\"9\n" +
 	"\n" +
 	"ChangeList\x12+\n" +
-	"\achanges\x18\x01 \x03(\v2\x11.errand.v1.ChangeR\achanges*\xba\x01\n" +
+	"\achanges\x18\x01 \x03(\v2\x11.errand.v1.ChangeR\achanges*\xd2\x01\n" +
 	"\tRepoState\x12\x1a\n" +
 	"\x16REPO_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12REPO_STATE_PENDING\x10\x01\x12\x16\n" +
@@ -859,12 +1777,31 @@ const file_errand_v1_campaign_proto_rawDesc = "" +
 	"\x12REPO_STATE_CHANGED\x10\x03\x12\x18\n" +
 	"\x14REPO_STATE_UNCHANGED\x10\x04\x12\x15\n" +
 	"\x11REPO_STATE_FAILED\x10\x05\x12\x18\n" +
-	"\x14REPO_STATE_PUBLISHED\x10\x06*\x91\x01\n" +
+	"\x14REPO_STATE_PUBLISHED\x10\x06\x12\x16\n" +
+	"\x12REPO_STATE_SKIPPED\x10\a*v\n" +
+	"\aCiState\x12\x18\n" +
+	"\x14CI_STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rCI_STATE_NONE\x10\x01\x12\x14\n" +
+	"\x10CI_STATE_PENDING\x10\x02\x12\x13\n" +
+	"\x0fCI_STATE_PASSED\x10\x03\x12\x13\n" +
+	"\x0fCI_STATE_FAILED\x10\x04*\x81\x01\n" +
+	"\vReviewState\x12\x1c\n" +
+	"\x18REVIEW_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11REVIEW_STATE_NONE\x10\x01\x12\x19\n" +
+	"\x15REVIEW_STATE_APPROVED\x10\x02\x12\"\n" +
+	"\x1eREVIEW_STATE_CHANGES_REQUESTED\x10\x03*\x91\x01\n" +
 	"\x10PullRequestState\x12\"\n" +
 	"\x1ePULL_REQUEST_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17PULL_REQUEST_STATE_OPEN\x10\x01\x12\x1d\n" +
 	"\x19PULL_REQUEST_STATE_MERGED\x10\x02\x12\x1d\n" +
-	"\x19PULL_REQUEST_STATE_CLOSED\x10\x03B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\x19PULL_REQUEST_STATE_CLOSED\x10\x03*\x85\x01\n" +
+	"\n" +
+	"RepairKind\x12\x1b\n" +
+	"\x17REPAIR_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eREPAIR_KIND_CI\x10\x01\x12\x16\n" +
+	"\x12REPAIR_KIND_REVIEW\x10\x02\x12\x17\n" +
+	"\x13REPAIR_KIND_REFRESH\x10\x03\x12\x15\n" +
+	"\x11REPAIR_KIND_MERGE\x10\x04B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_campaign_proto_rawDescOnce sync.Once
@@ -878,43 +1815,61 @@ func file_errand_v1_campaign_proto_rawDescGZIP() []byte {
 	return file_errand_v1_campaign_proto_rawDescData
 }
 
-var file_errand_v1_campaign_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_errand_v1_campaign_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_errand_v1_campaign_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_errand_v1_campaign_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_errand_v1_campaign_proto_goTypes = []any{
 	(RepoState)(0),                // 0: errand.v1.RepoState
-	(PullRequestState)(0),         // 1: errand.v1.PullRequestState
-	(*Campaign)(nil),              // 2: errand.v1.Campaign
-	(*Repo)(nil),                  // 3: errand.v1.Repo
-	(*RoundEnded)(nil),            // 4: errand.v1.RoundEnded
-	(*Publication)(nil),           // 5: errand.v1.Publication
-	(*PullRequest)(nil),           // 6: errand.v1.PullRequest
-	(*CampaignList)(nil),          // 7: errand.v1.CampaignList
-	(*Change)(nil),                // 8: errand.v1.Change
-	(*ChangeList)(nil),            // 9: errand.v1.ChangeList
-	(Status)(0),                   // 10: errand.v1.Status
-	(*CampaignRequest)(nil),       // 11: errand.v1.CampaignRequest
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*Patch)(nil),                 // 13: errand.v1.Patch
+	(CiState)(0),                  // 1: errand.v1.CiState
+	(ReviewState)(0),              // 2: errand.v1.ReviewState
+	(PullRequestState)(0),         // 3: errand.v1.PullRequestState
+	(RepairKind)(0),               // 4: errand.v1.RepairKind
+	(*Campaign)(nil),              // 5: errand.v1.Campaign
+	(*Repo)(nil),                  // 6: errand.v1.Repo
+	(*Following)(nil),             // 7: errand.v1.Following
+	(*Repair)(nil),                // 8: errand.v1.Repair
+	(*Idle)(nil),                  // 9: errand.v1.Idle
+	(*RoundEnded)(nil),            // 10: errand.v1.RoundEnded
+	(*Publication)(nil),           // 11: errand.v1.Publication
+	(*PullRequest)(nil),           // 12: errand.v1.PullRequest
+	(*Feedback)(nil),              // 13: errand.v1.Feedback
+	(*CampaignList)(nil),          // 14: errand.v1.CampaignList
+	(*Change)(nil),                // 15: errand.v1.Change
+	(*ChangeList)(nil),            // 16: errand.v1.ChangeList
+	(Status)(0),                   // 17: errand.v1.Status
+	(*CampaignRequest)(nil),       // 18: errand.v1.CampaignRequest
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*Patch)(nil),                 // 20: errand.v1.Patch
 }
 var file_errand_v1_campaign_proto_depIdxs = []int32{
-	3,  // 0: errand.v1.Campaign.repos:type_name -> errand.v1.Repo
-	10, // 1: errand.v1.Campaign.status:type_name -> errand.v1.Status
-	11, // 2: errand.v1.Campaign.request:type_name -> errand.v1.CampaignRequest
-	12, // 3: errand.v1.Campaign.started_at:type_name -> google.protobuf.Timestamp
-	12, // 4: errand.v1.Campaign.updated_at:type_name -> google.protobuf.Timestamp
-	0,  // 5: errand.v1.Repo.state:type_name -> errand.v1.RepoState
-	1,  // 6: errand.v1.Repo.pull_request_state:type_name -> errand.v1.PullRequestState
-	6,  // 7: errand.v1.Publication.pull_request:type_name -> errand.v1.PullRequest
-	1,  // 8: errand.v1.PullRequest.state:type_name -> errand.v1.PullRequestState
-	2,  // 9: errand.v1.CampaignList.campaigns:type_name -> errand.v1.Campaign
-	3,  // 10: errand.v1.Change.repos:type_name -> errand.v1.Repo
-	13, // 11: errand.v1.Change.patches:type_name -> errand.v1.Patch
-	8,  // 12: errand.v1.ChangeList.changes:type_name -> errand.v1.Change
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	6,  // 0: errand.v1.Campaign.repos:type_name -> errand.v1.Repo
+	17, // 1: errand.v1.Campaign.status:type_name -> errand.v1.Status
+	18, // 2: errand.v1.Campaign.request:type_name -> errand.v1.CampaignRequest
+	19, // 3: errand.v1.Campaign.started_at:type_name -> google.protobuf.Timestamp
+	19, // 4: errand.v1.Campaign.updated_at:type_name -> google.protobuf.Timestamp
+	19, // 5: errand.v1.Campaign.idle_until:type_name -> google.protobuf.Timestamp
+	0,  // 6: errand.v1.Repo.state:type_name -> errand.v1.RepoState
+	3,  // 7: errand.v1.Repo.pull_request_state:type_name -> errand.v1.PullRequestState
+	1,  // 8: errand.v1.Repo.ci:type_name -> errand.v1.CiState
+	2,  // 9: errand.v1.Repo.review:type_name -> errand.v1.ReviewState
+	7,  // 10: errand.v1.Repo.following:type_name -> errand.v1.Following
+	8,  // 11: errand.v1.Following.repair:type_name -> errand.v1.Repair
+	4,  // 12: errand.v1.Repair.kind:type_name -> errand.v1.RepairKind
+	6,  // 13: errand.v1.Repair.before:type_name -> errand.v1.Repo
+	19, // 14: errand.v1.Idle.until:type_name -> google.protobuf.Timestamp
+	12, // 15: errand.v1.Publication.pull_request:type_name -> errand.v1.PullRequest
+	3,  // 16: errand.v1.PullRequest.state:type_name -> errand.v1.PullRequestState
+	1,  // 17: errand.v1.PullRequest.ci:type_name -> errand.v1.CiState
+	2,  // 18: errand.v1.PullRequest.review:type_name -> errand.v1.ReviewState
+	13, // 19: errand.v1.PullRequest.feedback:type_name -> errand.v1.Feedback
+	5,  // 20: errand.v1.CampaignList.campaigns:type_name -> errand.v1.Campaign
+	6,  // 21: errand.v1.Change.repos:type_name -> errand.v1.Repo
+	20, // 22: errand.v1.Change.patches:type_name -> errand.v1.Patch
+	15, // 23: errand.v1.ChangeList.changes:type_name -> errand.v1.Change
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_campaign_proto_init() }
@@ -930,8 +1885,8 @@ func file_errand_v1_campaign_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_campaign_proto_rawDesc), len(file_errand_v1_campaign_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   8,
+			NumEnums:      5,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

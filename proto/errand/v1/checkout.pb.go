@@ -39,8 +39,22 @@ type Checkout struct {
 	// Empty means errand itself.
 	Author *Author `protobuf:"bytes,7,opt,name=author,proto3" json:"author,omitempty"`
 	// What base meant when the task began, and where the branch then was, if it existed. The toolhost sets them.
-	Commit        string `protobuf:"bytes,8,opt,name=commit,proto3" json:"commit,omitempty"`
-	Tip           string `protobuf:"bytes,9,opt,name=tip,proto3" json:"tip,omitempty"`
+	Commit string `protobuf:"bytes,8,opt,name=commit,proto3" json:"commit,omitempty"`
+	Tip    string `protobuf:"bytes,9,opt,name=tip,proto3" json:"tip,omitempty"`
+	// A command line that goes before all else. Where it fails, the repository is skipped.
+	Condition string `protobuf:"bytes,10,opt,name=condition,proto3" json:"condition,omitempty"`
+	// The commit gets a Signed-off-by line of its author.
+	Signoff bool `protobuf:"varint,11,opt,name=signoff,proto3" json:"signoff,omitempty"`
+	// The issue that its pull request is to close.
+	Issue int64 `protobuf:"varint,12,opt,name=issue,proto3" json:"issue,omitempty"`
+	// The task starts from the branch itself, and adds a commit to it.
+	Amends bool `protobuf:"varint,13,opt,name=amends,proto3" json:"amends,omitempty"`
+	// With amends: a branch that is merged in first, conflict markers and all.
+	Merge string `protobuf:"bytes,14,opt,name=merge,proto3" json:"merge,omitempty"`
+	// The toolhost sets these: the commit that merge meant, the paths that conflict, and whether it knows the repository's forge.
+	MergeCommit   string   `protobuf:"bytes,15,opt,name=merge_commit,json=mergeCommit,proto3" json:"merge_commit,omitempty"`
+	Conflicts     []string `protobuf:"bytes,16,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	HasForge      bool     `protobuf:"varint,17,opt,name=has_forge,json=hasForge,proto3" json:"has_forge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -138,6 +152,141 @@ func (x *Checkout) GetTip() string {
 	return ""
 }
 
+func (x *Checkout) GetCondition() string {
+	if x != nil {
+		return x.Condition
+	}
+	return ""
+}
+
+func (x *Checkout) GetSignoff() bool {
+	if x != nil {
+		return x.Signoff
+	}
+	return false
+}
+
+func (x *Checkout) GetIssue() int64 {
+	if x != nil {
+		return x.Issue
+	}
+	return 0
+}
+
+func (x *Checkout) GetAmends() bool {
+	if x != nil {
+		return x.Amends
+	}
+	return false
+}
+
+func (x *Checkout) GetMerge() string {
+	if x != nil {
+		return x.Merge
+	}
+	return ""
+}
+
+func (x *Checkout) GetMergeCommit() string {
+	if x != nil {
+		return x.MergeCommit
+	}
+	return ""
+}
+
+func (x *Checkout) GetConflicts() []string {
+	if x != nil {
+		return x.Conflicts
+	}
+	return nil
+}
+
+func (x *Checkout) GetHasForge() bool {
+	if x != nil {
+		return x.HasForge
+	}
+	return false
+}
+
+// PullRequestOptions are for a pull request that is being opened.
+type PullRequestOptions struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Draft     bool                   `protobuf:"varint,1,opt,name=draft,proto3" json:"draft,omitempty"`
+	Reviewers []string               `protobuf:"bytes,2,rep,name=reviewers,proto3" json:"reviewers,omitempty"`
+	Labels    []string               `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty"`
+	// The person's own words, in place of errand's account of the change.
+	Body string `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	// Who approves, where NATS gives no name.
+	Approver      string `protobuf:"bytes,5,opt,name=approver,proto3" json:"approver,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PullRequestOptions) Reset() {
+	*x = PullRequestOptions{}
+	mi := &file_errand_v1_checkout_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PullRequestOptions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PullRequestOptions) ProtoMessage() {}
+
+func (x *PullRequestOptions) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_checkout_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PullRequestOptions.ProtoReflect.Descriptor instead.
+func (*PullRequestOptions) Descriptor() ([]byte, []int) {
+	return file_errand_v1_checkout_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PullRequestOptions) GetDraft() bool {
+	if x != nil {
+		return x.Draft
+	}
+	return false
+}
+
+func (x *PullRequestOptions) GetReviewers() []string {
+	if x != nil {
+		return x.Reviewers
+	}
+	return nil
+}
+
+func (x *PullRequestOptions) GetLabels() []string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *PullRequestOptions) GetBody() string {
+	if x != nil {
+		return x.Body
+	}
+	return ""
+}
+
+func (x *PullRequestOptions) GetApprover() string {
+	if x != nil {
+		return x.Approver
+	}
+	return ""
+}
+
 type Author struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -148,7 +297,7 @@ type Author struct {
 
 func (x *Author) Reset() {
 	*x = Author{}
-	mi := &file_errand_v1_checkout_proto_msgTypes[1]
+	mi := &file_errand_v1_checkout_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -160,7 +309,7 @@ func (x *Author) String() string {
 func (*Author) ProtoMessage() {}
 
 func (x *Author) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_checkout_proto_msgTypes[1]
+	mi := &file_errand_v1_checkout_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -173,7 +322,7 @@ func (x *Author) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Author.ProtoReflect.Descriptor instead.
 func (*Author) Descriptor() ([]byte, []int) {
-	return file_errand_v1_checkout_proto_rawDescGZIP(), []int{1}
+	return file_errand_v1_checkout_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Author) GetName() string {
@@ -200,15 +349,17 @@ type Commit struct {
 	Time    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
 	// Set if an agent's own commits come first: the blob of the GitState that has them, and the last of them.
 	// Hash is that last one too, unless files were left to commit on top of it.
-	GitState      string `protobuf:"bytes,6,opt,name=git_state,json=gitState,proto3" json:"git_state,omitempty"`
-	AgentTip      string `protobuf:"bytes,7,opt,name=agent_tip,json=agentTip,proto3" json:"agent_tip,omitempty"`
+	GitState string `protobuf:"bytes,6,opt,name=git_state,json=gitState,proto3" json:"git_state,omitempty"`
+	AgentTip string `protobuf:"bytes,7,opt,name=agent_tip,json=agentTip,proto3" json:"agent_tip,omitempty"`
+	// The second parent of a merge.
+	Merged        string `protobuf:"bytes,8,opt,name=merged,proto3" json:"merged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_errand_v1_checkout_proto_msgTypes[2]
+	mi := &file_errand_v1_checkout_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -220,7 +371,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_checkout_proto_msgTypes[2]
+	mi := &file_errand_v1_checkout_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -233,7 +384,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_errand_v1_checkout_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_checkout_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Commit) GetHash() string {
@@ -285,11 +436,18 @@ func (x *Commit) GetAgentTip() string {
 	return ""
 }
 
+func (x *Commit) GetMerged() string {
+	if x != nil {
+		return x.Merged
+	}
+	return ""
+}
+
 var File_errand_v1_checkout_proto protoreflect.FileDescriptor
 
 const file_errand_v1_checkout_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/checkout.proto\x12\terrand.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xef\x01\n" +
+	"\x18errand/v1/checkout.proto\x12\terrand.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x03\n" +
 	"\bCheckout\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -301,10 +459,25 @@ const file_errand_v1_checkout_proto_rawDesc = "" +
 	"\x05title\x18\x06 \x01(\tR\x05title\x12)\n" +
 	"\x06author\x18\a \x01(\v2\x11.errand.v1.AuthorR\x06author\x12\x16\n" +
 	"\x06commit\x18\b \x01(\tR\x06commit\x12\x10\n" +
-	"\x03tip\x18\t \x01(\tR\x03tip\"2\n" +
+	"\x03tip\x18\t \x01(\tR\x03tip\x12\x1c\n" +
+	"\tcondition\x18\n" +
+	" \x01(\tR\tcondition\x12\x18\n" +
+	"\asignoff\x18\v \x01(\bR\asignoff\x12\x14\n" +
+	"\x05issue\x18\f \x01(\x03R\x05issue\x12\x16\n" +
+	"\x06amends\x18\r \x01(\bR\x06amends\x12\x14\n" +
+	"\x05merge\x18\x0e \x01(\tR\x05merge\x12!\n" +
+	"\fmerge_commit\x18\x0f \x01(\tR\vmergeCommit\x12\x1c\n" +
+	"\tconflicts\x18\x10 \x03(\tR\tconflicts\x12\x1b\n" +
+	"\thas_forge\x18\x11 \x01(\bR\bhasForge\"\x90\x01\n" +
+	"\x12PullRequestOptions\x12\x14\n" +
+	"\x05draft\x18\x01 \x01(\bR\x05draft\x12\x1c\n" +
+	"\treviewers\x18\x02 \x03(\tR\treviewers\x12\x16\n" +
+	"\x06labels\x18\x03 \x03(\tR\x06labels\x12\x12\n" +
+	"\x04body\x18\x04 \x01(\tR\x04body\x12\x1a\n" +
+	"\bapprover\x18\x05 \x01(\tR\bapprover\"2\n" +
 	"\x06Author\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05email\x18\x02 \x01(\tR\x05email\"\xe3\x01\n" +
+	"\x05email\x18\x02 \x01(\tR\x05email\"\xfb\x01\n" +
 	"\x06Commit\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\tR\x06parent\x12\x18\n" +
@@ -312,7 +485,8 @@ const file_errand_v1_checkout_proto_rawDesc = "" +
 	"\x06author\x18\x04 \x01(\v2\x11.errand.v1.AuthorR\x06author\x12.\n" +
 	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1b\n" +
 	"\tgit_state\x18\x06 \x01(\tR\bgitState\x12\x1b\n" +
-	"\tagent_tip\x18\a \x01(\tR\bagentTipB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\tagent_tip\x18\a \x01(\tR\bagentTip\x12\x16\n" +
+	"\x06merged\x18\b \x01(\tR\x06mergedB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_checkout_proto_rawDescOnce sync.Once
@@ -326,17 +500,18 @@ func file_errand_v1_checkout_proto_rawDescGZIP() []byte {
 	return file_errand_v1_checkout_proto_rawDescData
 }
 
-var file_errand_v1_checkout_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_errand_v1_checkout_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_errand_v1_checkout_proto_goTypes = []any{
 	(*Checkout)(nil),              // 0: errand.v1.Checkout
-	(*Author)(nil),                // 1: errand.v1.Author
-	(*Commit)(nil),                // 2: errand.v1.Commit
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(*PullRequestOptions)(nil),    // 1: errand.v1.PullRequestOptions
+	(*Author)(nil),                // 2: errand.v1.Author
+	(*Commit)(nil),                // 3: errand.v1.Commit
+	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
 }
 var file_errand_v1_checkout_proto_depIdxs = []int32{
-	1, // 0: errand.v1.Checkout.author:type_name -> errand.v1.Author
-	1, // 1: errand.v1.Commit.author:type_name -> errand.v1.Author
-	3, // 2: errand.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	2, // 0: errand.v1.Checkout.author:type_name -> errand.v1.Author
+	2, // 1: errand.v1.Commit.author:type_name -> errand.v1.Author
+	4, // 2: errand.v1.Commit.time:type_name -> google.protobuf.Timestamp
 	3, // [3:3] is the sub-list for method output_type
 	3, // [3:3] is the sub-list for method input_type
 	3, // [3:3] is the sub-list for extension type_name
@@ -355,7 +530,7 @@ func file_errand_v1_checkout_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_checkout_proto_rawDesc), len(file_errand_v1_checkout_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

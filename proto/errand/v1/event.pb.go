@@ -232,6 +232,7 @@ type Event struct {
 	//	*Event_Repo
 	//	*Event_RoundEnded
 	//	*Event_Publication
+	//	*Event_Idle
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -613,6 +614,15 @@ func (x *Event) GetPublication() *Publication {
 	return nil
 }
 
+func (x *Event) GetIdle() *Idle {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Idle); ok {
+			return x.Idle
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -750,6 +760,10 @@ type Event_Publication struct {
 	Publication *Publication `protobuf:"bytes,53,opt,name=publication,proto3,oneof"`
 }
 
+type Event_Idle struct {
+	Idle *Idle `protobuf:"bytes,54,opt,name=idle,proto3,oneof"`
+}
+
 func (*Event_TaskOpened) isEvent_Kind() {}
 
 func (*Event_RunStarted) isEvent_Kind() {}
@@ -815,6 +829,8 @@ func (*Event_Repo) isEvent_Kind() {}
 func (*Event_RoundEnded) isEvent_Kind() {}
 
 func (*Event_Publication) isEvent_Kind() {}
+
+func (*Event_Idle) isEvent_Kind() {}
 
 // Submitted ties a request to the user that NATS authenticated. It counts over whatever a job of the same task says.
 type Submitted struct {
@@ -2491,7 +2507,7 @@ var File_errand_v1_event_proto protoreflect.FileDescriptor
 
 const file_errand_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\x0e\n" +
+	"\x15errand/v1/event.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x16errand/v1/report.proto\x1a\x14errand/v1/step.proto\x1a\x14errand/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf7\x0e\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12)\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x11.errand.v1.SourceR\x06source\x12\x12\n" +
@@ -2536,7 +2552,8 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x04repo\x183 \x01(\v2\x0f.errand.v1.RepoH\x00R\x04repo\x128\n" +
 	"\vround_ended\x184 \x01(\v2\x15.errand.v1.RoundEndedH\x00R\n" +
 	"roundEnded\x12:\n" +
-	"\vpublication\x185 \x01(\v2\x16.errand.v1.PublicationH\x00R\vpublicationB\x06\n" +
+	"\vpublication\x185 \x01(\v2\x16.errand.v1.PublicationH\x00R\vpublication\x12%\n" +
+	"\x04idle\x186 \x01(\v2\x0f.errand.v1.IdleH\x00R\x04idleB\x06\n" +
 	"\x04kind\"W\n" +
 	"\tSubmitted\x12\x0e\n" +
 	"\x02by\x18\x01 \x01(\tR\x02by\x12 \n" +
@@ -2755,20 +2772,21 @@ var file_errand_v1_event_proto_goTypes = []any{
 	(*Repo)(nil),                  // 36: errand.v1.Repo
 	(*RoundEnded)(nil),            // 37: errand.v1.RoundEnded
 	(*Publication)(nil),           // 38: errand.v1.Publication
-	(*Job)(nil),                   // 39: errand.v1.Job
-	(*Task)(nil),                  // 40: errand.v1.Task
-	(*Catalog)(nil),               // 41: errand.v1.Catalog
-	(*FileChange)(nil),            // 42: errand.v1.FileChange
-	(Expectation)(0),              // 43: errand.v1.Expectation
-	(*Turn)(nil),                  // 44: errand.v1.Turn
-	(*ToolSpec)(nil),              // 45: errand.v1.ToolSpec
-	(*Image)(nil),                 // 46: errand.v1.Image
-	(*durationpb.Duration)(nil),   // 47: google.protobuf.Duration
-	(*ProposalNews)(nil),          // 48: errand.v1.ProposalNews
-	(*ToolResult)(nil),            // 49: errand.v1.ToolResult
-	(*Usage)(nil),                 // 50: errand.v1.Usage
-	(StopReason)(0),               // 51: errand.v1.StopReason
-	(*Checkout)(nil),              // 52: errand.v1.Checkout
+	(*Idle)(nil),                  // 39: errand.v1.Idle
+	(*Job)(nil),                   // 40: errand.v1.Job
+	(*Task)(nil),                  // 41: errand.v1.Task
+	(*Catalog)(nil),               // 42: errand.v1.Catalog
+	(*FileChange)(nil),            // 43: errand.v1.FileChange
+	(Expectation)(0),              // 44: errand.v1.Expectation
+	(*Turn)(nil),                  // 45: errand.v1.Turn
+	(*ToolSpec)(nil),              // 46: errand.v1.ToolSpec
+	(*Image)(nil),                 // 47: errand.v1.Image
+	(*durationpb.Duration)(nil),   // 48: google.protobuf.Duration
+	(*ProposalNews)(nil),          // 49: errand.v1.ProposalNews
+	(*ToolResult)(nil),            // 50: errand.v1.ToolResult
+	(*Usage)(nil),                 // 51: errand.v1.Usage
+	(StopReason)(0),               // 52: errand.v1.StopReason
+	(*Checkout)(nil),              // 53: errand.v1.Checkout
 }
 var file_errand_v1_event_proto_depIdxs = []int32{
 	0,  // 0: errand.v1.Event.source:type_name -> errand.v1.Source
@@ -2806,35 +2824,36 @@ var file_errand_v1_event_proto_depIdxs = []int32{
 	36, // 32: errand.v1.Event.repo:type_name -> errand.v1.Repo
 	37, // 33: errand.v1.Event.round_ended:type_name -> errand.v1.RoundEnded
 	38, // 34: errand.v1.Event.publication:type_name -> errand.v1.Publication
-	39, // 35: errand.v1.Submitted.job:type_name -> errand.v1.Job
-	40, // 36: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
-	41, // 37: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
-	42, // 38: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
-	43, // 39: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
-	8,  // 40: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
-	44, // 41: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
-	45, // 42: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
-	46, // 43: errand.v1.RunStarted.images:type_name -> errand.v1.Image
-	43, // 44: errand.v1.RunStarted.carried_expectation:type_name -> errand.v1.Expectation
-	7,  // 45: errand.v1.RunStarted.previous:type_name -> errand.v1.PreviousRun
-	47, // 46: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
-	1,  // 47: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
-	48, // 48: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
-	49, // 49: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
-	47, // 50: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
-	50, // 51: errand.v1.Retried.usage:type_name -> errand.v1.Usage
-	50, // 52: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
-	51, // 53: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
-	50, // 54: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
-	52, // 55: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
-	51, // 56: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
-	50, // 57: errand.v1.Quote.usage:type_name -> errand.v1.Usage
-	18, // 58: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	39, // 35: errand.v1.Event.idle:type_name -> errand.v1.Idle
+	40, // 36: errand.v1.Submitted.job:type_name -> errand.v1.Job
+	41, // 37: errand.v1.TaskOpened.task:type_name -> errand.v1.Task
+	42, // 38: errand.v1.TaskOpened.catalog:type_name -> errand.v1.Catalog
+	43, // 39: errand.v1.Scripted.draft:type_name -> errand.v1.FileChange
+	44, // 40: errand.v1.RunStarted.expects:type_name -> errand.v1.Expectation
+	8,  // 41: errand.v1.RunStarted.model:type_name -> errand.v1.ModelRequest
+	45, // 42: errand.v1.RunStarted.history:type_name -> errand.v1.Turn
+	46, // 43: errand.v1.RunStarted.tool_specs:type_name -> errand.v1.ToolSpec
+	47, // 44: errand.v1.RunStarted.images:type_name -> errand.v1.Image
+	44, // 45: errand.v1.RunStarted.carried_expectation:type_name -> errand.v1.Expectation
+	7,  // 46: errand.v1.RunStarted.previous:type_name -> errand.v1.PreviousRun
+	48, // 47: errand.v1.ModelRequest.idle_timeout:type_name -> google.protobuf.Duration
+	1,  // 48: errand.v1.Heard.speaker:type_name -> errand.v1.Speaker
+	49, // 49: errand.v1.Heard.proposals:type_name -> errand.v1.ProposalNews
+	50, // 50: errand.v1.ToolsRan.results:type_name -> errand.v1.ToolResult
+	48, // 51: errand.v1.Retried.delay:type_name -> google.protobuf.Duration
+	51, // 52: errand.v1.Retried.usage:type_name -> errand.v1.Usage
+	51, // 53: errand.v1.Compacted.usage:type_name -> errand.v1.Usage
+	52, // 54: errand.v1.RunFinished.reason:type_name -> errand.v1.StopReason
+	51, // 55: errand.v1.RunFinished.usage:type_name -> errand.v1.Usage
+	53, // 56: errand.v1.Grant.checkout:type_name -> errand.v1.Checkout
+	52, // 57: errand.v1.Stop.reason:type_name -> errand.v1.StopReason
+	51, // 58: errand.v1.Quote.usage:type_name -> errand.v1.Usage
+	18, // 59: errand.v1.Funding.refusal:type_name -> errand.v1.RunFinished
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_event_proto_init() }
@@ -2884,6 +2903,7 @@ func file_errand_v1_event_proto_init() {
 		(*Event_Repo)(nil),
 		(*Event_RoundEnded)(nil),
 		(*Event_Publication)(nil),
+		(*Event_Idle)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -425,8 +425,12 @@ type Report struct {
 	// A person has taken it back, so a conversation goes on from the turn before it.
 	Rewound bool `protobuf:"varint,34,opt,name=rewound,proto3" json:"rewound,omitempty"`
 	// As in Task.
-	Command       string `protobuf:"bytes,35,opt,name=command,proto3" json:"command,omitempty"`
-	Plan          bool   `protobuf:"varint,36,opt,name=plan,proto3" json:"plan,omitempty"`
+	Command string `protobuf:"bytes,35,opt,name=command,proto3" json:"command,omitempty"`
+	Plan    bool   `protobuf:"varint,36,opt,name=plan,proto3" json:"plan,omitempty"`
+	// For a campaign's task: its repository, whether that has a known forge, and why it was skipped, if it was.
+	Repository    string `protobuf:"bytes,37,opt,name=repository,proto3" json:"repository,omitempty"`
+	HasForge      bool   `protobuf:"varint,38,opt,name=has_forge,json=hasForge,proto3" json:"has_forge,omitempty"`
+	Skipped       string `protobuf:"bytes,39,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -711,6 +715,27 @@ func (x *Report) GetPlan() bool {
 		return x.Plan
 	}
 	return false
+}
+
+func (x *Report) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *Report) GetHasForge() bool {
+	if x != nil {
+		return x.HasForge
+	}
+	return false
+}
+
+func (x *Report) GetSkipped() string {
+	if x != nil {
+		return x.Skipped
+	}
+	return ""
 }
 
 // Execution sums up a command or a check that has ended.
@@ -2069,7 +2094,8 @@ var File_errand_v1_report_proto protoreflect.FileDescriptor
 
 const file_errand_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\t\n" +
+	"\x16errand/v1/report.proto\x12\terrand.v1\x1a\x18errand/v1/proposal.proto\x1a\x18errand/v1/question.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\n" +
+	"\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x12.errand.v1.OutcomeR\aoutcome\x12\x16\n" +
@@ -2108,7 +2134,12 @@ const file_errand_v1_report_proto_rawDesc = "" +
 	"\tquestions\x18! \x03(\v2\x13.errand.v1.QuestionR\tquestions\x12\x18\n" +
 	"\arewound\x18\" \x01(\bR\arewound\x12\x18\n" +
 	"\acommand\x18# \x01(\tR\acommand\x12\x12\n" +
-	"\x04plan\x18$ \x01(\bR\x04planB\v\n" +
+	"\x04plan\x18$ \x01(\bR\x04plan\x12\x1e\n" +
+	"\n" +
+	"repository\x18% \x01(\tR\n" +
+	"repository\x12\x1b\n" +
+	"\thas_forge\x18& \x01(\bR\bhasForge\x12\x18\n" +
+	"\askipped\x18' \x01(\tR\askippedB\v\n" +
 	"\t_cost_usd\"{\n" +
 	"\tExecution\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12 \n" +

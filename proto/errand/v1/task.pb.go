@@ -358,7 +358,27 @@ type CampaignRequest struct {
 	// Repositories that have failed are tried again.
 	RetryFailed bool `protobuf:"varint,6,opt,name=retry_failed,json=retryFailed,proto3" json:"retry_failed,omitempty"`
 	// Every repository is done again.
-	Redo          bool `protobuf:"varint,7,opt,name=redo,proto3" json:"redo,omitempty"`
+	Redo bool `protobuf:"varint,7,opt,name=redo,proto3" json:"redo,omitempty"`
+	// In place of repositories: each round takes them from a forge.
+	Organisation *Organisation `protobuf:"bytes,8,opt,name=organisation,proto3" json:"organisation,omitempty"`
+	// A label. The items are then the repositories' open issues that have it.
+	Issues string `protobuf:"bytes,9,opt,name=issues,proto3" json:"issues,omitempty"`
+	// What the organisation or the label came to. The coordinator sets it.
+	Items []*Item `protobuf:"bytes,10,rep,name=items,proto3" json:"items,omitempty"`
+	// This round starts at most so many items, and only those with these names. Zero and empty mean all.
+	Limit int32    `protobuf:"varint,11,opt,name=limit,proto3" json:"limit,omitempty"`
+	Only  []string `protobuf:"bytes,12,rep,name=only,proto3" json:"only,omitempty"`
+	// The round does not end, and begins again at this interval with what is new, merged, unchanged or failed.
+	Every *durationpb.Duration `protobuf:"bytes,13,opt,name=every,proto3" json:"every,omitempty"`
+	// Set by the coordinator for each such later pass.
+	Scheduled bool        `protobuf:"varint,14,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
+	Overrides []*Override `protobuf:"bytes,15,rep,name=overrides,proto3" json:"overrides,omitempty"`
+	// The round follows the pull requests. All else but the budget is then as in the round before.
+	Follow *Follow `protobuf:"bytes,16,opt,name=follow,proto3" json:"follow,omitempty"`
+	// Set by the coordinator: items is the whole list, even if it is empty.
+	Relisted bool `protobuf:"varint,17,opt,name=relisted,proto3" json:"relisted,omitempty"`
+	// Set by the coordinator: the NATS user who submitted the round.
+	Owner         string `protobuf:"bytes,18,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -442,6 +462,389 @@ func (x *CampaignRequest) GetRedo() bool {
 	return false
 }
 
+func (x *CampaignRequest) GetOrganisation() *Organisation {
+	if x != nil {
+		return x.Organisation
+	}
+	return nil
+}
+
+func (x *CampaignRequest) GetIssues() string {
+	if x != nil {
+		return x.Issues
+	}
+	return ""
+}
+
+func (x *CampaignRequest) GetItems() []*Item {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+func (x *CampaignRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *CampaignRequest) GetOnly() []string {
+	if x != nil {
+		return x.Only
+	}
+	return nil
+}
+
+func (x *CampaignRequest) GetEvery() *durationpb.Duration {
+	if x != nil {
+		return x.Every
+	}
+	return nil
+}
+
+func (x *CampaignRequest) GetScheduled() bool {
+	if x != nil {
+		return x.Scheduled
+	}
+	return false
+}
+
+func (x *CampaignRequest) GetOverrides() []*Override {
+	if x != nil {
+		return x.Overrides
+	}
+	return nil
+}
+
+func (x *CampaignRequest) GetFollow() *Follow {
+	if x != nil {
+		return x.Follow
+	}
+	return nil
+}
+
+func (x *CampaignRequest) GetRelisted() bool {
+	if x != nil {
+		return x.Relisted
+	}
+	return false
+}
+
+func (x *CampaignRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+type Organisation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The forge's name in the toolhost's configuration, or github or gitlab, then a slash and the organisation.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Keep only the repositories that have this topic, and whose names match this glob.
+	Topic         string `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	Match         string `protobuf:"bytes,3,opt,name=match,proto3" json:"match,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Organisation) Reset() {
+	*x = Organisation{}
+	mi := &file_errand_v1_task_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Organisation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Organisation) ProtoMessage() {}
+
+func (x *Organisation) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_task_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Organisation.ProtoReflect.Descriptor instead.
+func (*Organisation) Descriptor() ([]byte, []int) {
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Organisation) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Organisation) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Organisation) GetMatch() string {
+	if x != nil {
+		return x.Match
+	}
+	return ""
+}
+
+// Item is a repository, or one of its issues.
+type Item struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Issue      int64                  `protobuf:"varint,2,opt,name=issue,proto3" json:"issue,omitempty"`
+	Title      string                 `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"`
+	Body       string                 `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	// Why it is not worked on, if it is not.
+	Skipped       string `protobuf:"bytes,5,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Item) Reset() {
+	*x = Item{}
+	mi := &file_errand_v1_task_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Item) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Item) ProtoMessage() {}
+
+func (x *Item) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_task_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Item.ProtoReflect.Descriptor instead.
+func (*Item) Descriptor() ([]byte, []int) {
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Item) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *Item) GetIssue() int64 {
+	if x != nil {
+		return x.Issue
+	}
+	return 0
+}
+
+func (x *Item) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *Item) GetBody() string {
+	if x != nil {
+		return x.Body
+	}
+	return ""
+}
+
+func (x *Item) GetSkipped() string {
+	if x != nil {
+		return x.Skipped
+	}
+	return ""
+}
+
+// Override has other settings for one repository. An empty one is the campaign's.
+type Override struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A URL, or the end of its path.
+	Repository    string `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Prompt        string `protobuf:"bytes,2,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	Script        string `protobuf:"bytes,3,opt,name=script,proto3" json:"script,omitempty"`
+	Check         string `protobuf:"bytes,4,opt,name=check,proto3" json:"check,omitempty"`
+	Base          string `protobuf:"bytes,5,opt,name=base,proto3" json:"base,omitempty"`
+	Skip          bool   `protobuf:"varint,6,opt,name=skip,proto3" json:"skip,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Override) Reset() {
+	*x = Override{}
+	mi := &file_errand_v1_task_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Override) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Override) ProtoMessage() {}
+
+func (x *Override) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_task_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Override.ProtoReflect.Descriptor instead.
+func (*Override) Descriptor() ([]byte, []int) {
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Override) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *Override) GetPrompt() string {
+	if x != nil {
+		return x.Prompt
+	}
+	return ""
+}
+
+func (x *Override) GetScript() string {
+	if x != nil {
+		return x.Script
+	}
+	return ""
+}
+
+func (x *Override) GetCheck() string {
+	if x != nil {
+		return x.Check
+	}
+	return ""
+}
+
+func (x *Override) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *Override) GetSkip() bool {
+	if x != nil {
+		return x.Skip
+	}
+	return false
+}
+
+type Follow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One poll, and what follows from it.
+	Once bool `protobuf:"varint,1,opt,name=once,proto3" json:"once,omitempty"`
+	// Commits, replies and closings are published without asking.
+	Push  bool `protobuf:"varint,2,opt,name=push,proto3" json:"push,omitempty"`
+	Merge bool `protobuf:"varint,3,opt,name=merge,proto3" json:"merge,omitempty"`
+	// Default: 5 minutes.
+	Interval *durationpb.Duration `protobuf:"bytes,4,opt,name=interval,proto3" json:"interval,omitempty"`
+	// With push: for the items that have no pull request yet.
+	Options       *PullRequestOptions `protobuf:"bytes,5,opt,name=options,proto3" json:"options,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Follow) Reset() {
+	*x = Follow{}
+	mi := &file_errand_v1_task_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Follow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Follow) ProtoMessage() {}
+
+func (x *Follow) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_task_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Follow.ProtoReflect.Descriptor instead.
+func (*Follow) Descriptor() ([]byte, []int) {
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Follow) GetOnce() bool {
+	if x != nil {
+		return x.Once
+	}
+	return false
+}
+
+func (x *Follow) GetPush() bool {
+	if x != nil {
+		return x.Push
+	}
+	return false
+}
+
+func (x *Follow) GetMerge() bool {
+	if x != nil {
+		return x.Merge
+	}
+	return false
+}
+
+func (x *Follow) GetInterval() *durationpb.Duration {
+	if x != nil {
+		return x.Interval
+	}
+	return nil
+}
+
+func (x *Follow) GetOptions() *PullRequestOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
 // Attachment is material that comes with a prompt.
 type Attachment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -456,7 +859,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_errand_v1_task_proto_msgTypes[2]
+	mi := &file_errand_v1_task_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -468,7 +871,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_task_proto_msgTypes[2]
+	mi := &file_errand_v1_task_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -481,7 +884,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_errand_v1_task_proto_rawDescGZIP(), []int{2}
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Attachment) GetName() string {
@@ -531,7 +934,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_errand_v1_task_proto_msgTypes[3]
+	mi := &file_errand_v1_task_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +946,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_task_proto_msgTypes[3]
+	mi := &file_errand_v1_task_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +959,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_errand_v1_task_proto_rawDescGZIP(), []int{3}
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Limits) GetSteps() int32 {
@@ -613,7 +1016,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_errand_v1_task_proto_msgTypes[4]
+	mi := &file_errand_v1_task_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -625,7 +1028,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_task_proto_msgTypes[4]
+	mi := &file_errand_v1_task_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -638,7 +1041,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_errand_v1_task_proto_rawDescGZIP(), []int{4}
+	return file_errand_v1_task_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Job) GetTask() string {
@@ -723,7 +1126,7 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"allow_read\x18\x1e \x03(\tR\tallowRead\x12\x17\n" +
 	"\amay_ask\x18\x1f \x01(\bR\x06mayAsk\x12\x18\n" +
 	"\acommand\x18  \x01(\tR\acommand\x12\x12\n" +
-	"\x04plan\x18! \x01(\bR\x04planJ\x04\b\x0f\x10\x10\"\xea\x01\n" +
+	"\x04plan\x18! \x01(\bR\x04planJ\x04\b\x0f\x10\x10\"\xef\x04\n" +
 	"\x0fCampaignRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\frepositories\x18\x02 \x03(\tR\frepositories\x12#\n" +
@@ -731,7 +1134,46 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\vconcurrency\x18\x04 \x01(\x05R\vconcurrency\x12!\n" +
 	"\fmax_failures\x18\x05 \x01(\x05R\vmaxFailures\x12!\n" +
 	"\fretry_failed\x18\x06 \x01(\bR\vretryFailed\x12\x12\n" +
-	"\x04redo\x18\a \x01(\bR\x04redo\"{\n" +
+	"\x04redo\x18\a \x01(\bR\x04redo\x12;\n" +
+	"\forganisation\x18\b \x01(\v2\x17.errand.v1.OrganisationR\forganisation\x12\x16\n" +
+	"\x06issues\x18\t \x01(\tR\x06issues\x12%\n" +
+	"\x05items\x18\n" +
+	" \x03(\v2\x0f.errand.v1.ItemR\x05items\x12\x14\n" +
+	"\x05limit\x18\v \x01(\x05R\x05limit\x12\x12\n" +
+	"\x04only\x18\f \x03(\tR\x04only\x12/\n" +
+	"\x05every\x18\r \x01(\v2\x19.google.protobuf.DurationR\x05every\x12\x1c\n" +
+	"\tscheduled\x18\x0e \x01(\bR\tscheduled\x121\n" +
+	"\toverrides\x18\x0f \x03(\v2\x13.errand.v1.OverrideR\toverrides\x12)\n" +
+	"\x06follow\x18\x10 \x01(\v2\x11.errand.v1.FollowR\x06follow\x12\x1a\n" +
+	"\brelisted\x18\x11 \x01(\bR\brelisted\x12\x14\n" +
+	"\x05owner\x18\x12 \x01(\tR\x05owner\"N\n" +
+	"\fOrganisation\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x14\n" +
+	"\x05match\x18\x03 \x01(\tR\x05match\"\x80\x01\n" +
+	"\x04Item\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x14\n" +
+	"\x05issue\x18\x02 \x01(\x03R\x05issue\x12\x14\n" +
+	"\x05title\x18\x03 \x01(\tR\x05title\x12\x12\n" +
+	"\x04body\x18\x04 \x01(\tR\x04body\x12\x18\n" +
+	"\askipped\x18\x05 \x01(\tR\askipped\"\x98\x01\n" +
+	"\bOverride\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x16\n" +
+	"\x06prompt\x18\x02 \x01(\tR\x06prompt\x12\x16\n" +
+	"\x06script\x18\x03 \x01(\tR\x06script\x12\x14\n" +
+	"\x05check\x18\x04 \x01(\tR\x05check\x12\x12\n" +
+	"\x04base\x18\x05 \x01(\tR\x04base\x12\x12\n" +
+	"\x04skip\x18\x06 \x01(\bR\x04skip\"\xb6\x01\n" +
+	"\x06Follow\x12\x12\n" +
+	"\x04once\x18\x01 \x01(\bR\x04once\x12\x12\n" +
+	"\x04push\x18\x02 \x01(\bR\x04push\x12\x14\n" +
+	"\x05merge\x18\x03 \x01(\bR\x05merge\x125\n" +
+	"\binterval\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\binterval\x127\n" +
+	"\aoptions\x18\x05 \x01(\v2\x1d.errand.v1.PullRequestOptionsR\aoptions\"{\n" +
 	"\n" +
 	"Attachment\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -765,34 +1207,46 @@ func file_errand_v1_task_proto_rawDescGZIP() []byte {
 	return file_errand_v1_task_proto_rawDescData
 }
 
-var file_errand_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_errand_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_errand_v1_task_proto_goTypes = []any{
 	(*Task)(nil),                  // 0: errand.v1.Task
 	(*CampaignRequest)(nil),       // 1: errand.v1.CampaignRequest
-	(*Attachment)(nil),            // 2: errand.v1.Attachment
-	(*Limits)(nil),                // 3: errand.v1.Limits
-	(*Job)(nil),                   // 4: errand.v1.Job
-	(*durationpb.Duration)(nil),   // 5: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*Checkout)(nil),              // 7: errand.v1.Checkout
-	(*Image)(nil),                 // 8: errand.v1.Image
+	(*Organisation)(nil),          // 2: errand.v1.Organisation
+	(*Item)(nil),                  // 3: errand.v1.Item
+	(*Override)(nil),              // 4: errand.v1.Override
+	(*Follow)(nil),                // 5: errand.v1.Follow
+	(*Attachment)(nil),            // 6: errand.v1.Attachment
+	(*Limits)(nil),                // 7: errand.v1.Limits
+	(*Job)(nil),                   // 8: errand.v1.Job
+	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Checkout)(nil),              // 11: errand.v1.Checkout
+	(*PullRequestOptions)(nil),    // 12: errand.v1.PullRequestOptions
+	(*Image)(nil),                 // 13: errand.v1.Image
 }
 var file_errand_v1_task_proto_depIdxs = []int32{
-	3,  // 0: errand.v1.Task.limits:type_name -> errand.v1.Limits
-	5,  // 1: errand.v1.Task.idle_timeout:type_name -> google.protobuf.Duration
-	6,  // 2: errand.v1.Task.submitted_at:type_name -> google.protobuf.Timestamp
-	2,  // 3: errand.v1.Task.attachments:type_name -> errand.v1.Attachment
-	7,  // 4: errand.v1.Task.checkout:type_name -> errand.v1.Checkout
+	7,  // 0: errand.v1.Task.limits:type_name -> errand.v1.Limits
+	9,  // 1: errand.v1.Task.idle_timeout:type_name -> google.protobuf.Duration
+	10, // 2: errand.v1.Task.submitted_at:type_name -> google.protobuf.Timestamp
+	6,  // 3: errand.v1.Task.attachments:type_name -> errand.v1.Attachment
+	11, // 4: errand.v1.Task.checkout:type_name -> errand.v1.Checkout
 	0,  // 5: errand.v1.CampaignRequest.task:type_name -> errand.v1.Task
-	8,  // 6: errand.v1.Attachment.image:type_name -> errand.v1.Image
-	5,  // 7: errand.v1.Limits.time:type_name -> google.protobuf.Duration
-	0,  // 8: errand.v1.Job.request:type_name -> errand.v1.Task
-	1,  // 9: errand.v1.Job.campaign:type_name -> errand.v1.CampaignRequest
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	2,  // 6: errand.v1.CampaignRequest.organisation:type_name -> errand.v1.Organisation
+	3,  // 7: errand.v1.CampaignRequest.items:type_name -> errand.v1.Item
+	9,  // 8: errand.v1.CampaignRequest.every:type_name -> google.protobuf.Duration
+	4,  // 9: errand.v1.CampaignRequest.overrides:type_name -> errand.v1.Override
+	5,  // 10: errand.v1.CampaignRequest.follow:type_name -> errand.v1.Follow
+	9,  // 11: errand.v1.Follow.interval:type_name -> google.protobuf.Duration
+	12, // 12: errand.v1.Follow.options:type_name -> errand.v1.PullRequestOptions
+	13, // 13: errand.v1.Attachment.image:type_name -> errand.v1.Image
+	9,  // 14: errand.v1.Limits.time:type_name -> google.protobuf.Duration
+	0,  // 15: errand.v1.Job.request:type_name -> errand.v1.Task
+	1,  // 16: errand.v1.Job.campaign:type_name -> errand.v1.CampaignRequest
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_task_proto_init() }
@@ -808,7 +1262,7 @@ func file_errand_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_task_proto_rawDesc), len(file_errand_v1_task_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -178,6 +178,7 @@ type GateRequest struct {
 	//	*GateRequest_Answer
 	//	*GateRequest_Amend
 	//	*GateRequest_Rewind
+	//	*GateRequest_Discover
 	Operation     isGateRequest_Operation `protobuf_oneof:"operation"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -360,6 +361,15 @@ func (x *GateRequest) GetRewind() *Rewind {
 	return nil
 }
 
+func (x *GateRequest) GetDiscover() *Discover {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_Discover); ok {
+			return x.Discover
+		}
+	}
+	return nil
+}
+
 type isGateRequest_Operation interface {
 	isGateRequest_Operation()
 }
@@ -420,6 +430,10 @@ type GateRequest_Rewind struct {
 	Rewind *Rewind `protobuf:"bytes,16,opt,name=rewind,proto3,oneof"`
 }
 
+type GateRequest_Discover struct {
+	Discover *Discover `protobuf:"bytes,17,opt,name=discover,proto3,oneof"`
+}
+
 func (*GateRequest_Describe) isGateRequest_Operation() {}
 
 func (*GateRequest_Propose) isGateRequest_Operation() {}
@@ -447,6 +461,8 @@ func (*GateRequest_Answer) isGateRequest_Operation() {}
 func (*GateRequest_Amend) isGateRequest_Operation() {}
 
 func (*GateRequest_Rewind) isGateRequest_Operation() {}
+
+func (*GateRequest_Discover) isGateRequest_Operation() {}
 
 // Amend replaces what an undecided proposal would write with a person's version. It writes nothing.
 type Amend struct {
@@ -855,7 +871,9 @@ type Describe struct {
 	// No agent will run, so the catalog needs only its checkout.
 	NoAgents bool `protobuf:"varint,3,opt,name=no_agents,json=noAgents,proto3" json:"no_agents,omitempty"`
 	// Only this agent will run, so the catalog may leave out the others and their tools.
-	Agent         string `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
+	Agent string `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
+	// The task's commit is to be pushed, so the repository is skipped if it cannot be.
+	Pushes        bool `protobuf:"varint,5,opt,name=pushes,proto3" json:"pushes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -916,6 +934,13 @@ func (x *Describe) GetAgent() string {
 		return x.Agent
 	}
 	return ""
+}
+
+func (x *Describe) GetPushes() bool {
+	if x != nil {
+		return x.Pushes
+	}
+	return false
 }
 
 // RunScript runs a checkout's script, and then the required checks on what it changed.
@@ -1001,22 +1026,96 @@ func (*MakeCommit) Descriptor() ([]byte, []int) {
 	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{9}
 }
 
-// Publish pushes the commit of a campaign's task.
+// Discover asks for a campaign's items: the repositories of an organisation, or the labelled issues of some repositories.
+type Discover struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Organisation  *Organisation          `protobuf:"bytes,1,opt,name=organisation,proto3" json:"organisation,omitempty"`
+	Repositories  []string               `protobuf:"bytes,2,rep,name=repositories,proto3" json:"repositories,omitempty"`
+	Issues        string                 `protobuf:"bytes,3,opt,name=issues,proto3" json:"issues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Discover) Reset() {
+	*x = Discover{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Discover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Discover) ProtoMessage() {}
+
+func (x *Discover) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Discover.ProtoReflect.Descriptor instead.
+func (*Discover) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Discover) GetOrganisation() *Organisation {
+	if x != nil {
+		return x.Organisation
+	}
+	return nil
+}
+
+func (x *Discover) GetRepositories() []string {
+	if x != nil {
+		return x.Repositories
+	}
+	return nil
+}
+
+func (x *Discover) GetIssues() string {
+	if x != nil {
+		return x.Issues
+	}
+	return ""
+}
+
+// Publish does something for one item of a campaign. With nothing to do, it looks at the item's pull request.
 type Publish struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Campaign   string                 `protobuf:"bytes,1,opt,name=campaign,proto3" json:"campaign,omitempty"`
 	Repository string                 `protobuf:"bytes,2,opt,name=repository,proto3" json:"repository,omitempty"`
-	// The commit that the person saw. Empty pushes nothing, and only asks the state of the pull request.
+	// The commit that the person saw, of the request's task. Empty pushes nothing.
 	Commit string `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
 	// Also opens its pull request, or updates that.
-	PullRequest   bool `protobuf:"varint,4,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
+	PullRequest bool                `protobuf:"varint,4,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
+	Options     *PullRequestOptions `protobuf:"bytes,5,opt,name=options,proto3" json:"options,omitempty"`
+	Issue       int64               `protobuf:"varint,6,opt,name=issue,proto3" json:"issue,omitempty"`
+	// The task whose answer is posted as a comment.
+	Reply string `protobuf:"bytes,7,opt,name=reply,proto3" json:"reply,omitempty"`
+	// It is merged only if it is green and approved.
+	Merge bool `protobuf:"varint,8,opt,name=merge,proto3" json:"merge,omitempty"`
+	Close bool `protobuf:"varint,9,opt,name=close,proto3" json:"close,omitempty"`
+	// With close: nothing is left to change, and a comment says so.
+	Obsolete bool `protobuf:"varint,10,opt,name=obsolete,proto3" json:"obsolete,omitempty"`
+	// Returns the logs of the failed checks.
+	Logs bool `protobuf:"varint,11,opt,name=logs,proto3" json:"logs,omitempty"`
+	// From a coordinator: the round whose submitter gave leave beforehand.
+	Round         int32 `protobuf:"varint,12,opt,name=round,proto3" json:"round,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1127,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[10]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1140,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{10}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Publish) GetCampaign() string {
@@ -1072,6 +1171,62 @@ func (x *Publish) GetPullRequest() bool {
 	return false
 }
 
+func (x *Publish) GetOptions() *PullRequestOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+func (x *Publish) GetIssue() int64 {
+	if x != nil {
+		return x.Issue
+	}
+	return 0
+}
+
+func (x *Publish) GetReply() string {
+	if x != nil {
+		return x.Reply
+	}
+	return ""
+}
+
+func (x *Publish) GetMerge() bool {
+	if x != nil {
+		return x.Merge
+	}
+	return false
+}
+
+func (x *Publish) GetClose() bool {
+	if x != nil {
+		return x.Close
+	}
+	return false
+}
+
+func (x *Publish) GetObsolete() bool {
+	if x != nil {
+		return x.Obsolete
+	}
+	return false
+}
+
+func (x *Publish) GetLogs() bool {
+	if x != nil {
+		return x.Logs
+	}
+	return false
+}
+
+func (x *Publish) GetRound() int32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
 // Adopt moves the files that an earlier task left waiting to its follow-up.
 type Adopt struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1088,7 +1243,7 @@ type Adopt struct {
 
 func (x *Adopt) Reset() {
 	*x = Adopt{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1255,7 @@ func (x *Adopt) String() string {
 func (*Adopt) ProtoMessage() {}
 
 func (x *Adopt) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[11]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1268,7 @@ func (x *Adopt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adopt.ProtoReflect.Descriptor instead.
 func (*Adopt) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{11}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Adopt) GetEarlier() string {
@@ -1157,7 +1312,7 @@ type Propose struct {
 
 func (x *Propose) Reset() {
 	*x = Propose{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1324,7 @@ func (x *Propose) String() string {
 func (*Propose) ProtoMessage() {}
 
 func (x *Propose) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[12]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1337,7 @@ func (x *Propose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Propose.ProtoReflect.Descriptor instead.
 func (*Propose) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{12}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Propose) GetRun() string {
@@ -1228,7 +1383,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1395,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[13]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1408,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{13}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Decision) GetProposals() []string {
@@ -1321,7 +1476,7 @@ type Conclude struct {
 
 func (x *Conclude) Reset() {
 	*x = Conclude{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1488,7 @@ func (x *Conclude) String() string {
 func (*Conclude) ProtoMessage() {}
 
 func (x *Conclude) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[14]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1501,7 @@ func (x *Conclude) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conclude.ProtoReflect.Descriptor instead.
 func (*Conclude) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{14}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{15}
 }
 
 type GateResponse struct {
@@ -1363,14 +1518,17 @@ type GateResponse struct {
 	Scripted    *Scripted    `protobuf:"bytes,6,opt,name=scripted,proto3" json:"scripted,omitempty"`
 	Publication *Publication `protobuf:"bytes,7,opt,name=publication,proto3" json:"publication,omitempty"`
 	// With a refusal: the task cannot go on, as when its workspace has been moved.
-	Fatal         bool `protobuf:"varint,8,opt,name=fatal,proto3" json:"fatal,omitempty"`
+	Fatal bool    `protobuf:"varint,8,opt,name=fatal,proto3" json:"fatal,omitempty"`
+	Items []*Item `protobuf:"bytes,9,rep,name=items,proto3" json:"items,omitempty"`
+	// Masked, and cut to size.
+	Logs          string `protobuf:"bytes,10,opt,name=logs,proto3" json:"logs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GateResponse) Reset() {
 	*x = GateResponse{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1382,7 +1540,7 @@ func (x *GateResponse) String() string {
 func (*GateResponse) ProtoMessage() {}
 
 func (x *GateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[15]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1395,7 +1553,7 @@ func (x *GateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateResponse.ProtoReflect.Descriptor instead.
 func (*GateResponse) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{15}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GateResponse) GetRefusal() string {
@@ -1454,6 +1612,20 @@ func (x *GateResponse) GetFatal() bool {
 	return false
 }
 
+func (x *GateResponse) GetItems() []*Item {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+func (x *GateResponse) GetLogs() string {
+	if x != nil {
+		return x.Logs
+	}
+	return ""
+}
+
 // Ping asks who is there.
 type Ping struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1465,7 +1637,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1649,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[16]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1662,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{16}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Ping) GetExcept() []string {
@@ -1532,7 +1704,7 @@ type Presence struct {
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +1716,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[17]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +1729,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{17}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Presence) GetHolder() string {
@@ -1680,7 +1852,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1692,7 +1864,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[18]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1705,7 +1877,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{18}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Cluster) GetProcesses() []*Presence {
@@ -1760,7 +1932,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[19]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +1944,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[19]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +1957,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{19}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Queue) GetName() string {
@@ -1834,7 +2006,7 @@ type Workspace struct {
 
 func (x *Workspace) Reset() {
 	*x = Workspace{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[20]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1846,7 +2018,7 @@ func (x *Workspace) String() string {
 func (*Workspace) ProtoMessage() {}
 
 func (x *Workspace) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[20]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1859,7 +2031,7 @@ func (x *Workspace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
 func (*Workspace) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{20}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Workspace) GetName() string {
@@ -1897,7 +2069,7 @@ type ApprovalPolicy struct {
 
 func (x *ApprovalPolicy) Reset() {
 	*x = ApprovalPolicy{}
-	mi := &file_errand_v1_toolhost_proto_msgTypes[21]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1909,7 +2081,7 @@ func (x *ApprovalPolicy) String() string {
 func (*ApprovalPolicy) ProtoMessage() {}
 
 func (x *ApprovalPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_errand_v1_toolhost_proto_msgTypes[21]
+	mi := &file_errand_v1_toolhost_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1922,7 +2094,7 @@ func (x *ApprovalPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalPolicy.ProtoReflect.Descriptor instead.
 func (*ApprovalPolicy) Descriptor() ([]byte, []int) {
-	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{21}
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ApprovalPolicy) GetMaxAllow() []string {
@@ -1957,7 +2129,7 @@ var File_errand_v1_toolhost_proto protoreflect.FileDescriptor
 
 const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x15errand/v1/event.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x02\n" +
+	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x15errand/v1/event.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/task.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x02\n" +
 	"\vToolRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1971,7 +2143,7 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x06guided\x18\t \x03(\tR\x06guided\x12\x16\n" +
 	"\x06verify\x18\n" +
 	" \x01(\bR\x06verify\x12\x12\n" +
-	"\x04step\x18\v \x01(\x05R\x04step\"\xe5\x05\n" +
+	"\x04step\x18\v \x01(\x05R\x04step\"\x98\x06\n" +
 	"\vGateRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\x06R\x06writer\x121\n" +
@@ -1991,7 +2163,8 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\apublish\x18\r \x01(\v2\x12.errand.v1.PublishH\x00R\apublish\x12+\n" +
 	"\x06answer\x18\x0e \x01(\v2\x11.errand.v1.AnswerH\x00R\x06answer\x12(\n" +
 	"\x05amend\x18\x0f \x01(\v2\x10.errand.v1.AmendH\x00R\x05amend\x12+\n" +
-	"\x06rewind\x18\x10 \x01(\v2\x11.errand.v1.RewindH\x00R\x06rewindB\v\n" +
+	"\x06rewind\x18\x10 \x01(\v2\x11.errand.v1.RewindH\x00R\x06rewind\x121\n" +
+	"\bdiscover\x18\x11 \x01(\v2\x13.errand.v1.DiscoverH\x00R\bdiscoverB\v\n" +
 	"\toperation\"\xaa\x01\n" +
 	"\x05Amend\x12\x1a\n" +
 	"\bproposal\x18\x01 \x01(\tR\bproposal\x12\x1a\n" +
@@ -2015,23 +2188,37 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x04read\x18\x04 \x01(\bH\x00R\x04read\x12\x12\n" +
 	"\x03end\x18\x05 \x01(\bH\x00R\x03end\x12\x16\n" +
 	"\x05close\x18\x06 \x01(\tH\x00R\x05closeB\v\n" +
-	"\toperation\"\x8c\x01\n" +
+	"\toperation\"\xa4\x01\n" +
 	"\bDescribe\x12\x1c\n" +
 	"\tuntrusted\x18\x01 \x01(\bR\tuntrusted\x12/\n" +
 	"\bcheckout\x18\x02 \x01(\v2\x13.errand.v1.CheckoutR\bcheckout\x12\x1b\n" +
 	"\tno_agents\x18\x03 \x01(\bR\bnoAgents\x12\x14\n" +
-	"\x05agent\x18\x04 \x01(\tR\x05agent\"\x1d\n" +
+	"\x05agent\x18\x04 \x01(\tR\x05agent\x12\x16\n" +
+	"\x06pushes\x18\x05 \x01(\bR\x06pushes\"\x1d\n" +
 	"\tRunScript\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\"\f\n" +
 	"\n" +
-	"MakeCommit\"\x80\x01\n" +
+	"MakeCommit\"\x83\x01\n" +
+	"\bDiscover\x12;\n" +
+	"\forganisation\x18\x01 \x01(\v2\x17.errand.v1.OrganisationR\forganisation\x12\"\n" +
+	"\frepositories\x18\x02 \x03(\tR\frepositories\x12\x16\n" +
+	"\x06issues\x18\x03 \x01(\tR\x06issues\"\xd7\x02\n" +
 	"\aPublish\x12\x1a\n" +
 	"\bcampaign\x18\x01 \x01(\tR\bcampaign\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x02 \x01(\tR\n" +
 	"repository\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\tR\x06commit\x12!\n" +
-	"\fpull_request\x18\x04 \x01(\bR\vpullRequest\"w\n" +
+	"\fpull_request\x18\x04 \x01(\bR\vpullRequest\x127\n" +
+	"\aoptions\x18\x05 \x01(\v2\x1d.errand.v1.PullRequestOptionsR\aoptions\x12\x14\n" +
+	"\x05issue\x18\x06 \x01(\x03R\x05issue\x12\x14\n" +
+	"\x05reply\x18\a \x01(\tR\x05reply\x12\x14\n" +
+	"\x05merge\x18\b \x01(\bR\x05merge\x12\x14\n" +
+	"\x05close\x18\t \x01(\bR\x05close\x12\x1a\n" +
+	"\bobsolete\x18\n" +
+	" \x01(\bR\bobsolete\x12\x12\n" +
+	"\x04logs\x18\v \x01(\bR\x04logs\x12\x14\n" +
+	"\x05round\x18\f \x01(\x05R\x05round\"w\n" +
 	"\x05Adopt\x12\x18\n" +
 	"\aearlier\x18\x01 \x01(\tR\aearlier\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x1e\n" +
@@ -2056,7 +2243,7 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\n" +
 	"\n" +
-	"\bConclude\"\xba\x02\n" +
+	"\bConclude\"\xf5\x02\n" +
 	"\fGateResponse\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x121\n" +
 	"\tproposals\x18\x02 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12,\n" +
@@ -2065,7 +2252,10 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x06notice\x18\x05 \x01(\tR\x06notice\x12/\n" +
 	"\bscripted\x18\x06 \x01(\v2\x13.errand.v1.ScriptedR\bscripted\x128\n" +
 	"\vpublication\x18\a \x01(\v2\x16.errand.v1.PublicationR\vpublication\x12\x14\n" +
-	"\x05fatal\x18\b \x01(\bR\x05fatal\"\x1e\n" +
+	"\x05fatal\x18\b \x01(\bR\x05fatal\x12%\n" +
+	"\x05items\x18\t \x03(\v2\x0f.errand.v1.ItemR\x05items\x12\x12\n" +
+	"\x04logs\x18\n" +
+	" \x01(\tR\x04logs\"\x1e\n" +
 	"\x04Ping\x12\x16\n" +
 	"\x06except\x18\x01 \x03(\tR\x06except\"\xea\x03\n" +
 	"\bPresence\x12\x16\n" +
@@ -2124,7 +2314,7 @@ func file_errand_v1_toolhost_proto_rawDescGZIP() []byte {
 	return file_errand_v1_toolhost_proto_rawDescData
 }
 
-var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*ToolRequest)(nil),           // 0: errand.v1.ToolRequest
 	(*GateRequest)(nil),           // 1: errand.v1.GateRequest
@@ -2136,71 +2326,79 @@ var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*Describe)(nil),              // 7: errand.v1.Describe
 	(*RunScript)(nil),             // 8: errand.v1.RunScript
 	(*MakeCommit)(nil),            // 9: errand.v1.MakeCommit
-	(*Publish)(nil),               // 10: errand.v1.Publish
-	(*Adopt)(nil),                 // 11: errand.v1.Adopt
-	(*Propose)(nil),               // 12: errand.v1.Propose
-	(*Decision)(nil),              // 13: errand.v1.Decision
-	(*Conclude)(nil),              // 14: errand.v1.Conclude
-	(*GateResponse)(nil),          // 15: errand.v1.GateResponse
-	(*Ping)(nil),                  // 16: errand.v1.Ping
-	(*Presence)(nil),              // 17: errand.v1.Presence
-	(*Cluster)(nil),               // 18: errand.v1.Cluster
-	(*Queue)(nil),                 // 19: errand.v1.Queue
-	(*Workspace)(nil),             // 20: errand.v1.Workspace
-	(*ApprovalPolicy)(nil),        // 21: errand.v1.ApprovalPolicy
-	nil,                           // 22: errand.v1.Decision.RevisionsEntry
-	(*ToolCall)(nil),              // 23: errand.v1.ToolCall
-	(*FileChange)(nil),            // 24: errand.v1.FileChange
-	(*FileVersion)(nil),           // 25: errand.v1.FileVersion
-	(*Checkout)(nil),              // 26: errand.v1.Checkout
-	(*Proposal)(nil),              // 27: errand.v1.Proposal
-	(*Catalog)(nil),               // 28: errand.v1.Catalog
-	(*Scripted)(nil),              // 29: errand.v1.Scripted
-	(*Publication)(nil),           // 30: errand.v1.Publication
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*Check)(nil),                 // 32: errand.v1.Check
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*Discover)(nil),              // 10: errand.v1.Discover
+	(*Publish)(nil),               // 11: errand.v1.Publish
+	(*Adopt)(nil),                 // 12: errand.v1.Adopt
+	(*Propose)(nil),               // 13: errand.v1.Propose
+	(*Decision)(nil),              // 14: errand.v1.Decision
+	(*Conclude)(nil),              // 15: errand.v1.Conclude
+	(*GateResponse)(nil),          // 16: errand.v1.GateResponse
+	(*Ping)(nil),                  // 17: errand.v1.Ping
+	(*Presence)(nil),              // 18: errand.v1.Presence
+	(*Cluster)(nil),               // 19: errand.v1.Cluster
+	(*Queue)(nil),                 // 20: errand.v1.Queue
+	(*Workspace)(nil),             // 21: errand.v1.Workspace
+	(*ApprovalPolicy)(nil),        // 22: errand.v1.ApprovalPolicy
+	nil,                           // 23: errand.v1.Decision.RevisionsEntry
+	(*ToolCall)(nil),              // 24: errand.v1.ToolCall
+	(*FileChange)(nil),            // 25: errand.v1.FileChange
+	(*FileVersion)(nil),           // 26: errand.v1.FileVersion
+	(*Checkout)(nil),              // 27: errand.v1.Checkout
+	(*Organisation)(nil),          // 28: errand.v1.Organisation
+	(*PullRequestOptions)(nil),    // 29: errand.v1.PullRequestOptions
+	(*Proposal)(nil),              // 30: errand.v1.Proposal
+	(*Catalog)(nil),               // 31: errand.v1.Catalog
+	(*Scripted)(nil),              // 32: errand.v1.Scripted
+	(*Publication)(nil),           // 33: errand.v1.Publication
+	(*Item)(nil),                  // 34: errand.v1.Item
+	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
+	(*Check)(nil),                 // 36: errand.v1.Check
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
 }
 var file_errand_v1_toolhost_proto_depIdxs = []int32{
-	23, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
-	24, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
-	25, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
+	24, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
+	25, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
+	26, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
 	7,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
-	12, // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
-	13, // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
-	13, // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
-	13, // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
-	13, // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
-	14, // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
-	11, // 10: errand.v1.GateRequest.adopt:type_name -> errand.v1.Adopt
+	13, // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
+	14, // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
+	14, // 6: errand.v1.GateRequest.approve:type_name -> errand.v1.Decision
+	14, // 7: errand.v1.GateRequest.reject:type_name -> errand.v1.Decision
+	14, // 8: errand.v1.GateRequest.undo:type_name -> errand.v1.Decision
+	15, // 9: errand.v1.GateRequest.conclude:type_name -> errand.v1.Conclude
+	12, // 10: errand.v1.GateRequest.adopt:type_name -> errand.v1.Adopt
 	8,  // 11: errand.v1.GateRequest.run_script:type_name -> errand.v1.RunScript
 	9,  // 12: errand.v1.GateRequest.make_commit:type_name -> errand.v1.MakeCommit
-	10, // 13: errand.v1.GateRequest.publish:type_name -> errand.v1.Publish
+	11, // 13: errand.v1.GateRequest.publish:type_name -> errand.v1.Publish
 	5,  // 14: errand.v1.GateRequest.answer:type_name -> errand.v1.Answer
 	2,  // 15: errand.v1.GateRequest.amend:type_name -> errand.v1.Amend
 	4,  // 16: errand.v1.GateRequest.rewind:type_name -> errand.v1.Rewind
-	3,  // 17: errand.v1.Amend.hunks:type_name -> errand.v1.Hunks
-	26, // 18: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
-	24, // 19: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
-	22, // 20: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
-	27, // 21: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
-	28, // 22: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
-	29, // 23: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
-	30, // 24: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
-	31, // 25: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
-	21, // 26: errand.v1.Presence.policy:type_name -> errand.v1.ApprovalPolicy
-	19, // 27: errand.v1.Presence.queues:type_name -> errand.v1.Queue
-	32, // 28: errand.v1.Presence.background:type_name -> errand.v1.Check
-	17, // 29: errand.v1.Cluster.processes:type_name -> errand.v1.Presence
-	19, // 30: errand.v1.Cluster.queues:type_name -> errand.v1.Queue
-	20, // 31: errand.v1.Cluster.workspaces:type_name -> errand.v1.Workspace
-	33, // 32: errand.v1.Queue.stalled:type_name -> google.protobuf.Duration
-	21, // 33: errand.v1.Workspace.policy:type_name -> errand.v1.ApprovalPolicy
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	10, // 17: errand.v1.GateRequest.discover:type_name -> errand.v1.Discover
+	3,  // 18: errand.v1.Amend.hunks:type_name -> errand.v1.Hunks
+	27, // 19: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
+	28, // 20: errand.v1.Discover.organisation:type_name -> errand.v1.Organisation
+	29, // 21: errand.v1.Publish.options:type_name -> errand.v1.PullRequestOptions
+	25, // 22: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
+	23, // 23: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
+	30, // 24: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
+	31, // 25: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
+	32, // 26: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
+	33, // 27: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
+	34, // 28: errand.v1.GateResponse.items:type_name -> errand.v1.Item
+	35, // 29: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
+	22, // 30: errand.v1.Presence.policy:type_name -> errand.v1.ApprovalPolicy
+	20, // 31: errand.v1.Presence.queues:type_name -> errand.v1.Queue
+	36, // 32: errand.v1.Presence.background:type_name -> errand.v1.Check
+	18, // 33: errand.v1.Cluster.processes:type_name -> errand.v1.Presence
+	20, // 34: errand.v1.Cluster.queues:type_name -> errand.v1.Queue
+	21, // 35: errand.v1.Cluster.workspaces:type_name -> errand.v1.Workspace
+	37, // 36: errand.v1.Queue.stalled:type_name -> google.protobuf.Duration
+	22, // 37: errand.v1.Workspace.policy:type_name -> errand.v1.ApprovalPolicy
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_toolhost_proto_init() }
@@ -2213,6 +2411,7 @@ func file_errand_v1_toolhost_proto_init() {
 	file_errand_v1_checkout_proto_init()
 	file_errand_v1_event_proto_init()
 	file_errand_v1_proposal_proto_init()
+	file_errand_v1_task_proto_init()
 	file_errand_v1_step_proto_init()
 	file_errand_v1_toolhost_proto_msgTypes[1].OneofWrappers = []any{
 		(*GateRequest_Describe)(nil),
@@ -2229,6 +2428,7 @@ func file_errand_v1_toolhost_proto_init() {
 		(*GateRequest_Answer)(nil),
 		(*GateRequest_Amend)(nil),
 		(*GateRequest_Rewind)(nil),
+		(*GateRequest_Discover)(nil),
 	}
 	file_errand_v1_toolhost_proto_msgTypes[2].OneofWrappers = []any{
 		(*Amend_Hunks)(nil),
@@ -2248,7 +2448,7 @@ func file_errand_v1_toolhost_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_toolhost_proto_rawDesc), len(file_errand_v1_toolhost_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

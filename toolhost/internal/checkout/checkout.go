@@ -22,6 +22,12 @@ type Checkout struct {
 	// Base is the branch of a remote that it was cloned from, if it was.
 	Base string
 
+	// Merged is set if the files are those of Commit with that one merged in. Conflicts are the paths where that failed.
+	Merged    string
+	Conflicts []string
+	// Head is the commit that has the files. It is Commit unless there is a merge.
+	Head string
+
 	held tempdir.Dir
 	tree string
 	// below is the path from the top folder to Dir.
@@ -81,7 +87,7 @@ func (c *Checkout) readHead(ctx context.Context) error {
 	if err != nil || len(head) != 3 {
 		return errors.Join(errors.New("the repository has no commit on its default branch"), ctx.Err())
 	}
-	c.Commit, c.tree = head[0], head[1]
+	c.Commit, c.Head, c.tree = head[0], head[0], head[1]
 	if branch, onBranch := strings.CutPrefix(head[2], "refs/heads/"); onBranch {
 		c.Base = branch
 	}

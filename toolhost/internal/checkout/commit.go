@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/errand/errand/internal/patch"
@@ -41,7 +42,11 @@ func (c *Checkout) Make(ctx context.Context, blobs patch.Blobs, intent *pb.Inten
 	if err := storeAgentCommits(ctx, g, blobs, intent.GetConversation(), commit); err != nil {
 		return "", err
 	}
-	_, err = g.Run(ctx, "read-tree", commit.GetParent())
+	start, parents := commit.GetParent(), []string{"-p", cmp.Or(commit.GetAgentTip(), commit.GetParent())}
+	if commit.GetMerged() != "" {
+		start, parents = c.Head, append(parents, "-p", commit.GetMerged())
+	}
+	_, err = g.Run(ctx, "read-tree", start)
 	if err == nil && deleted != "" {
 		_, err = g.Feed(ctx, deleted, "update-index", "--force-remove", "-z", "--stdin")
 	}
@@ -58,21 +63,15 @@ func (c *Checkout) Make(ctx context.Context, blobs patch.Blobs, intent *pb.Inten
 	if err != nil || tree == c.tree && commit.GetParent() == c.Commit {
 		return "", err
 	}
+	if err := c.refuseMarkers(ctx, g, tree); err != nil {
+		return "", err
+	}
 	if tip := commit.GetAgentTip(); tip != "" {
 		if committed, err := g.Run(ctx, "rev-parse", tip+"^{tree}"); err != nil || committed == tree {
 			return tip, err
 		}
 	}
-	return g.Feed(ctx, commit.GetMessage(), "commit-tree", "-p", cmp.Or(commit.GetAgentTip(), commit.GetParent()), tree)
-}
-
-// Remake stores an intent's commit again, from the log alone.
-func (c *Checkout) Remake(ctx context.Context, blobs patch.Blobs, intent *pb.Intent) error {
-	hash, err := c.Make(ctx, blobs, intent, intent.GetCommit())
-	if wanted := intent.GetCommit().GetHash(); err == nil && hash != wanted {
-		return fmt.Errorf("this git makes commit %.12s of the files that were reviewed as %.12s", hash, wanted)
-	}
-	return err
+	return g.Feed(ctx, commit.GetMessage(), slices.Concat([]string{"commit-tree"}, parents, []string{tree})...)
 }
 
 // stage lays the written files out in a new folder, and lists them and the deleted ones as git reads them with -z.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/errand/errand/internal/remote"
@@ -24,7 +23,7 @@ func (r Remote) git(dir string) gitcmd.Git {
 		Dir: dir, Settings: []string{"http.lowSpeedLimit=1", "http.lowSpeedTime=120", "gc.auto=0", "maintenance.auto=false"},
 		Env: []string{
 			"GIT_ALLOW_PROTOCOL=" + strings.Join(remote.Protocols, ":"), "LC_ALL=C",
-			"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never",
+			"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never", gitcmd.FilesBackend,
 		},
 	}
 	for _, variable := range os.Environ() {
@@ -32,7 +31,9 @@ func (r Remote) git(dir string) gitcmd.Git {
 			g.Env = append(g.Env, variable)
 		}
 	}
-	if address, _ := remote.Parse(r.URL); r.Token != "" && strings.HasPrefix(address.Scheme, "http") {
+	address, _ := remote.Parse(r.URL) // it was checked when it was stored
+	g.Tethered = address.Host != ""
+	if r.Token != "" && strings.HasPrefix(address.Scheme, "http") {
 		// In a variable, the token is in no process list. It answers for this host alone, and no other helper is there to store it.
 		helper := `!f() { test "$1" != get || printf 'username=x-access-token\npassword=%s\n' "$ERRAND_GIT_TOKEN"; }; f`
 		g.Settings = append(g.Settings, "credential.helper=", fmt.Sprintf("credential.%s://%s.helper=%s", address.Scheme, address.Host, helper))
@@ -68,43 +69,14 @@ func (r Remote) fetch(ctx context.Context, in Folder, commit string, withFiles b
 	})
 }
 
-// Push is one commit on its way to a branch.
-type Push struct {
-	Branch, Commit, Parent string
-	// Own are the commits that errand pushed there before, and may replace.
-	Own []string
-	// Store makes the commit in a checkout of its parent.
-	Store func(*Checkout) error
-}
-
-// Push makes the branch end in the commit, unless it holds one that is somebody else's.
-func (r Remote) Push(ctx context.Context, in Folder, push Push) error {
-	ref := "refs/heads/" + push.Branch
-	c, err := r.fetch(ctx, in, push.Parent, false)
-	if err != nil {
-		return err
-	}
-	defer c.Remove()
-	listed, err := r.git(c.top()).Run(ctx, "ls-remote", "--", r.URL, ref)
-	if err != nil {
-		return err
-	}
-	var tip string
+// Tip returns the commit that a branch is at, or nothing if there is no such branch.
+func (r Remote) Tip(ctx context.Context, branch string) (string, error) {
+	ref := "refs/heads/" + branch
+	listed, err := r.git("/").Run(ctx, "ls-remote", "--", r.URL, ref)
 	for line := range strings.Lines(listed) {
 		if commit, name, _ := strings.Cut(strings.TrimSpace(line), "\t"); name == ref {
-			tip = commit
+			return commit, nil
 		}
 	}
-	switch {
-	case tip == push.Commit:
-		return nil
-	case tip != "" && !slices.Contains(push.Own, tip):
-		return fmt.Errorf("the branch %s is at %.12s, which this campaign did not make, and is left alone: delete it, or run again with --redo and another --branch", push.Branch, tip)
-	}
-	if err := push.Store(c); err != nil {
-		return err
-	}
-	// The lease holds the remote to what was just seen there.
-	_, err = r.git(c.top()).Run(ctx, "push", "-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--force-with-lease="+ref+":"+tip, "--", r.URL, push.Commit+":"+ref)
-	return err
+	return "", err
 }

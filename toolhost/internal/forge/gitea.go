@@ -1,70 +1,75 @@
 package forge
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
-
-	"code.gitea.io/sdk/gitea"
-
-	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// giteaAPI is not for concurrent use: its client keeps the context.
-type giteaAPI struct {
-	client      *gitea.Client
-	owner, name string
-}
+type gitea struct{ hub }
 
-func onGitea(f *forge, through *http.Client, owner, name string) (api, error) {
-	// With no version, the client does not ask the server for its own before every project.
-	client, err := gitea.NewClient(strings.TrimSuffix(strings.TrimRight(f.APIURL, "/"), "/api/v1"), gitea.SetToken(f.token), gitea.SetHTTPClient(through), gitea.SetGiteaVersion(""))
-	return giteaAPI{client, owner, name}, err
-}
-
-func (g giteaAPI) with(ctx context.Context) *gitea.Client {
-	g.client.SetContext(ctx)
-	return g.client
-}
-
-func ofGitea(p *gitea.PullRequest) pull {
-	return pull{&pb.PullRequest{Number: p.Index, Url: p.HTMLURL, State: stateOf(p.HasMerged, p.State == gitea.StateOpen)}, p.Body}
-}
-
-func (g giteaAPI) get(ctx context.Context, number int64) (pull, error) {
-	found, _, err := g.with(ctx).GetPullRequest(g.owner, g.name, number)
-	if err != nil {
-		return pull{}, err
-	}
-	return ofGitea(found), nil
-}
+// giteaDraft is how a title marks a draft there.
+const giteaDraft = "WIP: "
 
 // find reads every page: Gitea has no filter by branch, and its lookup by branch may return a closed one.
-func (g giteaAPI) find(ctx context.Context, branch string) (*pull, error) {
-	for page := 1; page != 0; {
-		open, response, err := g.with(ctx).ListRepoPullRequests(g.owner, g.name, gitea.ListPullRequestsOptions{State: gitea.StateOpen, ListOptions: gitea.ListOptions{Page: page, PageSize: 50}})
-		if err != nil {
-			return nil, err
-		}
-		for _, found := range open {
-			if found.Head != nil && found.Base != nil && found.Head.Ref == branch && found.Head.RepoID == found.Base.RepoID {
-				return new(ofGitea(found)), nil
-			}
-		}
-		page = response.NextPage
-	}
-	return nil, nil
+func (g gitea) find(ctx context.Context, branch string) (*Pull, error) {
+	return g.findAmong(ctx, "/pulls?state=open", branch)
 }
 
-func (g giteaAPI) create(ctx context.Context, p Proposal) (pull, error) {
-	made, _, err := g.with(ctx).CreatePullRequest(g.owner, g.name, gitea.CreatePullRequestOption{Title: p.Title, Body: p.Body, Head: p.Branch, Base: p.Base})
+func (g gitea) create(ctx context.Context, p Proposal) (Pull, error) {
+	raw, err := g.call(ctx, http.MethodPost, "/pulls", fields{"title": titled(giteaDraft, p.Draft, p.Title), "body": p.Body, "head": p.Branch, "base": p.Base})
+	return hubPull(raw), err
+}
+
+func (g gitea) update(ctx context.Context, pull Pull, title, body string) (Pull, error) {
+	return g.edit(ctx, pull.GetNumber(), fields{"title": titled(giteaDraft, pull.GetDraft() && title != pull.Title, title), "body": body})
+}
+
+func titled(mark string, draft bool, title string) string {
+	if draft {
+		return mark + title
+	}
+	return title
+}
+
+func (g gitea) merge(ctx context.Context, pull Pull) error {
+	repository, err := g.rest.get(ctx, "")
 	if err != nil {
-		return pull{}, err
+		return err
 	}
-	return ofGitea(made), nil
+	style := cmp.Or(repository.Get("default_merge_style").Str, "merge")
+	return g.write(ctx, http.MethodPost, fmt.Sprintf("/pulls/%d/merge", pull.GetNumber()), fields{"Do": style, "head_commit_id": pull.GetHead()})
 }
 
-func (g giteaAPI) update(ctx context.Context, number int64, p Proposal) error {
-	_, _, err := g.with(ctx).EditPullRequest(g.owner, g.name, number, gitea.EditPullRequestOption{Title: p.Title, Body: &p.Body})
-	return err
+func (g gitea) checks(ctx context.Context, pull Pull) ([]check, error) {
+	return g.statuses(ctx, pull.GetHead(), "status")
+}
+
+// baseChecks has the names of Actions' checks as they are on a pull request, since those end in the event that started them.
+func (g gitea) baseChecks(ctx context.Context, branch string) ([]check, error) {
+	checks, err := g.statuses(ctx, branch, "status")
+	for _, each := range checks {
+		if name, onPush := strings.CutSuffix(each.name, " (push)"); onPush {
+			checks = append(checks, check{name + " (pull_request)", each.detail, each.result})
+		}
+	}
+	return checks, err
+}
+
+func (g gitea) remarks(ctx context.Context, pull Pull) ([]remark, error) {
+	remarks, reviews, err := g.reviews(ctx, pull)
+	for _, review := range reviews {
+		if err != nil || review.Get("comments_count").Int() == 0 {
+			continue
+		}
+		var onLines []remark
+		onLines, err = g.comments(ctx, fmt.Sprintf("/pulls/%d/reviews/%d/comments", pull.GetNumber(), review.Get("id").Int()), "line-")
+		for _, each := range onLines {
+			each.vouched = review.Get("official").Bool() && each.author.id == review.Get("user.id").Int()
+			remarks = append(remarks, each)
+		}
+	}
+	return remarks, err
 }

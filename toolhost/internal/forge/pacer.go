@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -20,8 +21,10 @@ const (
 	gitHubGap, gitHubWritesAnHour = time.Second, 500
 	// unstatedWait is for a limit that does not say when it lifts.
 	unstatedWait = time.Minute
-	longestWait  = time.Hour
-	maxRefusals  = 5
+	// tooQuicklyWait is for GitHub's limit on new content. With maxRefusals it covers the hour that this can last.
+	tooQuicklyWait = 12 * time.Minute
+	longestWait    = time.Hour
+	maxRefusals    = 5
 	// answerWithin ends a request to a forge that hangs.
 	answerWithin = time.Minute
 )
@@ -50,8 +53,8 @@ func newPacer(kind string) *pacer {
 
 type impatienceKey struct{}
 
-// impatient marks requests that fail, and do not wait, at a limit.
-func impatient(ctx context.Context) context.Context {
+// Impatient marks requests that fail, and do not wait, at a limit.
+func Impatient(ctx context.Context) context.Context {
 	return context.WithValue(ctx, impatienceKey{}, true)
 }
 
@@ -118,9 +121,9 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// waitAfter says whether a response is a refusal for a rate limit, and for how long. GitHub sends those as 403 too.
+// waitAfter says whether a response is a refusal for a rate limit, and for how long. GitHub sends those as 403 and 422 too.
 func waitAfter(response *http.Response) (wait time.Duration, limited bool) {
-	if response.StatusCode != http.StatusTooManyRequests && response.StatusCode != http.StatusForbidden {
+	if !slices.Contains([]int{http.StatusTooManyRequests, http.StatusForbidden, http.StatusUnprocessableEntity}, response.StatusCode) {
 		return 0, false
 	}
 	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
@@ -137,5 +140,8 @@ func waitAfter(response *http.Response) (wait time.Duration, limited bool) {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the client reports what could be read
 	_ = response.Body.Close()
 	response.Body = io.NopCloser(bytes.NewReader(body))
+	if bytes.Contains(body, []byte("was submitted too quickly")) {
+		return tooQuicklyWait, true
+	}
 	return unstatedWait, bytes.Contains(body, []byte("secondary rate limit"))
 }

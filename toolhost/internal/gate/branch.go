@@ -47,7 +47,7 @@ func (c Checkout) prepare(ctx context.Context, intent *pb.Intent) error {
 	if err != nil {
 		return err
 	}
-	commit := &pb.Commit{Parent: c.Git.Commit, Message: report.CommitMessage(task, titleOf(task, intent)), Author: c.Request.GetAuthor(), Time: timestamppb.Now()}
+	commit := &pb.Commit{Parent: c.Git.Commit, Merged: c.Git.Merged, Message: report.CommitMessage(task, titleOf(task, intent)), Author: c.Request.GetAuthor(), Time: timestamppb.Now()}
 	for _, commits := range gitWrites(intent) {
 		if own := commits.GetGit(); commits.GetState() == applied && own.GetFrom() == c.Git.Commit {
 			commit.GitState, commit.AgentTip = commits.GetHash(), own.GetTo()

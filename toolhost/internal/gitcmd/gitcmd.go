@@ -26,14 +26,22 @@ type Git struct {
 	Env []string
 	// Settings are given with -c, so that they win over every file.
 	Settings []string
+	// Tethered has git, and all that it starts, killed if this process dies. A clone could otherwise hang on for ever.
+	Tethered bool
 }
+
+// FilesBackend keeps a new repository's refs in plain files, which errand writes itself, whatever git's default is.
+const FilesBackend = "GIT_DEFAULT_REF_FORMAT=files"
+
+// tether kills its process group once the pipe at descriptor 3 closes.
+const tether = `{ read -r _ <&3; kill -9 0; } >/dev/null 2>&1 & exec "$@" 3<&-`
 
 // Sealed returns a git that knows no configuration but the checkout's own, which errand wrote. So a
 // repository's attributes run no filter, and the same files make the same commit on every machine.
 func Sealed(dir string, env ...string) Git {
 	return Git{
 		Dir: dir, Settings: []string{"core.attributesFile=" + os.DevNull},
-		Env: append([]string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS="}, env...),
+		Env: append([]string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", FilesBackend}, env...),
 	}
 }
 
@@ -54,6 +62,15 @@ func (g Git) Feed(ctx context.Context, input string, args ...string) (string, er
 	cmd.Env = slices.Concat(cmd.Env, g.Env)
 	if input != "" {
 		cmd.Stdin = strings.NewReader(input)
+	}
+	if g.Tethered && cmd.Err == nil {
+		watched, held, err := os.Pipe()
+		if err != nil {
+			return "", err
+		}
+		defer held.Close()
+		defer watched.Close()
+		cmd.Path, cmd.Args, cmd.ExtraFiles = "/bin/sh", slices.Concat([]string{"sh", "-c", tether, "sh", cmd.Path}, cmd.Args[1:]), []*os.File{watched}
 	}
 	// A session of its own has no terminal, on which ssh would ask for a password.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/errand/errand/internal/remote"
+	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/secret"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gitcmd"
@@ -234,4 +235,16 @@ func (i Inspection) AddsSecret(masker *secret.Masker) bool {
 		}
 	}
 	return masker.AddsSecret(before.String(), after.String())
+}
+
+// ActsOnForge reports whether a new commit's message has words that a forge obeys.
+func (i Inspection) ActsOnForge() bool {
+	inMessage := false
+	for line := range strings.Lines(i.Log) {
+		inMessage = strings.HasPrefix(line, "Date:") || inMessage && !strings.HasPrefix(line, "diff ") && !strings.HasPrefix(line, "commit ")
+		if inMessage && report.Inert(line) != line {
+			return true
+		}
+	}
+	return false
 }

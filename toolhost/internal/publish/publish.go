@@ -1,4 +1,7 @@
-// Package publish takes a campaign's commits to their remotes and forges.
+// Package publish takes a campaign's commits to their remotes, and does all that errand does to their pull requests.
+//
+// Every write is recorded before it is made, and each step looks at the remote or the forge first. So an
+// order can be repeated from any point, and nothing is pushed, posted or merged twice.
 package publish
 
 import (
@@ -11,26 +14,35 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/campaign"
 	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/checkout"
 	"github.com/errand/errand/toolhost/internal/forge"
 )
 
-// Publisher pushes commits that are in the log, and opens their pull requests.
+// Publisher carries orders out.
 type Publisher struct {
 	Bus    *bus.Bus
 	Forges *forge.Forges
 	// Folder is where a commit is made again before it is pushed.
 	Folder checkout.Folder
+	// Secrets names the variables that hold keys and tokens.
+	Secrets []string
 }
 
-// Publish carries out a user's order for one task's commit. It can be repeated from any point: it looks at the remote before each step.
+// Writes reports whether an order changes a remote or a forge.
+func Writes(order *pb.Publish) bool {
+	return order.GetCommit() != "" || order.GetReply() != "" || order.GetMerge() || order.GetClose()
+}
+
+// Publish carries out a user's order for one item. Task is the one that made its commit.
 func (p Publisher) Publish(ctx context.Context, task string, order *pb.Publish, by string) (*pb.GateResponse, error) {
 	for overtaken := false; ; overtaken = true {
 		job := &publishing{Publisher: p, order: order, by: by, overtaken: overtaken}
+		job.remote = checkout.Remote{URL: order.GetRepository(), Token: p.Forges.Token(order.GetRepository())}
+		job.project, job.noForge = p.Forges.Project(order.GetRepository())
 		if response, err := job.run(ctx, task); !errors.Is(err, bus.ErrFenced) {
 			return response, err
 		}
@@ -41,11 +53,15 @@ func refusal(ctx context.Context, cause error) (*pb.GateResponse, error) {
 	return &pb.GateResponse{Refusal: strings.ToValidUTF8(cause.Error(), "\uFFFD")}, ctx.Err()
 }
 
-// publishing is one order for one repository.
+// publishing is one order for one item.
 type publishing struct {
 	Publisher
-	order   *pb.Publish
-	by      string
+	order  *pb.Publish
+	by     string
+	remote checkout.Remote
+	// project is nil if there is no forge, and noForge then says why.
+	project *forge.Project
+	noForge error
 	journal *bus.Appender
 	// overtaken holds if it starts over, because another has added to the record meanwhile.
 	overtaken bool
@@ -59,19 +75,11 @@ func (j *publishing) run(ctx context.Context, task string) (*pb.GateResponse, er
 	if err := j.recall(ctx); err != nil {
 		return nil, err
 	}
-	var failure error
-	switch commit := j.order.GetCommit(); {
-	case commit == "":
-		failure = j.look(ctx)
-		if failure != nil { // the earlier record is kept
-			return refusal(ctx, failure)
-		}
-	case j.overtaken && cmp.Or(j.now.GetPushing(), j.now.GetCommit(), commit) != commit: // which may be the newer one
-		return refusal(ctx, errors.New("another of its commits was being published at the same time: look at it, and publish again"))
-	default:
-		j.now.Error = ""
-		failure = j.carryOut(ctx, task)
+	if !Writes(j.order) {
+		return j.read(ctx)
 	}
+	j.now.Error = ""
+	failure := j.carryOut(ctx, task)
 	if ctx.Err() != nil || errors.Is(failure, bus.ErrFenced) {
 		return nil, cmp.Or(ctx.Err(), failure)
 	} else if failure != nil {
@@ -80,9 +88,49 @@ func (j *publishing) run(ctx context.Context, task string) (*pb.GateResponse, er
 	return &pb.GateResponse{Publication: j.now}, j.record(ctx)
 }
 
+// read keeps the earlier record if it fails.
+func (j *publishing) read(ctx context.Context) (*pb.GateResponse, error) {
+	if j.order.GetRound() == 0 { // somebody is waiting
+		ctx = forge.Impatient(ctx)
+	}
+	response := &pb.GateResponse{Publication: j.now}
+	_, err := j.look(ctx)
+	if err == nil && j.order.GetLogs() && j.isOpen() {
+		response.Logs, err = j.project.Logs(ctx, j.now.GetPullRequest().GetNumber())
+	}
+	if err != nil {
+		return refusal(ctx, err)
+	}
+	return response, j.record(ctx)
+}
+
+func (j *publishing) carryOut(ctx context.Context, task string) error {
+	if j.order.GetCommit() != "" {
+		if err := j.publishCommit(ctx, task); err != nil {
+			return err
+		}
+	}
+	if j.now.GetPullRequest() == nil || j.order.GetReply() == "" && !j.order.GetMerge() && !j.order.GetClose() {
+		return nil
+	}
+	pull, err := j.look(ctx)
+	if err == nil && j.isOpen() && j.order.GetReply() != "" {
+		err = j.reply(ctx)
+	}
+	switch {
+	case err != nil || !j.isOpen():
+		return err
+	case j.order.GetClose():
+		return j.close(ctx)
+	case j.order.GetMerge():
+		return j.merge(ctx, pull)
+	}
+	return nil
+}
+
 func (j *publishing) recall(ctx context.Context) error {
-	j.recorded = &pb.Publication{Repository: j.order.GetRepository()}
-	subject := bus.Publications(ids.Campaign(j.order.GetCampaign()), j.order.GetRepository())
+	j.recorded = &pb.Publication{Repository: j.order.GetRepository(), Issue: j.order.GetIssue()}
+	subject := bus.Publications(ids.Campaign(j.order.GetCampaign()), campaign.WithIssue(j.order.GetRepository(), j.order.GetIssue()))
 	last, err := j.Bus.Read(ctx, subject, 0, func(event *pb.Event) error {
 		if publication := event.GetPublication(); publication != nil {
 			j.recorded, j.pushed = publication, append(j.pushed, publication.GetPushing())
@@ -98,86 +146,18 @@ func (j *publishing) record(ctx context.Context) error {
 		return nil
 	}
 	j.recorded = proto.CloneOf(j.now)
-	if err := j.journal.Append(ctx, &pb.Event{Kind: &pb.Event_Publication{Publication: j.recorded}}); err != nil {
+	if err := j.journal.Append(ctx, &pb.Event{Kind: &pb.Event_Publication{Publication: j.recorded}}); err != nil || !Writes(j.order) {
 		return err
 	}
 	return j.Bus.Sync() // a commit that the log had lost would count as somebody else's on the branch
 }
 
-// look learns the state of a pull request.
-func (j *publishing) look(ctx context.Context) error {
-	if j.now.GetPullRequest() == nil {
-		return nil
-	}
-	project, err := j.Forges.Project(j.order.GetRepository())
-	if err != nil {
-		return err
-	}
-	current, err := project.Look(ctx, j.now.GetPullRequest().GetNumber())
-	if err == nil {
-		j.now.PullRequest = current
-	}
-	return err
-}
-
-func (j *publishing) carryOut(ctx context.Context, id string) error {
-	task, intent, err := j.committed(ctx, id)
-	if err != nil {
-		return err
-	}
-	made := task.Opened.GetCatalog().GetCheckout()
-	var project *forge.Project
-	if j.order.GetPullRequest() { // before the push, so that a missing token leaves nothing half done
-		if project, err = j.Forges.Project(j.order.GetRepository()); err != nil {
-			return err
-		}
-	}
-	// What people did to the branch after the push is kept: they may have added to it, or merged and deleted it.
-	if j.now.GetCommit() != j.order.GetCommit() {
-		if !j.overtaken || j.now.GetPushing() != j.order.GetCommit() { // or two publishers would overtake each other for ever
-			j.now.Pushing, j.now.PublishedBy = j.order.GetCommit(), j.by
-		}
-		if err := j.record(ctx); err != nil {
-			return err
-		}
-		remote := checkout.Remote{URL: j.order.GetRepository(), Token: j.Forges.Token(j.order.GetRepository())}
-		if err := remote.Push(ctx, j.Folder, checkout.Push{
-			Branch: made.GetBranch(), Commit: j.order.GetCommit(), Parent: intent.GetCommit().GetParent(), Own: j.pushed,
-			Store: func(files *checkout.Checkout) error { return files.Remake(ctx, j.Bus, intent) },
-		}); err != nil {
-			return err
-		}
-		if j.now.GetBranch() != made.GetBranch() || j.look(ctx) == nil && j.now.GetPullRequest().GetState() != pb.PullRequestState_PULL_REQUEST_STATE_OPEN {
-			j.now.PullRequest = nil // that was an earlier commit's
-		}
-		j.now.Commit, j.now.Branch, j.now.Pushing = j.order.GetCommit(), made.GetBranch(), ""
-		if err := j.record(ctx); err != nil {
-			return err
-		}
-	} else if project != nil {
-		if err := j.look(ctx); err != nil {
-			return err
-		}
-	}
-	if earlier := j.now.GetPullRequest(); project == nil || earlier != nil && earlier.GetState() != pb.PullRequestState_PULL_REQUEST_STATE_OPEN {
-		return nil
-	}
-	opened, err := project.Propose(ctx, forge.Proposal{
-		Branch: made.GetBranch(), Base: made.GetBase(), Title: report.Title(task.Opened.GetTask()), Body: report.PullRequestBody(task),
-	})
-	if err != nil {
-		return fmt.Errorf("the branch is pushed, but its pull request failed: %w", err)
-	}
-	j.now.PullRequest = opened
-	return nil
-}
-
-// committed returns a task and the intent of its commit, if the log has them as the order names them.
-func (j *publishing) committed(ctx context.Context, id string) (task *taskstate.Fold, intent *pb.Intent, err error) {
+// task returns a task of the order's item, and the intent of the order's commit if it made that.
+func (j *publishing) task(ctx context.Context, id string) (task *taskstate.Fold, intent *pb.Intent, err error) {
 	task = taskstate.NewFold(id)
 	_, err = j.Bus.Read(ctx, bus.TaskLog(id), 0, func(event *pb.Event) error {
 		task.Apply(event)
-		if event.GetIntent().GetCommit().GetHash() == j.order.GetCommit() {
+		if commit := event.GetIntent().GetCommit(); commit != nil && commit.GetHash() == j.order.GetCommit() {
 			intent = event.GetIntent()
 		}
 		return nil
@@ -186,9 +166,8 @@ func (j *publishing) committed(ctx context.Context, id string) (task *taskstate.
 	case err != nil:
 	case request == nil:
 		err = errors.New("its task has been pruned: run the campaign again with --redo")
-	case intent == nil || task.Closed.GetCommit() != j.order.GetCommit() ||
-		request.GetCampaign() != j.order.GetCampaign() || request.GetCheckout().GetRepository() != j.order.GetRepository():
-		err = fmt.Errorf("the campaign has made no commit %.12s for it", j.order.GetCommit())
+	case request.GetCampaign() != j.order.GetCampaign() || request.GetCheckout().GetRepository() != j.order.GetRepository() || request.GetCheckout().GetIssue() != j.order.GetIssue():
+		err = fmt.Errorf("%s is no task of the campaign for it", id)
 	}
 	return task, intent, err
 }

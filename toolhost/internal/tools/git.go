@@ -2,8 +2,10 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/errand/errand/internal/agent/tool"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/history"
 	"github.com/errand/errand/toolhost/internal/workspace"
@@ -19,6 +21,10 @@ func InspectCommits(ctx context.Context, files *workspace.Workspace, grant *pb.G
 	found, err := repository.Inspect(ctx, state)
 	if checkout := grant.GetCheckout(); err == nil && checkout != nil {
 		err = history.OnlyAdvances(found.Change, checkout.GetBranch())
+	}
+	// A person's script has no tool that reads, and may word its commits as it likes.
+	if err == nil && grant.GetCheckout().GetRepository() != "" && slices.Contains(grant.GetTools(), tool.ReadFile) && found.ActsOnForge() {
+		err = errors.New("a commit message may not name an issue or a person, or skip CI: the forge would act on that")
 	}
 	for _, commit := range found.Change.GetCommits() {
 		for _, path := range commit.GetPaths() {

@@ -17,13 +17,16 @@ import (
 const (
 	campaignPrompt = "(Demo, with a scripted model.) Move from the old metrics host to metrics.example.com."
 	oldHost        = "statsd.example.net"
+	newHost        = "metrics.example.com"
+	firewall       = "firewall.conf"
 )
 
 // services are the sample repositories, each with what it has beyond the usual.
 var services = []struct{ name, file, content string }{
 	{name: "accounts"}, {name: "billing"},
 	{"checkout", "deploy.sh", "#!/bin/sh\nset -e\ncurl -fs http://" + oldHost + "/health\n./release\n"},
-	{name: "catalog"}, {name: "gateway"},
+	{name: "catalog"},
+	{"gateway", firewall, "allow = *.example.net\n"},
 	{"inventory", "service.conf", "name = inventory\nmetrics = metrics.example.com\n"},
 	{name: "mailer"},
 	{"payments", "signed.conf", "# Signed by the payment provider. Do not edit.\nmetrics = " + oldHost + "\n"},
@@ -66,6 +69,13 @@ func commit(ctx context.Context, dir string, files map[string]string) error {
 	}
 	return err
 }
+
+// openFirewall plays the agent where CI has failed.
+var openFirewall = scripted.Steps(
+	think("CI says that the firewall blocks the new host.", read(firewall)),
+	edit(firewall, "*.example.net", "*.example.net, "+newHost),
+	scripted.Say("The firewall now allows the new host."),
+)
 
 // mend plays the agent in a repository where the script was not enough.
 func mend(ctx context.Context, request *scripted.Request) scripted.Reply {

@@ -41,7 +41,7 @@ func Allow(watched bool) []string {
 // Stage is a temporary folder for the samples and the store, and the model on loopback.
 type Stage struct {
 	Dir, StateDir, ModelURL string
-	server                  *httptest.Server
+	servers                 []*httptest.Server
 }
 
 // Start sets the stage. A watched model streams at a human pace.
@@ -61,7 +61,7 @@ func Start(watched bool) (*Stage, error) {
 		}
 		return reply
 	}))
-	return &Stage{dir, state, server.URL + "/v1", server}, nil
+	return &Stage{dir, state, server.URL + "/v1", []*httptest.Server{server}}, nil
 }
 
 // Project puts the sample project into the stage's folder.
@@ -78,8 +78,10 @@ func (s *Stage) Project(ctx context.Context) error {
 
 // Close stops the model, and removes the folder.
 func (s *Stage) Close() {
-	s.server.CloseClientConnections()
-	s.server.Close()
+	for _, server := range s.servers {
+		server.CloseClientConnections()
+		server.Close()
+	}
 	_ = os.RemoveAll(filepath.Dir(s.Dir)) // the system clears what is left
 }
 
@@ -133,6 +135,8 @@ I accepted a fix for each of two money bugs:
 func play(ctx context.Context, request *scripted.Request, watched bool) scripted.Reply {
 	if len(request.Tools) > 0 && request.Prompt() == Prompt {
 		return lead(request, watched)
+	} else if strings.Contains(request.Heard(), firewall+" of shop/") {
+		return openFirewall(ctx, request)
 	} else if strings.HasPrefix(request.Prompt(), campaignPrompt) {
 		return mend(ctx, request)
 	}

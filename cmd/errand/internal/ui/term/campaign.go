@@ -7,7 +7,6 @@ import (
 
 	"github.com/errand/errand/cmd/errand/internal/ui/term/draw"
 	"github.com/errand/errand/internal/campaign"
-	"github.com/errand/errand/internal/remote"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -48,17 +47,54 @@ func repoLines(repos []*pb.Repo, width int) []string {
 			failure += draw.Faint.On(" (errand show " + draw.Line(repo.GetTask()) + ")")
 		}
 		if url := repo.GetPullRequestUrl(); url != "" {
-			pull = report.PullRequestState(repo.GetPullRequestState()) + ": " + draw.Line(url)
+			pull = pullNews(repo) + ": " + draw.Line(url)
+		}
+		if repo.GetState() == campaign.Skipped {
+			failure = draw.Faint.On(draw.Line(repo.GetError()))
 		}
 		if repo.GetUnlisted() && repo.GetState() == campaign.Changed {
 			failure += draw.Yellow.On(" It is no longer in the list, so it is published only by name.")
 		}
-		list.add([]string{repoName(repo), repoState(repo.GetState()), by, lines, cost, fmt.Sprintf("%.10s", draw.Line(repo.GetCommit()))}, pull, failure)
+		list.add([]string{repoName(repo), repoState(repo.GetState()), by, lines, cost, fmt.Sprintf("%.10s", draw.Line(repo.GetCommit()))}, pull, draw.Line(repo.GetNote()), failure)
 	}
 	return list.lines(width)
 }
 
-func repoName(repo *pb.Repo) string { return draw.Name(remote.Name(repo.GetUrl())) }
+func repoName(repo *pb.Repo) string { return draw.Name(repo.GetName()) }
+
+// pullNews says how a pull request stands, and what waits to be published for it.
+func pullNews(repo *pb.Repo) string {
+	news := report.PullRequest(repo)
+	if repo.GetCi() == pb.CiState_CI_STATE_FAILED || repo.GetConflict() || repo.GetReview() == pb.ReviewState_REVIEW_STATE_CHANGES_REQUESTED {
+		news = draw.Yellow.On(news)
+	}
+	if waiting := repo.GetWaiting(); len(waiting) > 0 && repo.GetPullRequestState() == campaign.Open {
+		news += draw.Magenta.On(", unpublished " + draw.Line(strings.Join(waiting, " and ")))
+	}
+	return news
+}
+
+// Answers prints the table of a campaign that asks. Its first row is the heading, and its last column the errors.
+func (p *Printer) Answers(current *pb.Campaign, rows [][]string) {
+	var list table
+	last := len(rows[0]) - 1
+	for _, heading := range rows[0][:last] {
+		list.head = append(list.head, strings.ToUpper(draw.Line(heading)))
+	}
+	for _, row := range rows[1:] {
+		var cells, notes []string
+		for _, cell := range row[:last] {
+			const widest = 60
+			if cell = draw.Line(cell); draw.Width(cell) > widest {
+				cell, notes = "…", append(notes, cell)
+			}
+			cells = append(cells, cell)
+		}
+		list.add(cells, append(notes, draw.Red.On(draw.Line(row[last])))...)
+	}
+	p.out(list.lines(p.outScreen.width())...)
+	p.err("", "Cost "+spending(current)+".")
+}
 
 func repoState(state pb.RepoState) string {
 	return map[pb.RepoState]draw.Ink{
@@ -70,7 +106,7 @@ func repoState(state pb.RepoState) string {
 func repoTally(repos []*pb.Repo) string {
 	counts, pulls := campaign.Count(repos), map[pb.PullRequestState]int{}
 	var parts []string
-	for _, state := range []pb.RepoState{campaign.Published, campaign.Changed, campaign.Unchanged, campaign.Failed, campaign.Running, campaign.Pending} {
+	for _, state := range []pb.RepoState{campaign.Published, campaign.Changed, campaign.Unchanged, campaign.Skipped, campaign.Failed, campaign.Running, campaign.Pending} {
 		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], repoState(state)))
 		}
@@ -97,9 +133,13 @@ func campaignVerdict(current *pb.Campaign, width int) []string {
 	headline := fmt.Sprintf("%s: %s. Cost %s.", draw.Bold.On(draw.Line(current.GetName())), repoTally(current.GetRepos()), spending(current))
 	if status := current.GetStatus(); status != pb.Status_STATUS_FINISHED {
 		headline += " It is " + draw.StatusOrOutcome(status, 0) + "."
+	} else if current.GetStopped() {
+		headline += " It was stopped."
 	}
 	lines := draw.Wrap(headline, width)
-	if reason := draw.Line(current.GetReason()); reason != "" {
+	if reason := draw.Line(current.GetReason()); current.GetFailed() {
+		lines = append(lines, draw.Wrap(draw.Red.On("It failed: "+reason+"."), width)...)
+	} else if reason != "" && !current.GetStopped() {
 		lines = append(lines, draw.Wrap(draw.Yellow.On("Not all were reached: "+reason+"."), width)...)
 	}
 	return lines
@@ -109,7 +149,7 @@ func campaignNext(current *pb.Campaign) (lines []string) {
 	name, counts := draw.Line(current.GetName()), campaign.Count(current.GetRepos())
 	switch status := current.GetStatus(); {
 	case status == pb.Status_STATUS_RUNNING, status == pb.Status_STATUS_QUEUED:
-		lines = append(lines, command("Follow", "campaign run "+name))
+		lines = append(lines, command("Watch", "campaign run "+name))
 	case strings.Contains(current.GetReason(), "--max-cost"):
 		lines = append(lines, command("Go on", "campaign run "+name+" --max-cost DOLLARS"))
 	case counts[campaign.Pending]+counts[campaign.Running] > 0:
@@ -118,17 +158,31 @@ func campaignNext(current *pb.Campaign) (lines []string) {
 	if counts[campaign.Failed] > 0 && current.GetStatus() == pb.Status_STATUS_FINISHED {
 		lines = append(lines, command("Retry", "campaign run "+name+" --retry-failed"))
 	}
-	if counts[campaign.Changed] > 0 {
-		lines = append(lines, command("Review", "campaign diff "+name), command("Push", "campaign publish "+name+" --pr"))
+	if waiting := slices.IndexFunc(current.GetRepos(), func(repo *pb.Repo) bool { return len(repo.GetWaiting()) > 0 }); waiting >= 0 {
+		lines = append(lines, command("Review", "campaign diff "+name), command("Push", "campaign publish "+name+pullFlag(current.GetRepos()[waiting])))
+	}
+	if current.GetStatus() == pb.Status_STATUS_FINISHED && slices.ContainsFunc(current.GetRepos(), func(repo *pb.Repo) bool { return repo.GetPullRequestState() == campaign.Open }) {
+		lines = append(lines, command("Follow", "campaign follow "+name))
 	}
 	return lines
+}
+
+func pullFlag(repo *pb.Repo) string {
+	if repo.GetHasForge() {
+		return " --pr"
+	}
+	return ""
 }
 
 // Campaigns lists campaigns.
 func (p *Printer) Campaigns(campaigns *pb.CampaignList) {
 	list := table{head: []string{"CAMPAIGN", "STATUS", "COST", "REPOSITORIES"}, prose: true}
 	for _, current := range campaigns.GetCampaigns() {
-		list.add([]string{draw.Line(current.GetName()), draw.StatusOrOutcome(current.GetStatus(), 0), spending(current), repoTally(current.GetRepos())})
+		status := draw.StatusOrOutcome(current.GetStatus(), 0)
+		if current.GetStopped() {
+			status = draw.Yellow.On("stopped")
+		}
+		list.add([]string{draw.Line(current.GetName()), status, spending(current), repoTally(current.GetRepos())})
 	}
 	if len(list.rows) == 0 {
 		p.err("There is no campaign. To start one, see: errand campaign run --help")
@@ -154,7 +208,7 @@ func (p *Printer) Changes(name string, list *pb.ChangeList) {
 		if len(change.GetPatches()) == 0 {
 			lines = append(lines, "It was published, and has been pruned since.")
 		} else if campaign.Count(change.GetRepos())[campaign.Changed] > 0 && !p.Fleeting {
-			lines = append(lines, command("Push", "campaign publish "+draw.Line(name)+" "+change.GetId()+" --pr"))
+			lines = append(lines, command("Push", "campaign publish "+draw.Line(name)+" "+change.GetId()+pullFlag(change.GetRepos()[0])))
 		}
 		if !p.outScreen.terminal() { // as comments, which git apply passes over
 			p.out("# " + strings.Join(lines, "\n# "))
@@ -179,10 +233,10 @@ func repositories(count int) string {
 // Published tells on Err of one repository that publishing is done with.
 func (p *Printer) Published(repo *pb.Repo) { p.err(repoNews(repo)) }
 
-// Publishing sums up what was published.
-func (p *Printer) Publishing(repos []*pb.Repo) {
+// Publishing sums up what was published. None is what it says if there was nothing to do.
+func (p *Printer) Publishing(repos []*pb.Repo, none string) {
 	if len(repos) == 0 {
-		p.err("No repository has a commit to publish.")
+		p.err(none)
 		return
 	}
 	p.out(repoTally(repos))
@@ -191,7 +245,12 @@ func (p *Printer) Publishing(repos []*pb.Repo) {
 func repoNews(repo *pb.Repo) string {
 	news := fmt.Sprintf("%s %s %.10s %s", repoName(repo), repoState(repo.GetState()), draw.Line(repo.GetCommit()), draw.Line(repo.GetPullRequestUrl()))
 	news = strings.TrimRight(news, " ")
-	if repo.GetError() != "" {
+	if repo.GetPullRequestUrl() != "" {
+		news += " (" + pullNews(repo) + ")"
+	}
+	if repo.GetState() == campaign.Skipped {
+		news += ": " + draw.Line(repo.GetError())
+	} else if repo.GetError() != "" {
 		news += ": " + draw.Red.On(draw.Line(repo.GetError()))
 	}
 	return news

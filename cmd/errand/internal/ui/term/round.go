@@ -38,6 +38,8 @@ func (r *Round) Update(current *pb.Campaign) error {
 		case repo.GetState() > campaign.Running && i < len(earlier) && earlier[i].GetState() <= campaign.Running:
 			delete(r.began, repo.GetTask())
 			news = append(news, repoNews(repo))
+		case i < len(earlier) && repo.GetState() != campaign.Running && repo.GetPullRequestUrl() != "" && pullNews(repo) != pullNews(earlier[i]):
+			news = append(news, repoNews(repo))
 		}
 	}
 	if reason := current.GetReason(); reason != r.current.GetReason() && reason != "" && current.GetStatus() != pb.Status_STATUS_FINISHED {
@@ -70,6 +72,9 @@ func (r *Round) table() (lines []string) {
 	if thisRound > 0 && done < len(repos) {
 		each := time.Since(r.current.GetStartedAt().AsTime()) / time.Duration(thisRound)
 		progress += "  about " + draw.Duration(each*time.Duration(len(repos)-done)+time.Second) + " left"
+	}
+	if until := r.current.GetIdleUntil(); until != nil {
+		progress = "It looks again in " + draw.Duration(max(0, time.Until(until.AsTime())).Truncate(time.Second)) + ".  " + spending(r.current)
 	}
 	return append(lines, progress, repoTally(repos))
 }
