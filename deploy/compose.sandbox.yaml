@@ -11,18 +11,17 @@ services:
   # Checks repositories out for campaigns, and publishes them. It keeps nothing, so there may be any number.
   repositories:
     image: localhost/errand
-    command: [toolhost, --replicas=3, "--repos=${REPOSITORIES:?}", --concurrency=16]
+    command: [toolhost, "--repos=${REPOSITORIES:?}", --concurrency=16]
     restart: unless-stopped
+    user: ${WORKSPACE_OWNER:?}
     init: true
     read_only: true
     cap_drop: [ALL]
     security_opt: *sandbox
     environment:
-      NATS_URL: nats://nats-0:4222,nats://nats-1:4222,nats://nats-2:4222
-      NATS_USER: toolhost
-      NATS_PASSWORD: ${NATS_TOOLHOST_PASSWORD:?}
+      NATS_URL: tls://nats-0:4222,tls://nats-1:4222,tls://nats-2:4222
       ERRAND_METRICS_ADDR: ":9090"
       ERRAND_CONFIG: /etc/errand/toolhost.toml
       GITHUB_TOKEN: ${GITHUB_TOKEN:-}
     tmpfs: ["/tmp:exec"]
-    volumes: ["/state", "./toolhost.toml:/etc/errand/toolhost.toml:ro"]
+    volumes: ["/state", "./cluster/toolhost.toml:/etc/errand/toolhost.toml:ro"]

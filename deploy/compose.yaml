@@ -1,37 +1,25 @@
 # A whole cluster on one machine. Copy .env.example to .env, then:
+#   errand cluster init cluster --host 127.0.0.1:4222 --servers nats-0,nats-1,nats-2
 #   docker compose up --detach --scale worker=4
 # For commands, checks and campaigns, see compose.sandbox.yaml.
 name: errand
 
 x-nats: &nats
   image: docker.io/library/nats:2.15-alpine
-  command: [nats-server, --config, /etc/nats/cluster.conf]
+  command: [nats-server, --config, /etc/nats/nats.conf]
   restart: unless-stopped
   healthcheck:
     test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
     interval: 10s
     start_period: 30s
 
-x-nats-environment: &nats-environment
-  NATS_STORE: /data
-  NATS_ROUTES: >-
-    ["nats://route:${NATS_ROUTE_PASSWORD:?}@nats-0:6222",
-    "nats://route:${NATS_ROUTE_PASSWORD:?}@nats-1:6222",
-    "nats://route:${NATS_ROUTE_PASSWORD:?}@nats-2:6222"]
-  NATS_ROUTE_PASSWORD: ${NATS_ROUTE_PASSWORD:?}
-  NATS_COORDINATOR_PASSWORD: ${NATS_COORDINATOR_PASSWORD:?}
-  NATS_TOOLHOST_PASSWORD: ${NATS_TOOLHOST_PASSWORD:?}
-  NATS_WORKER_PASSWORD: ${NATS_WORKER_PASSWORD:?}
-  NATS_DEVELOPER_PASSWORD: ${NATS_DEVELOPER_PASSWORD:?}
-  NATS_REVIEWER_PASSWORD: ${NATS_REVIEWER_PASSWORD:?}
-  NATS_OBSERVER_PASSWORD: ${NATS_OBSERVER_PASSWORD:?}
-  NATS_ADMIN_PASSWORD: ${NATS_ADMIN_PASSWORD:?}
-
 # Roles wait for NATS and for each other, so none has depends_on.
 x-errand: &errand
   image: localhost/errand
   build: {context: .., dockerfile: deploy/Dockerfile}
   restart: unless-stopped
+  # Only the owner of the cluster's files can read them.
+  user: ${WORKSPACE_OWNER:?}
   init: true
   read_only: true
   cap_drop: [ALL]
@@ -40,7 +28,8 @@ x-errand: &errand
   stop_grace_period: 5m
 
 x-errand-environment: &errand-environment
-  NATS_URL: nats://nats-0:4222,nats://nats-1:4222,nats://nats-2:4222
+  NATS_URL: tls://nats-0:4222,tls://nats-1:4222,tls://nats-2:4222
+  ERRAND_CONFIG: /etc/errand/config.toml
   ERRAND_METRICS_ADDR: ":9090"
 
 x-model: &model
@@ -51,31 +40,30 @@ x-model: &model
   ANTHROPIC_API_KEY:
 
 services:
-  # The ports are on loopback because TLS is off.
+  # To serve other machines, give their name for this one to --host, and take 127.0.0.1 out of the ports.
   nats-0:
     <<: *nats
-    environment: {<<: *nats-environment, NATS_NAME: nats-0}
+    environment: {NATS_NAME: nats-0}
     ports: ["127.0.0.1:4222:4222"]
-    volumes: ["./nats:/etc/nats:ro", "nats-0:/data"]
+    volumes: ["./cluster:/etc/nats:ro", "nats-0:/data"]
   nats-1:
     <<: *nats
-    environment: {<<: *nats-environment, NATS_NAME: nats-1}
+    environment: {NATS_NAME: nats-1}
     ports: ["127.0.0.1:4223:4222"]
-    volumes: ["./nats:/etc/nats:ro", "nats-1:/data"]
+    volumes: ["./cluster:/etc/nats:ro", "nats-1:/data"]
   nats-2:
     <<: *nats
-    environment: {<<: *nats-environment, NATS_NAME: nats-2}
+    environment: {NATS_NAME: nats-2}
     ports: ["127.0.0.1:4224:4222"]
-    volumes: ["./nats:/etc/nats:ro", "nats-2:/data"]
+    volumes: ["./cluster:/etc/nats:ro", "nats-2:/data"]
 
   coordinator:
     <<: *errand
-    command: [coordinator, --replicas=3]
+    command: [coordinator]
     scale: 2
     environment:
       <<: [*errand-environment, *model]
-      NATS_USER: coordinator
-      NATS_PASSWORD: ${NATS_COORDINATOR_PASSWORD:?}
+    volumes: ["./cluster/coordinator.toml:/etc/errand/config.toml:ro"]
 
   worker:
     <<: *errand
@@ -83,23 +71,18 @@ services:
     scale: 2
     environment:
       <<: [*errand-environment, *model]
-      NATS_USER: worker
-      NATS_PASSWORD: ${NATS_WORKER_PASSWORD:?}
+    volumes: ["./cluster/worker.toml:/etc/errand/config.toml:ro"]
 
   toolhost:
     <<: *errand
-    command: [toolhost, --replicas=3, --dir=/workspace, "--workspace=${WORKSPACE_NAME:?}"]
+    command: [toolhost, --dir=/workspace, --uploads, "--workspace=${WORKSPACE_NAME:?}"]
     # A toolhost is known by its host name and folder, so a new container must keep the name.
     hostname: toolhost
-    user: ${WORKSPACE_OWNER:?}
     environment:
       <<: *errand-environment
-      ERRAND_CONFIG: /etc/errand/toolhost.toml
-      NATS_USER: toolhost
-      NATS_PASSWORD: ${NATS_TOOLHOST_PASSWORD:?}
     tmpfs: ["/tmp:exec"]
     # The state folder holds what was trusted and what is always allowed.
-    volumes: ["${WORKSPACE_DIR:?}:/workspace", "toolhost:/state", "./toolhost.toml:/etc/errand/toolhost.toml:ro"]
+    volumes: ["${WORKSPACE_DIR:?}:/workspace", "toolhost:/state", "./cluster/toolhost.toml:/etc/errand/config.toml:ro"]
 
 volumes:
   nats-0:

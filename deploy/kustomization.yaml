@@ -1,4 +1,4 @@
-# kubectl apply -k deploy, once the two secrets of docs/cluster.md exist.
+# kubectl apply -k deploy, once the secrets of docs/cluster.md exist.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: errand
@@ -13,8 +13,3 @@ images:
   - name: errand
     newName: registry.example.com/errand # where you pushed the image of Dockerfile
     newTag: latest
-configMapGenerator:
-  - name: nats
-    files: [nats/accounts.conf, nats/cluster.conf, nats/server.conf, nats/tls.conf]
-  - name: toolhost
-    files: [toolhost.toml]

@@ -58,7 +58,7 @@ func (h *host) accessOf(task, run string, grant *pb.Grant, p *policy) access.Run
 		if len(grant.GetAllowHosts())+len(grant.GetAllowRead()) == 0 {
 			return new(pb.Access), nil
 		}
-		approval, err := h.approvalFor(ctx, task)
+		approval, err := h.approvalFor(ctx, &pb.GateRequest{Task: task})
 		if err != nil || approval.mayApprove(approval.submitter()) != nil {
 			return new(pb.Access), err
 		}
@@ -71,7 +71,7 @@ func (h *host) accessOf(task, run string, grant *pb.Grant, p *policy) access.Run
 }
 
 // mayOpenFiles is false on a cluster's toolhost that names no approvers: its disk is not every submitter's to open.
-func (p *process) mayOpenFiles() bool { return !p.Shared || p.approval.Approvers != nil }
+func (p *process) mayOpenFiles() bool { return !p.Shared || p.settings().Approval.Approvers != nil }
 
 func (h *host) savedAccess() config.AllowedFile {
 	return config.GrantedAccess(cmp.Or(h.folder, h).files.Dir(), h.StateDir)

@@ -21,6 +21,10 @@ type approval struct {
 	config.Approval
 	// authors are as from bus.Authors. They are read only if the policy needs them.
 	authors []string
+	// contributors have shaped the task's work in other ways than by submitting it.
+	contributors []string
+	// uploaded is set if the workspace is a person's own folder.
+	uploaded bool
 }
 
 func (a approval) selfApproval() bool { return a.SelfApproval == nil || *a.SelfApproval }
@@ -30,10 +34,11 @@ func (a approval) needsNames() bool { return a.Approvers != nil || !a.selfApprov
 
 // ownPolicy leaves out on the local broker what needs names: its one user has none, and owns the folder anyway.
 func (p *process) ownPolicy() approval {
+	policy := p.settings().Approval
 	if p.Bus.Embedded() {
-		return approval{Approval: config.Approval{MaxAllow: p.approval.MaxAllow}}
+		return approval{Approval: config.Approval{MaxAllow: policy.MaxAllow}}
 	}
-	return approval{Approval: p.approval}
+	return approval{Approval: policy, uploaded: p.uploaded}
 }
 
 func (p *process) describePolicy() *pb.ApprovalPolicy {
@@ -48,13 +53,17 @@ func (p *process) describePolicy() *pb.ApprovalPolicy {
 	return described
 }
 
-func (p *process) approvalFor(ctx context.Context, task string) (approval, error) {
-	a := p.ownPolicy()
+func (p *process) approvalFor(ctx context.Context, request *pb.GateRequest) (approval, error) {
+	a, task := p.ownPolicy(), request.GetTask()
 	if !a.needsNames() || task == "" {
 		return a, nil
 	}
 	submitted, err := p.Bus.Submitted(ctx, &pb.Job{Task: task})
 	a.authors = bus.Authors(submitted)
+	approves := request.GetApprove() != nil || request.GetMayApprove() != nil || publish.Writes(request.GetPublish())
+	if err == nil && approves && !a.selfApproval() {
+		a.contributors, err = p.Bus.Contributors(ctx, task)
+	}
 	return a, err
 }
 
@@ -91,6 +100,8 @@ func (a approval) mayApprove(user string) error {
 			"Begin it afresh as a named user")
 	case slices.Contains(a.authors, user):
 		why = user + " submitted it, and this toolhost allows no self-approval"
+	case slices.Contains(a.contributors, user):
+		why = user + " steered it, answered it or edited it, and this toolhost allows no self-approval"
 	default:
 		return nil
 	}
@@ -98,7 +109,7 @@ func (a approval) mayApprove(user string) error {
 }
 
 func (a approval) whoCan() string {
-	others := slices.DeleteFunc(slices.Clone(a.Approvers), func(name string) bool { return !a.selfApproval() && slices.Contains(a.authors, name) })
+	others := slices.DeleteFunc(slices.Clone(a.Approvers), func(name string) bool { return a.mayBeAuthor(name) })
 	switch {
 	case a.Approvers == nil:
 		return "Any other named user can approve"
@@ -106,6 +117,19 @@ func (a approval) whoCan() string {
 		return "No approver is left who can: add one to its [policy]"
 	}
 	return "Ask " + strings.Join(others, " or ")
+}
+
+func (a approval) mayBeAuthor(name string) bool {
+	return !a.selfApproval() && (slices.Contains(a.authors, name) || slices.Contains(a.contributors, name))
+}
+
+// rights answers a person who may approve, and asks whether they may.
+func (a approval) rights() *pb.GateResponse {
+	response := &pb.GateResponse{MayAllowAlways: a.selfApproval() && !a.uploaded}
+	if a.Approvers != nil && !a.uploaded {
+		response.Notice = "It can be approved by " + strings.Join(slices.DeleteFunc(slices.Clone(a.Approvers), a.mayBeAuthor), " or ") + "."
+	}
+	return response
 }
 
 // check says why a request is not this sender's to make. It is nil if it is.
@@ -116,7 +140,7 @@ func (a approval) check(sender bus.Sender, request *pb.GateRequest) error {
 			return errors.New("this toolhost allows no self-approval, so no path can be always allowed: approve it once instead")
 		}
 		return a.mayApprove(sender.User)
-	case *pb.GateRequest_Undo, *pb.GateRequest_Rewind, *pb.GateRequest_Amend:
+	case *pb.GateRequest_MayApprove, *pb.GateRequest_Undo, *pb.GateRequest_Rewind, *pb.GateRequest_Amend:
 		return a.mayApprove(sender.User)
 	case *pb.GateRequest_Publish:
 		if !publish.Writes(operation.Publish) {
@@ -125,7 +149,7 @@ func (a approval) check(sender bus.Sender, request *pb.GateRequest) error {
 		return a.mayApprove(sender.User)
 	}
 	// A writer's mark is in the log for all to read, so it proves nothing of a guest.
-	personal := request.GetDescribe() != nil || request.GetAccept() != nil || request.GetReject() != nil || request.GetAnswer() != nil
+	personal := request.GetDescribe() != nil || request.GetAccept() != nil || request.GetReject() != nil || request.GetAnswer() != nil || request.GetUpload() != nil
 	switch {
 	case sender.Guest && (request.GetWriter() != 0 || !personal):
 		return errors.New("only a coordinator may ask for that")

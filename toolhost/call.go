@@ -15,6 +15,7 @@ import (
 	"github.com/errand/errand/toolhost/internal/lifetime"
 	"github.com/errand/errand/toolhost/internal/sandbox"
 	"github.com/errand/errand/toolhost/internal/tools"
+	"github.com/errand/errand/toolhost/internal/tools/files"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -47,11 +48,14 @@ func (h *host) dispatch(serving context.Context, request *pb.ToolRequest, access
 		return h.verify(ctx, request, access)
 	}
 	name := request.GetCall().GetName()
-	if !slices.Contains(access.grant.GetTools(), name) {
+	patches := name == tool.ApplyPatch && slices.Contains(access.grant.GetTools(), tool.EditFile)
+	if !patches && !slices.Contains(access.grant.GetTools(), name) {
 		return nil, fmt.Errorf("the run was not granted %q", name)
 	}
 	called, offered := access.policy.tool(name)
-	if strings.HasPrefix(name, tool.ServerPrefix) {
+	if patches {
+		called = files.PatchTool()
+	} else if strings.HasPrefix(name, tool.ServerPrefix) {
 		if called, err = h.serverTool(serving, access.grant, name); err != nil {
 			return h.unreachable(serving, request, err)
 		}

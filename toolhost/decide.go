@@ -35,13 +35,24 @@ func (p *process) guarded(decide decider) func(context.Context, bus.Sender, *pb.
 			return nil, bus.ErrDeclined // another toolhost's policy applies
 		}
 		return p.Tracer.Gate(request, sender.User, func() (*pb.GateResponse, error) {
-			approval, err := p.approvalFor(ctx, request.GetTask())
+			approval, err := p.approvalFor(ctx, request)
 			if order := request.GetPublish(); err == nil && order.GetRound() > 0 {
 				sender, err = p.roundSubmitter(ctx, sender, order)
 			}
 			if err != nil {
 				return nil, err
-			} else if err := approval.check(sender, request); err != nil {
+			}
+			if p.uploaded {
+				err = p.checkUploaded(ctx, approval, sender, request)
+			} else {
+				err = approval.check(sender, request)
+			}
+			switch {
+			case request.GetMayApprove() != nil && err == nil:
+				return approval.rights(), nil
+			case request.GetMayApprove() != nil:
+				return refusal(ctx, err)
+			case err != nil:
 				p.Log.Warn().Err(err).Str("task", request.GetTask()).Str("user", sender.User).Msg("refused")
 				return refusal(ctx, fmt.Errorf("nothing was done: %w", err))
 			}

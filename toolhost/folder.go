@@ -11,7 +11,6 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/gate"
 	"github.com/errand/errand/toolhost/internal/secretscan"
-	"github.com/errand/errand/toolhost/internal/tools/servers"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
@@ -44,11 +43,14 @@ func (p *process) serveFolder(ctx context.Context, ready func()) error {
 		}
 	}
 	return p.Bus.Serve(ctx, bus.Service{
-		Workspace: p.Name, Folder: bus.FolderName(h.files.Dir()), Policy: p.describePolicy(), Ready: ready,
+		Workspace: p.Name, Folder: bus.FolderName(h.files.Dir()), Policy: p.describePolicy, Ready: ready,
 		Tool: func(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
 			return f.routerFor(request.GetTask()).call(ctx, request)
 		},
 		Gate: p.guarded(func(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
+			if request.GetUpload() != nil {
+				return p.receive(ctx, request.GetUpload())
+			}
 			if request.GetWriter() == 0 { // a person decides on the folder that is there now
 				return f.routerFor("").decide(ctx, d, request)
 			}
@@ -79,7 +81,7 @@ func (f *folder) openHost() (*host, error) {
 		return nil, err
 	}
 	h.folder, h.secrets = h, secretscan.New(f.ctx, f.StateDir)
-	h.servers = &servers.Pool{Dir: h.files.Dir(), Environ: os.Environ(), Keys: f.keyVariables}
+	h.servers = h.newPool()
 	h.target = gate.Folder{Bus: f.Bus, Name: f.Name, Dir: h.files.Dir(), StateDir: f.StateDir, Tree: h.files}
 	if h.gate, err = gate.Open(f.ctx, f.Bus, f.Name, h.target, bus.AllProposals); err != nil {
 		return nil, errors.Join(err, h.files.Close())

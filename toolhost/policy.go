@@ -66,7 +66,9 @@ func (h *host) loadPolicy() *policy {
 	}
 	p.serverPrograms = sync.OnceValue(h.serverPrograms)
 	p.tools = sync.OnceValue(func() []tools.Tool { return h.offer(p) })
-	p.linkedInstructions = sync.OnceValue(h.linkedInstructions)
+	p.linkedInstructions = sync.OnceValue(func() []string {
+		return append(h.linkedInstructions(), definitions.Imported(h.sources(p.files, false))...)
+	})
 	p.alwaysAllowed = sync.OnceValue(func() []string {
 		paths, _ := config.AllowedPaths(h.files.Dir(), h.StateDir).Load() // unread, they need a person
 		return paths
@@ -144,6 +146,9 @@ func (p *policy) permit(grant *pb.Grant, change *pb.FileChange, drafted func(pat
 
 // needsPerson says why a file is not written without asking, or returns the zero Reason.
 func (p *policy) needsPerson(approval approval, grant *pb.Grant, file string) taskstate.Reason {
+	if approval.uploaded {
+		return taskstate.AlwaysAsks("it is written to your own folder when you approve it")
+	}
 	instructs := taskstate.AlwaysAsks("it instructs agents")
 	within := func(target string) bool {
 		return target == "." || strings.HasPrefix(strings.ToLower(file)+"/", strings.ToLower(target)+"/")

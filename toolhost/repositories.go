@@ -58,7 +58,7 @@ func (p *process) serveCheckout(ctx context.Context, task, repository string) er
 // servePublishing answers, beside the other toolhosts that check repositories out, for what campaigns have made.
 func (p *process) servePublishing(ctx context.Context, ready func()) error {
 	return p.Bus.Serve(ctx, bus.Service{
-		Workspace: bus.Repositories, Repositories: p.Repositories.Globs, Ready: ready, Tool: noTools,
+		Workspace: bus.Repositories, Repositories: p.Repositories.Globs, Policy: p.describePolicy, Ready: ready, Tool: noTools,
 		Gate: p.guarded(func(ctx context.Context, d decision, request *pb.GateRequest) (*pb.GateResponse, error) {
 			settings := p.settings()
 			if discover := request.GetDiscover(); discover != nil {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,6 +24,9 @@ func (p *process) keyVariables() []string {
 	keys := []string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY", s.Web.BraveAPIKeyEnv}
 	for _, endpoint := range s.Endpoints {
 		keys = append(keys, endpoint.APIKeyEnv)
+		for _, value := range endpoint.Headers {
+			os.Expand(value, func(name string) string { keys = append(keys, name); return "" })
+		}
 	}
 	return slices.Concat(keys, forge.TokenVariables(s.Forges), tracing.KeyVariables)
 }
@@ -96,4 +101,23 @@ func (h *host) serverTool(ctx context.Context, grant *pb.Grant, name string) (to
 	}
 	entries, _ := h.folder.serverEntries(grant.GetUntrusted())
 	return h.folder.servers.Tool(ctx, entries, name)
+}
+
+// SignIn signs in to an MCP server with OAuth. Show is given the address that the person is to open.
+func SignIn(ctx context.Context, c Config, name string, show func(address string)) error {
+	h, _, err := c.inspect(ctx)
+	if err != nil {
+		return err
+	}
+	defer h.files.Close()
+	entries, warnings := h.serverEntries(false)
+	at := slices.IndexFunc(entries, func(entry servers.Entry) bool { return entry.Name == name && entry.URL != "" })
+	if at < 0 {
+		return errors.New(strings.Join(append([]string{"there is no MCP server " + name + " with a url: see 'errand context'"}, warnings...), ". "))
+	}
+	return h.newPool().SignIn(ctx, entries[at], show)
+}
+
+func (h *host) newPool() *servers.Pool {
+	return &servers.Pool{Dir: h.files.Dir(), Environ: os.Environ(), Keys: h.keyVariables, Tokens: filepath.Join(h.StateDir, "mcp-tokens")}
 }

@@ -36,6 +36,8 @@ type Config struct {
 	Name, Dir string
 	// Repositories, unless it has no globs, are the remote ones that it checks out for tasks. Dir may then be empty.
 	Repositories Repositories
+	// Uploads has it serve the folders that people send. Dir may then be empty.
+	Uploads bool
 	// StateDir holds the workspace's lock, and what the user has trusted and allowed.
 	StateDir string
 	// User is the user's configuration, read from UserFile. UserDir holds their agents folder. Either path may be empty.
@@ -70,8 +72,8 @@ type process struct {
 	// serving ends with the toolhost.
 	serving context.Context
 	runner  *sandbox.Runner
-	// approval is the [policy] as it was at the start: the toolhosts of a workspace must agree on it.
-	approval  config.Approval
+	// uploaded is set if Dir is the copy of a person's own folder.
+	uploaded  bool
 	checkouts checkouts
 
 	reload    sync.Mutex
@@ -114,7 +116,7 @@ func Run(ctx context.Context, config Config) error {
 	if err := cmp.Or(first.broken, config.Bus.RequireOwner(bus.ToolhostRole)); err != nil {
 		return err
 	}
-	p.runner, p.approval = config.sandbox(first.File), first.Approval
+	p.runner = config.sandbox(first.File)
 	if err := config.Bus.TakeSubmissions(ctx); err != nil { // so that a task has its name while the coordinators are away
 		return err
 	}
@@ -130,6 +132,9 @@ func Run(ctx context.Context, config Config) error {
 	}
 	if len(config.Repositories.Globs) > 0 {
 		chosen = append(chosen, p.servePublishing, p.takeCheckouts)
+	}
+	if config.Uploads {
+		chosen = append(chosen, p.serveUploads)
 	}
 	starting.Store(int32(len(chosen)))
 	for _, serve := range chosen {

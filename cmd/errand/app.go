@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -95,13 +94,16 @@ func (a *app) connect(ctx context.Context, options bus.Options) (err error) {
 	} else if options.NATS, err = a.credentials(); err == nil {
 		a.bus, err = bus.Connect(ctx, options)
 		if err != nil && ctx.Err() == nil {
-			err = fmt.Errorf("%w (the server is set by --server or NATS_URL)", err)
+			err = a.explainConnection(err)
 		}
 	}
 	if err != nil {
 		return err
 	}
 	a.client, a.closers = client.New(a.bus), append(a.closers, a.bus.Close)
+	if !a.local() {
+		a.client.UseFolders(a.folders())
+	}
 	return nil
 }
 
@@ -139,33 +141,6 @@ func (a *app) storeFailed(err error) {
 		return
 	}
 	a.storeWarnings.Do(func() { a.log.Error().Err(err).Msg("waiting for the store") })
-}
-
-func (a *app) credentials() ([]nats.Option, error) {
-	var options []nats.Option
-	if a.creds != "" {
-		options = append(options, nats.UserCredentials(a.creds))
-	}
-	if a.nkey != "" {
-		option, err := nats.NkeyOptionFromSeed(a.nkey)
-		if err != nil {
-			return nil, usage(err)
-		}
-		options = append(options, option)
-	}
-	if a.user != "" {
-		options = append(options, nats.UserInfo(a.user, a.password))
-	}
-	if a.token != "" {
-		options = append(options, nats.Token(a.token))
-	}
-	if a.tlsCA != "" {
-		options = append(options, nats.RootCAs(a.tlsCA))
-	}
-	if a.tlsCert != "" || a.tlsKey != "" {
-		options = append(options, nats.ClientCert(a.tlsCert, a.tlsKey))
-	}
-	return options, nil
 }
 
 func (a *app) logger(server bool) (zerolog.Logger, error) {

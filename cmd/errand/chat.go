@@ -33,6 +33,7 @@ func (a *app) chatCommand() *cobra.Command {
 	command.Flags().BoolVarP(&carryOn, "continue", "c", false, "carry on this workspace's last conversation")
 	a.taskFlags(command.Flags())
 	a.slotsFlag(command.Flags())
+	a.uploadFlag(command.Flags())
 	return command
 }
 

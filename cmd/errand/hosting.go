@@ -124,7 +124,9 @@ func (a *app) defaultModel() string {
 // servedPlace returns the workspace that a task is to run in. On a cluster, unless --workspace
 // names one, a toolhost must serve this very folder: another of the same name holds other code.
 func (a *app) servedPlace(ctx context.Context) (place, error) {
-	if a.local() || a.workspace != "" {
+	if a.upload {
+		return a.uploadPlace(ctx)
+	} else if a.local() || a.workspace != "" {
 		return a.place("")
 	}
 	dir, err := folderOf("")
@@ -145,7 +147,7 @@ func (a *app) servedPlace(ctx context.Context) (place, error) {
 		}
 		others = append(others, fmt.Sprintf("%s (%s)", workspace.GetName(), workspace.GetFolder()))
 	}
-	return place{}, usagef("no toolhost of the cluster serves this folder, %s. Name one of its workspaces with --workspace, or unset NATS_URL to work here. It has: %s",
+	return place{}, usagef("no toolhost of the cluster serves this folder, %s. Send it there with --upload, name one of its workspaces with --workspace, or unset NATS_URL to work here. It has: %s",
 		dir, cmp.Or(text.List(others, 10), "none"))
 }
 

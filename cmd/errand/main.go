@@ -72,8 +72,8 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Tasks:", []*cobra.Command{chat, a.runCommand(), a.batchCommand(), a.campaignCommand(), a.psCommand(), a.showCommand(), a.outputCommand(), a.watchCommand(), a.sendCommand(), a.questionsCommand(), a.answerCommand(), a.forwardCommand(), a.stopCommand(), a.resumeCommand()}},
 		{"Proposals:", []*cobra.Command{a.proposalsCommand(), a.diffCommand(), a.approveCommand(), a.rejectCommand(), a.undoCommand(), a.rewindCommand()}},
-		{"Set-up and upkeep:", []*cobra.Command{a.demoCommand(), a.doctorCommand(), a.agentsCommand(), a.contextCommand(), a.trustCommand(), a.statusCommand(), a.statsCommand(), a.eventsCommand(), a.pruneCommand(), a.repairCommand()}},
-		{"Servers:", []*cobra.Command{a.serveCommand(), a.webCommand(), a.mcpCommand(), a.coordinatorCommand(), a.workerCommand(), a.toolhostCommand(), a.brokerCommand()}},
+		{"Set-up and upkeep:", []*cobra.Command{a.demoCommand(), a.doctorCommand(), a.agentsCommand(), a.contextCommand(), a.trustCommand(), a.loginCommand(), a.statusCommand(), a.statsCommand(), a.eventsCommand(), a.pruneCommand(), a.repairCommand()}},
+		{"Servers:", []*cobra.Command{a.clusterCommand(), a.serveCommand(), a.webCommand(), a.mcpCommand(), a.acpCommand(), a.coordinatorCommand(), a.workerCommand(), a.toolhostCommand(), a.brokerCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

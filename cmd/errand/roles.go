@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ type operation struct {
 	maxStoreBytes  int64
 	retention      time.Duration
 	repos          []string
+	uploads        bool
 }
 
 func (o *operation) flags(flags *pflag.FlagSet) {
@@ -39,6 +41,7 @@ func (o *operation) flags(flags *pflag.FlagSet) {
 }
 
 func (o *operation) reposFlag(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.uploads, "uploads", false, "serve the folders that people send with --upload")
 	flags.StringArrayVar(&o.repos, "repos", nil, "check out, for campaigns, the repositories whose URLs match this `glob`, such as 'https://github.com/acme/**'; repeatable")
 }
 
@@ -87,15 +90,15 @@ func (a *app) toolhostCommand() *cobra.Command {
 	var o operation
 	var dir string
 	command := &cobra.Command{
-		Use:   "toolhost --dir DIR | --repos GLOB",
+		Use:   "toolhost --dir DIR | --repos GLOB | --uploads",
 		Short: "Serve one workspace, or the repositories of campaigns: the tools, and the gate that writes",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			var workspace place
 			if dir != "" {
 				workspace, err = a.place(dir)
-			} else if len(o.repos) == 0 {
-				err = usagef("give the folder to serve with --dir, or the repositories with --repos")
+			} else if len(o.repos) == 0 && !o.uploads {
+				err = usagef("give the folder to serve with --dir, the repositories with --repos, or --uploads")
 			}
 			if err != nil {
 				return err
@@ -136,14 +139,16 @@ func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, rol
 		return err
 	}
 	var running *system.System
-	err = a.connect(ctx, bus.Options{Patient: true, Replicas: o.replicas, MaxBytes: o.maxStoreBytes})
+	err = a.connect(ctx, bus.Options{Patient: true, Replicas: cmp.Or(o.replicas, a.cluster.Replicas), MaxBytes: o.maxStoreBytes})
 	if err == nil && command.Flags().Changed("retention") {
 		err = a.bus.SetRetention(ctx, o.retention)
+	} else if err == nil && command.Flags().Lookup("retention") != nil && a.cluster.Retention != nil {
+		err = a.bus.SetRetention(ctx, a.cluster.Retention.Duration)
 	}
 	if err == nil {
 		chosen := roles()
 		if chosen.Toolhost != nil {
-			chosen.Toolhost.Repositories = a.repositories(o.repos, a.slots)
+			chosen.Toolhost.Repositories, chosen.Toolhost.Uploads = a.repositories(o.repos, a.slots), o.uploads
 		}
 		for _, host := range []*runner.Host{chosen.Coordinator, chosen.Worker} {
 			if host != nil {

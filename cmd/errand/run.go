@@ -98,6 +98,8 @@ func (a *app) runCommand() *cobra.Command {
 	flags.BoolVar(&mayAsk, "attended", false, "the task may ask questions, for 'errand answer' (default: only on a terminal)")
 	a.taskFlags(flags)
 	a.schemaFlag(flags)
+	a.uploadFlag(flags)
+	command.MarkFlagsMutuallyExclusive("upload", "branch")
 	a.slotsFlag(flags)
 	completeFlag(command, "agent", a.completeAgents)
 	completeFlag(command, "continue", a.completeTasks)

@@ -2,27 +2,20 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"path/filepath"
-	"syscall"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand/cmd/errand/internal/ui/mcp"
-	"github.com/errand/errand/cmd/errand/internal/ui/web"
 	"github.com/errand/errand/cmd/errand/system"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/remote"
-	pb "github.com/errand/errand/proto/errand/v1"
 )
-
-const pageAddress = "127.0.0.1:7420"
 
 func (a *app) serveCommand() *cobra.Command {
 	var o operation
-	var dir, address string
+	var dir string
+	var page pageFlags
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run all three roles and the web page in one process",
@@ -36,11 +29,11 @@ func (a *app) serveCommand() *cobra.Command {
 				o.repos = []string{remote.Any}
 			}
 			roles := func() system.Roles { return a.allRoles(workspace) }
-			return a.operate(command, o, 2*a.slots, roles, func(ctx context.Context) error { return a.servePage(ctx, address, a.task(workspace), "") })
+			return a.operate(command, o, 2*a.slots, roles, func(ctx context.Context) error { return a.openPage(ctx, page, a.task(workspace)) })
 		},
 	}
 	command.Flags().StringVar(&dir, "dir", "", "with --server, the workspace's folder (default: this folder)")
-	command.Flags().StringVar(&address, "listen", pageAddress, "the page's loopback `address`")
+	page.add(command)
 	o.flags(command.Flags())
 	o.retentionFlag(command.Flags())
 	o.reposFlag(command.Flags())
@@ -50,7 +43,7 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 func (a *app) webCommand() *cobra.Command {
-	var address string
+	var page pageFlags
 	command := &cobra.Command{
 		Use:   "web",
 		Short: "Serve the web page alone, for a cluster",
@@ -66,29 +59,12 @@ func (a *app) webCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.servePage(command.Context(), address, a.task(workspace), "")
+			return a.openPage(command.Context(), page, a.task(workspace))
 		},
 	}
-	command.Flags().StringVar(&address, "listen", pageAddress, "the page's loopback `address`")
+	page.add(command)
 	a.taskFlags(command.Flags())
 	return command
-}
-
-// servePage prints the page's address. Route, unless it is empty, is the view that it opens on.
-func (a *app) servePage(ctx context.Context, address string, template *pb.Task, route string) error {
-	token, err := web.StoredToken(filepath.Join(a.stateDir, "page-token"))
-	if err != nil {
-		return fmt.Errorf("keep the page's token: %w", err)
-	}
-	page, err := web.Listen(address, token, a.client, template)
-	if address == pageAddress && errors.Is(err, syscall.EADDRINUSE) { // by another workspace's page, most likely
-		page, err = web.Listen("127.0.0.1:0", token, a.client, template)
-	}
-	if err != nil {
-		return usage(err)
-	}
-	fmt.Println(page.URL() + route)
-	return untilSignal(ctx, page.Serve(ctx))
 }
 
 func (a *app) mcpCommand() *cobra.Command {

@@ -30,6 +30,10 @@ type settings struct {
 
 	server, creds, nkey, user, password, token, tlsCA, tlsCert, tlsKey string
 
+	// cluster is what the configuration file says of one.
+	cluster config.NATS
+	upload  bool
+
 	model, pool          string
 	contextWindow, slots int
 	idleTimeout, lease   time.Duration
@@ -170,14 +174,11 @@ func (s *settings) resolve() (err error) {
 			return fmt.Errorf("--allow-host %q: %w", host, err)
 		}
 	}
-	for i, path := range s.allowRead {
-		s.allowRead[i] = config.ExpandHome(path)
-		if s.local() { // a cluster's toolhost takes a relative one from its workspace
-			s.allowRead[i], _ = filepath.Abs(s.allowRead[i])
-		}
-	}
 	for _, path := range []*string{&s.workspace, &s.stateDir, &s.configFile, &s.schemaFile, &s.creds, &s.nkey, &s.tlsCA, &s.tlsCert, &s.tlsKey} {
 		*path = config.ExpandHome(*path)
+	}
+	if err := s.readCluster(); err != nil {
+		return err
 	}
 	if s.stateDir == "" {
 		base := config.ExpandHome(os.Getenv("XDG_STATE_HOME"))
@@ -189,6 +190,12 @@ func (s *settings) resolve() (err error) {
 			base = filepath.Join(home, ".local", "state")
 		}
 		s.stateDir = filepath.Join(base, "errand")
+	}
+	for i, path := range s.allowRead {
+		s.allowRead[i] = config.ExpandHome(path)
+		if s.local() { // a cluster's toolhost takes a relative one from its workspace
+			s.allowRead[i], _ = filepath.Abs(s.allowRead[i])
+		}
 	}
 	s.stateDir, err = filepath.Abs(s.stateDir)
 	return err
@@ -259,17 +266,21 @@ func (s *settings) loadConfig() (user userConfig, err error) {
 	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
 		user.home = home
 	}
-	switch {
-	case s.configFile != "":
-		if user.path, err = filepath.Abs(s.configFile); err != nil {
-			return user, err
-		}
-	case user.dir != "":
-		user.path = filepath.Join(user.dir, "config.toml")
-	default:
+	if user.path, err = s.configPath(); user.path == "" {
 		user.Source = config.Fixed(new(config.File))
-		return user, nil
+		return user, err
 	}
 	user.Source, err = config.Watch(user.path, s.configFile != "")
 	return user, usage(err)
+}
+
+// configPath is empty for a user with no home.
+func (s *settings) configPath() (string, error) {
+	if s.configFile != "" {
+		return filepath.Abs(s.configFile)
+	}
+	if dir := config.Dir(os.Getenv); dir != "" {
+		return filepath.Join(dir, "config.toml"), nil
+	}
+	return "", nil
 }

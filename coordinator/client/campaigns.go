@@ -293,7 +293,7 @@ func (c *Client) StopCampaign(ctx context.Context, name string) error {
 		return err
 	}
 	stop := &pb.Stop{Reason: pb.StopReason_STOP_REASON_STOPPED}
-	return c.bus.Post(ctx, bus.RoundInbox(ids.Campaign(name), current.GetRound()), &pb.Event{Kind: &pb.Event_Stop{Stop: stop}})
+	return c.bus.Tell(ctx, ids.Campaign(name), bus.RoundID(current.GetRound()), &pb.Event{Kind: &pb.Event_Stop{Stop: stop}})
 }
 
 // DeleteCampaign forgets a campaign that is not running. It refuses while a pull request is open or a commit unpublished.
@@ -316,12 +316,12 @@ func (c *Client) AbandonCampaign(ctx context.Context, name string) error {
 		err = errorf(ErrRefused, "the campaign %s is running: first run 'errand campaign stop %[1]s'", name)
 	}
 	for _, repo := range current.GetRepos() {
-		if err == nil && repo.GetState() == campaign.Running { // nothing else would ever end it
+		if err == nil && repo.GetState() == campaign.Running && !c.bus.Guest() { // nothing else would ever end it
 			err = c.bus.Erase(ctx, cmp.Or(repo.GetFollowing().GetRepair().GetTask(), repo.GetTask()))
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return c.bus.Erase(ctx, ids.Campaign(name))
+	return c.bus.EraseCampaign(ctx, ids.Campaign(name))
 }

@@ -59,6 +59,8 @@ type Client struct {
 	bus *bus.Bus
 	// queue is the bus's Submit, unless this is a coordinator's client.
 	queue func(context.Context, *pb.Job) error
+	// folders is nil unless this machine may have uploaded one.
+	folders Folders
 }
 
 // Connect returns a client of the cluster at a NATS URL. The options add credentials and TLS.
@@ -71,11 +73,11 @@ func Connect(ctx context.Context, url string, options ...nats.Option) (*Client, 
 }
 
 // New returns a client on a connection of the errand command's own. Programs use [Connect].
-func New(b *bus.Bus) *Client { return &Client{b, b.Submit} }
+func New(b *bus.Bus) *Client { return &Client{bus: b, queue: b.Submit} }
 
 // OnBehalfOf is [New] for a coordinator, which opens a campaign's tasks in the name of whoever ran it.
 func OnBehalfOf(b *bus.Bus, round *pb.Submitted) *Client {
-	return &Client{b, func(ctx context.Context, job *pb.Job) error {
+	return &Client{bus: b, queue: func(ctx context.Context, job *pb.Job) error {
 		return b.SubmitFor(ctx, round.GetBy(), job, round.GetEarlier()...)
 	}}
 }
@@ -132,7 +134,7 @@ func (c *Client) Stop(ctx context.Context, id string) error {
 		}
 	}
 	stop := &pb.Stop{Reason: pb.StopReason_STOP_REASON_STOPPED}
-	return c.bus.Post(ctx, bus.Inbox(fold.ID, id), &pb.Event{Kind: &pb.Event_Stop{Stop: stop}})
+	return c.bus.Tell(ctx, fold.ID, id, &pb.Event{Kind: &pb.Event_Stop{Stop: stop}})
 }
 
 // Send tells a run something before its next step. A task's id means its lead, or its only run.
@@ -154,7 +156,7 @@ func (c *Client) Send(ctx context.Context, id, message string) error {
 	if id, err = unfinished(fold, id); err != nil {
 		return err
 	}
-	return c.bus.Post(ctx, bus.Inbox(fold.ID, id), &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: secret.Mask(message), Key: ids.Random()}}})
+	return c.bus.Tell(ctx, fold.ID, id, &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: secret.Mask(message), Key: ids.Random()}}})
 }
 
 // Leave lets an attended task end without waiting for its approvals, which go on waiting.
@@ -163,7 +165,7 @@ func (c *Client) Leave(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return c.bus.Post(ctx, bus.Inbox(task, ids.Lead(task)), &pb.Event{Kind: &pb.Event_Leave{Leave: &pb.Leave{}}})
+	return c.bus.Tell(ctx, task, ids.Lead(task), &pb.Event{Kind: &pb.Event_Leave{Leave: &pb.Leave{}}})
 }
 
 // unfinished returns the run whose inbox an id means.

@@ -229,7 +229,14 @@ func (c *Client) gate(ctx context.Context, workspace string, request *pb.GateReq
 		}
 		return errorf(ErrNoToolhost, "%s: start 'errand toolhost' beside it", wait.GetText())
 	}}
-	response, err := toolhost.Gate(ctx, request)
+	ask := func() (*pb.GateResponse, error) { return toolhost.Gate(ctx, request) }
+	var response *pb.GateResponse
+	var err error
+	if c.folders != nil {
+		response, err = c.folders.Decide(ctx, workspace, request, ask)
+	} else {
+		response, err = ask()
+	}
 	if err == nil && response.GetRefusal() != "" {
 		err = errorf(ErrRefused, "%s", response.GetRefusal())
 	}

@@ -89,6 +89,11 @@ func (c *Client) SubmitAs(ctx context.Context, id string, request *pb.Task) (str
 	} else if task.GetCompact() {
 		return "", errorf(ErrInvalid, "there is no history to compact")
 	}
+	if c.folders != nil {
+		if err := c.folders.Send(ctx, task.GetWorkspace()); err != nil {
+			return "", err
+		}
+	}
 	if err := c.storeImages(ctx, task); err != nil {
 		return "", err
 	}

@@ -15,17 +15,16 @@ spec:
       terminationGracePeriodSeconds: 300
       automountServiceAccountToken: false
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: coordinator
           image: errand
-          args: [coordinator, --replicas=3, --max-store-bytes=6000000000, "--metrics-addr=:9090"]
+          args: [coordinator, --max-store-bytes=6000000000, "--metrics-addr=:9090"]
           envFrom:
             - secretRef: {name: errand-model}
           env:
-            - {name: NATS_URL, value: "nats://nats-0.nats:4222,nats://nats-1.nats:4222,nats://nats-2.nats:4222"}
-            - {name: NATS_USER, value: coordinator}
-            - {name: NATS_PASSWORD, valueFrom: {secretKeyRef: {name: nats-passwords, key: NATS_COORDINATOR_PASSWORD}}}
+            - {name: NATS_URL, value: "tls://nats-0.nats:4222,tls://nats-1.nats:4222,tls://nats-2.nats:4222"}
+            - {name: ERRAND_CONFIG, value: /etc/errand/coordinator.toml}
           ports:
             - {name: metrics, containerPort: 9090}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}}
@@ -33,3 +32,7 @@ spec:
           resources:
             requests: {cpu: 250m, memory: 256Mi}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          volumeMounts:
+            - {name: config, mountPath: /etc/errand, readOnly: true}
+      volumes:
+        - {name: config, secret: {secretName: errand-cluster, defaultMode: 0440, items: [{key: coordinator.toml, path: coordinator.toml}]}}

@@ -40,17 +40,9 @@ spec:
       containers:
         - name: nats
           image: nats:2.15-alpine
-          command: [nats-server, --config, /etc/nats/cluster.conf]
-          envFrom:
-            - secretRef: {name: nats-passwords}
+          command: [nats-server, --config, /etc/nats/nats.conf]
           env:
             - {name: NATS_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: NATS_STORE, value: /data}
-            - name: NATS_ROUTES
-              value: >-
-                ["nats://route:$(NATS_ROUTE_PASSWORD)@nats-0.nats:6222",
-                "nats://route:$(NATS_ROUTE_PASSWORD)@nats-1.nats:6222",
-                "nats://route:$(NATS_ROUTE_PASSWORD)@nats-2.nats:6222"]
           ports:
             - {name: client, containerPort: 4222}
             - {name: route, containerPort: 6222}
@@ -66,7 +58,7 @@ spec:
             - {name: config, mountPath: /etc/nats, readOnly: true}
             - {name: data, mountPath: /data}
       volumes:
-        - {name: config, configMap: {name: nats}}
+        - {name: config, secret: {secretName: errand-cluster, defaultMode: 0440}}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:

@@ -27,14 +27,13 @@ spec:
       containers:
         - name: toolhost
           image: errand
-          args: [toolhost, --replicas=3, "--repos=https://github.com/acme/**", --concurrency=16, --config=/etc/errand/toolhost.toml, "--metrics-addr=:9090"]
+          args: [toolhost, "--repos=https://github.com/acme/**", --concurrency=16, "--metrics-addr=:9090"]
           envFrom:
             # Such as GITHUB_TOKEN.
             - secretRef: {name: errand-forges}
           env:
-            - {name: NATS_URL, value: "nats://nats-0.nats:4222,nats://nats-1.nats:4222,nats://nats-2.nats:4222"}
-            - {name: NATS_USER, value: toolhost}
-            - {name: NATS_PASSWORD, valueFrom: {secretKeyRef: {name: nats-passwords, key: NATS_TOOLHOST_PASSWORD}}}
+            - {name: NATS_URL, value: "tls://nats-0.nats:4222,tls://nats-1.nats:4222,tls://nats-2.nats:4222"}
+            - {name: ERRAND_CONFIG, value: /etc/errand/toolhost.toml}
           ports:
             - {name: metrics, containerPort: 9090}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}}
@@ -49,4 +48,4 @@ spec:
       volumes:
         - {name: state, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
-        - {name: config, configMap: {name: toolhost}}
+        - {name: config, secret: {secretName: errand-cluster, defaultMode: 0440, items: [{key: toolhost.toml, path: toolhost.toml}]}}

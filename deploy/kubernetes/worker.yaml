@@ -14,7 +14,7 @@ spec:
       terminationGracePeriodSeconds: 300
       automountServiceAccountToken: false
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: worker
           image: errand
@@ -22,9 +22,8 @@ spec:
           envFrom:
             - secretRef: {name: errand-model}
           env:
-            - {name: NATS_URL, value: "nats://nats-0.nats:4222,nats://nats-1.nats:4222,nats://nats-2.nats:4222"}
-            - {name: NATS_USER, value: worker}
-            - {name: NATS_PASSWORD, valueFrom: {secretKeyRef: {name: nats-passwords, key: NATS_WORKER_PASSWORD}}}
+            - {name: NATS_URL, value: "tls://nats-0.nats:4222,tls://nats-1.nats:4222,tls://nats-2.nats:4222"}
+            - {name: ERRAND_CONFIG, value: /etc/errand/worker.toml}
           ports:
             - {name: metrics, containerPort: 9090}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}}
@@ -32,6 +31,10 @@ spec:
           resources:
             requests: {cpu: 250m, memory: 256Mi}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          volumeMounts:
+            - {name: config, mountPath: /etc/errand, readOnly: true}
+      volumes:
+        - {name: config, secret: {secretName: errand-cluster, defaultMode: 0440, items: [{key: worker.toml, path: worker.toml}]}}
 ---
 # Needs an adapter that serves errand_queue_jobs as an external metric: see docs/cluster.md.
 apiVersion: autoscaling/v2

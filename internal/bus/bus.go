@@ -55,6 +55,7 @@ type Bus struct {
 	log           zerolog.Logger
 	replies       replies
 	consumerCache consumerCache
+	holders       holders
 	self          atomic.Pointer[login]
 	// reached is a sequence that the log is known to have, and a recent one while events come and go.
 	reached atomic.Uint64

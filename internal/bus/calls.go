@@ -108,6 +108,10 @@ func (t Toolhost) waitAfter(reply *nats.Msg) *pb.Notice {
 	switch {
 	case reply != nil && string(reply.Data) == busyBody:
 		return &pb.Notice{Waiting: true, Quiet: true, Text: ErrBusy.Error()}
+	case t.Workspace == Uploads:
+		return &pb.Notice{Waiting: true, Text: "no toolhost takes uploads. Ask whoever runs the cluster to start one with --uploads"}
+	case IsUpload(t.Workspace):
+		return &pb.Notice{Waiting: true, Text: "the toolhost that has this upload is away"}
 	case t.Workspace == Repositories || IsCheckout(t.Workspace):
 		return &pb.Notice{Waiting: true, Text: "no toolhost with --repos is free for this repository"}
 	}
@@ -121,18 +125,30 @@ type Service struct {
 	Folder string
 	// Repositories are the globs that a service of that name answers pings with.
 	Repositories []string
-	// Policy is told to those who ask.
-	Policy *pb.ApprovalPolicy
+	// Policy, if set, is told to those who ask.
+	Policy func() *pb.ApprovalPolicy
 	Ready  func()
 	Tool   func(context.Context, *pb.ToolRequest) (*pb.ToolResult, error)
 	Gate   func(context.Context, Sender, *pb.GateRequest) (*pb.GateResponse, error)
 }
 
-func (s Service) workerTool(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
-	if fromLead(request) {
-		return nil, errors.New("a worker may not call as the lead")
+func (s Service) policy() *pb.ApprovalPolicy {
+	if s.Policy == nil {
+		return nil
 	}
-	return s.Tool(ctx, request)
+	return s.Policy()
+}
+
+// admitWorker refuses a call that is not its sender's to make. Within the account that owns the streams, everyone is trusted.
+func (b *Bus) admitWorker(ctx context.Context, msg *nats.Msg, request *pb.ToolRequest) error {
+	if fromLead(request) {
+		return errors.New("a worker may not call as the lead")
+	}
+	sender, err := b.sender(ctx, msg)
+	if err != nil || !sender.Guest {
+		return err
+	}
+	return b.holders.check(ctx, b, request)
 }
 
 // Serve answers calls until ctx ends, and returns once those under way have.
@@ -152,8 +168,15 @@ func (b *Bus) Serve(ctx context.Context, service Service) error {
 
 	var calls sync.RWMutex // each call holds it for reading
 	for subject, answer := range map[string]func(*nats.Msg){
-		toolsPrefix + name: func(msg *nats.Msg) { answer(serving, b, msg, new(pb.ToolRequest), service.workerTool) },
-		leadPrefix + name:  func(msg *nats.Msg) { answer(serving, b, msg, new(pb.ToolRequest), service.Tool) },
+		toolsPrefix + name: func(msg *nats.Msg) {
+			answer(serving, b, msg, new(pb.ToolRequest), func(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
+				if err := b.admitWorker(ctx, msg, request); err != nil {
+					return nil, err
+				}
+				return service.Tool(ctx, request)
+			})
+		},
+		leadPrefix + name: func(msg *nats.Msg) { answer(serving, b, msg, new(pb.ToolRequest), service.Tool) },
 		gatePrefix + name: func(msg *nats.Msg) {
 			answer(serving, b, msg, new(pb.GateRequest), func(ctx context.Context, request *pb.GateRequest) (*pb.GateResponse, error) {
 				sender, err := b.sender(ctx, msg)

@@ -41,3 +41,23 @@ func (b *Bus) RepositoryHosts(ctx context.Context, more func(globs []string) boo
 	_, err := b.ping(ctx, b.toolhostPing(Repositories), func(presence *pb.Presence) bool { return more(presence.GetRepositories()) })
 	return err
 }
+
+// Uploads is the workspace under which the toolhosts that take people's folders answer together.
+const Uploads = "(uploads)"
+
+const uploadPrefix = "upload--"
+
+// UploadOf names the workspace that is a user's folder. The folder is any text that tells it from their others.
+func UploadOf(user, folder string) string { return uploadsOf(user) + ids.Digest(folder) }
+
+func uploadsOf(user string) string { return uploadPrefix + ids.Digest(user) + "-" }
+
+// IsUpload reports whether a workspace's name is one of UploadOf's.
+func IsUpload(workspace string) bool {
+	return strings.HasPrefix(workspace, uploadPrefix) && ValidName(workspace)
+}
+
+// OwnsUpload reports whether a workspace is the upload of a user's folder.
+func OwnsUpload(user, workspace string) bool {
+	return IsUpload(workspace) && strings.HasPrefix(workspace, uploadsOf(user))
+}

@@ -95,3 +95,11 @@ func (b *Bus) User(ctx context.Context) (string, error) {
 	self, err := b.login(ctx)
 	return self.User, err
 }
+
+// notPermitted keeps the server's own words, which name a subject, out of the message.
+type notPermitted struct{ cause error }
+
+func (e notPermitted) Unwrap() error { return e.cause }
+func (e notPermitted) Error() string {
+	return "this NATS user may not do that. Ask whoever runs the cluster to do it, or for a login that may"
+}

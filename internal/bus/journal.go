@@ -3,9 +3,9 @@ package bus
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"sync"
 
@@ -30,6 +30,7 @@ type Appender struct {
 	bus     *Bus
 	subject Subject
 	writer  uint64
+	key     []byte
 
 	mu   sync.Mutex
 	last uint64
@@ -37,8 +38,12 @@ type Appender struct {
 
 // Appender returns a writer for a subject whose latest event has that sequence, zero if it has none.
 func (b *Bus) Appender(subject Subject, last uint64) *Appender {
-	return &Appender{bus: b, subject: subject, writer: rand.Uint64() | 1, last: last}
+	key := []byte(rand.Text())
+	return &Appender{bus: b, subject: subject, writer: writerOf(key), key: key, last: last}
 }
+
+// Key proves to a toolhost that a call is this writer's. It is never stored.
+func (a *Appender) Key() []byte { return a.key }
 
 // Writer is the mark on this journal's events. It is never zero.
 func (a *Appender) Writer() uint64 { return a.writer }

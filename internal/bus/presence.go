@@ -126,31 +126,31 @@ func (b *Bus) announce(process string, describe func(self *pb.Presence, presence
 // once, or on two sides of a partition, meet later: then the younger is evicted.
 func (b *Bus) holdName(ctx context.Context, service Service, evict context.CancelCauseFunc) (withdraw func(), err error) {
 	subject, self := b.toolhostPing(service.Workspace), func(self *pb.Presence, _ bool) {
-		self.Role, self.Workspace, self.Folder, self.Repositories, self.Policy = ToolhostRole, service.Workspace, service.Folder, service.Repositories, service.Policy
+		self.Role, self.Workspace, self.Folder, self.Repositories, self.Policy = ToolhostRole, service.Workspace, service.Folder, service.Repositories, service.policy()
 	}
 	if b.private != "" || service.Folder == "" {
 		return b.announce("", self, subject)
 	}
-	findRival := func(earlier func(*pb.Presence) bool) (taken error) {
+	findRival := func(starting bool, earlier func(*pb.Presence) bool) (taken error) {
 		_, err := b.ping(ctx, subject, func(other *pb.Presence) bool {
 			if other.GetFolder() != service.Folder && earlier(other) {
 				taken = fmt.Errorf("%w: %s already serves %s as %q; stop it, or choose another name with --workspace",
 					ErrNameTaken, other.GetHolder(), other.GetFolder(), service.Workspace)
 			}
-			if taken == nil && !proto.Equal(other.GetPolicy(), service.Policy) && earlier(other) { // each call would go by either
+			if taken == nil && starting && !proto.Equal(other.GetPolicy(), service.policy()) { // each call would go by either
 				taken = fmt.Errorf("%w: %s already serves %q under another [policy]; stop it first", ErrNameTaken, other.GetHolder(), service.Workspace)
 			}
 			return taken == nil
 		})
 		return errors.Join(taken, err)
 	}
-	if err := findRival(func(*pb.Presence) bool { return true }); err != nil {
+	if err := findRival(true, func(*pb.Presence) bool { return true }); err != nil {
 		return nil, err
 	}
 	started := time.Now()
 	go func() {
 		for contexts.Sleep(ctx, rivalsEvery) == nil {
-			if err := findRival(func(other *pb.Presence) bool { return other.GetStartedAt().AsTime().Before(started) }); errors.Is(err, ErrNameTaken) {
+			if err := findRival(false, func(other *pb.Presence) bool { return other.GetStartedAt().AsTime().Before(started) }); errors.Is(err, ErrNameTaken) {
 				evict(err)
 			}
 		}

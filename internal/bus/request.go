@@ -121,7 +121,7 @@ func (b *Bus) exchange(ctx context.Context, msg *nats.Msg, backlog int, more fun
 			}
 			timer.Reset(silence)
 		case err := <-waiter.denied:
-			return fmt.Errorf("this NATS user may not do that: %w", err)
+			return notPermitted{err}
 		case <-timer.C:
 			return fmt.Errorf("%w: no reply on %s", errAgain, msg.Subject)
 		case <-writable.Done():

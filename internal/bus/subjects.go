@@ -123,7 +123,10 @@ func Publications(id, repository string) Subject {
 }
 
 // RoundInbox holds what one round of a campaign is told.
-func RoundInbox(id string, round int32) Subject { return Inbox(id, "round-"+strconv.Itoa(int(round))) }
+func RoundInbox(id string, round int32) Subject { return Inbox(id, RoundID(round)) }
+
+// RoundID names a round's inbox, as a run's id names its own.
+func RoundID(round int32) string { return "round-" + strconv.Itoa(int(round)) }
 
 func subject(task, kind, id string) Subject {
 	return Subject(logPrefix + token(task) + "." + kind + "." + token(id))

@@ -39,7 +39,7 @@ func (b *Bus) submitViaOwner(ctx context.Context, job *pb.Job) error {
 		reply, err := b.attempt(ctx, msg)
 		switch {
 		case errors.Is(err, errNoResponders) && time.Since(began) > submitPatience:
-			return errors.New("nothing was submitted, since no coordinator or toolhost answers: start one, or see 'errand status'")
+			return errors.New("nothing was done, since no coordinator or toolhost answers: start one, or see 'errand status'")
 		case errors.Is(err, errNoResponders):
 			return errUnserved
 		case err == nil && reply.Header.Get(noteHeader) == noteFailed:
@@ -60,7 +60,7 @@ func (b *Bus) TakeSubmissions(ctx context.Context) error {
 			if err != nil {
 				return nil, err
 			}
-			return new(pb.Ping), b.SubmitFor(ctx, sender.User, job)
+			return new(pb.Ping), b.actFor(ctx, sender.User, job)
 		})
 	})
 	if err != nil {
@@ -107,7 +107,11 @@ func (b *Bus) recordSubmission(ctx context.Context, submitted *pb.Submitted) (*p
 		if err != nil {
 			return nil, err
 		}
-		submitted.Earlier = slices.Compact(slices.Sorted(slices.Values(slices.Concat(submitted.GetEarlier(), Authors(previous)))))
+		others, err := b.Contributors(ctx, before.GetTask())
+		if err != nil {
+			return nil, err
+		}
+		submitted.Earlier = slices.Compact(slices.Sorted(slices.Values(slices.Concat(submitted.GetEarlier(), Authors(previous), others))))
 	}
 	if begun == nil {
 		if first, err := b.Create(ctx, submissionOf(job), &pb.Event{Kind: &pb.Event_Submitted{Submitted: submitted}}); first || err != nil {

@@ -14,9 +14,22 @@ type File struct {
 	MCP       map[string]Server   `toml:"mcp"`
 	Forges    map[string]Forge    `toml:"forges"`
 	Approval  Approval            `toml:"policy"`
+	NATS      NATS                `toml:"nats"`
 	// UnsandboxedChecks lets checks run where there is no sandbox.
 	UnsandboxedChecks bool `toml:"unsandboxed_checks"`
 	Policy
+}
+
+// NATS is the cluster to use, and the login there. Flags and variables win over it.
+type NATS struct {
+	URL      string `toml:"url"`
+	User     string `toml:"user"`
+	Password string `toml:"password"`
+	// CA is the certificate of the authority that vouches for the servers, as PEM.
+	CA string `toml:"ca"`
+	// Replicas and Retention stand for the flags of a coordinator or a toolhost.
+	Replicas  int       `toml:"replicas"`
+	Retention *Duration `toml:"retention"`
 }
 
 // Policy is the part that a workspace's own file may hold too.

@@ -62,8 +62,8 @@ env = { CGO_ENABLED = "0" }
 func TestLoadReadsEveryKeyHoweverItWasSaved(t *testing.T) {
 	want := &File{
 		Model: "small", UnsandboxedChecks: true,
-		Endpoints: map[string]Endpoint{"local": {"http://models.example/v1", "LOCAL_KEY", APIChat, 4}},
-		Models:    map[string]Model{"small": {"tiny-1", "local", 32000, 100, "low", new(1.0), new(0.0), nil, new(2.5), nil}},
+		Endpoints: map[string]Endpoint{"local": {"http://models.example/v1", "LOCAL_KEY", APIChat, 4, nil}},
+		Models:    map[string]Model{"small": {"tiny-1", "local", 32000, 100, "low", new(1.0), new(0.0), nil, new(2.5), nil, ""}},
 		Web:       Web{Enabled: new(false), SearxngURL: "http://search.example", AllowHosts: []string{"wiki.example:8080"}},
 		Policy: Policy{
 			Allow: []string{"docs/**", "**/*_test.go"}, Deny: []string{`app/\[id\]/**`, "secrets"},

@@ -25,6 +25,8 @@ type Endpoint struct {
 	API string `toml:"api"`
 	// MaxConcurrency bounds this process's calls in flight. Zero means one per agent that it can run.
 	MaxConcurrency int `toml:"max_concurrency"`
+	// Headers are sent with each request, with ${VARIABLE} filled in.
+	Headers map[string]string `toml:"headers"`
 }
 
 // Model is an alias. Prices are US dollars per million tokens.
@@ -40,6 +42,8 @@ type Model struct {
 	OutputPrice      *float64 `toml:"output_price"`
 	// Images is false for a model that takes none. Unset, errand finds out from a refusal.
 	Images *bool `toml:"images"`
+	// EditFormat is "replace" or "patch". The default is "patch" for OpenAI's GPT-5 and later.
+	EditFormat string `toml:"edit_format"`
 }
 
 func (d *document) validateEndpoint(at key, e Endpoint) {
@@ -57,6 +61,9 @@ func (d *document) validateModel(at key, m Model, endpoints map[string]Endpoint)
 	if _, ok := endpoints[m.Endpoint]; !ok && m.Endpoint != "" {
 		d.report(at.child("endpoint"), "must be the NAME of an [endpoints.NAME] table; this file has: %s",
 			cmp.Or(strings.Join(sortedKeys(endpoints), ", "), "none"))
+	}
+	if !slices.Contains([]string{"", "replace", "patch"}, m.EditFormat) {
+		d.report(at.child("edit_format"), `must be "replace" or "patch"`)
 	}
 	d.validateAmount(at.child("context_window"), float64(m.ContextWindow))
 	d.validateAmount(at.child("max_output_tokens"), float64(m.MaxOutputTokens))

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/x509"
 	"math"
 	"net/url"
 	"path"
@@ -22,6 +23,9 @@ func (d *document) validateFile(f *File) {
 		}
 	}
 	d.validateWeb(key{"web"}, f.Web)
+	if f.NATS.CA != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(f.NATS.CA)) {
+		d.report(key{"nats", "ca"}, "must be a certificate itself, from its BEGIN line to its END line")
+	}
 	for _, name := range sortedKeys(f.MCP) {
 		d.validateServer(key{"mcp", name}, f.MCP[name])
 	}

@@ -16,6 +16,7 @@ const (
 	RunPrefix      = "run_"
 	ProposalPrefix = "prop_"
 	QuestionPrefix = "ask_"
+	CampaignPrefix = "campaign_"
 )
 
 // length gives 60 bits: a store of ten million has one chance in 20,000 of holding a pair.
@@ -31,7 +32,7 @@ func NewTask() string { return TaskPrefix + Random() }
 func NewCheck() string { return RunPrefix + Random() }
 
 // Campaign returns the id under which a campaign is stored.
-func Campaign(name string) string { return "campaign_" + Digest(name) }
+func Campaign(name string) string { return CampaignPrefix + Digest(name) }
 
 // Script returns the id of the run that a task's script stands in for.
 func Script(task string) string { return RunPrefix + Digest(task+"/script") }

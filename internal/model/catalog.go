@@ -24,6 +24,13 @@ func (p price) of(usage *pb.Usage) float64 {
 	return (fresh*p.input + read*p.cacheRead + written*p.cacheWrite + float64(usage.GetOutputTokens())*p.output) / 1e6
 }
 
+// longContext is the input past which OpenAI bills a whole request at twice the price for input, and one and a half times for output.
+const longContext = 272_000
+
+func (p price) long() price {
+	return price{2 * p.input, 2 * p.cacheRead, 2 * p.cacheWrite, 1.5 * p.output}
+}
+
 // price is nil where it is unknown.
 func (r *Registry) price(e *endpoint, alias config.Model) *price {
 	if input := alias.InputPrice; input != nil {

@@ -37,6 +37,8 @@ type endpoint struct {
 	url    *url.URL
 	key    string
 	keyEnv string
+	// headerValues may be keys too.
+	headerValues []string
 	// api is empty unless the user chose one.
 	api string
 
@@ -81,6 +83,9 @@ func newEndpoint(name string, settings config.Endpoint, key string, concurrency 
 		limiter:   newLimiter(bound),
 	}
 	e.options = e.clientOptions(*base)
+	for header, value := range settings.Headers {
+		e.options, e.headerValues = append(e.options, option.WithHeader(header, value)), append(e.headerValues, value)
+	}
 	return e, nil
 }
 
@@ -202,8 +207,10 @@ func (e *endpoint) urlSetting() string {
 // quote makes what a server said fit to show: one short line, without the key.
 func (e *endpoint) quote(text string) string {
 	const longest, shortestSecret = 600, 4
-	if len(e.key) >= shortestSecret {
-		text = strings.ReplaceAll(text, e.key, "[key]")
+	for _, key := range append([]string{e.key}, e.headerValues...) {
+		if len(key) >= shortestSecret {
+			text = strings.ReplaceAll(text, key, "[key]")
+		}
 	}
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }), " ")
 	if len(text) > longest {

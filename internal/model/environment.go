@@ -44,6 +44,9 @@ func newEndpoints(options Options) (map[string]*endpoint, error) {
 	if err == nil && options.BaseURL == "" {
 		address := cmp.Or(options.Getenv("ANTHROPIC_BASE_URL"), "https://"+anthropicHost)
 		settings := config.Endpoint{BaseURL: address, APIKeyEnv: "ANTHROPIC_API_KEY", API: config.APIAnthropic}
+		if workspace := options.Getenv("ANTHROPIC_WORKSPACE_ID"); workspace != "" { // a key that is not scoped to one needs it
+			settings.Headers = map[string]string{"anthropic-workspace-id": workspace}
+		}
 		err = fromVariables(claudeEndpoint, "ANTHROPIC_BASE_URL", settings, options.Getenv(settings.APIKeyEnv))
 	}
 	if err != nil {
@@ -56,6 +59,10 @@ func newEndpoints(options Options) (map[string]*endpoint, error) {
 		}
 		if settings.APIKeyEnv != "" {
 			key = options.Getenv(settings.APIKeyEnv)
+		}
+		settings.Headers = maps.Clone(settings.Headers)
+		for header, value := range settings.Headers {
+			settings.Headers[header] = strings.TrimSpace(os.Expand(value, options.Getenv))
 		}
 		if endpoints[name], err = newEndpoint(name, settings, key, options.Concurrency); err != nil {
 			return nil, fmt.Errorf("[endpoints.%s]: %w", name, err)

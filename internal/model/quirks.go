@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/errand/errand/internal/agent/loop"
+	"github.com/errand/errand/internal/agent/tool"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/model/chat"
 	"github.com/errand/errand/internal/model/messages"
@@ -88,7 +90,7 @@ func (m *served) remedy(r *refusal, sent wire.Quirks) (quirk wire.Quirks, action
 		{wire.NineCharacterIDs, r.says("call id") && r.says("length of 9", "length 9"), "renaming the calls"},
 		{wire.NoCaching, invalid && sent.Has(wire.Claude|wire.KeyedCache) && r.says("cache_control", "prompt_cache_key"), "asking for no caching"},
 		{wire.NoImages, r.status <= http.StatusInternalServerError && r.rejectsImages(), "leaving out the images"},
-		{wire.NoSchema, r.status <= http.StatusInternalServerError && r.says("schema", "response_format", "output_config.format", "text.format", "json mode", "structured output"), "leaving the schema to errand's own check"},
+		{wire.NoSchema, r.status <= http.StatusInternalServerError && r.says("schema", "response_format", "output_config.format", "text.format", "json mode", "structured output", "response mime type"), "leaving the schema to errand's own check"},
 		{wire.NoEffort, onMessages && invalid && r.says("effort", "adaptive", "thinking.type") && r.says("support", "not permitted"), "leaving out the reasoning effort"},
 		{wire.ShortReplies, onMessages && invalid && r.says("max_tokens"), "asking for shorter replies"},
 	} {
@@ -129,4 +131,20 @@ func (r *refusal) rejectsEcho() bool {
 	return r.says("invalid_encrypted_content", "items are not persisted", "required 'reasoning' item", "invalid `signature`", "corrupted thought signature",
 		"bound to a different conversation") ||
 		(r.says("reasoning_content", "reasoning_details", "'reasoning'", `"reasoning"`, "extra_content") && r.says("unsupported", "not permitted", "unknown", "unrecognized"))
+}
+
+// refusedTool returns the MCP tool that a refusal blames, by its name or its position, or nothing.
+func (r *refusal) refusedTool(offered []loop.Tool) string {
+	if r.status != http.StatusBadRequest && r.status != http.StatusUnprocessableEntity {
+		return ""
+	}
+	blamed := ""
+	position := regexp.MustCompile(`(?:tools|function_declarations)[.\[](\d+)`).FindAllStringSubmatch(r.words, -1)
+	for at, each := range offered {
+		named := r.says(strings.ToLower(each.Name)) && len(each.Name) > len(blamed) || len(position) > 0 && position[len(position)-1][1] == strconv.Itoa(at)
+		if named && strings.HasPrefix(each.Name, tool.ServerPrefix) {
+			blamed = each.Name
+		}
+	}
+	return blamed
 }

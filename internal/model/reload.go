@@ -1,6 +1,9 @@
 package model
 
-import "cmp"
+import (
+	"cmp"
+	"reflect"
+)
 
 // current returns the registry for the configuration as it is now. While that has an error, the last good one stays in use.
 func (r *Registry) current() *Registry {
@@ -23,7 +26,7 @@ func (r *Registry) current() *Registry {
 	next.end()
 	next.lifetime, next.end, next.catalog = r.lifetime, r.end, r.catalog
 	for name, e := range latest.endpoints { // one that is unchanged keeps its connections and its bound on calls
-		if next.endpoints[name] != nil && file.Endpoints[name] == latest.options.Config.Endpoints[name] {
+		if next.endpoints[name] != nil && reflect.DeepEqual(file.Endpoints[name], latest.options.Config.Endpoints[name]) {
 			next.endpoints[name] = e
 		}
 	}

@@ -8,7 +8,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -46,6 +49,8 @@ type Session struct {
 	budgeted    bool
 	ownQuirks   wire.Quirks
 	body        wire.Body
+	// refusedTools are those of MCP servers that the provider does not take.
+	refusedTools []string
 }
 
 var _ loop.Model = (*Session)(nil)
@@ -63,6 +68,13 @@ func (s *Session) Provider() string {
 		return "anthropic"
 	}
 	return "openai"
+}
+
+var trainedOnPatches = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(^|/)gpt-([5-9]|[1-2]\d)\b`) })
+
+// EditsByPatch reports whether the model is to get apply_patch.
+func (s *Session) EditsByPatch() bool {
+	return s.alias.EditFormat == "patch" || s.alias.EditFormat == "" && trainedOnPatches().MatchString(s.alias.ID)
 }
 
 // Complete implements loop.Model.
@@ -152,7 +164,11 @@ func (s *Session) settings(request loop.Request) wire.Settings {
 		Quirks: q, Origin: s.model.origin(q), OmittedImages: wire.OmittedImages(request.History),
 	}
 	if q.Has(wire.UseMessages) && settings.MaxOutputTokens == 0 { // it must be sent, and must fit beside a full history
-		settings.MaxOutputTokens = min(longReply, max(shortReply, s.window/5))
+		wanted := longReply
+		if s.alias.ReasoningEffort == "xhigh" || s.alias.ReasoningEffort == "max" { // thinking counts against it
+			wanted *= 2
+		}
+		settings.MaxOutputTokens = min(wanted, max(shortReply, s.window/5))
 		if q.Has(wire.ShortReplies) {
 			settings.MaxOutputTokens = shortReply
 		}
@@ -181,11 +197,19 @@ func (s *Session) Price() func(*pb.Usage) float64 {
 	if s.price == nil {
 		return nil
 	}
-	return s.price.of
+	return func(usage *pb.Usage) float64 {
+		if usage.GetInputTokens() > longContext && s.model.endpoint.isOpenAI() && s.alias.InputPrice == nil {
+			return s.price.long().of(usage)
+		}
+		return s.price.of(usage)
+	}
 }
 
 // attempt makes one request. With a fault, the reply is good for its usage only.
 func (s *Session) attempt(ctx context.Context, request loop.Request, hint string) (*pb.Reply, *fault) {
+	if len(s.refusedTools) > 0 {
+		request.Tools = slices.DeleteFunc(slices.Clone(request.Tools), func(each loop.Tool) bool { return slices.Contains(s.refusedTools, each.Name) })
+	}
 	settings := s.settings(request)
 	codec := codecFor(settings.Quirks)
 	payload, err := s.body.Payload(codec, settings, request, hint)
@@ -213,6 +237,10 @@ func (s *Session) attempt(ctx context.Context, request loop.Request, hint string
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusMultipleChoices {
 		refusal := readRefusal(response)
+		if name := refusal.refusedTool(request.Tools); name != "" {
+			s.refusedTools, s.body = append(s.refusedTools, name), wire.Body{}
+			return nil, &fault{kind: adaptable, cause: "leaving out the tool " + name + " after " + refusal.cause(s.model.endpoint)}
+		}
 		if ceiling := refusal.outputCeiling(s.outputLimit); s.budgeted && ceiling > 0 {
 			s.model.maxOutput.Store(int64(ceiling))
 			return nil, &fault{kind: adaptable, cause: "asking for a shorter reply after " + refusal.cause(s.model.endpoint)}
@@ -265,8 +293,12 @@ func (s *Session) account(got wire.Assembly, requestBytes int) {
 			Estimated:    true,
 		}
 	}
-	if s.price != nil {
-		reply.Usage.CostUsd = new(s.price.of(reply.Usage))
+	// Other gateways have a field of that name too, in units of their own.
+	if billed := s.model.endpoint.url.Hostname() == "openrouter.ai" && s.alias.InputPrice == nil && reply.Usage.GetCostUsd() > 0; !billed {
+		reply.Usage.CostUsd = nil
+	}
+	if s.price != nil && reply.Usage.CostUsd == nil {
+		reply.Usage.CostUsd = new(s.Price()(reply.Usage))
 	}
 }
 

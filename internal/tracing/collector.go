@@ -9,11 +9,15 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"golang.org/x/net/http/httpguts"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/errand/errand/internal/contexts"
 
 	"github.com/errand/errand/internal/config"
 )
@@ -58,18 +62,30 @@ func (c collector) UploadTraces(ctx context.Context, spans []*otlp.ResourceSpans
 	if err != nil {
 		return err
 	}
+	const attempts = 4
+	for attempt := 1; ; attempt++ {
+		again, err := c.post(ctx, body)
+		if !again || attempt == attempts || contexts.Sleep(ctx, 100*time.Millisecond<<attempt) != nil {
+			return err
+		}
+	}
+}
+
+// post reports whether OTLP asks for another attempt.
+func (c collector) post(ctx context.Context, body []byte) (again bool, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return false, err
 	}
 	request.Header = c.header.Clone()
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("reach the collector, which must take OTLP over HTTP, usually on port 4318: %w", cmp.Or(errors.Unwrap(err), err))
+		return false, fmt.Errorf("reach the collector, which must take OTLP over HTTP, usually on port 4318: %w", cmp.Or(errors.Unwrap(err), err))
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("the collector answers %s", response.Status)
+		passing := []int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
+		return slices.Contains(passing, response.StatusCode), fmt.Errorf("the collector answers %s", response.Status)
 	}
-	return nil
+	return false, nil
 }

@@ -22,7 +22,7 @@ import (
 // ownersOnly are the subjects that only coordinators and toolhosts may publish on.
 func ownersOnly(task string) []string {
 	return []string{
-		"errand.lead." + rig.Name, "errand.jobs.task.shared." + task, "errand.jobs.run.default." + task, "errand.feed." + task + ".inbox.run_x",
+		string(bus.Inbox(task, "run_x")), "errand.lead." + rig.Name, "errand.jobs.task.shared." + task, "errand.jobs.run.default." + task, "errand.feed." + task + ".inbox.run_x",
 		string(bus.LeadJournal(task)), string(bus.Grant(task, "run_x")), string(bus.Proposal(task, "prop_x")),
 		string(bus.Check(task, "run_x")), string(bus.Closing(task)), string(bus.Intents(rig.Name)),
 		"$JS.API.STREAM.PURGE.ERRAND_LOG", "ERRANDJS.STREAM.PURGE.ERRAND_LOG", "ERRANDJS.CONSUMER.CREATE.ERRAND_LOG",
@@ -32,7 +32,7 @@ func ownersOnly(task string) []string {
 }
 
 func forClients(task string) []string {
-	return []string{"errand.submit", "errand.gate." + rig.Name, string(bus.Inbox(task, "run_x"))}
+	return []string{"errand.submit", "errand.gate." + rig.Name}
 }
 
 func forWorkers(task string) []string {
@@ -182,8 +182,12 @@ func TestWorkerCannotGoPastItsGrant(t *testing.T) {
 	run := s.Until(task, func(report *pb.Report) bool { return len(report.GetRuns()) == 2 }).GetRuns()[1].GetId()
 	worker := s.as("worker")
 	toolhost := bus.Toolhost{Bus: worker, Workspace: rig.Name}
+	last, err := worker.Last(s.Ctx, bus.RunJournal(task, run))
+	must(t, err)
+	holder := worker.Appender(bus.RunJournal(task, run), last.GetSequence())
+	must(t, holder.Append(s.Ctx, &pb.Event{Kind: &pb.Event_Claimed{Claimed: &pb.Claimed{}}}))
 	request := func(run, tool, arguments string) *pb.ToolRequest {
-		return &pb.ToolRequest{Task: task, Run: run, Call: &pb.ToolCall{Id: "call", Name: tool, Arguments: arguments}}
+		return &pb.ToolRequest{Task: task, Run: run, Writer: holder.Writer(), WriterKey: holder.Key(), Call: &pb.ToolCall{Id: "call", Name: tool, Arguments: arguments}}
 	}
 	const editB = `{"file_path":"b.txt","old_string":"beta","new_string":"forged"}`
 

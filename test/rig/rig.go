@@ -32,7 +32,7 @@ import (
 const Name = "test"
 
 // patience turns a hang into a failure. No test depends on its length.
-const patience = 25 * time.Second
+const patience = 90 * time.Second
 
 // Rig is one errand with its workspace, which starts with a.txt ("alpha") and b.txt ("beta").
 type Rig struct {

@@ -40,6 +40,8 @@ ENABLED = false
 type gitea struct {
 	t          *testing.T
 	url, token string
+	// reviewer is the token of a second user, who is an admin.
+	reviewer string
 }
 
 // startGitea runs a real one on loopback, with the user acme.
@@ -70,15 +72,20 @@ func startGitea(t *testing.T) gitea {
 		cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "USER=git"}, user
 		return cmd
 	}
-	var printed []byte
-	for _, line := range []string{
-		"migrate", "admin user create --username acme --password a-test-password --email acme@example.com --must-change-password=false",
-		"admin user generate-access-token -u acme --scopes all --raw",
-	} {
-		if printed, err = command(line).Output(); err != nil {
+	run := func(line string) string {
+		printed, err := command(line).Output()
+		if err != nil {
 			t.Fatalf("gitea %s: %v\n%s", line, err, printed)
 		}
+		lines := strings.Fields(" . " + string(printed))
+		return lines[len(lines)-1]
 	}
+	run("migrate")
+	const create = "admin user create --username %s --email %[1]s@example.com --password a-test-password --must-change-password=false --admin"
+	run(fmt.Sprintf(create, "acme"))
+	run(fmt.Sprintf(create, "reviewer"))
+	const token = "admin user generate-access-token --scopes all --raw -u "
+	own, reviewer := run(token+"acme"), run(token+"reviewer")
 	server := command("web")
 	log, err := server.StdoutPipe()
 	must(err)
@@ -94,7 +101,7 @@ func startGitea(t *testing.T) gitea {
 		if conn, err := net.Dial("tcp", probe.Addr().String()); err == nil || server.Process.Signal(syscall.Signal(0)) != nil {
 			must(err)
 			must(conn.Close())
-			return gitea{t, "http://" + probe.Addr().String(), strings.TrimSpace(string(printed))}
+			return gitea{t, "http://" + probe.Addr().String(), own, reviewer}
 		}
 	}
 }
@@ -142,7 +149,7 @@ func TestACampaignOnARealGitea(t *testing.T) {
 	equal(t, "published", pulls(), "/acme/kept/pulls/1 open;/acme/closed/pulls/1 open;")
 	opened := forge.call("GET", "/repos/acme/kept/pulls/1", "")
 	equal(t, "its title and commit", opened.Get("title").Str+opened.Get("head.sha").Str, "Pin v2"+ended.GetRepos()[0].GetCommit())
-	contains(t, "its body", opened.Get("body").Str, "echo v2 > dep.txt", "dep.txt (+1 -0)", "grep v2 dep.txt")
+	contains(t, "its body", opened.Get("body").Str, "echo v2 > dep.txt", "campaign `bump`", "dep.txt (+1 -0)", "grep v2 dep.txt")
 
 	forge.call("PATCH", "/repos/acme/closed/pulls/1", `{"state": "closed"}`)
 	current, err := r.Client.Campaign(r.Ctx, "bump")
@@ -152,6 +159,7 @@ func TestACampaignOnARealGitea(t *testing.T) {
 	equal(t, "published again", pulls(), "/acme/kept/pulls/1 open;/acme/closed/pulls/1 closed;")
 
 	request.Redo, request.Repositories, request.Task.Checkout.Title = true, request.GetRepositories()[:1], "Pin v2 again"
+	request.Task.Checkout.Script += "; touch again.txt"
 	redone := r.RunCampaign(request)
 	pulls()
 	equal(t, "updated", forge.call("GET", "/repos/acme/kept/pulls?state=all", "").Get("#.title").Raw, `["Pin v2 again"]`)

@@ -65,7 +65,7 @@ var personalFolders = []folder{
 
 // Watched returns the files and folders that instruct agents, relative to the workspace's root.
 func Watched() []string {
-	watched := slices.Concat([]string{ownRoot}, InstructionFiles, skillFolders, config.ServerFiles)
+	watched := slices.Concat([]string{ownRoot, localInstructions, rulesFolder, commandsFolder}, InstructionFiles, skillFolders, config.ServerFiles)
 	for _, f := range foreignFolders {
 		watched = append(watched, f.path)
 	}

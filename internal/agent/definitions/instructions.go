@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/errand/errand/internal/text"
@@ -21,18 +22,21 @@ var InstructionFiles = []string{"AGENTS.md", "CLAUDE.md"}
 func (l *loader) loadInstructions(s Sources) {
 	var texts []string
 	add := func(t tree, dir string, shown func(name string) string) {
-		name, content, warnings := readInstructions(t, dir)
+		found, warnings := readFolder(t, dir)
 		l.catalog.Warnings = append(l.catalog.Warnings, warnings...)
-		if content != "" {
-			texts, l.catalog.InstructionFiles = append(texts, content), append(l.catalog.InstructionFiles, shown(name))
+		for _, file := range found {
+			texts, l.catalog.InstructionFiles = append(texts, file.content), append(l.catalog.InstructionFiles, shown(file.name))
 		}
 	}
 	add(own(s.ConfigDir), ".", own(s.ConfigDir).shown)
 	if s.Repository != nil && !s.Untrusted {
 		parts := strings.Split(s.Below, "/")
 		for depth := range parts {
-			add(tree{files: s.Repository, readable: func(string) bool { return true }}, path.Join(parts[:depth]...), func(name string) string {
-				return strings.Repeat("../", len(parts)-depth) + path.Base(name)
+			// An agent could change a file of the workspace unasked, so none is imported from above.
+			above := tree{files: s.Repository, readable: func(name string) bool { return !strings.HasPrefix(name, s.Below+"/") }}
+			add(above, path.Join(parts[:depth]...), func(name string) string {
+				shown, _ := filepath.Rel(s.Below, name) // both are relative
+				return shown
 			})
 		}
 	}

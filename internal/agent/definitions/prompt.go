@@ -35,7 +35,7 @@ func Instructions(c *pb.Catalog, a *pb.Agent, allow []string) string {
 	}
 	if slices.Contains(a.GetTools(), tool.UseSkill) {
 		text.WriteString("\n\n## Skills\n\nWhen one of these fits your work, load it with `use_skill` before you begin.\n")
-		for _, skill := range c.GetSkills() {
+		for _, skill := range listedSkills(c.GetSkills()) {
 			fmt.Fprintf(&text, "\n- `%s`: %s", skill.GetName(), skill.GetDescription())
 		}
 	}

@@ -74,6 +74,13 @@ func LoadSkills(s Sources) (skills []*Skill, skipped []*pb.SkippedFile) {
 		for _, dir := range skillFolders {
 			search(t, dir, 0)
 		}
+		for _, name := range markdownFiles(t, commandsFolder) {
+			if command, err := readSkill(t, name); err != nil {
+				skipped = append(skipped, &pb.SkippedFile{Path: t.shown(name), Reason: oneLine(cause(err))})
+			} else if FindSkill(skills, command.GetName()) == nil && len(skills) < maxSkills {
+				skills = append(skills, command)
+			}
+		}
 	}
 	return skills, skipped
 }
@@ -94,12 +101,17 @@ func readSkill(t tree, name string) (*Skill, error) {
 	skill := &Skill{Body: strings.TrimSpace(doc.body), Skill: &pb.Skill{
 		Name: clip(cmp.Or(values[keyName], oneLine(path.Base(path.Dir(name)))), maxNameRunes), Path: t.shown(name), Warnings: doc.warnings,
 	}}
+	command := isCommand(skill.Skill)
+	if command {
+		skill.Name = clip(oneLine(strings.TrimSuffix(path.Base(name), path.Ext(name))), maxNameRunes)
+		skill.Body = strings.ReplaceAll(skill.Body, "$ARGUMENTS", "(what the user wrote after the command)")
+	}
 	switch {
-	case isTrue(values[keyManual]):
+	case isTrue(values[keyManual]) && !command:
 		return nil, errManual
 	case skill.Body == "":
 		return nil, errors.New("it has no instructions: write them below the front matter")
-	case values[keyDescription] == "":
+	case values[keyDescription] == "" && !command:
 		skill.Warnings = append(skill.Warnings, "it has no description, so agents are shown the start of its text: say when to use it")
 	}
 	if strings.ContainsRune(content, utf8.RuneError) {
@@ -108,4 +120,21 @@ func readSkill(t tree, name string) (*Skill, error) {
 	skill.Description = clip(cmp.Or(values[keyDescription], oneLine(clip(skill.Body, maxSummaryRunes))), maxDescriptionRunes)
 	skill.Files, err = fs.Sub(t.files, path.Dir(name))
 	return skill, err
+}
+
+// isCommand holds for a skill that is a slash command. Agents are not told of it until a person names it.
+func isCommand(skill *pb.Skill) bool {
+	return strings.Contains("/"+skill.GetPath(), "/"+commandsFolder+"/")
+}
+
+// skillListRunes is about what the descriptions of all skills may add to each request.
+const skillListRunes = 8000
+
+// listedSkills returns those that agents are told of, with shorter descriptions if they are many.
+func listedSkills(all []*pb.Skill) (listed []*pb.Skill) {
+	all = slices.DeleteFunc(slices.Clone(all), isCommand)
+	for _, skill := range all {
+		listed = append(listed, &pb.Skill{Name: skill.GetName(), Description: clip(skill.GetDescription(), max(60, skillListRunes/len(all)))})
+	}
+	return listed
 }

@@ -119,3 +119,6 @@ func (j *HeldJournal) handOver(ctx context.Context, err error) error {
 	}
 	return cmp.Or(j.Append(ctx, &pb.Event{Kind: &pb.Event_Released{Released: released}}), settled)
 }
+
+// Key proves to a toolhost that a call is this holder's.
+func (j *HeldJournal) Key() []byte { return j.fenced.Key() }

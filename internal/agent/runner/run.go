@@ -48,6 +48,10 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 	}
 	run.State.Inherit(earlier)
 	session, err := h.Models.Open(ctx, started.GetModel())
+	if err == nil && session.EditsByPatch() {
+		toolbox.usePatches()
+		advancing.Tools = toolbox.offered()
+	}
 	if errors.Is(err, model.ErrNoModel) { // its advice is for one machine
 		err = fmt.Errorf("no model is set: pass --model with the task, or to the server %s", h.Bus.Holder())
 	}

@@ -76,6 +76,14 @@ func (h Host) newToolbox(run Assignment) *toolbox {
 	return t
 }
 
+// usePatches offers apply_patch in place of the tools that write text.
+func (t *toolbox) usePatches() {
+	if at := slices.IndexFunc(t.specs, func(spec *pb.ToolSpec) bool { return spec.GetName() == tool.EditFile }); at >= 0 {
+		t.specs[at] = tool.PatchSpec()
+		t.specs = slices.DeleteFunc(t.specs, func(spec *pb.ToolSpec) bool { return spec.GetName() == tool.WriteFile })
+	}
+}
+
 // offered returns the tools as a model sees them.
 func (t *toolbox) offered() (tools []loop.Tool) {
 	for _, spec := range t.specs {
@@ -155,7 +163,11 @@ func (t *toolbox) call(ctx context.Context, position int, draft encodedDraft, ea
 	call := state.Pending[position]
 	spec := tool.Find(t.specs, call.GetName())
 	if spec == nil {
-		return tool.Failure(fmt.Errorf("you have no tool %q; your tools: %s", call.GetName(), strings.Join(state.Started.GetTools(), ", "))), nil
+		var names []string
+		for _, offered := range t.specs[:max(0, len(t.specs)-1)] { // less give_up
+			names = append(names, offered.GetName())
+		}
+		return tool.Failure(fmt.Errorf("you have no tool %q; your tools: %s", call.GetName(), strings.Join(names, ", "))), nil
 	}
 	for _, own := range t.local {
 		if own.Spec.GetName() == spec.GetName() {
@@ -185,6 +197,7 @@ func (t *toolbox) Verify(ctx context.Context, state *loop.State) (*pb.ToolResult
 
 func (t *toolbox) send(ctx context.Context, request *pb.ToolRequest, draft encodedDraft) (*pb.ToolResult, error) {
 	request.Task, request.Run, request.Writer, request.Draft, request.DraftBlob = t.Task, t.ID, t.Journal.Writer(), draft.changes, draft.blob
+	request.WriterKey = t.Journal.Key()
 	result, err := t.Journal.Toolhost(ctx, t.State.Started.GetWorkspace()).Tool(ctx, request)
 	if errors.Is(err, bus.ErrToolhost) {
 		return tool.Failure(err), nil

@@ -26,7 +26,10 @@ func (codec) Head(j wire.JSON, s wire.Settings, request loop.Request) wire.JSON 
 	j = j.Tools(request.Tools, `{`, "input_schema", `}`)
 	var output []string
 	switch effort := s.ReasoningEffort; {
-	case effort == "" || s.Quirks.Has(wire.NoEffort):
+	case s.Quirks.Has(wire.NoEffort):
+	case effort == "" && strings.Contains(s.Model, "-5-5"): // it thinks anyway, and would hide its words between tool calls
+		j = j.Raw(`,"thinking":{"type":"adaptive","display":"summarized"}`)
+	case effort == "":
 	case effort == "none":
 		j = j.Raw(`,"thinking":{"type":"disabled"}`)
 	default:

@@ -101,6 +101,8 @@ func ReadUsage(usage gjson.Result) *pb.Usage {
 			u.CacheWriteTokens = max(u.CacheWriteTokens, value.Get("cache_write_tokens").Int())
 		case "prompt_cache_hit_tokens":
 			u.CachedTokens = max(u.CachedTokens, value.Int())
+		case "cost":
+			u.CostUsd = new(value.Float())
 		case "total_tokens":
 			total = max(total, value.Int())
 		}

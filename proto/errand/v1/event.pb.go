@@ -2229,7 +2229,9 @@ type Stop struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Reason StopReason             `protobuf:"varint,1,opt,name=reason,proto3,enum=errand.v1.StopReason" json:"reason,omitempty"`
 	// The lead asked for it, with stop_agent.
-	ByLead        bool `protobuf:"varint,2,opt,name=by_lead,json=byLead,proto3" json:"by_lead,omitempty"`
+	ByLead bool `protobuf:"varint,2,opt,name=by_lead,json=byLead,proto3" json:"by_lead,omitempty"`
+	// The NATS user who asked for it.
+	By            string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2276,6 +2278,13 @@ func (x *Stop) GetByLead() bool {
 		return x.ByLead
 	}
 	return false
+}
+
+func (x *Stop) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
 }
 
 // Quote asks the coordinator to set aside what the run's next model call is expected to take.
@@ -2447,7 +2456,9 @@ type Steer struct {
 	// Messages with the same key are one message sent twice.
 	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	// The lead sent it, and no person.
-	ByLead        bool `protobuf:"varint,3,opt,name=by_lead,json=byLead,proto3" json:"by_lead,omitempty"`
+	ByLead bool `protobuf:"varint,3,opt,name=by_lead,json=byLead,proto3" json:"by_lead,omitempty"`
+	// The NATS user who sent it.
+	By            string `protobuf:"bytes,4,opt,name=by,proto3" json:"by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2501,6 +2512,13 @@ func (x *Steer) GetByLead() bool {
 		return x.ByLead
 	}
 	return false
+}
+
+func (x *Steer) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
 }
 
 var File_errand_v1_event_proto protoreflect.FileDescriptor
@@ -2674,10 +2692,11 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\tcontinues\x18\f \x01(\tR\tcontinues\x12\x1d\n" +
 	"\n" +
 	"allow_read\x18\r \x03(\tR\tallowRead\x12\x17\n" +
-	"\amay_ask\x18\x0e \x01(\bR\x06mayAsk\"N\n" +
+	"\amay_ask\x18\x0e \x01(\bR\x06mayAsk\"^\n" +
 	"\x04Stop\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.errand.v1.StopReasonR\x06reason\x12\x17\n" +
-	"\aby_lead\x18\x02 \x01(\bR\x06byLead\"i\n" +
+	"\aby_lead\x18\x02 \x01(\bR\x06byLead\x12\x0e\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\"i\n" +
 	"\x05Quote\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12&\n" +
 	"\x05usage\x18\x02 \x01(\v2\x10.errand.v1.UsageR\x05usage\x12(\n" +
@@ -2686,11 +2705,12 @@ const file_errand_v1_event_proto_rawDesc = "" +
 	"\x05quote\x18\x01 \x01(\x06R\x05quote\x120\n" +
 	"\arefusal\x18\x02 \x01(\v2\x16.errand.v1.RunFinishedR\arefusal\x12.\n" +
 	"\x13extra_output_tokens\x18\x03 \x01(\x03R\x11extraOutputTokens\"\a\n" +
-	"\x05Leave\"F\n" +
+	"\x05Leave\"V\n" +
 	"\x05Steer\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x17\n" +
-	"\aby_lead\x18\x03 \x01(\bR\x06byLead*\xae\x02\n" +
+	"\aby_lead\x18\x03 \x01(\bR\x06byLead\x12\x0e\n" +
+	"\x02by\x18\x04 \x01(\tR\x02by*\xae\x02\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +

@@ -1010,8 +1010,12 @@ type Job struct {
 	Campaign *CampaignRequest `protobuf:"bytes,6,opt,name=campaign,proto3" json:"campaign,omitempty"`
 	// Set if a migration moved the job: the sequence that it had, which a journal may be bound to.
 	OriginalSequence uint64 `protobuf:"varint,7,opt,name=original_sequence,json=originalSequence,proto3" json:"original_sequence,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// These are never queued. With one, a person asks a coordinator or a toolhost to act in their name:
+	// to put this Event into the run's inbox, or to erase the campaign.
+	InboxEvent    []byte `protobuf:"bytes,8,opt,name=inbox_event,json=inboxEvent,proto3" json:"inbox_event,omitempty"`
+	Erase         bool   `protobuf:"varint,9,opt,name=erase,proto3" json:"erase,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -1084,6 +1088,20 @@ func (x *Job) GetOriginalSequence() uint64 {
 		return x.OriginalSequence
 	}
 	return 0
+}
+
+func (x *Job) GetInboxEvent() []byte {
+	if x != nil {
+		return x.InboxEvent
+	}
+	return nil
+}
+
+func (x *Job) GetErase() bool {
+	if x != nil {
+		return x.Erase
+	}
+	return false
 }
 
 var File_errand_v1_task_proto protoreflect.FileDescriptor
@@ -1186,14 +1204,17 @@ const file_errand_v1_task_proto_rawDesc = "" +
 	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\x12\x16\n" +
 	"\x06agents\x18\x03 \x01(\x05R\x06agents\x12-\n" +
 	"\x04time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04time\x12\x19\n" +
-	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"\xd7\x01\n" +
+	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"\x8e\x02\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x05R\x05epoch\x12)\n" +
 	"\arequest\x18\x04 \x01(\v2\x0f.errand.v1.TaskR\arequest\x126\n" +
 	"\bcampaign\x18\x06 \x01(\v2\x1a.errand.v1.CampaignRequestR\bcampaign\x12+\n" +
-	"\x11original_sequence\x18\a \x01(\x04R\x10originalSequenceJ\x04\b\x05\x10\x06B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\x11original_sequence\x18\a \x01(\x04R\x10originalSequence\x12\x1f\n" +
+	"\vinbox_event\x18\b \x01(\fR\n" +
+	"inboxEvent\x12\x14\n" +
+	"\x05erase\x18\t \x01(\bR\x05eraseJ\x04\b\x05\x10\x06B:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_task_proto_rawDescOnce sync.Once

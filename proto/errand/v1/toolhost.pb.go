@@ -44,7 +44,9 @@ type ToolRequest struct {
 	// In place of a call: run the required checks on the draft. The result has failed if one has.
 	Verify bool `protobuf:"varint,10,opt,name=verify,proto3" json:"verify,omitempty"`
 	// The step that makes the call. Only the calls of a run's latest step are ever repeated.
-	Step          int32 `protobuf:"varint,11,opt,name=step,proto3" json:"step,omitempty"`
+	Step int32 `protobuf:"varint,11,opt,name=step,proto3" json:"step,omitempty"`
+	// Proves that the caller is that writer, whose mark anyone can read in the log.
+	WriterKey     []byte `protobuf:"bytes,12,opt,name=writer_key,json=writerKey,proto3" json:"writer_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,6 +158,13 @@ func (x *ToolRequest) GetStep() int32 {
 	return 0
 }
 
+func (x *ToolRequest) GetWriterKey() []byte {
+	if x != nil {
+		return x.WriterKey
+	}
+	return nil
+}
+
 // GateRequest is an operation that workers may not ask for.
 type GateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -179,7 +188,11 @@ type GateRequest struct {
 	//	*GateRequest_Amend
 	//	*GateRequest_Rewind
 	//	*GateRequest_Discover
-	Operation     isGateRequest_Operation `protobuf_oneof:"operation"`
+	//	*GateRequest_Upload
+	//	*GateRequest_MayApprove
+	Operation isGateRequest_Operation `protobuf_oneof:"operation"`
+	// The sender has the folder that the workspace is an upload of, and will write the result there.
+	HasFolder     bool `protobuf:"varint,20,opt,name=has_folder,json=hasFolder,proto3" json:"has_folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -370,6 +383,31 @@ func (x *GateRequest) GetDiscover() *Discover {
 	return nil
 }
 
+func (x *GateRequest) GetUpload() *Upload {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_Upload); ok {
+			return x.Upload
+		}
+	}
+	return nil
+}
+
+func (x *GateRequest) GetMayApprove() *MayApprove {
+	if x != nil {
+		if x, ok := x.Operation.(*GateRequest_MayApprove); ok {
+			return x.MayApprove
+		}
+	}
+	return nil
+}
+
+func (x *GateRequest) GetHasFolder() bool {
+	if x != nil {
+		return x.HasFolder
+	}
+	return false
+}
+
 type isGateRequest_Operation interface {
 	isGateRequest_Operation()
 }
@@ -434,6 +472,14 @@ type GateRequest_Discover struct {
 	Discover *Discover `protobuf:"bytes,17,opt,name=discover,proto3,oneof"`
 }
 
+type GateRequest_Upload struct {
+	Upload *Upload `protobuf:"bytes,18,opt,name=upload,proto3,oneof"`
+}
+
+type GateRequest_MayApprove struct {
+	MayApprove *MayApprove `protobuf:"bytes,19,opt,name=may_approve,json=mayApprove,proto3,oneof"`
+}
+
 func (*GateRequest_Describe) isGateRequest_Operation() {}
 
 func (*GateRequest_Propose) isGateRequest_Operation() {}
@@ -463,6 +509,10 @@ func (*GateRequest_Amend) isGateRequest_Operation() {}
 func (*GateRequest_Rewind) isGateRequest_Operation() {}
 
 func (*GateRequest_Discover) isGateRequest_Operation() {}
+
+func (*GateRequest_Upload) isGateRequest_Operation() {}
+
+func (*GateRequest_MayApprove) isGateRequest_Operation() {}
 
 // Amend replaces what an undecided proposal would write with a person's version. It writes nothing.
 type Amend struct {
@@ -1521,9 +1571,13 @@ type GateResponse struct {
 	Fatal bool    `protobuf:"varint,8,opt,name=fatal,proto3" json:"fatal,omitempty"`
 	Items []*Item `protobuf:"bytes,9,rep,name=items,proto3" json:"items,omitempty"`
 	// Masked, and cut to size.
-	Logs          string `protobuf:"bytes,10,opt,name=logs,proto3" json:"logs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Logs string `protobuf:"bytes,10,opt,name=logs,proto3" json:"logs,omitempty"`
+	// With an upload: the positions in its manifest of the files whose contents the toolhost lacks.
+	Missing []int32 `protobuf:"varint,11,rep,packed,name=missing,proto3" json:"missing,omitempty"`
+	// With may_approve: the sender may also have a path always allowed.
+	MayAllowAlways bool `protobuf:"varint,12,opt,name=may_allow_always,json=mayAllowAlways,proto3" json:"may_allow_always,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *GateResponse) Reset() {
@@ -1624,6 +1678,20 @@ func (x *GateResponse) GetLogs() string {
 		return x.Logs
 	}
 	return ""
+}
+
+func (x *GateResponse) GetMissing() []int32 {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *GateResponse) GetMayAllowAlways() bool {
+	if x != nil {
+		return x.MayAllowAlways
+	}
+	return false
 }
 
 // Ping asks who is there.
@@ -2125,11 +2193,276 @@ func (x *ApprovalPolicy) GetSelfApproval() bool {
 	return false
 }
 
+// MayApprove asks whether the sender may approve the task's work. A refusal says who may.
+type MayApprove struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MayApprove) Reset() {
+	*x = MayApprove{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MayApprove) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MayApprove) ProtoMessage() {}
+
+func (x *MayApprove) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MayApprove.ProtoReflect.Descriptor instead.
+func (*MayApprove) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{23}
+}
+
+// Upload brings a toolhost's copy of a person's folder up to date. An empty one only has the copy served.
+type Upload struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Workspace string                 `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Parts     []*Part                `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
+	// The hash of a Manifest that has been sent in parts. The copy is made to match it once no content is missing.
+	Manifest      string `protobuf:"bytes,3,opt,name=manifest,proto3" json:"manifest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Upload) Reset() {
+	*x = Upload{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Upload) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Upload) ProtoMessage() {}
+
+func (x *Upload) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Upload.ProtoReflect.Descriptor instead.
+func (*Upload) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Upload) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *Upload) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Upload) GetManifest() string {
+	if x != nil {
+		return x.Manifest
+	}
+	return ""
+}
+
+// Part is a piece of a content.
+type Part struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hash          string                 `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
+	Offset        int64                  `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Data          []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Part) Reset() {
+	*x = Part{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Part) ProtoMessage() {}
+
+func (x *Part) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Part.ProtoReflect.Descriptor instead.
+func (*Part) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Part) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *Part) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Part) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type Manifest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Files         []*ManifestEntry       `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Manifest) Reset() {
+	*x = Manifest{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Manifest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Manifest) ProtoMessage() {}
+
+func (x *Manifest) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Manifest.ProtoReflect.Descriptor instead.
+func (*Manifest) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Manifest) GetFiles() []*ManifestEntry {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type ManifestEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Hash  string                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	// As Go's fs.FileMode.
+	Mode          uint32 `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ManifestEntry) Reset() {
+	*x = ManifestEntry{}
+	mi := &file_errand_v1_toolhost_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ManifestEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ManifestEntry) ProtoMessage() {}
+
+func (x *ManifestEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_errand_v1_toolhost_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ManifestEntry.ProtoReflect.Descriptor instead.
+func (*ManifestEntry) Descriptor() ([]byte, []int) {
+	return file_errand_v1_toolhost_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ManifestEntry) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ManifestEntry) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *ManifestEntry) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
 var File_errand_v1_toolhost_proto protoreflect.FileDescriptor
 
 const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\n" +
-	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x15errand/v1/event.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/task.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x02\n" +
+	"\x18errand/v1/toolhost.proto\x12\terrand.v1\x1a\x15errand/v1/agent.proto\x1a\x18errand/v1/campaign.proto\x1a\x18errand/v1/checkout.proto\x1a\x15errand/v1/event.proto\x1a\x18errand/v1/proposal.proto\x1a\x14errand/v1/task.proto\x1a\x14errand/v1/step.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdf\x02\n" +
 	"\vToolRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -2143,7 +2476,9 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x06guided\x18\t \x03(\tR\x06guided\x12\x16\n" +
 	"\x06verify\x18\n" +
 	" \x01(\bR\x06verify\x12\x12\n" +
-	"\x04step\x18\v \x01(\x05R\x04step\"\x98\x06\n" +
+	"\x04step\x18\v \x01(\x05R\x04step\x12\x1d\n" +
+	"\n" +
+	"writer_key\x18\f \x01(\fR\twriterKey\"\x9e\a\n" +
 	"\vGateRequest\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\x06R\x06writer\x121\n" +
@@ -2164,7 +2499,12 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x06answer\x18\x0e \x01(\v2\x11.errand.v1.AnswerH\x00R\x06answer\x12(\n" +
 	"\x05amend\x18\x0f \x01(\v2\x10.errand.v1.AmendH\x00R\x05amend\x12+\n" +
 	"\x06rewind\x18\x10 \x01(\v2\x11.errand.v1.RewindH\x00R\x06rewind\x121\n" +
-	"\bdiscover\x18\x11 \x01(\v2\x13.errand.v1.DiscoverH\x00R\bdiscoverB\v\n" +
+	"\bdiscover\x18\x11 \x01(\v2\x13.errand.v1.DiscoverH\x00R\bdiscover\x12+\n" +
+	"\x06upload\x18\x12 \x01(\v2\x11.errand.v1.UploadH\x00R\x06upload\x128\n" +
+	"\vmay_approve\x18\x13 \x01(\v2\x15.errand.v1.MayApproveH\x00R\n" +
+	"mayApprove\x12\x1d\n" +
+	"\n" +
+	"has_folder\x18\x14 \x01(\bR\thasFolderB\v\n" +
 	"\toperation\"\xaa\x01\n" +
 	"\x05Amend\x12\x1a\n" +
 	"\bproposal\x18\x01 \x01(\tR\bproposal\x12\x1a\n" +
@@ -2243,7 +2583,7 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\n" +
 	"\n" +
-	"\bConclude\"\xf5\x02\n" +
+	"\bConclude\"\xb9\x03\n" +
 	"\fGateResponse\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x121\n" +
 	"\tproposals\x18\x02 \x03(\v2\x13.errand.v1.ProposalR\tproposals\x12,\n" +
@@ -2255,7 +2595,9 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\x05fatal\x18\b \x01(\bR\x05fatal\x12%\n" +
 	"\x05items\x18\t \x03(\v2\x0f.errand.v1.ItemR\x05items\x12\x12\n" +
 	"\x04logs\x18\n" +
-	" \x01(\tR\x04logs\"\x1e\n" +
+	" \x01(\tR\x04logs\x12\x18\n" +
+	"\amissing\x18\v \x03(\x05R\amissing\x12(\n" +
+	"\x10may_allow_always\x18\f \x01(\bR\x0emayAllowAlways\"\x1e\n" +
 	"\x04Ping\x12\x16\n" +
 	"\x06except\x18\x01 \x03(\tR\x06except\"\xea\x03\n" +
 	"\bPresence\x12\x16\n" +
@@ -2300,7 +2642,23 @@ const file_errand_v1_toolhost_proto_rawDesc = "" +
 	"\tmax_allow\x18\x01 \x03(\tR\bmaxAllow\x12\x16\n" +
 	"\x06anyone\x18\x02 \x01(\bR\x06anyone\x12\x1c\n" +
 	"\tapprovers\x18\x03 \x03(\tR\tapprovers\x12#\n" +
-	"\rself_approval\x18\x04 \x01(\bR\fselfApprovalB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
+	"\rself_approval\x18\x04 \x01(\bR\fselfApproval\"\f\n" +
+	"\n" +
+	"MayApprove\"i\n" +
+	"\x06Upload\x12\x1c\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12%\n" +
+	"\x05parts\x18\x02 \x03(\v2\x0f.errand.v1.PartR\x05parts\x12\x1a\n" +
+	"\bmanifest\x18\x03 \x01(\tR\bmanifest\"F\n" +
+	"\x04Part\x12\x12\n" +
+	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\":\n" +
+	"\bManifest\x12.\n" +
+	"\x05files\x18\x01 \x03(\v2\x18.errand.v1.ManifestEntryR\x05files\"K\n" +
+	"\rManifestEntry\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x12\n" +
+	"\x04mode\x18\x03 \x01(\rR\x04modeB:Z8github.com/errand/errand/proto/errand/v1;errandv1b\x06proto3"
 
 var (
 	file_errand_v1_toolhost_proto_rawDescOnce sync.Once
@@ -2314,7 +2672,7 @@ func file_errand_v1_toolhost_proto_rawDescGZIP() []byte {
 	return file_errand_v1_toolhost_proto_rawDescData
 }
 
-var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_errand_v1_toolhost_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*ToolRequest)(nil),           // 0: errand.v1.ToolRequest
 	(*GateRequest)(nil),           // 1: errand.v1.GateRequest
@@ -2339,26 +2697,31 @@ var file_errand_v1_toolhost_proto_goTypes = []any{
 	(*Queue)(nil),                 // 20: errand.v1.Queue
 	(*Workspace)(nil),             // 21: errand.v1.Workspace
 	(*ApprovalPolicy)(nil),        // 22: errand.v1.ApprovalPolicy
-	nil,                           // 23: errand.v1.Decision.RevisionsEntry
-	(*ToolCall)(nil),              // 24: errand.v1.ToolCall
-	(*FileChange)(nil),            // 25: errand.v1.FileChange
-	(*FileVersion)(nil),           // 26: errand.v1.FileVersion
-	(*Checkout)(nil),              // 27: errand.v1.Checkout
-	(*Organisation)(nil),          // 28: errand.v1.Organisation
-	(*PullRequestOptions)(nil),    // 29: errand.v1.PullRequestOptions
-	(*Proposal)(nil),              // 30: errand.v1.Proposal
-	(*Catalog)(nil),               // 31: errand.v1.Catalog
-	(*Scripted)(nil),              // 32: errand.v1.Scripted
-	(*Publication)(nil),           // 33: errand.v1.Publication
-	(*Item)(nil),                  // 34: errand.v1.Item
-	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
-	(*Check)(nil),                 // 36: errand.v1.Check
-	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*MayApprove)(nil),            // 23: errand.v1.MayApprove
+	(*Upload)(nil),                // 24: errand.v1.Upload
+	(*Part)(nil),                  // 25: errand.v1.Part
+	(*Manifest)(nil),              // 26: errand.v1.Manifest
+	(*ManifestEntry)(nil),         // 27: errand.v1.ManifestEntry
+	nil,                           // 28: errand.v1.Decision.RevisionsEntry
+	(*ToolCall)(nil),              // 29: errand.v1.ToolCall
+	(*FileChange)(nil),            // 30: errand.v1.FileChange
+	(*FileVersion)(nil),           // 31: errand.v1.FileVersion
+	(*Checkout)(nil),              // 32: errand.v1.Checkout
+	(*Organisation)(nil),          // 33: errand.v1.Organisation
+	(*PullRequestOptions)(nil),    // 34: errand.v1.PullRequestOptions
+	(*Proposal)(nil),              // 35: errand.v1.Proposal
+	(*Catalog)(nil),               // 36: errand.v1.Catalog
+	(*Scripted)(nil),              // 37: errand.v1.Scripted
+	(*Publication)(nil),           // 38: errand.v1.Publication
+	(*Item)(nil),                  // 39: errand.v1.Item
+	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
+	(*Check)(nil),                 // 41: errand.v1.Check
+	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
 }
 var file_errand_v1_toolhost_proto_depIdxs = []int32{
-	24, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
-	25, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
-	26, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
+	29, // 0: errand.v1.ToolRequest.call:type_name -> errand.v1.ToolCall
+	30, // 1: errand.v1.ToolRequest.draft:type_name -> errand.v1.FileChange
+	31, // 2: errand.v1.ToolRequest.seen:type_name -> errand.v1.FileVersion
 	7,  // 3: errand.v1.GateRequest.describe:type_name -> errand.v1.Describe
 	13, // 4: errand.v1.GateRequest.propose:type_name -> errand.v1.Propose
 	14, // 5: errand.v1.GateRequest.accept:type_name -> errand.v1.Decision
@@ -2374,31 +2737,35 @@ var file_errand_v1_toolhost_proto_depIdxs = []int32{
 	2,  // 15: errand.v1.GateRequest.amend:type_name -> errand.v1.Amend
 	4,  // 16: errand.v1.GateRequest.rewind:type_name -> errand.v1.Rewind
 	10, // 17: errand.v1.GateRequest.discover:type_name -> errand.v1.Discover
-	3,  // 18: errand.v1.Amend.hunks:type_name -> errand.v1.Hunks
-	27, // 19: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
-	28, // 20: errand.v1.Discover.organisation:type_name -> errand.v1.Organisation
-	29, // 21: errand.v1.Publish.options:type_name -> errand.v1.PullRequestOptions
-	25, // 22: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
-	23, // 23: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
-	30, // 24: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
-	31, // 25: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
-	32, // 26: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
-	33, // 27: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
-	34, // 28: errand.v1.GateResponse.items:type_name -> errand.v1.Item
-	35, // 29: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
-	22, // 30: errand.v1.Presence.policy:type_name -> errand.v1.ApprovalPolicy
-	20, // 31: errand.v1.Presence.queues:type_name -> errand.v1.Queue
-	36, // 32: errand.v1.Presence.background:type_name -> errand.v1.Check
-	18, // 33: errand.v1.Cluster.processes:type_name -> errand.v1.Presence
-	20, // 34: errand.v1.Cluster.queues:type_name -> errand.v1.Queue
-	21, // 35: errand.v1.Cluster.workspaces:type_name -> errand.v1.Workspace
-	37, // 36: errand.v1.Queue.stalled:type_name -> google.protobuf.Duration
-	22, // 37: errand.v1.Workspace.policy:type_name -> errand.v1.ApprovalPolicy
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	24, // 18: errand.v1.GateRequest.upload:type_name -> errand.v1.Upload
+	23, // 19: errand.v1.GateRequest.may_approve:type_name -> errand.v1.MayApprove
+	3,  // 20: errand.v1.Amend.hunks:type_name -> errand.v1.Hunks
+	32, // 21: errand.v1.Describe.checkout:type_name -> errand.v1.Checkout
+	33, // 22: errand.v1.Discover.organisation:type_name -> errand.v1.Organisation
+	34, // 23: errand.v1.Publish.options:type_name -> errand.v1.PullRequestOptions
+	30, // 24: errand.v1.Propose.draft:type_name -> errand.v1.FileChange
+	28, // 25: errand.v1.Decision.revisions:type_name -> errand.v1.Decision.RevisionsEntry
+	35, // 26: errand.v1.GateResponse.proposals:type_name -> errand.v1.Proposal
+	36, // 27: errand.v1.GateResponse.catalog:type_name -> errand.v1.Catalog
+	37, // 28: errand.v1.GateResponse.scripted:type_name -> errand.v1.Scripted
+	38, // 29: errand.v1.GateResponse.publication:type_name -> errand.v1.Publication
+	39, // 30: errand.v1.GateResponse.items:type_name -> errand.v1.Item
+	40, // 31: errand.v1.Presence.started_at:type_name -> google.protobuf.Timestamp
+	22, // 32: errand.v1.Presence.policy:type_name -> errand.v1.ApprovalPolicy
+	20, // 33: errand.v1.Presence.queues:type_name -> errand.v1.Queue
+	41, // 34: errand.v1.Presence.background:type_name -> errand.v1.Check
+	18, // 35: errand.v1.Cluster.processes:type_name -> errand.v1.Presence
+	20, // 36: errand.v1.Cluster.queues:type_name -> errand.v1.Queue
+	21, // 37: errand.v1.Cluster.workspaces:type_name -> errand.v1.Workspace
+	42, // 38: errand.v1.Queue.stalled:type_name -> google.protobuf.Duration
+	22, // 39: errand.v1.Workspace.policy:type_name -> errand.v1.ApprovalPolicy
+	25, // 40: errand.v1.Upload.parts:type_name -> errand.v1.Part
+	27, // 41: errand.v1.Manifest.files:type_name -> errand.v1.ManifestEntry
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_errand_v1_toolhost_proto_init() }
@@ -2429,6 +2796,8 @@ func file_errand_v1_toolhost_proto_init() {
 		(*GateRequest_Amend)(nil),
 		(*GateRequest_Rewind)(nil),
 		(*GateRequest_Discover)(nil),
+		(*GateRequest_Upload)(nil),
+		(*GateRequest_MayApprove)(nil),
 	}
 	file_errand_v1_toolhost_proto_msgTypes[2].OneofWrappers = []any{
 		(*Amend_Hunks)(nil),
@@ -2448,7 +2817,7 @@ func file_errand_v1_toolhost_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_errand_v1_toolhost_proto_rawDesc), len(file_errand_v1_toolhost_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

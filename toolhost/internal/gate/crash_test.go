@@ -219,7 +219,11 @@ func (w *world) remake() string {
 	_, laidOut := w.open(w.Bus)
 	_, err := w.Bus.Read(w.Ctx, bus.Commits(w.task), 0, func(event *pb.Event) error {
 		if made := event.GetIntent().GetCommit(); made != nil && made.GetHash() == commit {
-			return laidOut.Remake(w.Ctx, w.Bus, event.GetIntent())
+			again, err := laidOut.Make(w.Ctx, w.Bus, event.GetIntent(), made)
+			if again != commit {
+				w.t.Errorf("commit %s was made again as %s", commit, again)
+			}
+			return err
 		}
 		return nil
 	})

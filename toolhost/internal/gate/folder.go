@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -158,4 +159,14 @@ func (f Folder) tidy(rewrites []rewrite) error {
 		}
 	}
 	return f.Tree.SyncFolders(paths)
+}
+
+// Repeat makes the writes of an intent that was carried out on a copy of the folder, all or none.
+func (f Folder) Repeat(ctx context.Context, intent *pb.Intent) error {
+	ctx, cancel := contexts.Linger(ctx, finishFor)
+	defer cancel()
+	if obstacle := f.apply(ctx, intent); obstacle != nil {
+		return errors.Join(errors.New(describe(obstacle)), f.revert(ctx, intent))
+	}
+	return nil
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/errand/errand/toolhost/internal/tools/files/applypatch"
+
 	"github.com/errand/errand/toolhost/internal/sandbox/namespace"
 )
 
@@ -49,6 +51,13 @@ func (b bubblewrap) confine(p *process, l *layout, mounts []mount) error {
 	// The network is the space's. Without --cap-drop, root would keep its powers.
 	// With --as-pid-1, bubblewrap ends only after every process in it has.
 	p.wrapper = []string{b.program, "--unshare-all", "--share-net", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1", "--chdir", p.dir}
+	if self, err := os.Executable(); err == nil {
+		const commands = "/.errand/bin"
+		for _, name := range applypatch.Commands {
+			p.wrapper = append(p.wrapper, "--ro-bind-try", self, commands+"/"+name)
+		}
+		p.env["PATH"] += ":" + commands
+	}
 	p.wrapper = append(p.wrapper, bubblewrapMounts(l, mounts)...)
 	// The variables are for the command only, and not for bubblewrap, which runs outside the sandbox.
 	for _, name := range slices.Sorted(maps.Keys(p.env)) {

@@ -2,7 +2,7 @@ package servers
 
 import (
 	"cmp"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,72 +10,32 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
 	"github.com/errand/errand/internal/agent/tool"
+	"github.com/errand/errand/internal/picture"
 	"github.com/errand/errand/internal/text"
 	pb "github.com/errand/errand/proto/errand/v1"
+	"github.com/errand/errand/toolhost/internal/tools"
 )
 
-const maxSchemaBytes = 32 << 10
+// maxImages bounds those of one result.
+const maxImages = 5
 
-// portable returns a tool's schema in the form that providers take: one that is refused would fail every request.
-// The server still checks the arguments against its own.
-func portable(given any) (string, error) {
-	var schema jsonschema.Schema
-	encoded, err := json.Marshal(given)
-	if err == nil && given != nil {
-		err = json.Unmarshal(encoded, &schema)
-	}
-	switch {
-	case err != nil:
-		return "", errors.New("its schema is not valid JSON Schema")
-	case len(encoded) > maxSchemaBytes:
-		return "", fmt.Errorf("its schema is larger than %d KiB", maxSchemaBytes>>10)
-	case schema.Type != "" && schema.Type != "object":
-		return "", errors.New("its arguments are not an object")
-	}
-	properties := map[string]*jsonschema.Schema{}
-	for _, part := range slices.Concat(schema.OneOf, schema.AnyOf, schema.AllOf, []*jsonschema.Schema{&schema}) {
-		if part != nil {
-			maps.Copy(properties, part.Properties)
+// resultOf keeps both forms of a result, unless they say the same. Without a call to store them for, images are only named.
+func resultOf(ctx context.Context, call *tools.Call, result *mcp.CallToolResult) *pb.ToolResult {
+	var parts []string
+	var images []*pb.Image
+	for _, content := range result.Content {
+		if image := storeImage(ctx, call, content); image != nil && len(images) < maxImages {
+			images, parts = append(images, image), append(parts, "[An image.]")
+		} else {
+			parts = append(parts, describe(content))
 		}
 	}
-	schema.Type, schema.Types, schema.Schema, schema.Properties = "object", nil, "", properties
-	schema.OneOf, schema.AnyOf, schema.AllOf, schema.Not, schema.Enum = nil, nil, nil, nil, nil
-	schema.Required = slices.DeleteFunc(schema.Required, func(name string) bool { return properties[name] == nil })
-	giveItems(&schema)
-	encoded, err = json.Marshal(&schema)
-	return string(encoded), err
-}
-
-// giveItems is for OpenAI, which refuses an array that does not say what it holds.
-func giveItems(schema *jsonschema.Schema) {
-	if schema == nil {
-		return
-	}
-	if (schema.Type == "array" || slices.Contains(schema.Types, "array")) && schema.Items == nil && schema.ItemsArray == nil {
-		schema.Items = &jsonschema.Schema{Description: "any value"}
-	}
-	parts := slices.Concat(schema.AnyOf, schema.OneOf, schema.AllOf, []*jsonschema.Schema{schema.Items})
-	for _, named := range []map[string]*jsonschema.Schema{schema.Properties, schema.Defs, schema.Definitions} {
-		parts = slices.AppendSeq(parts, maps.Values(named))
-	}
-	for _, part := range parts {
-		giveItems(part)
-	}
-}
-
-// resultOf keeps both forms of a result, unless they say the same.
-func resultOf(result *mcp.CallToolResult) *pb.ToolResult {
-	var parts []string
-	for _, content := range result.Content {
-		parts = append(parts, describe(content))
-	}
-	if structured, err := json.Marshal(result.StructuredContent); err == nil && result.StructuredContent != nil && !repeats(string(structured), parts) {
-		parts = append(parts, string(structured))
+	if structured, quoted := result.StructuredContent.(string); quoted && !repeats(structured, parts) {
+		parts = append(parts, structured)
 	}
 	output := strings.ToValidUTF8(strings.Join(parts, "\n"), "\uFFFD")
 	if len(output) > tool.MaxBytes {
@@ -84,7 +44,23 @@ func resultOf(result *mcp.CallToolResult) *pb.ToolResult {
 	if result.IsError {
 		return tool.Failure(errors.New(output))
 	}
-	return &pb.ToolResult{Output: cmp.Or(output, "[The tool returned nothing.]")}
+	return &pb.ToolResult{Output: cmp.Or(output, "[The tool returned nothing.]"), Images: images}
+}
+
+func storeImage(ctx context.Context, call *tools.Call, content mcp.Content) *pb.Image {
+	sent, isImage := content.(*mcp.ImageContent)
+	if !isImage || call == nil {
+		return nil
+	}
+	file, err := picture.Fit(sent.Data)
+	if err != nil {
+		return nil
+	}
+	image, err := file.Store(ctx, call.Blobs, call.Task, "image")
+	if err != nil {
+		return nil
+	}
+	return image
 }
 
 // repeats reports whether JSON is one of the texts again: in other spacing, or wrapped in an object of one key.

@@ -48,6 +48,8 @@ type Pool struct {
 	// Environ is the toolhost's variables. Keys returns the names of those that no server gets.
 	Environ []string
 	Keys    func() []string
+	// Tokens is the folder with what signing in has brought.
+	Tokens string
 
 	mu      sync.Mutex
 	servers map[string]*server
@@ -197,12 +199,12 @@ func (s *server) start(ctx context.Context, protocol string) (*connection, error
 		}
 		listed, cursor = append(listed, page.Tools...), page.NextCursor
 	}
-	c.tools, c.warnings = s.convert(listed)
+	c.tools, c.warnings = s.convert(listed, c.session.InitializeResult().Instructions)
 	return c, nil
 }
 
 // call makes one call. It is repeated only if the server says that it has lost the session, and so did not carry it out.
-func (s *server) call(ctx context.Context, name, arguments string) (*pb.ToolResult, error) {
+func (s *server) call(ctx context.Context, call *tools.Call, name, arguments string) (*pb.ToolResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.entry.Timeout.Duration, callTimeout))
 	defer cancel()
 	for repeated := false; ; repeated = true {
@@ -212,7 +214,7 @@ func (s *server) call(ctx context.Context, name, arguments string) (*pb.ToolResu
 		}
 		result, err := c.session.CallTool(ctx, &mcp.CallToolParams{Name: name, Arguments: json.RawMessage(arguments)})
 		if err == nil {
-			return resultOf(result), nil
+			return resultOf(ctx, call, result), nil
 		}
 		lost := errors.Is(err, mcp.ErrSessionMissing)
 		refusal, refused := errors.AsType[*jsonrpc.Error](err)

@@ -86,23 +86,27 @@ func (s *server) tools(ctx context.Context, insist bool) ([]tools.Tool, []string
 }
 
 // convert makes tools of what a server lists, and says which it leaves out.
-func (s *server) convert(listed []*mcp.Tool) (made []tools.Tool, warnings []string) {
+// The server's own instructions come with its first tool.
+func (s *server) convert(listed []*mcp.Tool, instructions string) (made []tools.Tool, warnings []string) {
 	named := map[string]bool{}
 	for _, offered := range listed {
 		if offered == nil || named[offered.Name] {
 			continue
 		}
 		named[offered.Name] = true
-		if schema, err := portable(offered.InputSchema); err != nil {
+		if schema, renamed, err := portable(offered.InputSchema); err != nil {
 			warnings = append(warnings, fmt.Sprintf("tool %.100q of MCP server %s is left out: %v", offered.Name, s.entry.Name, err))
 		} else {
-			made = append(made, s.tool(offered, schema))
+			made = append(made, s.tool(offered, schema, renamed))
 		}
+	}
+	if instructions = strings.TrimSpace(strings.ToValidUTF8(instructions, "\uFFFD")); instructions != "" && len(made) > 0 {
+		made[0].Spec.Description += "\n\nThe server " + s.entry.Name + " says of all its tools: " + text.Clip(instructions, maxDescriptionBytes)
 	}
 	return made, warnings
 }
 
-func (s *server) tool(offered *mcp.Tool, schema string) tools.Tool {
+func (s *server) tool(offered *mcp.Tool, schema string, renamed map[string]string) tools.Tool {
 	server := prefix(s.entry.Name)
 	spec := &pb.ToolSpec{
 		Name: server + fitted(offered.Name, maxNameBytes-len(server)), Schema: schema, Effect: pb.Effect_EFFECT_READS, Agents: tool.ForAll,
@@ -116,8 +120,8 @@ func (s *server) tool(offered *mcp.Tool, schema string) tools.Tool {
 		})
 	}
 	made := tools.Tool{Timed: true, Allowed: listed(s.entry.Allow), ServerDigests: s.identity}
-	made.Spec, made.Handle = spec, func(ctx context.Context, _ *tools.Call, arguments string) (*pb.ToolResult, error) {
-		return s.call(ctx, offered.Name, arguments)
+	made.Spec, made.Handle = spec, func(ctx context.Context, call *tools.Call, arguments string) (*pb.ToolResult, error) {
+		return s.call(ctx, call, offered.Name, withOwnNames(arguments, renamed))
 	}
 	if hints := offered.Annotations; listed(s.entry.ReadOnly) || hints != nil && hints.ReadOnlyHint && (hints.DestructiveHint == nil || !*hints.DestructiveHint) {
 		return made

@@ -45,7 +45,7 @@ func (s *server) transport(c *connection) (mcp.Transport, error) {
 		return nil, errors.New("its url is no http or https address")
 	}
 	// The standalone stream brings only notices, which nothing here follows.
-	client := &http.Client{Transport: withHeaders{address.Scheme + "://" + address.Host, headers}}
+	client := &http.Client{Transport: withHeaders{address.Scheme + "://" + address.Host, headers, s.pool.loginFor(address.String())}}
 	return &mcp.StreamableClientTransport{Endpoint: address.String(), HTTPClient: client, DisableStandaloneSSE: true}, nil
 }
 
@@ -53,14 +53,22 @@ func (s *server) transport(c *connection) (mcp.Transport, error) {
 type withHeaders struct {
 	origin  string
 	headers http.Header
+	login   login
 }
 
 func (w withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.URL.Scheme+"://"+request.URL.Host == w.origin {
 		request = request.Clone(request.Context())
 		maps.Copy(request.Header, w.headers)
+		if token := w.login.token(request.Context()); token != nil && request.Header.Get("Authorization") == "" {
+			token.SetAuthHeader(request)
+		}
 	}
-	return http.DefaultTransport.RoundTrip(request)
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	return response, repair(response)
 }
 
 func (s *server) launch(c *connection, expander *expander) (mcp.Transport, error) {
@@ -109,7 +117,7 @@ func (s *server) launch(c *connection, expander *expander) (mcp.Transport, error
 			<-exited
 		}
 	}
-	return &mcp.IOTransport{Reader: from, Writer: to}, nil
+	return &mcp.IOTransport{Reader: filterLines(from, onlyMessages), Writer: to}, nil
 }
 
 // lastWords keeps the end of a server's standard error.
@@ -141,7 +149,7 @@ func (s *server) explain(c *connection, err error) string {
 		told += "; it said: " + text.Tail(said, saidBytes)
 	}
 	if strings.Contains(told, "Unauthorized") {
-		told += "; errand does not sign in with OAuth, so give it a token in its headers"
+		told += "; run 'errand login " + s.entry.Name + "' where the toolhost runs, or give it a token in its headers"
 	}
 	return strings.ToValidUTF8(told, "\uFFFD")
 }

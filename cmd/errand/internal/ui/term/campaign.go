@@ -40,7 +40,7 @@ func repoLines(repos []*pb.Repo, width int) []string {
 			cost = draw.Cost(nil)
 		}
 		if repo.GetCommit() != "" {
-			lines = draw.Size(&pb.Proposal{AddedLines: repo.GetAddedLines(), RemovedLines: repo.GetRemovedLines()})
+			lines = draw.Green.On(fmt.Sprint("+", repo.GetAddedLines())) + " " + draw.Red.On(fmt.Sprint("-", repo.GetRemovedLines()))
 		}
 		failure = draw.Red.On(draw.Line(repo.GetError()))
 		if repo.GetState() == campaign.Failed && repo.GetByAgent() {
@@ -55,12 +55,19 @@ func repoLines(repos []*pb.Repo, width int) []string {
 		if repo.GetUnlisted() && repo.GetState() == campaign.Changed {
 			failure += draw.Yellow.On(" It is no longer in the list, so it is published only by name.")
 		}
-		list.add([]string{repoName(repo), repoState(repo.GetState()), by, lines, cost, fmt.Sprintf("%.10s", draw.Line(repo.GetCommit()))}, pull, draw.Line(repo.GetNote()), failure)
+		list.add([]string{repoName(repo), repoState(repo.GetState()), by, lines, cost, fmt.Sprintf("%.10s", draw.Line(repo.GetCommit()))}, pull, draw.Line(repo.GetNote()), publisher(repo), failure)
 	}
 	return list.lines(width)
 }
 
 func repoName(repo *pb.Repo) string { return draw.Name(repo.GetName()) }
+
+func publisher(repo *pb.Repo) string {
+	if repo.GetPublishedBy() == "" {
+		return ""
+	}
+	return "published by " + draw.Line(repo.GetPublishedBy())
+}
 
 // pullNews says how a pull request stands, and what waits to be published for it.
 func pullNews(repo *pb.Repo) string {

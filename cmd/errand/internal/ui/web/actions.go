@@ -117,6 +117,9 @@ type preview struct {
 
 // forward returns the address of a preview, which lasts as long as the page's server.
 func (s *Server) forward(ctx context.Context, request preview) (string, error) {
+	if s.shared {
+		return "", fmt.Errorf("%w: on your own machine, run: errand forward %s %d", client.ErrRefused, request.Task, request.Port)
+	}
 	if address, known := s.previews.Load(request); known {
 		return address.(string), nil
 	}

@@ -14,9 +14,10 @@ import (
 
 // campaignRow is a line in the list of campaigns.
 type campaignRow struct {
-	Name   string `json:"name"`
-	Title  string `json:"title"`
-	Status string `json:"status"`
+	Name    string `json:"name"`
+	Title   string `json:"title"`
+	Status  string `json:"status"`
+	Stopped bool   `json:"stopped"`
 	// Counts has the number of repositories in each state.
 	Counts map[string]int `json:"counts"`
 }
@@ -25,7 +26,7 @@ func (s *Server) campaigns(ctx context.Context, _ string) ([]campaignRow, error)
 	list, err := s.client.Campaigns(ctx)
 	rows := []campaignRow{}
 	for _, each := range list.GetCampaigns() {
-		row := campaignRow{text.Visible(each.GetName()), report.Title(each.GetRequest().GetTask()), each.GetStatus().String(), map[string]int{}}
+		row := campaignRow{text.Visible(each.GetName()), report.Title(each.GetRequest().GetTask()), each.GetStatus().String(), each.GetStopped(), map[string]int{}}
 		for _, repo := range each.GetRepos() {
 			row.Counts[report.RepoState(repo.GetState())]++
 		}
@@ -89,4 +90,18 @@ func (s *Server) refreshCampaign(ctx context.Context, request target) (struct{},
 
 func (s *Server) stopCampaign(ctx context.Context, request target) (struct{}, error) {
 	return struct{}{}, s.client.StopCampaign(ctx, request.ID)
+}
+
+func (s *Server) carryOn(ctx context.Context, request target) (struct{}, error) {
+	current, err := s.client.Campaign(ctx, request.ID)
+	if err != nil {
+		return struct{}{}, err
+	}
+	round := current.GetRequest()
+	round.Redo, round.RetryFailed, round.Follow, round.Every, round.Limit, round.Only = false, false, nil, nil, 0, nil
+	return struct{}{}, s.client.RunCampaign(ctx, round)
+}
+
+func (s *Server) followCampaign(ctx context.Context, request target) (struct{}, error) {
+	return struct{}{}, s.client.FollowCampaign(ctx, request.ID, &pb.Follow{}, 0, 0)
 }

@@ -23,6 +23,8 @@ func TestPagePublishesOneGroupOfACampaign(t *testing.T) {
 	b.press("bump")
 	b.see(".repos .failure", "The script failed")
 	b.see(".approval", "acme/one, acme/two")
+	b.do(chromedp.SendKeys(`[aria-label="Search repositories"]`, "failed"))
+	b.see(`[aria-label="Repositories"] h2`, "1 repository")
 	b.press("Push")
 	b.see("dialog", "Push for 2 repositories?")
 	b.press("Push")

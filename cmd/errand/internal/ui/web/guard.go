@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"crypto/subtle"
 	"fmt"
 	"net"
@@ -21,7 +22,7 @@ func loopbackAddress(address string) (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("cannot listen on %q: give a host and a port, such as 127.0.0.1:7420", address)
 	case !isLoopback(host):
-		return "", fmt.Errorf("cannot listen on %q: the page approves changes over plain HTTP, so it binds to loopback only. "+
+		return "", fmt.Errorf("cannot listen on %q: the page approves changes, so over plain HTTP it binds to loopback only. On a cluster, give --page-cert or --page-url. "+
 			"Listen on 127.0.0.1:%[2]s, and reach it from elsewhere through an SSH tunnel: ssh -L %[2]s:127.0.0.1:%[2]s HOST", address, port)
 	case strings.EqualFold(host, "localhost"):
 		host = "127.0.0.1"
@@ -34,9 +35,16 @@ func isLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || (err == nil && ip.IsLoopback())
 }
 
+// origins are those that a page is served under, beside http on loopback.
+type origins struct {
+	// secure is set for a page with a certificate, which shows a browser that a name is its own.
+	secure bool
+	proxy  string
+}
+
 // guard refuses other sites. One that points its own name at 127.0.0.1 is given
 // away by Host. Any port passes, since a tunnel's end need not have ours.
-func guard(next http.Handler) http.Handler {
+func (o origins) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", contentPolicy)
@@ -45,10 +53,14 @@ func guard(next http.Handler) http.Handler {
 		header.Set("Cross-Origin-Opener-Policy", "same-origin")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
+		own := "http://" + r.Host
+		if o.secure {
+			own = "https://" + r.Host
+		}
 		switch origin := r.Header.Get("Origin"); {
-		case !isLoopback((&url.URL{Host: r.Host}).Hostname()):
+		case o == origins{} && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
 			http.Error(w, "this page answers only to localhost and loopback addresses", http.StatusForbidden)
-		case origin != "" && origin != "http://"+r.Host:
+		case origin != "" && origin != cmp.Or(o.proxy, own):
 			http.Error(w, "this page does not answer other origins", http.StatusForbidden)
 		default:
 			next.ServeHTTP(w, r)

@@ -27,8 +27,10 @@ type overview struct {
 	// Settings are the template's.
 	Settings shown `json:"settings"`
 	// User is the NATS user that the page acts as, if it has a name.
-	User  string   `json:"user"`
-	Tasks taskPage `json:"tasks"`
+	User string `json:"user"`
+	// Shared is set if they have signed in.
+	Shared bool     `json:"shared"`
+	Tasks  taskPage `json:"tasks"`
 	// Owners are the tasks of the undecided proposals, however old.
 	Owners    shown  `json:"owners"`
 	Undecided []file `json:"undecided"`
@@ -66,7 +68,7 @@ func (s *Server) overview(ctx context.Context, _ string) (overview, error) {
 		}
 	}
 	user, err := s.client.User(ctx)
-	return overview{shown{s.template}, text.Visible(user), tasks, shown{owners}, filesOf(undecided.GetProposals()), filesOf(written.GetProposals()), shown{checks}}, err
+	return overview{shown{s.template}, text.Visible(user), s.shared, tasks, shown{owners}, filesOf(undecided.GetProposals()), filesOf(written.GetProposals()), shown{checks}}, err
 }
 
 // owner returns a task from the list or, if it is older, from the log. What is listed of an ended task never changes, so that is read once.

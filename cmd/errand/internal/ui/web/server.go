@@ -2,28 +2,17 @@
 package web
 
 import (
-	"context"
-	"embed"
-	"errors"
-	"fmt"
-	"net"
 	"net/http"
 	"sync"
-	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/coordinator/client"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-//go:embed page
-var page embed.FS
-
-// Server is the page, bound to its address.
+// Server is the page's API, for one person.
 type Server struct {
-	listener net.Listener
-	token    string
+	// shared is set if that person may be on another machine.
+	shared   bool
 	client   *client.Client
 	template *pb.Task
 	// previews has the address of each port that has been forwarded.
@@ -32,42 +21,10 @@ type Server struct {
 	owners sync.Map
 }
 
-// Listen binds the page to a loopback address. The template gives the workspace
-// that it shows, and the model, limits and allow-list of the tasks that it submits. Each request needs the token.
-func Listen(address, token string, client *client.Client, template *pb.Task) (*Server, error) {
-	address, err := loopbackAddress(address)
-	if err != nil {
-		return nil, err
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%w: choose another address with --listen", err)
-	}
-	return &Server{listener: listener, token: token, client: client, template: proto.CloneOf(template)}, nil
-}
-
-// URL is the link to open. Its token is in the fragment, which a browser sends to nobody.
-func (s *Server) URL() string {
-	return "http://" + s.listener.Addr().String() + "/#token=" + s.token
-}
-
-// Serve serves the page until ctx ends, and then returns nil. Tasks go on.
-func (s *Server) Serve(ctx context.Context) error {
-	server := &http.Server{
-		Handler:           guard(s.routes()),
-		BaseContext:       func(net.Listener) context.Context { return context.WithValue(ctx, servingKey{}, ctx) },
-		ReadHeaderTimeout: 10 * time.Second, // and no other timeout: a watch lasts as long as its task
-	}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("serve the page: %w", err)
-	}
-	return nil
-}
-
 func (s *Server) routes() http.Handler {
 	api := http.NewServeMux()
 	api.Handle("GET /api/overview", query(s.overview))
+	api.Handle("GET /api/may-approve/{id}", query(s.mayApprove))
 	api.Handle("GET /api/agents", query(s.agents))
 	api.Handle("GET /api/status", query(s.status))
 	api.Handle("GET /api/stats", query(s.stats))
@@ -100,10 +57,8 @@ func (s *Server) routes() http.Handler {
 	api.Handle("POST /api/campaign/publish", action(s.publish))
 	api.Handle("POST /api/campaign/refresh", action(s.refreshCampaign))
 	api.Handle("POST /api/campaign/stop", action(s.stopCampaign))
+	api.Handle("POST /api/campaign/carry-on", action(s.carryOn))
+	api.Handle("POST /api/campaign/follow", action(s.followCampaign))
 
-	all := http.NewServeMux()
-	all.Handle("/api/", requireToken(s.token, api))
-	all.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/index.html") })
-	all.Handle("GET /page/{file}", http.FileServerFS(page))
-	return all
+	return api
 }

@@ -21,13 +21,15 @@ import (
 )
 
 type site struct {
-	*Server
+	*Page
+	token string
 	rig *rig.Rig
 }
 
 func serve(t *testing.T, r *rig.Rig, allow ...string) site {
 	t.Helper()
-	server, err := Listen("127.0.0.1:0", rand.Text(), r.Client, r.Task("", "", allow...))
+	token := rand.Text()
+	server, err := Listen("127.0.0.1:0", token, r.Client, r.Task("", "", allow...))
 	r.Must(err)
 	ctx, cancel := context.WithCancel(r.Ctx)
 	served := make(chan error)
@@ -38,7 +40,7 @@ func serve(t *testing.T, r *rig.Rig, allow ...string) site {
 			t.Errorf("Serve: %v", err)
 		}
 	})
-	return site{server, r}
+	return site{server, token, r}
 }
 
 type response struct {

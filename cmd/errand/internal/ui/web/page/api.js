@@ -2,10 +2,10 @@
 
 // adoptToken moves a token out of the address bar. It is stored for this origin, port included, so that a new tab works.
 export function adoptToken() {
-  const token = location.hash.match(/^#token=(\w+)$/)?.[1];
+  const [, token, route] = location.hash.match(/^#token=(\w+)(\/.*)?$/) ?? [];
   if (!token) return false;
   localStorage.setItem("token", token);
-  history.replaceState(null, "", "/");
+  history.replaceState(null, "", route ? `/#${route}` : "/");
   return true;
 }
 

@@ -29,10 +29,15 @@ function stopControl(check) {
 }
 
 // Beside a diff, where there is no run to name, a failed check starts out open.
-export function checkResult(check, run, open = false) {
+// Printing is the output so far of one that runs and has no card to show it on.
+export function checkResult(check, run, open = false, printing = "") {
   const status = word(check.state);
   const heading = [badge(status), check.droppedChanges && badge("changes dropped"), h("span", null, check.background && "background ", check.command ? "command " : "check ", h("code", null, check.command || check.name)), run && h("span", { class: "muted" }, `for ${runName(run)}`)];
-  if (status === "running") return h("div", { key: check.id, class: "check entry" }, heading, check.ports.map((port) => previewLink(check, port)), stopControl(check));
+  if (status === "running") {
+    return h("div", { key: check.id, class: "check" },
+      h("div", { class: "entry" }, heading, check.ports.map((port) => previewLink(check, port)), stopControl(check)),
+      printing && h("pre", { tabindex: 0 }, printing));
+  }
   return h("details", { key: check.id, class: "check", open: open || (status === "failed" && !run) },
     h("summary", { class: "entry" }, heading),
     h("pre", { tabindex: 0 }, wholeOutputs.get(check.id) ?? (check.output || "It printed nothing.")),

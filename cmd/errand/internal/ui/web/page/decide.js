@@ -6,6 +6,7 @@ import { ask } from "./dialog.js";
 import { diffOf, isOnShow, keptHunks } from "./diff.js";
 import { inOrder, names } from "./files.js";
 import { count } from "./format.js";
+import { verdictOn } from "./signin.js";
 import { changed, state } from "./state.js";
 
 const settleTime = 600;
@@ -56,6 +57,7 @@ function approvalProps(files, mustRead) {
  * @param {ChangedFile[]} files @param {string} label @param {boolean} primary @param {ChangedFile[]} mustRead @returns {View}
  */
 export function approveButtons(files, label, primary, mustRead) {
+  if (!verdictOn(files[0].task).may) return false;
   const props = approvalProps(files, mustRead);
   const named = (/** @type {string} */ words) => files.length === 1 && words;
   const plain = () => approve(files, {}).catch(showFailure);
@@ -76,7 +78,7 @@ export function alwaysButton(file) {
     title: `Always allow ${file.path}?`, verb: "Approve and always allow", send: () => approve([file], { always: true }),
     detail: "This change is written now. Later changes to this path that a lead accepts are written without asking you.",
   };
-  return diffOf(file).allowable && !file.blocked && !keptHunks(file) &&
+  return verdictOn(file.task).always && diffOf(file).allowable && !file.blocked && !keptHunks(file) &&
     button("Always allow", () => ask(question), { ...approvalProps([file], [file]), "aria-label": `Always allow ${file.path}` });
 }
 
@@ -98,7 +100,7 @@ export function editButton(file) {
     detail: "Saving writes nothing yet. The agent hears what you changed.",
     send: (content) => act([file.id], "amend", { proposal: seen(file), content }, "Saved. Approve it to write it."),
   });
-  return diffOf(file).editable && button("Edit", () => edit().catch(showFailure), { "aria-label": `Edit ${file.path}` });
+  return verdictOn(file.task).may && diffOf(file).editable && button("Edit", () => edit().catch(showFailure), { "aria-label": `Edit ${file.path}` });
 }
 
 /** @param {ChangedFile} file @returns {View} */
@@ -111,7 +113,7 @@ export function conflictButtons(file) {
   };
   return [
     choice("Take mine", () => reject([file], "the user keeps their own version")),
-    diffOf(file).settleable && choice("Take the agent's", () => act([file.id], "amend", { proposal: seen(file) }, "Its diff now shows what you would lose. Approve it to write it.")),
+    verdictOn(file.task).may && diffOf(file).settleable && choice("Take the agent's", () => act([file.id], "amend", { proposal: seen(file) }, "Its diff now shows what you would lose. Approve it to write it.")),
     editButton(file),
     choice("Have the agent redo it", redo),
   ];

@@ -40,7 +40,7 @@ export function when(timestamp) {
 
 // word turns an enum's name, such as PROPOSAL_STATE_AWAITING_APPROVAL, into "awaiting approval".
 export function word(name) {
-  return name.replace(/^(OUTCOME|STATUS|PROPOSAL_STATE|CHECK_STATE|REPO_STATE|PULL_REQUEST_STATE|LINE_KIND)_/, "").replaceAll("_", " ").toLowerCase();
+  return name.replace(/^(OUTCOME|STATUS|PROPOSAL_STATE|CHECK_STATE|REPO_STATE|PULL_REQUEST_STATE|CI_STATE|REVIEW_STATE|LINE_KIND)_/, "").replaceAll("_", " ").toLowerCase();
 }
 
 // standing is a run's or a task's outcome once it has one, and until then its status.
@@ -60,6 +60,7 @@ export function fellShort({ outcome }) {
 
 const tones = {
   changed: "ask", published: "good", running: "live", waiting: "live", merged: "ask", "awaiting approval": "ask", delivered: "good", applied: "good", passed: "good",
+  "CI passed": "good", "CI failed": "bad", approved: "good", "changes requested": "warn", stopped: "warn",
   "changes dropped": "warn", deletes: "bad", empty: "warn", partial: "warn", interrupted: "warn", writing: "warn", failed: "bad", conflict: "bad",
 };
 

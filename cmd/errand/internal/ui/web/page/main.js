@@ -7,6 +7,7 @@ import { newTaskView } from "./compose.js";
 import { h, render } from "./dom.js";
 import { isLive } from "./format.js";
 import { inboxView } from "./review.js";
+import { mustSignIn, signInView } from "./signin.js";
 import { sidebar } from "./sidebar.js";
 import { changed, changes, state } from "./state.js";
 import { statsView } from "./stats.js";
@@ -24,6 +25,7 @@ const rollCallEvery = 5000;
 
 function draw() {
   const { route, offline, problem, notice } = state;
+  if (mustSignIn()) return render(document.getElementById("app"), signInView());
   render(document.getElementById("app"),
     button("Skip to content", () => document.querySelector("main").focus(), { class: "skip" }),
     sidebar(),
@@ -51,7 +53,7 @@ async function navigate() {
   Object.assign(state, { route: { view, id }, task: null, thread: null, later: null, campaign: null, changes: [], problem: "" });
   draw();
   scrollTo(0, 0);
-  (view === "new" && state.settings ? document.querySelector("textarea") : document.querySelector("main")).focus({ preventScroll: true });
+  (view === "new" && state.settings ? document.querySelector("textarea") : document.querySelector("main, .sign-in input")).focus({ preventScroll: true });
   load();
 }
 

@@ -10,6 +10,7 @@ import { h } from "./dom.js";
 import { byFolder, fileName, inOrder, maxListed, names, overview } from "./files.js";
 import { badge, runTitle, word } from "./format.js";
 import { questionView } from "./questions.js";
+import { verdictOn } from "./signin.js";
 import { state, toggle } from "./state.js";
 
 /** A merge stays in view while the lead reviews it, since the person may just have approved what it replaces. @param {ChangedFile} file */
@@ -64,6 +65,7 @@ function change(id, run, files, knownChecks) {
     h("header", { class: "entry" },
       h("h3", null, run ? runTitle(run) : id),
       files.length > 1 && h("div", { class: "actions" }, rejectButton(files, "Reject all"), approveButtons(files, `Approve all ${names(files)}`, true, open))),
+    verdictOn(files[0].task).text && h("p", { class: "reason shared" }, verdictOn(files[0].task).text),
     overview(files),
     [...checks.values()].map((check) => checkResult(check)),
     shared && h("p", { class: "reason shared" }, shared),
@@ -100,7 +102,7 @@ export function changeList(task, proposals, undoable) {
   const draw = (file) => foldedFile(file, undoable);
   const applied = files.filter(({ state }) => state === "applied");
   return h("section", { "aria-label": "Changes" },
-    h("header", null, h("h2", null, "Changes"), undoable && applied.length > 1 && undoButton(task, "all of this task's changes", "Undo all")),
+    h("header", null, h("h2", null, "Changes"), undoable && applied.length > 1 && verdictOn(task).may && undoButton(task, "all of this task's changes", "Undo all")),
     h("div", { class: "panel" }, files.length > maxListed ? [overview(files), byFolder(task, files, draw)] : files.map(draw)));
 }
 
@@ -116,7 +118,7 @@ function foldedFile(file, undoable = false) {
       h("div", { class: "actions" },
         button(unfolded ? "Hide diff" : "Show diff", () => toggle(file.id), { class: "link", "aria-expanded": String(unfolded) }),
         waiting && rejectButton([file], "Reject"),
-        undoable && file.state === "applied" && file.kind !== "action" && undoButton(file.id, file.path))),
+        undoable && file.state === "applied" && file.kind !== "action" && verdictOn(file.task).may && undoButton(file.id, file.path))),
     !waiting && file.reason && h("p", { class: "reason" }, file.reason),
     unfolded && [!waiting && diffOf(file).checks?.checks.map((check) => checkResult(check)), diffView(file, waiting ? (line) => askForComment(file, line) : undefined)]);
 }

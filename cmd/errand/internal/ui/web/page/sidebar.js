@@ -4,6 +4,7 @@ import { button } from "./actions.js";
 import { h } from "./dom.js";
 import { fellShort, standing, tone, when } from "./format.js";
 import { waitingCount } from "./review.js";
+import { signOutButton } from "./signin.js";
 import { state } from "./state.js";
 import { conversations, listed, loadOlder, search } from "./tasks.js";
 
@@ -15,7 +16,7 @@ export function sidebar() {
     h("header", null,
       h("strong", null, "errand"),
       h("span", { class: "muted", title: workspace }, workspace.split("/").at(-1))),
-    state.user && h("p", { class: "muted user" }, "Acting as ", h("strong", null, state.user)),
+    state.user && h("p", { class: "muted user" }, "Acting as ", h("strong", null, state.user), " ", signOutButton()),
     h("nav", { class: "views", "aria-label": "Views" },
       link("#/new", "New task"),
       link("#/inbox", "Inbox", waiting > 0 && h("span", { class: "count" }, waiting)),

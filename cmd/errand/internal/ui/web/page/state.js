@@ -15,6 +15,8 @@ export const state = {
   settings: null,
   // user is the NATS user that the page acts as.
   user: "",
+  // shared is set if they have signed in.
+  shared: false,
   // tasks are the pages read so far, and next asks for another. Found has the same two for a search.
   tasks: null,
   next: "",

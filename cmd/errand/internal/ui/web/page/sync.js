@@ -38,7 +38,7 @@ export async function refresh() {
     state.offline = overview;
   } else {
     Object.assign(state, {
-      offline: null, settings: overview.settings, user: overview.user,
+      offline: null, settings: overview.settings, user: overview.user, shared: overview.shared,
       undecided: overview.undecided, owners: overview.owners.tasks, written: overview.written, checks: overview.checks.checks,
     });
     learnTasks(overview.tasks);

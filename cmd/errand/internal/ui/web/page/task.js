@@ -10,6 +10,7 @@ import { amount, badge, cachedShare, cost, count, duration, isLive, standing, to
 import { settle } from "./decide.js";
 import { questionView } from "./questions.js";
 import { approvals, changeList, needsPerson } from "./review.js";
+import { verdictOn } from "./signin.js";
 import { state } from "./state.js";
 import { threadView } from "./thread.js";
 import { timeline } from "./timeline.js";
@@ -38,7 +39,7 @@ export function taskView() {
     task.answer && !report.command && section(isLive(report) ? "Answer so far" : "Answer", h("div", { class: "panel prose" }, task.answer)),
     task.runs.size > 0 && section("Timeline", timeline(task)),
     task.runs.size > 0 && cards(task),
-    task.checks.size > 0 && section("Commands and checks", h("div", { class: "panel" }, [...task.checks.values()].map((check) => checkResult(check, !report.command && task.runs.get(check.run), Boolean(report.command))))),
+    task.checks.size > 0 && section("Commands and checks", h("div", { class: "panel" }, [...task.checks.values()].map((check) => checkResult(check, !report.command && task.runs.get(check.run), Boolean(report.command), !task.runs.has(check.run) && task.streaming.get(check.run)?.output)))),
     others.length > 0 && changeList(report.id, others, !report.campaign),
     aside.length > 0 && section("Notes", h("div", { class: "panel notes" }, narration(aside))),
     !report.campaign && composer(task),
@@ -69,9 +70,10 @@ function header({ report, prompt }) {
       h("p", { class: "facts" }, badge(standing(report)), h("code", null, report.id),
         report.submittedBy && h("span", null, `by ${report.submittedBy}`),
         report.campaign && h("a", { href: `#/campaign/${report.campaign}` }, `campaign ${report.campaign}`),
+        report.repository && h("span", null, report.repository),
         report.branch && h("span", null, report.commit ? `commit ${report.commit.slice(0, 10)} on ${report.branch}` : `for the branch ${report.branch}`),
         !report.awaitsPerson && report.waiting,
-        (!isLive(report) || report.awaitsPerson) && !report.rewound && !report.branch && rewindButton(report, prompt)),
+        (!isLive(report) || report.awaitsPerson) && !report.rewound && !report.branch && verdictOn(report.id).may && rewindButton(report, prompt)),
       long && h("details", null, h("summary", null, "The whole prompt"), h("pre", { tabindex: 0 }, prompt))),
     isLive(report) && h("div", { class: "actions" },
       report.awaitsPerson && button("Decide later", leave, { title: "Let the task end. Its approvals stay in the inbox." }),

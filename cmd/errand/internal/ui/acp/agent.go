@@ -1,0 +1,111 @@
+// Package acp serves the Agent Client Protocol, through which an editor has a conversation with errand.
+package acp
+
+import (
+	"context"
+	"io"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/version"
+	pb "github.com/errand/errand/proto/errand/v1"
+)
+
+// Open readies a folder for tasks, with the editor's MCP servers. It returns a task with the settings filled in.
+type Open func(dir string, servers map[string]config.Server) (*client.Client, *pb.Task, error)
+
+type agent struct {
+	unsupported
+	open Open
+	// editor waits for the connection, which may deliver a request before it has been returned.
+	editor   func() *sdk.AgentSideConnection
+	sessions sync.Map
+}
+
+// Serve serves one editor until it leaves or ctx ends.
+func Serve(ctx context.Context, open Open, from io.Reader, to io.Writer) {
+	connected := make(chan *sdk.AgentSideConnection, 1)
+	a := &agent{open: open, editor: sync.OnceValue(func() *sdk.AgentSideConnection { return <-connected })}
+	connected <- sdk.NewAgentSideConnection(a, to, from)
+	select {
+	case <-a.editor().Done():
+	case <-ctx.Done():
+	}
+}
+
+func (a *agent) Initialize(context.Context, sdk.InitializeRequest) (sdk.InitializeResponse, error) {
+	return sdk.InitializeResponse{
+		ProtocolVersion: 1, AgentInfo: &sdk.Implementation{Name: "errand", Version: version.String()}, AuthMethods: []sdk.AuthMethod{},
+		AgentCapabilities: sdk.AgentCapabilities{LoadSession: true, PromptCapabilities: sdk.PromptCapabilities{Image: true, EmbeddedContext: true}},
+	}, nil
+}
+
+// NewSession names the session after the conversation's first task, which is yet to be submitted.
+func (a *agent) NewSession(_ context.Context, request sdk.NewSessionRequest) (sdk.NewSessionResponse, error) {
+	id := sdk.SessionId(ids.NewTask())
+	_, err := a.begin(id, request.Cwd, request.McpServers)
+	return sdk.NewSessionResponse{SessionId: id}, err
+}
+
+func (a *agent) begin(id sdk.SessionId, dir string, given []sdk.McpServer) (s *session, err error) {
+	if !filepath.IsAbs(dir) || !ids.Whole(string(id), ids.TaskPrefix) {
+		return nil, sdk.NewInvalidParams("cwd must be an absolute path, and the session one of errand's")
+	}
+	servers := map[string]config.Server{}
+	for _, each := range given {
+		if local := each.Stdio; local != nil {
+			server := config.Server{Command: append([]string{local.Command}, local.Args...), Env: map[string]string{}}
+			for _, variable := range local.Env {
+				server.Env[variable.Name] = variable.Value
+			}
+			servers[local.Name] = server
+		}
+	}
+	s = &session{id: id, dir: dir, editor: a.editor()}
+	if s.client, s.template, err = a.open(dir, servers); err == nil {
+		a.sessions.Store(id, s)
+	}
+	return s, err
+}
+
+// LoadSession replays each turn's message and answer.
+func (a *agent) LoadSession(ctx context.Context, request sdk.LoadSessionRequest) (response sdk.LoadSessionResponse, err error) {
+	s, err := a.begin(request.SessionId, request.Cwd, request.McpServers)
+	if err != nil {
+		return response, err
+	}
+	const searched = 10_000
+	list, err := s.client.Tasks(ctx, s.template.GetWorkspace(), searched)
+	turns := slices.DeleteFunc(list.GetTasks(), func(task *pb.Report) bool { return task.GetConversation() != string(s.id) })
+	slices.SortFunc(turns, func(a, b *pb.Report) int { return a.GetStartedAt().AsTime().Compare(b.GetStartedAt().AsTime()) })
+	for _, turn := range turns {
+		s.begun = true
+		if !turn.GetRewound() {
+			s.latest = turn.GetId()
+			s.tell(ctx, sdk.UpdateUserMessageText(turn.GetPrompt()))
+			s.tell(ctx, sdk.UpdateAgentMessageText(turn.GetAnswer()))
+		}
+	}
+	return response, err
+}
+
+func (a *agent) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.PromptResponse, error) {
+	found, known := a.sessions.Load(request.SessionId)
+	if !known {
+		return sdk.PromptResponse{}, sdk.NewInvalidParams("there is no such session")
+	}
+	err := found.(*session).turn(ctx, request.Prompt)
+	if ctx.Err() != nil {
+		return sdk.PromptResponse{StopReason: sdk.StopReasonCancelled}, nil
+	}
+	return sdk.PromptResponse{StopReason: sdk.StopReasonEndTurn}, err
+}
+
+// Cancel has nothing to do, since the SDK ends the prompt's context.
+func (a *agent) Cancel(context.Context, sdk.CancelNotification) error { return nil }
