@@ -134,7 +134,8 @@ func (t *task) freeze(ctx context.Context) (*pb.Catalog, error) {
 	defer cancel()
 	describe := &pb.Describe{Untrusted: t.request.GetUntrusted(), Checkout: t.request.GetCheckout(), NoAgents: t.request.GetPrompt() == "", Agent: t.request.GetAgent()}
 	describe.Pushes = t.isRemote() && !t.request.GetReadOnly()
-	if describe.Checkout = proto.CloneOf(describe.GetCheckout()); describe.GetCheckout() != nil {
+	describe.Checkout = proto.CloneOf(describe.GetCheckout())
+	if describe.GetCheckout() != nil {
 		describe.Checkout.Title = report.Title(t.request) // for the repository's commit-msg hook
 	}
 	response, err := t.gate(asking, &pb.GateRequest{Operation: &pb.GateRequest_Describe{Describe: describe}})

@@ -197,7 +197,7 @@ func (t *task) gate(ctx context.Context, request *pb.GateRequest) (*pb.GateRespo
 	if proposals := response.GetProposals(); len(proposals) > 0 {
 		t.update(func() {
 			for _, proposal := range proposals {
-				t.fold.Learn(proposal)
+				t.fold.PutIfNewer(proposal)
 			}
 		})
 	}

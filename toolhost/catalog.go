@@ -63,7 +63,7 @@ func (h *host) offer(p *policy) []tools.Tool {
 // catalog returns what a task freezes at its start.
 func (h *host) catalog(ctx context.Context, p *policy, untrusted bool) *pb.Catalog {
 	sources := h.sources(p.files, untrusted)
-	if above := h.above(); len(above) > 0 {
+	if above := h.ancestorsInRepository(); len(above) > 0 {
 		if repository, err := workspace.Open(above[0], h.closed()...); err == nil { // one that cannot be opened instructs nobody
 			defer repository.Close()
 			guarded, _ := h.denyingFromAbove(repository.Denying(p.settings.Deny)) // the policy has read the same files

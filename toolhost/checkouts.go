@@ -44,8 +44,8 @@ func (p *process) checkoutFolder() checkout.Folder {
 	return folder
 }
 
-// use returns the host of a task's checkout, and makes that if it has to.
-func (r router) use(task string, wanted *pb.Checkout) (h *host, release func(), err error) {
+// acquireCheckout returns the host of a task's checkout, and makes that if it has to.
+func (r router) acquireCheckout(task string, wanted *pb.Checkout) (h *host, release func(), err error) {
 	if wanted == nil || wanted.GetRepository() != r.repository || r.folder == nil && bus.CheckoutOf(r.repository, task) != r.name {
 		return nil, nil, fmt.Errorf("the task has no checkout in workspace %s", r.name)
 	}
@@ -107,7 +107,7 @@ func (r router) keep(task string, wanted *pb.Checkout, l *sharedCheckout) {
 func (r router) checkOut(ctx context.Context, wanted *pb.Checkout) (*checkout.Checkout, error) {
 	switch {
 	case r.folder != nil:
-		return r.local(wanted).CheckOut(ctx, r.checkoutFolder(), wanted.GetCommit())
+		return r.localBranch(wanted).CheckOut(ctx, r.checkoutFolder(), wanted.GetCommit())
 	case wanted.GetMerge() != "":
 		return r.checkOutMerge(ctx, wanted)
 	case wanted.GetCommit() == "":
@@ -148,7 +148,7 @@ func (r router) hostOf(ctx context.Context, task string, wanted *pb.Checkout, fi
 	laidOut := gate.Checkout{Bus: r.Bus, Task: task, Request: wanted, Git: files, Tree: h.files}
 	h.target = gate.Remote{Checkout: laidOut}
 	if r.folder != nil {
-		h.target = gate.Branch{Checkout: laidOut, Local: r.local(wanted), StateDir: r.StateDir}
+		h.target = gate.Branch{Checkout: laidOut, Local: r.localBranch(wanted), StateDir: r.StateDir}
 	}
 	if h.gate, err = gate.Open(ctx, r.Bus, r.name, h.target, bus.Proposals(task)); err != nil {
 		h.close()

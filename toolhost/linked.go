@@ -11,16 +11,16 @@ import (
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
 
-// linkedInstructions returns the real paths of agents' instruction files and folders, and every link that leads to them. Changing one needs a person.
-func (h *host) linkedInstructions() (found []string) {
-	queue := append(definitions.Watched(), h.instructingLinks()...)
-	for _, dir := range h.above() {
+// resolvedInstructionPaths returns the real paths of agents' instruction files and folders, and every link that leads to them. Changing one needs a person.
+func (h *host) resolvedInstructionPaths() (found []string) {
+	queue := append(definitions.InstructionPaths(), h.instructionSymlinks()...)
+	for _, dir := range h.ancestorsInRepository() {
 		for _, name := range definitions.InstructionFiles {
 			queue = append(queue, filepath.Join(dir, name))
 		}
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
-		links, target, err := h.files.Route(queue[0])
+		links, target, err := h.files.ResolveWithLinks(queue[0])
 		known := slices.Contains(found, target)
 		found = append(found, links...)
 		if err != nil || known {
@@ -37,8 +37,8 @@ func (h *host) linkedInstructions() (found []string) {
 	return found
 }
 
-// instructingLinks returns the links that instruct agents at any depth, outside dependencies and ignored folders.
-func (h *host) instructingLinks() (links []string) {
+// instructionSymlinks returns the links that instruct agents at any depth, outside dependencies and ignored folders.
+func (h *host) instructionSymlinks() (links []string) {
 	_ = workspace.View{Workspace: h.files}.Walk(context.Background(), ".", func(entry workspace.Entry) error {
 		switch {
 		case entry.Type.IsDir() && (entry.Ignored || holdsDependencies(path.Base(entry.Path))):

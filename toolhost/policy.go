@@ -39,7 +39,7 @@ type policy struct {
 	// tools are those on offer under these settings.
 	tools func() []tools.Tool
 	// These are read only when a proposal is about to be written.
-	alwaysAllowed, linkedInstructions, serverPrograms func() []string
+	alwaysAllowed, resolvedInstructionPaths, serverPrograms func() []string
 	// refreshSecrets looks for settings files that are new.
 	refreshSecrets func()
 }
@@ -66,8 +66,8 @@ func (h *host) loadPolicy() *policy {
 	}
 	p.serverPrograms = sync.OnceValue(h.serverPrograms)
 	p.tools = sync.OnceValue(func() []tools.Tool { return h.offer(p) })
-	p.linkedInstructions = sync.OnceValue(func() []string {
-		return append(h.linkedInstructions(), definitions.Imported(h.sources(p.files, false))...)
+	p.resolvedInstructionPaths = sync.OnceValue(func() []string {
+		return append(h.resolvedInstructionPaths(), definitions.Imported(h.sources(p.files, false))...)
 	})
 	p.alwaysAllowed = sync.OnceValue(func() []string {
 		paths, _ := config.AllowedPaths(h.files.Dir(), h.StateDir).Load() // unread, they need a person
@@ -154,7 +154,7 @@ func (p *policy) needsPerson(approval approval, grant *pb.Grant, file string) ta
 		return target == "." || strings.HasPrefix(strings.ToLower(file)+"/", strings.ToLower(target)+"/")
 	}
 	above := func(target string) bool { return strings.HasPrefix(strings.ToLower(target), strings.ToLower(file)+"/") } // as a link, it would lead elsewhere
-	if definitions.Instructs(file) || slices.ContainsFunc(definitions.Watched(), above) {
+	if definitions.Instructs(file) || slices.ContainsFunc(definitions.InstructionPaths(), above) {
 		return instructs
 	}
 	if slices.ContainsFunc(p.serverPrograms(), func(program string) bool { return within(program) || above(program) || besideScript(program, file) }) {
@@ -165,7 +165,7 @@ func (p *policy) needsPerson(approval approval, grant *pb.Grant, file string) ta
 			return why
 		}
 	}
-	if slices.ContainsFunc(p.linkedInstructions(), within) { // last, since it walks the workspace
+	if slices.ContainsFunc(p.resolvedInstructionPaths(), within) { // last, since it walks the workspace
 		return instructs
 	}
 	return taskstate.Reason{}

@@ -27,12 +27,12 @@ type router struct {
 }
 
 func (r router) call(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
-	call := cmp.Or(request.GetCall(), verification)
+	call := cmp.Or(request.GetCall(), requiredChecksCall)
 	return r.Tracer.Tool(request.GetTask(), request.GetRun(), call, func() (*pb.ToolResult, error) { return r.route(ctx, request) })
 }
 
-// verification is the tool call that traces show for a request to run the required checks.
-var verification = &pb.ToolCall{Name: "required_checks"}
+// requiredChecksCall is the tool call that traces show for a request to run the required checks.
+var requiredChecksCall = &pb.ToolCall{Name: "required_checks"}
 
 func (r router) route(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
 	var wanted *pb.Checkout
@@ -48,7 +48,7 @@ func (r router) route(ctx context.Context, request *pb.ToolRequest) (*pb.ToolRes
 	} else {
 		wanted = grant.GetGrant().GetCheckout()
 	}
-	h, release, err := r.use(request.GetTask(), wanted)
+	h, release, err := r.acquireCheckout(request.GetTask(), wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -73,11 +73,11 @@ func (r router) decide(ctx context.Context, d decision, request *pb.GateRequest)
 		at := wanted
 		// A commit, approval or undo is checked against the branch's current tip, as a folder's write is against its current files.
 		if r.folder != nil && (request.GetMakeCommit() != nil || request.GetApprove() != nil || request.GetUndo() != nil) {
-			if at, err = r.now(ctx, request.GetTask(), wanted); err != nil {
+			if at, err = r.nextCommitBase(ctx, request.GetTask(), wanted); err != nil {
 				return refusal(ctx, err)
 			}
 		}
-		h, release, err := r.use(request.GetTask(), at)
+		h, release, err := r.acquireCheckout(request.GetTask(), at)
 		if err != nil {
 			return refusal(ctx, err)
 		}
@@ -89,15 +89,15 @@ func (r router) decide(ctx context.Context, d decision, request *pb.GateRequest)
 	}
 }
 
-// now returns the checkout that a task's next commit goes on top of.
-func (r router) now(ctx context.Context, task string, began *pb.Checkout) (*pb.Checkout, error) {
+// nextCommitBase returns the checkout that a task's next commit goes on top of.
+func (r router) nextCommitBase(ctx context.Context, task string, began *pb.Checkout) (*pb.Checkout, error) {
 	decided, err := taskstate.Read(ctx, r.Bus, task, bus.Proposals(task))
 	if err != nil {
 		return nil, err
 	}
 	at := proto.CloneOf(began)
 	// The parent comes from the branch and not the log: a rebase may have changed the hash of the task's earlier commit.
-	at.Commit = r.local(began).Parent(ctx, began)
+	at.Commit = r.localBranch(began).Parent(ctx, began)
 	if decided.Commit != "" && at.GetCommit() == began.GetCommit() {
 		return nil, fmt.Errorf("the branch %s no longer has this task's commit %.12s: put it back there, or use git itself", began.GetBranch(), decided.Commit)
 	}
@@ -121,12 +121,12 @@ func (r router) checkoutFor(ctx context.Context, request *pb.GateRequest) (wante
 	}
 	wanted.Commit, wanted.MergeCommit = "", ""
 	if wanted.GetScript()+wanted.GetCheck()+wanted.GetCondition() != "" {
-		if err := r.RunsCommands(); err != nil {
+		if err := r.CheckShellAvailable(); err != nil {
 			return nil, err
 		}
 	}
 	if r.folder != nil {
-		wanted.Commit, wanted.Tip, err = r.local(wanted).Start(ctx, wanted.GetBase())
+		wanted.Commit, wanted.Tip, err = r.localBranch(wanted).ResolveBaseAndTip(ctx, wanted.GetBase())
 	}
 	if err == nil && r.describePolicy() != nil && wanted.GetTip() != "" && wanted.GetTip() != wanted.GetCommit() {
 		err = fmt.Errorf("the base would bring commits onto %s that nobody is shown, which this toolhost's policy forbids: leave --base out, or name a new branch", wanted.GetBranch())
@@ -134,6 +134,6 @@ func (r router) checkoutFor(ctx context.Context, request *pb.GateRequest) (wante
 	return wanted, err
 }
 
-func (r router) local(wanted *pb.Checkout) checkout.Local {
+func (r router) localBranch(wanted *pb.Checkout) checkout.Local {
 	return checkout.Local{Dir: r.folder.files.Dir(), Branch: wanted.GetBranch()}
 }

@@ -40,7 +40,7 @@ func (h *host) serverPrograms() (paths []string) {
 	for _, entry := range entries {
 		for _, name := range entry.NamedPaths(h.folder.files.Dir()) {
 			paths = append(paths, name)
-			if links, target, err := h.files.Route(name); err == nil && target != "." {
+			if links, target, err := h.files.ResolveWithLinks(name); err == nil && target != "." {
 				paths = append(append(paths, links...), target)
 			}
 		}

@@ -34,8 +34,8 @@ func (c Config) noShell(user *config.File) error {
 	return c.sandbox(user).ShellInstalled()
 }
 
-// RunsCommands says why a campaign's script and check could not be run, or is nil.
-func (c Config) RunsCommands() error {
+// CheckShellAvailable says why a campaign's script and check could not be run, or is nil.
+func (c Config) CheckShellAvailable() error {
 	user, err := c.User.Current()
 	if err != nil {
 		return err

@@ -22,8 +22,8 @@ import (
 // maxGuidedFolders bounds the folders whose instructions come with one result. The others' come when they are next touched.
 const maxGuidedFolders = 5
 
-// above returns the folders of the repository that lie above the workspace, from its root down.
-func (h *host) above() (dirs []string) {
+// ancestorsInRepository returns the folders of the repository that lie above the workspace, from its root down.
+func (h *host) ancestorsInRepository() (dirs []string) {
 	top := workspace.RepositoryTop(h.files.Dir())
 	for dir := h.files.Dir(); top != "" && dir != top; {
 		dir = filepath.Dir(dir)
@@ -35,7 +35,7 @@ func (h *host) above() (dirs []string) {
 
 // denyingFromAbove adds the deny lists of the folders above, so that starting in a subfolder opens nothing.
 func (h *host) denyingFromAbove(files *workspace.Workspace) (*workspace.Workspace, error) {
-	for _, dir := range h.above() {
+	for _, dir := range h.ancestorsInRepository() {
 		if _, inside := workspace.Within(dir, files.Dir()); !inside { // files may be the repository's own
 			break
 		}

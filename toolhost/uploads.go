@@ -85,7 +85,8 @@ func (p *process) checkUploaded(ctx context.Context, a approval, sender bus.Send
 			return nil
 		}
 		submitted, err := p.Bus.Submitted(ctx, &pb.Job{Task: request.GetTask()})
-		if user = submitted.GetBy(); err != nil {
+		user = submitted.GetBy()
+		if err != nil {
 			return err
 		}
 	}

@@ -52,7 +52,7 @@ func (a *app) contextCommand() *cobra.Command {
 }
 
 func (a *app) catalog(ctx context.Context) (*pb.Catalog, error) {
-	workspace, err := a.servedPlace(ctx)
+	workspace, err := a.taskWorkspace(ctx)
 	if err == nil {
 		err = a.hostToolhost(ctx, workspace.dir)
 	}

@@ -32,8 +32,8 @@ type app struct {
 	print *term.Printer
 	// parsed is set once the command line has proved sound.
 	parsed bool
-	// unnarrated is set where nothing follows the tasks, so that only the log tells of retries and waits.
-	unnarrated bool
+	// logsProgress is set where nothing follows the tasks, so that only the log tells of retries and waits.
+	logsProgress bool
 	// patient is set for a server, which waits for a store that fails to be mended. A command ends, through abort.
 	patient bool
 	abort   context.CancelCauseFunc
@@ -49,8 +49,8 @@ type app struct {
 	closers []func()
 	// hosted is the roles that this command runs, if any.
 	hosted *system.System
-	// deciding is set for approve, reject and undo.
-	deciding bool
+	// onlyDeciding is set for approve, reject and undo.
+	onlyDeciding bool
 
 	storeWarnings rate.Sometimes
 }

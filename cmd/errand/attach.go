@@ -84,7 +84,7 @@ func (a *app) maskAttachments(ctx context.Context, dir string, attachments ...*p
 			return err
 		}
 	}
-	masker, err := toolhost.Secrets(ctx, *a.toolhostOf(place{dir: dir}))
+	masker, err := toolhost.Secrets(ctx, *a.toolhostOf(workspaceRef{dir: dir}))
 	for _, attachment := range attachments {
 		attachment.Text = masker.Mask(attachment.GetText())
 	}

@@ -40,8 +40,8 @@ func (a *app) batchCommand() *cobra.Command {
 			if err != nil {
 				return usagef("--output-schema %w", err)
 			}
-			a.slots, a.unnarrated = max(a.slots, atOnce), true
-			ctx, template, err := a.prepare(command.Context(), a.slots+atOnce, false)
+			a.slots, a.logsProgress = max(a.slots, atOnce), true
+			ctx, template, err := a.connectAndStartRoles(command.Context(), a.slots+atOnce, false)
 			if err != nil {
 				return err
 			}

@@ -52,7 +52,7 @@ func (a *app) ask(ctx context.Context, flags *pflag.FlagSet, f *roundFlags, args
 	if err != nil {
 		return nil, err
 	}
-	request.Task.ReadOnly, a.unnarrated = true, true
+	request.Task.ReadOnly, a.logsProgress = true, true
 	if request.Task.OutputSchema, err = schema.Load(a.schemaFile); err != nil {
 		return nil, usagef("--output-schema %w", err)
 	}

@@ -56,7 +56,7 @@ func (a *app) followPulls(ctx context.Context, f *followFlags, name string) (err
 	if f.follow.Options, err = f.pulls.options(); err != nil {
 		return err
 	}
-	a.unnarrated = true
+	a.logsProgress = true
 	if err := a.connect(ctx, bus.Options{}); err != nil {
 		return err
 	}
@@ -71,8 +71,9 @@ func (a *app) followPulls(ctx context.Context, f *followFlags, name string) (err
 	served, err := a.bus.Served(ctx, bus.Repositories)
 	hosted := a.local() && !served && !f.detach
 	if err == nil && hosted {
-		if err = a.connect(ctx, bus.Options{Private: true}); err == nil {
-			ctx, err = a.hostRound(ctx, withBudget(current.GetRequest(), a.maxCost), place{})
+		err = a.connect(ctx, bus.Options{Private: true})
+		if err == nil {
+			ctx, err = a.hostRound(ctx, withBudget(current.GetRequest(), a.maxCost), workspaceRef{})
 		}
 	} else if err == nil {
 		err = a.checkServed(ctx)

@@ -100,7 +100,7 @@ func (a *app) hostPublisher(ctx context.Context) (err error) {
 	if a.config, err = a.loadConfig(); err != nil {
 		return err
 	}
-	publisher := a.toolhostOf(place{})
+	publisher := a.toolhostOf(workspaceRef{})
 	publisher.Repositories = a.repositories([]string{remote.Any}, 1)
 	_, err = a.host(ctx, system.Roles{Toolhost: publisher})
 	return err

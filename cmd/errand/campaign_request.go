@@ -84,7 +84,7 @@ func (a *app) readRound(flags *pflag.FlagSet, f *roundFlags, args []string) (req
 			return nil, err
 		}
 	}
-	task := a.task(place{})
+	task := a.newTask(workspaceRef{})
 	task.Agent, task.Prompt, task.Checkout = f.agent, file.Prompt, proto.CloneOf(&f.checkout)
 	task.Checkout.Author = gitAuthor("")
 	if len(args) > 1 {
@@ -136,11 +136,11 @@ func (a *app) readList(request *pb.CampaignRequest, f *roundFlags, file *config.
 	case f.list == "":
 		request.Repositories = file.Repos
 	default:
-		var notes []string
-		if request.Repositories, notes, err = repolist.Load(config.ExpandHome(f.list)); err != nil {
+		var logChannel []string
+		if request.Repositories, logChannel, err = repolist.Load(config.ExpandHome(f.list)); err != nil {
 			return usagef("--repos %w", err)
 		}
-		for _, note := range notes[:min(len(notes), 5)] {
+		for _, note := range logChannel[:min(len(logChannel), 5)] {
 			a.print.Note(note)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // startRound submits a round. If it is hosted, this command runs the roles for it.
 func (a *app) startRound(ctx context.Context, request *pb.CampaignRequest, hosted bool) (_ context.Context, err error) {
 	if hosted {
-		ctx, err = a.hostRound(ctx, request, place{})
+		ctx, err = a.hostRound(ctx, request, workspaceRef{})
 	} else {
 		err = a.checkServed(ctx)
 	}
@@ -45,7 +45,7 @@ func (a *app) leaveRound(ctx context.Context, name string) error {
 }
 
 // hostRound runs all three roles for a campaign, once it is known that its commands and its model can be run here.
-func (a *app) hostRound(ctx context.Context, request *pb.CampaignRequest, workspace place) (_ context.Context, err error) {
+func (a *app) hostRound(ctx context.Context, request *pb.CampaignRequest, workspace workspaceRef) (_ context.Context, err error) {
 	task, atOnce := request.GetTask(), int(cmp.Or(request.GetConcurrency(), campaign.DefaultConcurrency))
 	a.slots = max(a.slots, atOnce)
 	if a.models == nil {
@@ -61,7 +61,7 @@ func (a *app) hostRound(ctx context.Context, request *pb.CampaignRequest, worksp
 	// A checkout is removed after its task has ended, by when the next may have begun.
 	roles.Toolhost.Repositories = a.repositories([]string{remote.Any}, 2*atOnce)
 	if checkout := task.GetCheckout(); err == nil && checkout.GetCondition()+checkout.GetScript()+checkout.GetCheck() != "" {
-		err = roles.Toolhost.RunsCommands()
+		err = roles.Toolhost.CheckShellAvailable()
 	}
 	if err != nil {
 		return nil, usage(err)

@@ -53,7 +53,7 @@ func (a *app) runRound(ctx context.Context, flags *pflag.FlagSet, f *roundFlags,
 	if err != nil {
 		return err
 	}
-	a.unnarrated = true
+	a.logsProgress = true
 	if err := a.connect(ctx, bus.Options{Private: a.local() && !f.detach}); err != nil {
 		return err
 	}

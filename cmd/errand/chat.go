@@ -19,8 +19,8 @@ import (
 	"github.com/errand/errand/toolhost"
 )
 
-// completedFiles limits the file names that @ completes.
-const completedFiles = 100_000
+// maxCompletedFiles limits the file names that @ completes.
+const maxCompletedFiles = 100_000
 
 func (a *app) chatCommand() *cobra.Command {
 	var carryOn bool
@@ -54,10 +54,10 @@ func (a *app) chatByDefault(root, chat *cobra.Command) {
 
 func (a *app) canChat() bool { return a.attended() && term.IsTerminal(os.Stdout.Fd()) }
 
-// notes forwards log lines to the conversation, which owns the terminal.
-type notes chan string
+// logChannel forwards log lines to the conversation, which owns the terminal.
+type logChannel chan string
 
-func (n notes) Write(line []byte) (int, error) {
+func (n logChannel) Write(line []byte) (int, error) {
 	select {
 	case n <- string(line):
 	default: // a log must not wait for the screen
@@ -69,22 +69,22 @@ func (a *app) chat(command *cobra.Command, carryOn bool) (err error) {
 	if !a.canChat() {
 		return usagef("a conversation needs a terminal. In a script, use 'errand run PROMPT', and --continue last to follow up")
 	}
-	ctx, logged := command.Context(), make(notes, 16)
+	ctx, logged := command.Context(), make(logChannel, 16)
 	a.logTo = logged
 	if a.local() {
 		if err := a.setUpModel(ctx); err != nil {
 			return err
 		}
 	}
-	ctx, template, err := a.prepare(ctx, a.slots+1, false)
+	ctx, template, err := a.connectAndStartRoles(ctx, a.slots+1, false)
 	if err != nil {
 		return err
 	}
-	here, _ := a.localPlace() // prepare has checked it
+	here, _ := a.localWorkspace() // prepare has checked it
 	options := tui.Options{
 		Client: a.client, Template: template, ModelChosen: command.Flags().Changed("model"), Notes: logged,
 		Files: func(ctx context.Context) ([]string, error) {
-			return toolhost.ListFiles(ctx, *a.toolhostOf(here), completedFiles)
+			return toolhost.ListFiles(ctx, *a.toolhostOf(here), maxCompletedFiles)
 		},
 		Attach: func(name string) (*pb.Attachment, error) {
 			attachment, err := attachFrom(here.dir, name)

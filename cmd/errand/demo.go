@@ -44,7 +44,7 @@ func (a *app) demo(ctx context.Context, page, many bool) error {
 	}
 	a.closers, a.stateDir, a.print.Fleeting = append(a.closers, stage.Close), stage.StateDir, true
 	a.server, a.model, a.contextWindow, a.config = "", scripted.Model, demo.ContextWindow, userConfig{Source: config.Fixed(new(config.File))}
-	workspace, err := a.place(stage.Dir)
+	workspace, err := a.resolveWorkspace(stage.Dir)
 	if err == nil {
 		err = a.useModels(model.Options{BaseURL: stage.ModelURL})
 	}
@@ -70,7 +70,7 @@ func (a *app) demo(ctx context.Context, page, many bool) error {
 	if leftOut != nil {
 		a.print.Note("Left out: running the failing test and the formatter, since " + leftOut.Error())
 	}
-	task := a.task(workspace)
+	task := a.newTask(workspace)
 	task.Prompt, task.Attended, task.Allow = demo.Prompt, watched, demo.Allow(watched)
 	id, err := a.client.Submit(ctx, task)
 	if err != nil {
@@ -107,13 +107,13 @@ func (a *app) connectInProcess(ctx context.Context) error {
 	return nil
 }
 
-func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace place, page bool) error {
+func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace workspaceRef, page bool) error {
 	forge, err := stage.Forge()
 	if err != nil {
 		return err
 	}
 	a.config.file().Forges = map[string]config.Forge{"demo": forge}
-	request, err := stage.Campaign(ctx, a.task(place{}))
+	request, err := stage.Campaign(ctx, a.newTask(workspaceRef{}))
 	if err == nil {
 		ctx, err = a.hostRound(ctx, request, workspace)
 	}
@@ -126,7 +126,7 @@ func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace pla
 	name := request.GetName()
 	a.print.Note("Demo: the model is scripted, and the forge is a stand-in. The clones, the sandbox, the check and the commits are real.\nUntil it ends, the sample repositories are in " + stage.Dir)
 	if page {
-		return a.servePage(ctx, pageAddress, a.task(workspace), "/campaign/"+name)
+		return a.servePage(ctx, pageAddress, a.newTask(workspace), "/campaign/"+name)
 	}
 	ended, err := a.watchRound(ctx, name, true)
 	if err != nil {
@@ -146,14 +146,15 @@ func (a *app) demoCampaign(ctx context.Context, stage *demo.Stage, workspace pla
 	if err := a.client.FollowCampaign(ctx, name, &pb.Follow{Push: true, Merge: true, Interval: durationpb.New(time.Second)}, 0, 0); err != nil {
 		return err
 	}
-	if ended, err = a.watchRound(ctx, name, true); err == nil {
+	ended, err = a.watchRound(ctx, name, true)
+	if err == nil {
 		a.print.RoundResult(ended)
 	}
 	return err
 }
 
 // demoShell says why the demo's commands cannot run, if they cannot.
-func (a *app) demoShell(ctx context.Context, workspace place) error {
+func (a *app) demoShell(ctx context.Context, workspace workspaceRef) error {
 	if _, err := toolhost.TrySandbox(ctx, *a.toolhostOf(workspace)); err != nil {
 		return err
 	}

@@ -61,7 +61,7 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (a *app) checkConfiguration(context.Context) (string, error) {
-	workspace, err := a.place("")
+	workspace, err := a.resolveWorkspace("")
 	if err == nil {
 		err = a.configure(1)
 	}
@@ -119,7 +119,7 @@ func (a *app) checkShell(ctx context.Context) (string, error) {
 	if !a.local() {
 		dir = "."
 	}
-	workspace, err := a.place(dir)
+	workspace, err := a.resolveWorkspace(dir)
 	if err != nil {
 		return "", missingPart{err}
 	}
@@ -153,7 +153,7 @@ func (a *app) checkCanary(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer canary.Remove()
-	scratch := place{"doctor-" + ids.Random(), canary.Dir}
+	scratch := workspaceRef{"doctor-" + ids.Random(), canary.Dir}
 	roles := system.Roles{Toolhost: a.toolhostOf(scratch)}
 	if a.local() {
 		roles = a.allRoles(scratch)
@@ -163,7 +163,7 @@ func (a *app) checkCanary(ctx context.Context) (string, error) {
 	if ctx, err = a.host(ctx, roles); err != nil {
 		return "", err
 	}
-	task := a.task(scratch)
+	task := a.newTask(scratch)
 	task.Limits = doctor.Limits()
 	task.Agent, task.Prompt = doctor.Agent, doctor.Prompt
 	id, err := a.client.Submit(ctx, task)

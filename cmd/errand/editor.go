@@ -30,7 +30,7 @@ func (a *app) acpCommand() *cobra.Command {
 				if err != nil {
 					return nil, nil, err
 				}
-				_, template, err := own.prepare(command.Context(), own.slots+1, false)
+				_, template, err := own.connectAndStartRoles(command.Context(), own.slots+1, false)
 				if err == nil && own.local() {
 					err = own.models.Check("")
 				}
@@ -51,7 +51,8 @@ func (a *app) forFolder(dir string, servers map[string]config.Server) (own *app,
 	if own.local() {
 		own.workspace = dir
 	}
-	if own.config, err = own.loadConfig(); err == nil && len(servers) > 0 {
+	own.config, err = own.loadConfig()
+	if err == nil && len(servers) > 0 {
 		file := *own.config.file()
 		maps.Copy(servers, file.MCP)
 		file.MCP = servers
@@ -66,7 +67,7 @@ func (a *app) loginCommand() *cobra.Command {
 		Short: "Sign in to an MCP server with OAuth",
 		Args:  takes(cobra.ExactArgs(1)),
 		RunE: func(command *cobra.Command, args []string) error {
-			here, err := a.localPlace()
+			here, err := a.localWorkspace()
 			if err == nil {
 				a.config, err = a.loadConfig()
 			}

@@ -34,13 +34,13 @@ func (a *app) eventsCommand() *cobra.Command {
 			if err := checkKinds(kinds); err != nil {
 				return err
 			}
-			var place *cursor
+			var workspaceRef *cursor
 			if durable != "" {
-				if place, err = a.openCursor(ctx, durable); err != nil {
+				if workspaceRef, err = a.openCursor(ctx, durable); err != nil {
 					return err
 				}
-				defer place.Close()
-				query.After = max(query.After, place.sequence)
+				defer workspaceRef.Close()
+				query.After = max(query.After, workspaceRef.sequence)
 			}
 			err = a.client.Events(ctx, query, func(event *pb.Event) error {
 				if strings.HasPrefix(event.GetRun(), run) && (len(kinds) == 0 || slices.Contains(kinds, kindOf(event))) {
@@ -48,7 +48,7 @@ func (a *app) eventsCommand() *cobra.Command {
 						return err
 					}
 				}
-				return place.advance(event.GetSequence())
+				return workspaceRef.advance(event.GetSequence())
 			})
 			if query.Follow && ctx.Err() != nil {
 				return nil // that is how following ends
@@ -117,14 +117,14 @@ func (a *app) openCursor(ctx context.Context, name string) (*cursor, error) {
 	if err != nil {
 		return nil, err
 	}
-	place := &cursor{File: file}
+	workspaceRef := &cursor{File: file}
 	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 		return nil, cmp.Or(file.Close(), fmt.Errorf("another subscriber named %s is running", name))
 	}
-	if _, err := fmt.Fscanf(file, "%d", &place.sequence); err != nil && !errors.Is(err, io.EOF) {
+	if _, err := fmt.Fscanf(file, "%d", &workspaceRef.sequence); err != nil && !errors.Is(err, io.EOF) {
 		return nil, cmp.Or(file.Close(), fmt.Errorf("%s is damaged: put the last sequence handled in it, or remove it to start over", path))
 	}
-	return place, nil
+	return workspaceRef, nil
 }
 
 // advance is called after an event is printed, so a crash repeats that one and loses none. A nil cursor keeps nothing.

@@ -42,13 +42,13 @@ func (a *app) useModels(options model.Options) (err error) {
 
 func (a *app) agentHost(slots int) *runner.Host {
 	log := a.log
-	if !a.unnarrated && a.logLevel == "" {
+	if !a.logsProgress && a.logLevel == "" {
 		log = log.Level(zerolog.ErrorLevel)
 	}
 	return &runner.Host{Bus: a.bus, Models: a.models, Slots: slots, Lease: a.lease, Log: log, Tracer: a.tracer}
 }
 
-func (a *app) toolhostOf(workspace place) *toolhost.Config {
+func (a *app) toolhostOf(workspace workspaceRef) *toolhost.Config {
 	return &toolhost.Config{
 		Bus: a.bus, Name: workspace.name, Dir: workspace.dir, StateDir: a.stateDir,
 		User: a.config.Source, UserFile: a.config.path, UserDir: a.config.dir, Home: a.config.home, Getenv: os.Getenv, Log: a.log, Tracer: a.tracer, Shared: !a.local(),
@@ -59,7 +59,7 @@ func (a *app) repositories(globs []string, slots int) toolhost.Repositories {
 	return toolhost.Repositories{Globs: globs, Slots: slots, Lease: a.lease}
 }
 
-func (a *app) allRoles(workspace place) system.Roles {
+func (a *app) allRoles(workspace workspaceRef) system.Roles {
 	return system.Roles{
 		Coordinator: a.agentHost(max(runner.TasksAtOnce, a.slots)),
 		Worker:      a.agentHost(a.slots), Pool: a.pool, Toolhost: a.toolhostOf(workspace),
@@ -86,7 +86,7 @@ func (a *app) host(ctx context.Context, roles system.Roles) (context.Context, er
 }
 
 // hostAll runs all three roles for this command alone, unless there is a cluster to do it.
-func (a *app) hostAll(ctx context.Context, workspace place) (context.Context, error) {
+func (a *app) hostAll(ctx context.Context, workspace workspaceRef) (context.Context, error) {
 	if !a.local() {
 		return ctx, nil
 	}
@@ -98,16 +98,16 @@ func (a *app) hostToolhost(ctx context.Context, folder string) (err error) {
 	if !a.local() || bus.IsCheckout(folder) {
 		return nil
 	}
-	workspace, err := a.place(folder)
-	if _, missing := os.Stat(folder); errors.Is(missing, fs.ErrNotExist) && a.deciding {
-		workspace, err = place{folder, folder}, nil // its proposals can still be rejected
+	workspace, err := a.resolveWorkspace(folder)
+	if _, missing := os.Stat(folder); errors.Is(missing, fs.ErrNotExist) && a.onlyDeciding {
+		workspace, err = workspaceRef{folder, folder}, nil // its proposals can still be rejected
 	}
 	if err == nil && a.config.Source == nil {
 		a.config, err = a.loadConfig()
 	}
 	if err == nil {
 		own := a.toolhostOf(workspace)
-		own.ForDecision = a.deciding
+		own.ForDecision = a.onlyDeciding
 		_, err = a.host(ctx, system.Roles{Toolhost: own})
 	}
 	return err
@@ -121,41 +121,41 @@ func (a *app) defaultModel() string {
 	return a.model
 }
 
-// servedPlace returns the workspace that a task is to run in. On a cluster, unless --workspace
+// taskWorkspace returns the workspace that a task is to run in. On a cluster, unless --workspace
 // names one, a toolhost must serve this very folder: another of the same name holds other code.
-func (a *app) servedPlace(ctx context.Context) (place, error) {
+func (a *app) taskWorkspace(ctx context.Context) (workspaceRef, error) {
 	if a.upload {
 		return a.uploadPlace(ctx)
 	} else if a.local() || a.workspace != "" {
-		return a.place("")
+		return a.resolveWorkspace("")
 	}
 	dir, err := folderOf("")
 	if err != nil {
-		return place{}, err
+		return workspaceRef{}, err
 	}
 	if folder, err := a.bus.ServedFolder(ctx, filepath.Base(dir)); err != nil || folder == bus.FolderName(dir) {
-		return place{filepath.Base(dir), dir}, err
+		return workspaceRef{filepath.Base(dir), dir}, err
 	}
 	cluster, err := a.client.Status(ctx)
 	if err != nil {
-		return place{}, err
+		return workspaceRef{}, err
 	}
 	var others []string
 	for _, workspace := range cluster.GetWorkspaces() {
 		if workspace.GetFolder() == bus.FolderName(dir) {
-			return place{workspace.GetName(), dir}, nil
+			return workspaceRef{workspace.GetName(), dir}, nil
 		}
 		others = append(others, fmt.Sprintf("%s (%s)", workspace.GetName(), workspace.GetFolder()))
 	}
-	return place{}, usagef("no toolhost of the cluster serves this folder, %s. Send it there with --upload, name one of its workspaces with --workspace, or unset NATS_URL to work here. It has: %s",
+	return workspaceRef{}, usagef("no toolhost of the cluster serves this folder, %s. Send it there with --upload, name one of its workspaces with --workspace, or unset NATS_URL to work here. It has: %s",
 		dir, cmp.Or(text.List(others, 10), "none"))
 }
 
-// localPlace returns the workspace's folder on this machine. With a cluster that is the current folder, and it has no name.
-func (a *app) localPlace() (place, error) {
+// localWorkspace returns the workspace's folder on this machine. With a cluster that is the current folder, and it has no name.
+func (a *app) localWorkspace() (workspaceRef, error) {
 	if a.local() {
-		return a.place("")
+		return a.resolveWorkspace("")
 	}
 	dir, err := folderOf("")
-	return place{dir: dir}, err
+	return workspaceRef{dir: dir}, err
 }

@@ -149,7 +149,7 @@ func (a *app) undoCommand() *cobra.Command {
 // decision wraps a command that goes through the gate of its ids' workspace, wherever it is typed.
 func (a *app) decision(decide func(context.Context, []string) (*pb.ProposalList, error)) func(*cobra.Command, []string) error {
 	return a.withClient(func(ctx context.Context, ids []string) error {
-		a.deciding = true
+		a.onlyDeciding = true
 		if err := a.hostGateOf(ctx, ids); err != nil {
 			return err
 		}
@@ -236,7 +236,7 @@ func (a *app) hostGateOf(ctx context.Context, ids []string) error {
 			known[proposal.GetId()] = true
 		}
 	}
-	if here, _ := a.place(""); here.name != workspace && !bus.IsCheckout(workspace) {
+	if here, _ := a.resolveWorkspace(""); here.name != workspace && !bus.IsCheckout(workspace) {
 		a.print.Note("In the workspace " + workspace)
 	}
 	return a.hostToolhost(ctx, workspace)

@@ -34,7 +34,7 @@ func (a *app) answerCommand() *cobra.Command {
 		RunE: a.withClient(func(ctx context.Context, args []string) error {
 			answer, err := a.readPrompt(args[1])
 			if err == nil {
-				a.deciding = true
+				a.onlyDeciding = true
 				err = a.hostGateOf(ctx, args[:1])
 			}
 			if err == nil {

@@ -43,7 +43,7 @@ func (a *app) adopt(ctx context.Context, task *pb.Report, attended, needsModel b
 	if task.GetCampaign() != "" {
 		return nil, usagef("%s is part of a campaign, and goes on with 'errand %s'", task.GetId(), report.Resumption(task))
 	}
-	workspace, err := a.place(task.GetWorkspace())
+	workspace, err := a.resolveWorkspace(task.GetWorkspace())
 	if err == nil {
 		err = a.configure(a.slots + 1)
 	}

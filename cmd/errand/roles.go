@@ -94,9 +94,9 @@ func (a *app) toolhostCommand() *cobra.Command {
 		Short: "Serve one workspace, or the repositories of campaigns: the tools, and the gate that writes",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
-			var workspace place
+			var workspace workspaceRef
 			if dir != "" {
-				workspace, err = a.place(dir)
+				workspace, err = a.resolveWorkspace(dir)
 			} else if len(o.repos) == 0 && !o.uploads {
 				err = usagef("give the folder to serve with --dir, the repositories with --repos, or --uploads")
 			}
@@ -122,7 +122,7 @@ func (a *app) toolhostCommand() *cobra.Command {
 // operate runs roles, and beside them alongside, until a signal; then it drains them.
 func (a *app) operate(command *cobra.Command, o operation, agentsAtOnce int, roles func() system.Roles, alongside func(context.Context) error) error {
 	ctx := command.Context()
-	a.unnarrated = true
+	a.logsProgress = true
 	if at := slices.IndexFunc(o.repos, func(glob string) bool { return !doublestar.ValidatePattern(glob) }); at >= 0 {
 		return usagef("--repos %q must be a glob, such as 'https://github.com/acme/**'", o.repos[at])
 	}

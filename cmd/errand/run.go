@@ -51,7 +51,7 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return usagef("--output-schema %w", err)
 			}
-			ctx, task, err := a.prepare(command.Context(), a.slots+1, detach)
+			ctx, task, err := a.connectAndStartRoles(command.Context(), a.slots+1, detach)
 			if err == nil && continues == "last" {
 				continues, err = a.lastTask(ctx, task.GetWorkspace(), false)
 			}
@@ -60,7 +60,7 @@ func (a *app) runCommand() *cobra.Command {
 			}
 			task.Prompt, task.Agent, task.Continues, task.Attended = prompt, agent, continues, !detach && a.attended()
 			task.Attachments, task.OutputSchema, task.MayAsk = attachments, outputSchema, mayAsk
-			here, _ := a.localPlace() // prepare has checked it
+			here, _ := a.localWorkspace() // prepare has checked it
 			if err := a.maskAttachments(ctx, here.dir, attachments...); err != nil {
 				return err
 			}
@@ -153,10 +153,10 @@ func (a *app) lastTask(ctx context.Context, workspace string, preferLead bool) (
 	return last.GetId(), err
 }
 
-// prepare readies all that tasks need, and returns a task with the settings filled in.
+// connectAndStartRoles readies all that tasks need, and returns a task with the settings filled in.
 // Detached tasks go to roles that other processes run.
-func (a *app) prepare(ctx context.Context, agentsAtOnce int, detach bool) (context.Context, *pb.Task, error) {
-	workspace, err := a.localPlace()
+func (a *app) connectAndStartRoles(ctx context.Context, agentsAtOnce int, detach bool) (context.Context, *pb.Task, error) {
+	workspace, err := a.localWorkspace()
 	if err == nil && a.local() {
 		err = a.configure(agentsAtOnce)
 	}
@@ -164,7 +164,7 @@ func (a *app) prepare(ctx context.Context, agentsAtOnce int, detach bool) (conte
 		err = a.connect(ctx, bus.Options{Private: a.local() && !detach})
 	}
 	if err == nil {
-		workspace, err = a.servedPlace(ctx)
+		workspace, err = a.taskWorkspace(ctx)
 	}
 	switch {
 	case err != nil:
@@ -178,10 +178,10 @@ func (a *app) prepare(ctx context.Context, agentsAtOnce int, detach bool) (conte
 	if err != nil {
 		return nil, nil, err
 	}
-	return ctx, a.task(workspace), nil
+	return ctx, a.newTask(workspace), nil
 }
 
-func (a *app) task(workspace place) *pb.Task {
+func (a *app) newTask(workspace workspaceRef) *pb.Task {
 	task := &pb.Task{
 		Workspace: workspace.name, Model: a.defaultModel(), Pool: a.pool, Allow: a.allow, AllowHosts: a.allowHosts, AllowRead: a.allowRead, ReadOnly: a.readOnly, Untrusted: a.untrusted,
 		ContextWindow: int32(min(a.contextWindow, 1<<30)), ReasoningEffort: a.effort,

@@ -21,7 +21,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Run all three roles and the web page in one process",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			workspace, err := a.place(dir)
+			workspace, err := a.resolveWorkspace(dir)
 			if err != nil {
 				return err
 			}
@@ -29,7 +29,7 @@ func (a *app) serveCommand() *cobra.Command {
 				o.repos = []string{remote.Any}
 			}
 			roles := func() system.Roles { return a.allRoles(workspace) }
-			return a.operate(command, o, 2*a.slots, roles, func(ctx context.Context) error { return a.openPage(ctx, page, a.task(workspace)) })
+			return a.operate(command, o, 2*a.slots, roles, func(ctx context.Context) error { return a.openPage(ctx, page, a.newTask(workspace)) })
 		},
 	}
 	command.Flags().StringVar(&dir, "dir", "", "with --server, the workspace's folder (default: this folder)")
@@ -55,11 +55,11 @@ func (a *app) webCommand() *cobra.Command {
 			if err := a.connect(command.Context(), bus.Options{}); err != nil {
 				return err
 			}
-			workspace, err := a.servedPlace(command.Context())
+			workspace, err := a.taskWorkspace(command.Context())
 			if err != nil {
 				return err
 			}
-			return a.openPage(command.Context(), page, a.task(workspace))
+			return a.openPage(command.Context(), page, a.newTask(workspace))
 		},
 	}
 	page.add(command)
@@ -74,7 +74,7 @@ func (a *app) mcpCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			a.patient = true
-			ctx, template, err := a.prepare(command.Context(), 2*a.slots, false)
+			ctx, template, err := a.connectAndStartRoles(command.Context(), 2*a.slots, false)
 			if err == nil && a.local() {
 				err = usage(a.models.Check(""))
 			}

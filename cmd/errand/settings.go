@@ -204,28 +204,28 @@ func (s *settings) resolve() (err error) {
 func (s *settings) local() bool { return s.server == "" }
 
 // place is a workspace: what tasks call it and, on the machine that has it, its folder.
-type place struct{ name, dir string }
+type workspaceRef struct{ name, dir string }
 
-// place returns the workspace that the settings mean. A cluster's is named after dir unless --workspace names it.
-func (s *settings) place(dir string) (place, error) {
+// resolveWorkspace returns the workspace that the settings mean. A cluster's is named after dir unless --workspace names it.
+func (s *settings) resolveWorkspace(dir string) (workspaceRef, error) {
 	if s.local() {
 		dir = cmp.Or(dir, s.workspace)
 	}
 	resolved, err := folderOf(dir)
 	if err != nil {
-		return place{}, err
+		return workspaceRef{}, err
 	}
 	if s.local() && !utf8.ValidString(resolved) { // tasks are stored under it, as text
-		return place{}, usagef("the workspace's path %q is not UTF-8: rename the folder", resolved)
+		return workspaceRef{}, usagef("the workspace's path %q is not UTF-8: rename the folder", resolved)
 	}
 	if s.local() {
-		return place{resolved, resolved}, nil
+		return workspaceRef{resolved, resolved}, nil
 	}
 	name := cmp.Or(s.workspace, filepath.Base(resolved))
 	if !bus.ValidName(name) {
-		return place{}, usagef("with --server, --workspace is the name that a toolhost serves under: up to 64 letters, digits, hyphens and underscores, not %q", name)
+		return workspaceRef{}, usagef("with --server, --workspace is the name that a toolhost serves under: up to 64 letters, digits, hyphens and underscores, not %q", name)
 	}
-	return place{name, resolved}, nil
+	return workspaceRef{name, resolved}, nil
 }
 
 // folderOf returns a folder's absolute path, with links resolved. An empty name means the current one.
@@ -245,7 +245,7 @@ func (s *settings) listed() (string, error) {
 	if !s.local() && s.workspace == "" {
 		return "", nil
 	}
-	here, err := s.place("")
+	here, err := s.resolveWorkspace("")
 	return here.name, err
 }
 
@@ -266,7 +266,8 @@ func (s *settings) loadConfig() (user userConfig, err error) {
 	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
 		user.home = home
 	}
-	if user.path, err = s.configPath(); user.path == "" {
+	user.path, err = s.configPath()
+	if user.path == "" {
 		user.Source = config.Fixed(new(config.File))
 		return user, err
 	}

@@ -22,7 +22,7 @@ func (a *app) trustCommand() *cobra.Command {
 		Short: "Show the workspace's own allow-list, checks, MCP servers and replacements for built-in agents, and trust them, so that they take effect",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			workspace, err := a.place(dir)
+			workspace, err := a.resolveWorkspace(dir)
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func (a *app) trustable(dir string) (files []*config.WorkspaceFile, problems err
 }
 
 // trustAgents trusts the agent files that replace built-in agents, and returns how many there are.
-func (a *app) trustAgents(ctx context.Context, workspace place) (count int, err error) {
+func (a *app) trustAgents(ctx context.Context, workspace workspaceRef) (count int, err error) {
 	if a.config, err = a.loadConfig(); err != nil {
 		return 0, err
 	}

@@ -20,23 +20,23 @@ func (a *app) folders() toolhost.Folders {
 		if a.config.Source == nil {
 			a.config, err = a.loadConfig()
 		}
-		return *a.toolhostOf(place{dir: dir}), err
+		return *a.toolhostOf(workspaceRef{dir: dir}), err
 	}}
 }
 
 // uploadPlace sends the current folder to the cluster, and returns the workspace that it is there.
-func (a *app) uploadPlace(ctx context.Context) (place, error) {
+func (a *app) uploadPlace(ctx context.Context) (workspaceRef, error) {
 	switch {
 	case a.local():
-		return place{}, usagef("--upload sends this folder to a cluster: name one with --server or --config")
+		return workspaceRef{}, usagef("--upload sends this folder to a cluster: name one with --server or --config")
 	case a.workspace != "":
-		return place{}, usagef("--upload makes this folder the workspace: leave --workspace out")
+		return workspaceRef{}, usagef("--upload makes this folder the workspace: leave --workspace out")
 	case len(a.allow) > 0:
-		return place{}, usagef("with --upload, only your approval writes to this folder: leave --allow out")
+		return workspaceRef{}, usagef("with --upload, only your approval writes to this folder: leave --allow out")
 	}
 	dir, err := folderOf("")
 	if err != nil {
-		return place{}, err
+		return workspaceRef{}, err
 	}
 	name, sent, err := a.folders().Add(ctx, dir)
 	if err == nil {
@@ -45,5 +45,5 @@ func (a *app) uploadPlace(ctx context.Context) (place, error) {
 	if err == nil && len(sent.TooLarge) > 0 {
 		a.print.Note("Left out, being too large for an agent to read: " + text.List(sent.TooLarge, 5))
 	}
-	return place{name, dir}, err
+	return workspaceRef{name, dir}, err
 }

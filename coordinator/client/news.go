@@ -81,7 +81,7 @@ func (c *Client) Written(ctx context.Context, workspace string, limit int) (*pb.
 	list, seen := new(pb.ProposalList), map[string]bool{}
 	add := func(proposal *pb.Proposal) {
 		state := proposal.GetState()
-		over := applied.holds(proposal) || state == pb.ProposalState_PROPOSAL_STATE_UNDONE || state == pb.ProposalState_PROPOSAL_STATE_FAILED
+		over := applied.matches(proposal) || state == pb.ProposalState_PROPOSAL_STATE_UNDONE || state == pb.ProposalState_PROPOSAL_STATE_FAILED
 		if over && !seen[proposal.GetId()] && in(workspace, proposal.GetWorkspace()) && len(list.GetProposals()) < limit {
 			list.Proposals = append(list.Proposals, proposal)
 		}
@@ -101,8 +101,8 @@ func (c *Client) Written(ctx context.Context, workspace string, limit int) (*pb.
 	}
 	// Other workspaces may have made all of the recent states. This one's intents are its own.
 	return list, readBack(bus.Intents(workspace), 2*limit, func(event *pb.Event) error {
-		meant := event.GetIntent().GetProposals()
-		for _, proposal := range meant[:min(len(meant), limit)] {
+		intendedState := event.GetIntent().GetProposals()
+		for _, proposal := range intendedState[:min(len(intendedState), limit)] {
 			now, err := c.bus.Last(ctx, bus.Proposal(proposal.GetTask(), proposal.GetId()))
 			if err != nil {
 				return err

@@ -147,8 +147,8 @@ func (c *Client) Undo(ctx context.Context, id string) (*pb.ProposalList, error) 
 
 // eligibility is which proposals a decision can apply to.
 type eligibility struct {
-	word  string
-	holds func(*pb.Proposal) bool
+	word    string
+	matches func(*pb.Proposal) bool
 }
 
 var (
@@ -168,7 +168,7 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 		if err != nil {
 			return nil, err
 		}
-		proposals, err := chooser.choose(ctx, id, eligible.holds)
+		proposals, err := chooser.choose(ctx, id, eligible.matches)
 		if err != nil {
 			return nil, err
 		}
@@ -179,7 +179,7 @@ func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility,
 			if bus.IsCheckout(proposal.GetWorkspace()) {
 				return nil, errorf(ErrRefused, "%s is part of a campaign, where publishing is the approval: see 'errand campaign list'", id)
 			}
-			if !eligible.holds(proposal) {
+			if !eligible.matches(proposal) {
 				return nil, errorf(ErrRefused, "%s", report.AlreadyDecided(proposal))
 			}
 			if !chosen[proposal.GetId()] {

@@ -13,8 +13,8 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// tasksAtOnce is how many tasks are read in parallel, to overlap the broker's round trips.
-const tasksAtOnce = 16
+// maxConcurrentTaskReads is how many tasks are read in parallel, to overlap the broker's round trips.
+const maxConcurrentTaskReads = 16
 
 // Proposals lists a workspace's undecided proposals, oldest first, and those whose write has
 // begun and is not finished. An empty workspace means every one.
@@ -29,7 +29,7 @@ func (c *Client) Proposals(ctx context.Context, workspace string) (*pb.ProposalL
 			fold.Apply(event)
 			return nil
 		})
-		proposals, index.Waiting = slices.DeleteFunc(fold.Proposals(), func(proposal *pb.Proposal) bool { return !undecided.holds(proposal) }), nil
+		proposals, index.Waiting = slices.DeleteFunc(fold.Proposals(), func(proposal *pb.Proposal) bool { return !undecided.matches(proposal) }), nil
 		for _, ofTask := range change.Change(proposals).ByTask() {
 			index.Waiting = append(index.Waiting, ofTask[0].GetTask())
 		}
@@ -57,8 +57,8 @@ func (c *Client) undoing(ctx context.Context, workspace string) ([]*pb.Proposal,
 	}
 	fold, err := taskstate.Read(ctx, c.bus, "", bus.Proposals(last.GetIntent().GetTask()))
 	var proposals []*pb.Proposal
-	for _, meant := range last.GetIntent().GetProposals() {
-		if now := fold.Proposal(meant.GetId()); meant.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE && applied.holds(now) {
+	for _, intendedState := range last.GetIntent().GetProposals() {
+		if now := fold.Proposal(intendedState.GetId()); intendedState.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE && applied.matches(now) {
 			proposals = append(proposals, now)
 		}
 	}
@@ -68,7 +68,7 @@ func (c *Client) undoing(ctx context.Context, workspace string) ([]*pb.Proposal,
 func (c *Client) proposalsOf(ctx context.Context, tasks []string) (*taskstate.Fold, error) {
 	found := make([][]*pb.Proposal, len(tasks))
 	var reads errgroup.Group
-	reads.SetLimit(tasksAtOnce)
+	reads.SetLimit(maxConcurrentTaskReads)
 	for i, task := range tasks {
 		reads.Go(func() (err error) {
 			found[i], err = c.proposals(ctx, bus.Proposals(task))
@@ -77,7 +77,7 @@ func (c *Client) proposalsOf(ctx context.Context, tasks []string) (*taskstate.Fo
 	}
 	fold, err := taskstate.NewFold(""), reads.Wait()
 	for _, proposal := range slices.Concat(found...) {
-		fold.Learn(proposal)
+		fold.PutIfNewer(proposal)
 	}
 	return fold, err
 }
@@ -92,13 +92,13 @@ func (c *Client) markWriting(ctx context.Context, proposals []*pb.Proposal) erro
 			if err != nil {
 				return err
 			}
-			for _, meant := range last.GetIntent().GetProposals() {
-				intended[meant.GetId()] = meant
+			for _, intendedState := range last.GetIntent().GetProposals() {
+				intended[intendedState.GetId()] = intendedState
 			}
 		}
-		meant := intended[proposal.GetId()]
-		undoing := meant.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE
-		if meant.GetRevision() <= proposal.GetRevision() || !undoing && !applied.holds(meant) {
+		intendedState := intended[proposal.GetId()]
+		undoing := intendedState.GetState() == pb.ProposalState_PROPOSAL_STATE_UNDONE
+		if intendedState.GetRevision() <= proposal.GetRevision() || !undoing && !applied.matches(intendedState) {
 			continue
 		}
 		proposal = proto.CloneOf(proposal)

@@ -66,7 +66,8 @@ func LoadCampaign(name string) (*Campaign, error) {
 		return nil, err
 	}
 	beside := func(other string) string {
-		if other = ExpandHome(other); !filepath.IsAbs(other) {
+		other = ExpandHome(other)
+		if !filepath.IsAbs(other) {
 			other, _ = filepath.Abs(filepath.Join(filepath.Dir(name), other)) // the file was just read by that path
 		}
 		return other
@@ -75,7 +76,8 @@ func LoadCampaign(name string) (*Campaign, error) {
 		file.ScriptFile = new(beside(*file.ScriptFile))
 	}
 	for i, repository := range file.Repos {
-		if file.Repos[i] = strings.TrimSpace(repository); !strings.Contains(repository, ":") {
+		file.Repos[i] = strings.TrimSpace(repository)
+		if !strings.Contains(repository, ":") {
 			file.Repos[i] = beside(file.Repos[i])
 		}
 	}

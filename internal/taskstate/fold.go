@@ -92,13 +92,13 @@ func (f *Fold) Apply(event *pb.Event) bool {
 	case *pb.Event_Leave:
 		f.Unattended = true
 	case *pb.Event_Proposal:
-		return f.Learn(kind.Proposal)
+		return f.PutIfNewer(kind.Proposal)
 	case *pb.Event_Check:
 		f.checks.put(kind.Check.GetId(), kind.Check)
 	case *pb.Event_TaskClosed:
 		f.Closed = kind.TaskClosed
 		for _, proposal := range kind.TaskClosed.GetProposals() {
-			f.Learn(proposal)
+			f.PutIfNewer(proposal)
 		}
 		for _, check := range kind.TaskClosed.GetChecks() {
 			if !check.GetBackground() || f.checks.get(check.GetId()) == nil { // its end may have come first
@@ -109,8 +109,8 @@ func (f *Fold) Apply(event *pb.Event) bool {
 	return true
 }
 
-// Learn takes in a state of a proposal, unless it knows that one or a later one.
-func (f *Fold) Learn(proposal *pb.Proposal) bool {
+// PutIfNewer takes in a state of a proposal, unless it knows that one or a later one.
+func (f *Fold) PutIfNewer(proposal *pb.Proposal) bool {
 	if proposal.GetRevision() <= f.Proposal(proposal.GetId()).GetRevision() {
 		return false
 	}

@@ -155,7 +155,7 @@ func TestNobodyApprovesTheirOwnWork(t *testing.T) {
 }
 
 func TestPublishingIsAnApproval(t *testing.T) {
-	s := newTeam(t, writes("new.txt"), config.Approval{Approvers: []string{"developer", "reviewer"}, SelfApproval: new(false)})
+	s := newTeam(t, writes("new.txt"), config.Approval{Approvers: []string{"developer", "colleague", "reviewer"}, SelfApproval: new(false)})
 	repository := s.Remote("shop", "a.txt", "a\n")
 	request := &pb.CampaignRequest{Name: "add", Repositories: []string{repository}, Task: &pb.Task{Agent: "build", Prompt: "write"}, Redo: true}
 	must(t, s.client("developer").RunCampaign(s.Ctx, request))

@@ -121,11 +121,20 @@ func TestAMigrationSurvivesAKillAtEveryWrite(t *testing.T) {
 			}, store)
 			queued, err := r.Client.Tasks(r.Ctx, rig.Name, 0)
 			r.Must(err)
-			r.Start(r.Roles(r.Bus))
+			equal(t, "tasks", len(queued.GetTasks()), 2)
+			// The stored run's time limit has long passed, so it has to end before a coordinator can stop it.
+			start(r, "toolhost", "t")
+			start(r, "worker", "w")
 			for _, task := range queued.GetTasks() {
-				r.Wait(task.GetId())
+				if len(task.GetRuns()) > 0 {
+					r.Until(task.GetId(), func(now *pb.Report) bool { return now.GetRuns()[0].GetEndedAt() != nil })
+				}
 			}
-			equal(t, "files", r.Get("c.txt")+r.Get("d.txt"), "written\nwritten\n")
+			start(r, "coordinator", "c")
+			for _, task := range queued.GetTasks() {
+				equal(t, "the proposals of "+task.GetPrompt(), len(r.Wait(task.GetId()).GetProposals()), 1)
+			}
+			equal(t, "the queued task's file", r.Get("d.txt"), "written\n")
 			equal(t, "model calls", len(r.Model.Requests()), 4)
 		})
 	}

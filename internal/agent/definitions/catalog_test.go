@@ -242,7 +242,7 @@ func TestInstructs(t *testing.T) {
 			t.Errorf("Instructs(%q) = %v", name, !want)
 		}
 	}
-	for _, name := range Watched() {
+	for _, name := range InstructionPaths() {
 		if !fs.ValidPath(name) || !Instructs(name) {
 			t.Errorf("%s is watched but not protected", name)
 		}

@@ -63,8 +63,8 @@ var personalFolders = []folder{
 	{".codex/agents", codex},
 }
 
-// Watched returns the files and folders that instruct agents, relative to the workspace's root.
-func Watched() []string {
+// InstructionPaths returns the files and folders that instruct agents, relative to the workspace's root.
+func InstructionPaths() []string {
 	watched := slices.Concat([]string{ownRoot, localInstructions, rulesFolder, commandsFolder}, InstructionFiles, skillFolders, config.ServerFiles)
 	for _, f := range foreignFolders {
 		watched = append(watched, f.path)
@@ -77,7 +77,7 @@ func Watched() []string {
 // workspace too, and in any letter case, since a file system may ignore it.
 func Instructs(name string) bool {
 	parts := strings.Split(path.Clean(name), "/")
-	for _, watched := range Watched() {
+	for _, watched := range InstructionPaths() {
 		wanted := strings.Split(watched, "/")
 		for i := 0; i+len(wanted) <= len(parts); i++ {
 			if slices.EqualFunc(parts[i:i+len(wanted)], wanted, strings.EqualFold) {

@@ -39,8 +39,8 @@ func (l Local) leadsTo(ctx context.Context, earlier, later string) bool {
 	return err == nil
 }
 
-// Start returns the commit that a task begins with and the branch's own, or says why it cannot work on the branch.
-func (l Local) Start(ctx context.Context, base string) (start, tip string, err error) {
+// ResolveBaseAndTip returns the commit that a task begins with and the branch's own, or says why it cannot work on the branch.
+func (l Local) ResolveBaseAndTip(ctx context.Context, base string) (start, tip string, err error) {
 	if err := cmp.Or(remote.CheckBranch(l.Branch), l.Free(ctx)); err != nil {
 		return "", "", err
 	}

@@ -45,7 +45,8 @@ func (r Remote) fetchToMergeBase(ctx context.Context, c *Checkout, commit, other
 		if _, err := r.git(c.top()).Run(ctx, "fetch", "-q", depth, "--no-tags", "--no-recurse-submodules", "--", r.URL, commit, other); err != nil {
 			return err
 		}
-		if _, err = gitcmd.Sealed(c.top()).Run(ctx, "merge-base", commit, other); err == nil {
+		_, err = gitcmd.Sealed(c.top()).Run(ctx, "merge-base", commit, other)
+		if err == nil {
 			break
 		}
 	}

@@ -57,7 +57,8 @@ func (g gitHub) baseChecks(ctx context.Context, ref string) ([]check, error) {
 	// A fine-grained token has no permission for checks. It can still see those of Actions, but not whether there are others.
 	if refusedWith(err, http.StatusForbidden) {
 		var commit gjson.Result
-		if commit, err = g.rest.get(ctx, "/commits/"+url.PathEscape(ref)+"/status"); err == nil {
+		commit, err = g.rest.get(ctx, "/commits/"+url.PathEscape(ref)+"/status")
+		if err == nil {
 			runs, err = g.list(ctx, "/actions/runs?head_sha="+url.QueryEscape(commit.Get("sha").Str), "workflow_runs")
 		}
 		checks = append(checks, check{name: unreadable})

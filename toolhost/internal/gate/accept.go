@@ -39,7 +39,7 @@ func (t *transaction) acceptOne(ctx context.Context, proposal *pb.Proposal) erro
 	earlier := t.at(proposal.GetPath(), taskstate.Waiting)
 	base, next := sidesOf(proposal)
 	first, between := sidesOf(earlier)
-	if earlier != nil && !between.like(base) {
+	if earlier != nil && !between.sameContent(base) {
 		return t.rebase(ctx, proposal, between)
 	}
 	proposal = t.setState(proposal, proposed, "accepted")

@@ -167,7 +167,7 @@ func (t *transaction) undoOne(ctx context.Context, proposal *pb.Proposal) error 
 	}
 	base, next := sidesOf(proposal)
 	// Untouched since, so both contents are stored. Turns of format 1 each have their own place, so a rewind copies them to one.
-	if file.next.like(next) && len(t.tasks) == 1 {
+	if file.next.sameContent(next) && len(t.tasks) == 1 {
 		file.next = withPermissions(next, file.next, base)
 		return nil
 	}

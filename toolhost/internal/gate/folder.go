@@ -62,7 +62,7 @@ func rewritesOf(intent *pb.Intent) (rewrites []rewrite) {
 
 // readOnDisk returns what is on disk at a path. If a folder above it is a link, the file counts as absent.
 func readOnDisk(files *workspace.Workspace, path string) (version, error) {
-	file, err := files.Own(path)
+	file, err := files.ReadNoFollow(path)
 	if errors.Is(err, workspace.ErrThroughLink) {
 		return version{}, nil
 	}
@@ -82,7 +82,7 @@ func (f Folder) apply(ctx context.Context, intent *pb.Intent) *pb.Obstacle {
 		}
 	}
 	for _, deleting := range []bool{true, false} {
-		_ = each(rewrites, func(r rewrite) error {
+		_ = forEachParallel(rewrites, func(r rewrite) error {
 			if r.to.Exists != deleting && first.Load() == nil {
 				blame(r.path, f.rewrite(ctx, intent.GetConversation(), r))
 			}
@@ -109,7 +109,7 @@ func (f Folder) revert(ctx context.Context, intent *pb.Intent) error {
 	}
 	var all []rewrite
 	for _, r := range rewritesOf(intent) {
-		f.Tree.Abandon(r.path)
+		f.Tree.RemoveTempFile(r.path)
 		all = append(all, rewrite{r.path, r.to, r.from, r.setsMode})
 	}
 	// Deletions, whose hash is empty, go first: on a case-insensitive file system both names of a rename are the same file.
@@ -118,7 +118,7 @@ func (f Folder) revert(ctx context.Context, intent *pb.Intent) error {
 		var failure error
 		stuck := slices.DeleteFunc(slices.Clone(left), func(r rewrite) bool {
 			err := f.rewrite(ctx, intent.GetConversation(), r)
-			if now, lookErr := readOnDisk(f.Tree, r.path); err == nil || lookErr != nil || !now.like(r.from) {
+			if now, lookErr := readOnDisk(f.Tree, r.path); err == nil || lookErr != nil || !now.sameContent(r.from) {
 				return true // no retry: the file is restored or unreadable, or somebody else has changed it
 			}
 			failure = err
@@ -139,9 +139,9 @@ func (f Folder) rewrite(ctx context.Context, conversation string, r rewrite) err
 		return err
 	}
 	switch current, err := readOnDisk(f.Tree, r.path); {
-	case err != nil, current.like(r.to) && (!r.setsMode || current.Mode == r.to.Mode):
+	case err != nil, current.sameContent(r.to) && (!r.setsMode || current.Mode == r.to.Mode):
 		return err
-	case !current.like(r.from) && !current.like(r.to):
+	case !current.sameContent(r.from) && !current.sameContent(r.to):
 		return errChanged
 	case r.to.Exists:
 		return f.Tree.Write(r.path, r.to.File, !r.setsMode)

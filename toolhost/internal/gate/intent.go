@@ -180,7 +180,7 @@ func (g *Gate) record(ctx context.Context, states []*pb.Proposal) error {
 		}
 	}
 	for _, round := range [][][]*pb.Proposal{{fresh}, slices.Collect(maps.Values(undecided)), slices.Collect(maps.Values(decided))} {
-		if err := each(round, store); err != nil {
+		if err := forEachParallel(round, store); err != nil {
 			return err
 		}
 	}

@@ -66,7 +66,7 @@ func (t *transaction) propose(ctx context.Context, request *pb.Propose) error {
 		}
 	}
 	// A draft's contents belong to its task, which erases the earlier versions when it ends.
-	return each(t.changed, func(proposal *pb.Proposal) error { return t.moveContents(ctx, proposal, proposal.GetTask()) })
+	return forEachParallel(t.changed, func(proposal *pb.Proposal) error { return t.moveContents(ctx, proposal, proposal.GetTask()) })
 }
 
 // staysInside refuses a link that leads out of the workspace, or to a closed file.
@@ -109,7 +109,7 @@ func (t *transaction) measure(ctx context.Context, before proposalSet) error {
 	shows := func(proposal *pb.Proposal) [4]string {
 		return [4]string{proposal.GetBase(), proposal.GetHash(), proposal.GetMovedBase(), proposal.GetMovedTo()}
 	}
-	return each(t.changed, func(proposal *pb.Proposal) error {
+	return forEachParallel(t.changed, func(proposal *pb.Proposal) error {
 		if taskstate.IsGit(proposal) || shows(proposal) == shows(before.get(proposal.GetId())) {
 			return nil
 		}
@@ -157,7 +157,7 @@ func (t *transaction) measureText(ctx context.Context, proposal *pb.Proposal, ba
 // atOnce hides the round trips to the broker and the waits for the disk when a change has many files.
 const atOnce = 16
 
-func each[T any](items []T, do func(T) error) error {
+func forEachParallel[T any](items []T, do func(T) error) error {
 	if len(items) == 1 {
 		return do(items[0])
 	}

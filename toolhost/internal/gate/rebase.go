@@ -23,7 +23,7 @@ func (t *transaction) fits(ctx context.Context, proposal *pb.Proposal) (bool, er
 		t.setState(proposal, conflict, err.Error())
 		return false, nil
 	}
-	if base, next := sidesOf(proposal); file.next.like(base) && !withPermissions(base, file.next, next).equal(file.next) {
+	if base, next := sidesOf(proposal); file.next.sameContent(base) && !withPermissions(base, file.next, next).equal(file.next) {
 		return true, nil
 	}
 	return false, t.rebase(ctx, proposal, file.next)

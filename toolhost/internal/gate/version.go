@@ -25,8 +25,8 @@ func versionOf(file workspace.File) version {
 	return version{file, bus.Hash(file.Content)}
 }
 
-// like reports whether two versions differ at most in their permissions.
-func (v version) like(other version) bool {
+// sameContent reports whether two versions differ at most in their permissions.
+func (v version) sameContent(other version) bool {
 	return v.hash == other.hash && v.IsLink() == other.IsLink()
 }
 
@@ -80,7 +80,7 @@ func withPermissions(base, current, next version) version {
 // combine returns current with the change from base to next made to it, or a refusal that says what clashes.
 func combine(ctx context.Context, base, current, next version) (version, error) {
 	switch {
-	case current.like(base), current.like(next):
+	case current.sameContent(base), current.sameContent(next):
 		if !base.Exists && current.Exists {
 			return current, nil
 		}

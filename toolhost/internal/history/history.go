@@ -187,7 +187,8 @@ func (r Repository) newCommits(ctx context.Context, g gitcmd.Git, revisions []st
 		hash, subject, _ := strings.Cut(fields[0], " ")
 		commit := &pb.NewCommit{Hash: hash, Subject: strings.ToValidUTF8(subject, "\uFFFD")}
 		for _, name := range fields[1:] {
-			if name = strings.TrimPrefix(name, "\n"); name != "" {
+			name = strings.TrimPrefix(name, "\n")
+			if name != "" {
 				commit.Paths, all = append(commit.Paths, name), append(all, name)
 			}
 		}

@@ -45,7 +45,7 @@ func Send(ctx context.Context, files *workspace.Workspace, ask func(*pb.Upload) 
 	}
 	manifest := new(pb.Manifest)
 	for _, path := range paths {
-		file, err := files.Own(path)
+		file, err := files.ReadNoFollow(path)
 		if err != nil {
 			return summary, err
 		} else if file.Exists {
@@ -65,13 +65,14 @@ func Send(ctx context.Context, files *workspace.Workspace, ask func(*pb.Upload) 
 		if at < 0 || int(at) >= len(manifest.GetFiles()) {
 			return summary, errors.New("the toolhost asks for a file that was not offered")
 		}
-		file, err := files.Own(manifest.GetFiles()[at].GetPath())
+		file, err := files.ReadNoFollow(manifest.GetFiles()[at].GetPath())
 		if err = cmp.Or(err, out.add(file.Content)); err != nil {
 			return summary, err
 		}
 		summary.Sent++
 	}
-	if missing, err = out.flush(bus.Hash(encoded)); err == nil && len(missing) > 0 {
+	missing, err = out.flush(bus.Hash(encoded))
+	if err == nil && len(missing) > 0 {
 		err = errors.New("a file changed while it was being uploaded: try again")
 	}
 	return summary, err
@@ -117,7 +118,8 @@ func (b *batch) add(content []byte) error {
 				return err
 			}
 		}
-		if offset = end; offset == len(content) {
+		offset = end
+		if offset == len(content) {
 			return nil
 		}
 	}

@@ -22,8 +22,8 @@ const (
 // before any rule is applied. Errors are worded for the model.
 func (w *Workspace) Resolve(name string) (string, error) { return View{Workspace: w}.Resolve(name) }
 
-// Route is Resolve, and also returns the workspace's links that it followed.
-func (w *Workspace) Route(name string) (links []string, path string, err error) {
+// ResolveWithLinks is Resolve, and also returns the workspace's links that it followed.
+func (w *Workspace) ResolveWithLinks(name string) (links []string, path string, err error) {
 	path, err = w.resolve(name, func(next string) (string, error) {
 		target, err := linkTarget(next)
 		if link, inside := Within(w.dir, next); inside && target != "" {

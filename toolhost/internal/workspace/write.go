@@ -21,8 +21,8 @@ const NewFileMode = patch.NewFileMode
 // ErrThroughLink means that a folder above a path has become a link, which would send a change to a file that nobody approved.
 var ErrThroughLink = errors.New("the path now leads through a link")
 
-// Own returns what is at a path itself: a link is a file, and a folder is none.
-func (w *Workspace) Own(name string) (File, error) {
+// ReadNoFollow returns what is at a path itself: a link is a file, and a folder is none.
+func (w *Workspace) ReadNoFollow(name string) (File, error) {
 	if err := w.direct(name); err != nil {
 		return File{}, err
 	}
@@ -79,8 +79,8 @@ func (w *Workspace) SyncFolders(names []string) error {
 	return nil
 }
 
-// Abandon removes what a crash may have left of a Write that will not be repeated.
-func (w *Workspace) Abandon(name string) { _ = w.root.Remove(temporary(name)) }
+// RemoveTempFile removes what a crash may have left of a Write that will not be repeated.
+func (w *Workspace) RemoveTempFile(name string) { _ = w.root.Remove(temporary(name)) }
 
 // RemoveEmptyParents removes the folders above a path that hold nothing, as git does.
 // It keeps one that somebody has closed to others, which an undo could not bring back as it was.
@@ -167,14 +167,14 @@ func (w *Workspace) replace(name string, next File, old fs.FileInfo) error {
 	draft := temporary(name)
 	err := w.create(draft, next, old)
 	if errors.Is(err, fs.ErrExist) {
-		w.Abandon(name)
+		w.RemoveTempFile(name)
 		err = w.create(draft, next, old)
 	}
 	if err == nil {
 		err = w.root.Rename(draft, name)
 	}
 	if err != nil {
-		w.Abandon(name)
+		w.RemoveTempFile(name)
 	}
 	return err
 }

@@ -30,7 +30,7 @@ func (l *Layer) Change(v workspace.View, name string) (before, after workspace.F
 	saved := false
 	if v.Drafts(name) {
 		before, err = v.Read(name)
-	} else if before, err = v.Own(name); errors.Is(err, workspace.ErrThroughLink) {
+	} else if before, err = v.ReadNoFollow(name); errors.Is(err, workspace.ErrThroughLink) {
 		err = nil
 	} else {
 		saved = l.savedMeanwhile(v, name)
@@ -66,7 +66,7 @@ func (l *Layer) Change(v workspace.View, name string) (before, after workspace.F
 
 // Differs reports whether the layer has anything other at a touched path than a view has on its disk.
 func (l *Layer) Differs(v workspace.View, name string) bool {
-	before, beforeErr := v.Own(name)
+	before, beforeErr := v.ReadNoFollow(name)
 	after, afterErr := l.read(name)
 	return beforeErr != nil || afterErr != nil || before.Exists != after.Exists || !bytes.Equal(before.Content, after.Content)
 }

@@ -128,7 +128,7 @@ func ignores(ctx context.Context, ignorer *workspace.Ignorer, workspace, layer, 
 
 // lose touches each file that the view has under a folder and that the layer, which now hides that folder, does not.
 func (c *collector) lose(ctx context.Context, dir string) error {
-	if _, err := c.view.Own(dir + "/x"); errors.Is(err, workspace.ErrThroughLink) {
+	if _, err := c.view.ReadNoFollow(dir + "/x"); errors.Is(err, workspace.ErrThroughLink) {
 		return nil
 	}
 	return c.view.Walk(ctx, dir, func(entry workspace.Entry) error {

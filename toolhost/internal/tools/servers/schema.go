@@ -30,6 +30,9 @@ func portable(given any) (schema string, renamed map[string]string, err error) {
 	case root["type"] != nil && !hasType(root, "object"):
 		return "", nil, errors.New("its arguments are not an object")
 	}
+	if _, named := root["properties"].(object); !named && root["properties"] != nil {
+		return "", nil, errors.New("its schema is not valid JSON Schema")
+	}
 	root = simplify(root)
 	properties, renamed := object{}, map[string]string{}
 	required, _ := root["required"].([]any)
@@ -40,7 +43,8 @@ func portable(given any) (schema string, renamed map[string]string, err error) {
 			offered = fitted(name, maxNameBytes)
 			renamed[offered] = name
 		}
-		if properties[offered] = choices[0]; len(choices) > 1 {
+		properties[offered] = choices[0]
+		if len(choices) > 1 {
 			properties[offered] = object{"anyOf": choices}
 		}
 		if slices.Contains(required, any(name)) {
@@ -50,11 +54,13 @@ func portable(given any) (schema string, renamed map[string]string, err error) {
 	for _, keyword := range []string{"oneOf", "anyOf", "allOf", "not", "enum", "const", "required", "items"} {
 		delete(root, keyword)
 	}
-	if root["type"], root["properties"] = "object", properties; kept != nil {
+	root["type"], root["properties"] = "object", properties
+	if kept != nil {
 		root["required"] = slices.Sorted(slices.Values(kept))
 	}
 	var checked jsonschema.Schema
-	if encoded, err = json.Marshal(root); err == nil {
+	encoded, err = json.Marshal(root)
+	if err == nil {
 		err = json.Unmarshal(encoded, &checked)
 	}
 	if err == nil {

@@ -100,7 +100,8 @@ func (s *server) convert(listed []*mcp.Tool, instructions string) (made []tools.
 			made = append(made, s.tool(offered, schema, renamed))
 		}
 	}
-	if instructions = strings.TrimSpace(strings.ToValidUTF8(instructions, "\uFFFD")); instructions != "" && len(made) > 0 {
+	instructions = strings.TrimSpace(strings.ToValidUTF8(instructions, "\uFFFD"))
+	if instructions != "" && len(made) > 0 {
 		made[0].Spec.Description += "\n\nThe server " + s.entry.Name + " says of all its tools: " + text.Clip(instructions, maxDescriptionBytes)
 	}
 	return made, warnings

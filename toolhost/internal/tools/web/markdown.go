@@ -39,10 +39,10 @@ func toMarkdown(ctx context.Context, source string, address *url.URL) (string, e
 	}()
 	select {
 	case <-ctx.Done():
-		return "", explain(ctx.Err())
+		return "", describeRequestError(ctx.Err())
 	case r := <-done:
 		if r.err != nil {
-			return "", fmt.Errorf("its HTML cannot be read: %w", explain(r.err))
+			return "", fmt.Errorf("its HTML cannot be read: %w", describeRequestError(r.err))
 		}
 		return r.text, nil
 	}

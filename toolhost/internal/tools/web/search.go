@@ -125,18 +125,18 @@ func (s *searcher) search(ctx context.Context, query string) ([]result, error) {
 		if r.status == http.StatusOK {
 			return s.provider.results(r.body)
 		}
-		pause, brief := briefLimit(r)
+		pause, brief := rateLimitDelay(r)
 		if !brief || attempt == maxAttempts {
 			return nil, fmt.Errorf("the provider answered %s: %s", r.statusLine(), cmp.Or(s.provider.advice(r), "carry on without it"))
 		}
 		if err := contexts.Sleep(ctx, pause); err != nil {
-			return nil, explain(err)
+			return nil, describeRequestError(err)
 		}
 	}
 }
 
-// briefLimit reports a rate limit worth waiting for. Parallel agents soon meet a limit of one query a second.
-func briefLimit(r reply) (time.Duration, bool) {
+// rateLimitDelay reports a rate limit worth waiting for. Parallel agents soon meet a limit of one query a second.
+func rateLimitDelay(r reply) (time.Duration, bool) {
 	shortest, _, _ := strings.Cut(cmp.Or(r.header.Get("Retry-After"), r.header.Get("X-RateLimit-Reset")), ",")
 	seconds, err := strconv.ParseUint(shortest, 10, 16)
 	return time.Duration(seconds) * time.Second, r.status == http.StatusTooManyRequests && err == nil && seconds <= maxPauseSeconds

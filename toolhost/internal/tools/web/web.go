@@ -127,18 +127,18 @@ type reply struct {
 func get(ctx context.Context, client *http.Client, address string, header http.Header) (reply, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return reply{}, explain(err)
+		return reply{}, describeRequestError(err)
 	}
 	request.Header = header.Clone()
 	request.Header.Set("User-Agent", userAgent)
 	response, err := client.Do(request)
 	if err != nil {
-		return reply{}, explain(err)
+		return reply{}, describeRequestError(err)
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxBodySize+1))
 	if err != nil {
-		return reply{}, fmt.Errorf("the download broke off: %w", explain(err))
+		return reply{}, fmt.Errorf("the download broke off: %w", describeRequestError(err))
 	}
 	r := reply{status: response.StatusCode, header: response.Header, address: response.Request.URL, body: body}
 	if len(body) > maxBodySize {
@@ -156,8 +156,8 @@ func (r reply) statusLine() string {
 	return oneLine(fmt.Sprintf("%d %s", r.status, http.StatusText(r.status)), maxDetailRunes)
 }
 
-// explain leaves out the address, which may hold a password, and bounds what a server can put in an error.
-func explain(err error) error {
+// describeRequestError leaves out the address, which may hold a password, and bounds what a server can put in an error.
+func describeRequestError(err error) error {
 	switch {
 	case errors.Is(err, dial.ErrPrivate):
 		return dial.ErrPrivate

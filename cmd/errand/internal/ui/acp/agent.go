@@ -68,7 +68,8 @@ func (a *agent) begin(id sdk.SessionId, dir string, given []sdk.McpServer) (s *s
 		}
 	}
 	s = &session{id: id, dir: dir, editor: a.editor()}
-	if s.client, s.template, err = a.open(dir, servers); err == nil {
+	s.client, s.template, err = a.open(dir, servers)
+	if err == nil {
 		a.sessions.Store(id, s)
 	}
 	return s, err

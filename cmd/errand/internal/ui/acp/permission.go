@@ -111,7 +111,8 @@ func (s *session) decide(ctx context.Context, proposals change.Change) error {
 	case answer == "approve":
 		_, err = s.client.Approve(ctx, seen...)
 	case answer == "reject":
-		if _, err = s.client.Reject(ctx, "", seen...); err == nil {
+		_, err = s.client.Reject(ctx, "", seen...)
+		if err == nil {
 			err = errors.New("rejected: nothing was changed")
 		}
 	default:

@@ -92,7 +92,8 @@ func (p *Printer) Answers(current *pb.Campaign, rows [][]string) {
 		var cells, notes []string
 		for _, cell := range row[:last] {
 			const widest = 60
-			if cell = draw.Line(cell); draw.Width(cell) > widest {
+			cell = draw.Line(cell)
+			if draw.Width(cell) > widest {
 				cell, notes = "…", append(notes, cell)
 			}
 			cells = append(cells, cell)

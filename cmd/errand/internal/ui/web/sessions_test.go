@@ -67,9 +67,12 @@ func TestEachPersonSignsInAndDecidesAsThemselves(t *testing.T) {
 	signIn("toolhost")
 	b.see(".sign-in .alert", "not the name and password of a person")
 	signIn("author")
+	b.do(chromedp.WaitVisible(".approval")) // the page loads afresh
 	b.see(".approval", "Ask reviewer")
 	b.press("Sign out")
+	b.do(chromedp.WaitVisible(".sign-in"))
 	signIn("reviewer")
+	b.do(chromedp.WaitVisible(".approval"))
 	b.see(".approval", "It can be approved by reviewer")
 	b.press("Approve a.txt")
 	b.see("main", "by reviewer")

@@ -32,7 +32,8 @@ func init() {
 func command(args []string) error {
 	if len(args) == 0 {
 		input, err := io.ReadAll(os.Stdin)
-		if args = []string{string(input)}; err != nil {
+		args = []string{string(input)}
+		if err != nil {
 			return err
 		}
 	}

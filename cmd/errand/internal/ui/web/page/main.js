@@ -53,7 +53,8 @@ async function navigate() {
   Object.assign(state, { route: { view, id }, task: null, thread: null, later: null, campaign: null, changes: [], problem: "" });
   draw();
   scrollTo(0, 0);
-  (view === "new" && state.settings ? document.querySelector("textarea") : document.querySelector("main, .sign-in input")).focus({ preventScroll: true });
+  const first = document.querySelector(view === "new" && state.settings ? "textarea" : "main, .sign-in input");
+  if (first instanceof HTMLElement) first.focus({ preventScroll: true });
   load();
 }
 
