@@ -109,7 +109,7 @@ func (a approval) mayApprove(user string) error {
 }
 
 func (a approval) whoCan() string {
-	others := slices.DeleteFunc(slices.Clone(a.Approvers), func(name string) bool { return a.mayBeAuthor(name) })
+	others := slices.DeleteFunc(slices.Clone(a.Approvers), a.mayBeAuthor)
 	switch {
 	case a.Approvers == nil:
 		return "Any other named user can approve"

@@ -53,13 +53,14 @@ func (h *host) dispatch(serving context.Context, request *pb.ToolRequest, access
 		return nil, fmt.Errorf("the run was not granted %q", name)
 	}
 	called, offered := access.policy.tool(name)
-	if patches {
+	switch {
+	case patches:
 		called = files.PatchTool()
-	} else if strings.HasPrefix(name, tool.ServerPrefix) {
+	case strings.HasPrefix(name, tool.ServerPrefix):
 		if called, err = h.serverTool(serving, access.grant, name); err != nil {
 			return h.unreachable(serving, request, err)
 		}
-	} else if !offered {
+	case !offered:
 		return tool.Failure(fmt.Errorf("this toolhost has no tool %q", name)), nil
 	}
 	if called.Spec.GetEffect() == pb.Effect_EFFECT_ACTS {

@@ -25,11 +25,12 @@ func (a *app) setUpModel(ctx context.Context) (err error) {
 	var chosen config.Choice
 	for chosen.Model == "" {
 		chosen, err = a.askForModel(ctx)
-		if errors.Is(err, tui.ErrDeclined) {
+		switch {
+		case errors.Is(err, tui.ErrDeclined):
 			return exitUsage
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return ctx.Err()
-		} else if err != nil {
+		case err != nil:
 			a.print.Error(err)
 		}
 	}

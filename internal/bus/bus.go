@@ -56,7 +56,9 @@ type Bus struct {
 	replies       replies
 	consumerCache consumerCache
 	holders       holders
-	self          atomic.Pointer[login]
+	// ownToolhosts has those that serve on this connection, by workspace.
+	ownToolhosts sync.Map
+	self         atomic.Pointer[login]
 	// reached is a sequence that the log is known to have, and a recent one while events come and go.
 	reached atomic.Uint64
 	reading chan struct{}

@@ -47,6 +47,9 @@ type Toolhost struct {
 
 // Tool carries out a tool call.
 func (t Toolhost) Tool(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
+	if result, err := t.Bus.callDirectly(ctx, t.Workspace, request); !errors.Is(err, errNotDirect) {
+		return result, err
+	}
 	result := new(pb.ToolResult)
 	if fromLead(request) {
 		return result, t.call(ctx, leadPrefix, request.GetTask(), request, result)
@@ -167,6 +170,11 @@ func (b *Bus) Serve(ctx context.Context, service Service) error {
 	defer withdraw()
 
 	var calls sync.RWMutex // each call holds it for reading
+	if b.embedded {
+		own := &ownToolhost{serving, &calls, service.Tool}
+		b.ownToolhosts.Store(service.Workspace, own)
+		defer b.ownToolhosts.CompareAndDelete(service.Workspace, own)
+	}
 	for subject, answer := range map[string]func(*nats.Msg){
 		toolsPrefix + name: func(msg *nats.Msg) {
 			answer(serving, b, msg, new(pb.ToolRequest), func(ctx context.Context, request *pb.ToolRequest) (*pb.ToolResult, error) {
@@ -249,7 +257,7 @@ func answer[Request taskMessage, Response proto.Message](
 	switch {
 	case err == nil:
 		_ = b.conn.PublishMsg(reply) // the caller asks again
-	case errors.Is(err, ErrBusy), errors.Is(err, ErrFenced): // after a lapsed lease, two toolhosts may have one checkout
+	case isBusy(err):
 		b.note(msg, noteAgain, busyBody)
 	case ctx.Err() != nil, errors.Is(err, ErrDeclined):
 		b.note(msg, noteAgain, "")

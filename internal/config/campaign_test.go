@@ -23,7 +23,7 @@ func TestACampaignsFile(t *testing.T) {
 		t.Errorf("%v, %v", flags, file.Overrides)
 	}
 	for content, want := range map[string]string{
-		"\nscirpt = 'x'":                                  ":2: scirpt is an unknown key: did you mean script?",
+		"\nscrept = 'x'":                                  ":2: scrept is an unknown key: did you mean script?",
 		"\n\nconcurrency = 0":                             ":3: concurrency must be at least 1",
 		"script_file = 'gone.sh'":                         ":1: script_file cannot be read",
 		"repos = ['https://a.test/b/c']\n[override.typo]": ":2: override.typo names no repository",

@@ -31,7 +31,7 @@ func ownersOnly(task string) []string {
 	}
 }
 
-func forClients(task string) []string {
+func forClients() []string {
 	return []string{"errand.submit", "errand.gate." + rig.Name}
 }
 
@@ -44,9 +44,9 @@ func forWorkers(task string) []string {
 
 func closedTo(task string) map[string][]string {
 	return map[string][]string{
-		"worker":    slices.Concat(ownersOnly(task), forClients(task), []string{"ERRANDJS.DIRECT.GET.ERRAND_JOBS", "ERRANDJS.STREAM.MSG.GET.ERRAND_JOBS"}),
+		"worker":    slices.Concat(ownersOnly(task), forClients(), []string{"ERRANDJS.DIRECT.GET.ERRAND_JOBS", "ERRANDJS.STREAM.MSG.GET.ERRAND_JOBS"}),
 		"colleague": slices.Concat(ownersOnly(task), forWorkers(task)),
-		"observer":  slices.Concat(ownersOnly(task), forClients(task), forWorkers(task), []string{"errand.blobs." + task + ".x.0"}),
+		"observer":  slices.Concat(ownersOnly(task), forClients(), forWorkers(task), []string{"errand.blobs." + task + ".x.0"}),
 	}
 }
 

@@ -31,8 +31,8 @@ func (s standIn) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func project(t *testing.T, kind, apiURL, repository string, answer standIn) *Project {
-	forges := New(map[string]config.Forge{"test": {Kind: kind, APIURL: apiURL, TokenEnv: "TOKEN", URLs: []string{"git@forge.test:", "https://forge.test/"}}},
+func project(t *testing.T, kind, repository string, answer standIn) *Project {
+	forges := New(map[string]config.Forge{"test": {Kind: kind, APIURL: "https://forge.test/", TokenEnv: "TOKEN", URLs: []string{"git@forge.test:", "https://forge.test/"}}},
 		func(string) string { return "secret" })
 	for _, each := range forges.all {
 		each.cache.next.(*pacer).next = answer
@@ -77,7 +77,7 @@ func TestAForksPullRequestIsNotTakenForOurs(t *testing.T) {
 		},
 	} {
 		var writes []string
-		app := project(t, kind, "https://forge.test/", "git@forge.test:acme/app.git", routes(map[string]string{c.list: c.forks}, &writes))
+		app := project(t, kind, "git@forge.test:acme/app.git", routes(map[string]string{c.list: c.forks}, &writes))
 		if _, _, err := app.Open(t.Context(), Proposal{"errand/x", "main", "Title", "Body", true}); err != nil || !slices.Equal(writes, []string{c.want}) {
 			t.Errorf("%s: %v, %v", kind, writes, err)
 		}
@@ -109,7 +109,7 @@ func TestWhatCountsAsGreenAndApproved(t *testing.T) {
 	} {
 		answers := maps.Clone(map[string]map[string]string{config.GitHub: gitHub, config.GitLab: gitLab}[c.kind])
 		answers[c.end] = c.answer
-		pull, err := project(t, c.kind, "https://forge.test/", "https://forge.test/acme/app", routes(answers, nil)).Observe(t.Context(), 7)
+		pull, err := project(t, c.kind, "https://forge.test/acme/app", routes(answers, nil)).Observe(t.Context(), 7)
 		if got := strings.NewReplacer("CI_STATE_", "", "REVIEW_STATE_", "").Replace(fmt.Sprint(pull.GetCi(), " ", pull.GetReview())); err != nil || got != c.want {
 			t.Errorf("%s with %s %s: %s, %v", c.kind, c.end, c.answer, got, err)
 		}
@@ -162,7 +162,7 @@ func TestGitHubsLimitsAreKept(t *testing.T) {
 			},
 			func(http.Header) string { return "You have exceeded a secondary rate limit" },
 		}
-		app := project(t, config.GitHub, "https://forge.test/", "https://forge.test/acme/app", func(request string, w http.ResponseWriter) {
+		app := project(t, config.GitHub, "https://forge.test/acme/app", func(request string, w http.ResponseWriter) {
 			switch {
 			case strings.HasPrefix(request, "GET"):
 				fmt.Fprint(w, "[]")
@@ -187,7 +187,7 @@ func TestGitHubsLimitsAreKept(t *testing.T) {
 }
 
 func TestARefusalDoesNotRepeatTheToken(t *testing.T) {
-	app := project(t, config.GitHub, "https://forge.test/", "https://forge.test/acme/app", func(_ string, w http.ResponseWriter) {
+	app := project(t, config.GitHub, "https://forge.test/acme/app", func(_ string, w http.ResponseWriter) {
 		http.Error(w, `{"message": "Bad credentials: secret"}`, http.StatusUnauthorized)
 	})
 	if _, _, err := app.Open(t.Context(), Proposal{}); err == nil || !strings.Contains(err.Error(), "Bad credentials: [token]") {

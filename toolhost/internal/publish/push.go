@@ -97,7 +97,7 @@ func (j *publishing) push(ctx context.Context, made *pb.Checkout, intent *pb.Int
 		out.Hash = tip
 	case made.GetAmends() && tip != parent:
 		return fmt.Errorf("the branch %s has moved since this commit was made: 'errand campaign follow' makes it again", made.GetBranch())
-	case !made.GetAmends() && tip != "" && !(merged && tip == pull.GetHead()) && (!own || sameBranch && j.now.GetShared()):
+	case !made.GetAmends() && tip != "" && (!merged || tip != pull.GetHead()) && (!own || sameBranch && j.now.GetShared()):
 		return fmt.Errorf("the branch %s has a commit that this campaign did not make, and is left alone: 'errand campaign follow' adds to it, or you can delete it", made.GetBranch())
 	case j.overtaken && j.now.GetPushingFor() != "" && j.now.GetPushingFor() != j.order.GetCommit(): // which may be the newer one
 		return errors.New("another of its commits was being published at the same time: look at it, and publish again")

@@ -51,14 +51,14 @@ func (path OperationLostError) Error() string {
 
 // stateKey tells apart the states that need different git folders. It is empty for the real repository's own.
 func stateKey(state *pb.GitState) string {
-	key := state.GetUnfinished()
+	key := []string{state.GetUnfinished()}
 	for _, move := range state.GetMoves() {
-		key += " " + move.GetBranch() + "=" + move.GetTo()
+		key = append(key, move.GetBranch()+"="+move.GetTo())
 	}
 	if after := state.GetHeadAfter(); !proto.Equal(after, state.GetHeadBefore()) {
-		key += " HEAD=" + after.GetBranch() + ":" + after.GetCommit()
+		key = append(key, "HEAD="+after.GetBranch()+":"+after.GetCommit())
 	}
-	return key
+	return strings.Join(key, " ")
 }
 
 func (s *Session) gitDir(repo *gitview.Repository) string {

@@ -133,11 +133,12 @@ I accepted a fix for each of two money bugs:
 - ` + "`notify/mail.py`" + ` showed cents as dollars.`
 
 func play(ctx context.Context, request *scripted.Request, watched bool) scripted.Reply {
-	if len(request.Tools) > 0 && request.Prompt() == Prompt {
+	switch {
+	case len(request.Tools) > 0 && request.Prompt() == Prompt:
 		return lead(request, watched)
-	} else if strings.Contains(request.Heard(), firewall+" of shop/") {
+	case strings.Contains(request.Heard(), firewall+" of shop/"):
 		return openFirewall(ctx, request)
-	} else if strings.HasPrefix(request.Prompt(), campaignPrompt) {
+	case strings.HasPrefix(request.Prompt(), campaignPrompt):
 		return mend(ctx, request)
 	}
 	for _, part := range parts(slices.Contains(request.Tools, tool.Shell)) {

@@ -162,11 +162,11 @@ func ReadRefs(dir string) (refs Refs, err error) {
 }
 
 // Unfinished names the operation that commands have begun and not ended, or is empty.
-func (r Refs) Unfinished(real *Repository) string {
+func (r Refs) Unfinished(own *Repository) string {
 	switch {
-	case r.operation == "merge" && real.files["MERGE_HEAD"] != nil: // the person's own
+	case r.operation == "merge" && own.files["MERGE_HEAD"] != nil: // the person's own
 		return ""
-	case r.operation == "" && r.Head.Branch == "" && real.Head.Branch != "":
+	case r.operation == "" && r.Head.Branch == "" && own.Head.Branch != "":
 		return "checkout of a detached HEAD"
 	}
 	return r.operation

@@ -34,11 +34,12 @@ func (m *model) conversationView() tea.View {
 	m.composer.area.Placeholder = m.placeholder()
 	height := m.rowsAbove()
 	near := slices.Concat(m.activity(), m.pending())
-	if m.menu != nil {
+	switch {
+	case m.menu != nil:
 		near = append(near, m.menu.lines(m.room(), height-len(near)-1)...)
-	} else if m.question != nil {
+	case m.question != nil:
 		near = append(near, m.questionLines(height-len(near)-1)...)
-	} else {
+	default:
 		near = append(near, m.reviewLines(height-1)...)
 	}
 	if len(near) > 0 {

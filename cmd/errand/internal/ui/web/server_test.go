@@ -23,7 +23,7 @@ import (
 type site struct {
 	*Page
 	token string
-	rig *rig.Rig
+	rig   *rig.Rig
 }
 
 func serve(t *testing.T, r *rig.Rig, allow ...string) site {

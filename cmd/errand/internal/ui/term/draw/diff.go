@@ -90,16 +90,17 @@ func (l *Layout) Row(at int) string {
 }
 
 func (l *Layout) gutter(line review.Line, continues bool) string {
-	numbers := ""
+	var columns strings.Builder
 	for _, number := range []int{line.Old, line.New} {
 		switch {
 		case l.digits == 0:
 		case number == 0 || continues:
-			numbers += strings.Repeat(" ", l.digits+1)
+			columns.WriteString(strings.Repeat(" ", l.digits+1))
 		default:
-			numbers += fmt.Sprintf("%*d ", l.digits, number)
+			fmt.Fprintf(&columns, "%*d ", l.digits, number)
 		}
 	}
+	numbers := columns.String()
 	switch {
 	case continues:
 		return numbers + Faint.On(continued)
