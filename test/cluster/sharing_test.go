@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -148,6 +150,7 @@ func TestAnUploadSendsWhatChangedAndItsApprovalMergesOnTheLaptop(t *testing.T) {
 	for name, content := range map[string]string{"a.txt": "alpha\n1\n2\n3\n", "large": strings.Repeat("x", 1<<20), "empty": "", ".env": "A=b\n", ".gitignore": "built\n", "built": "x"} {
 		put(name, content)
 	}
+	put("notes.txt", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte(rand.Text() + rand.Text() + rand.Text())})))
 	state := t.TempDir()
 	folders := toolhost.Folders{Bus: own, StateDir: state, Config: func(dir string) (toolhost.Config, error) {
 		return toolhost.Config{Dir: dir, StateDir: state, User: config.Fixed(new(config.File)), Getenv: os.Getenv}, nil

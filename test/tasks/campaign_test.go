@@ -69,7 +69,7 @@ func TestTheScriptGoesFirstAndTheCheckIsTheJudge(t *testing.T) {
 
 	equal(t, "states", repoStates(ended.GetRepos()), "changed changed unchanged failed failed changed")
 	equal(t, "model calls", len(r.Model.Requests()), 2+5)
-	contains(t, "errors", ended.GetRepos()[3].GetError()+ended.GetRepos()[4].GetError(), "The check failed: use.txt:v1", "git clone: ")
+	contains(t, "errors", ended.GetRepos()[3].GetError()+ended.GetRepos()[4].GetError(), "The check failed, and it also failed before the change: use.txt:v1", "git clone: ")
 	waiting, err := r.Client.Proposals(r.Ctx, "")
 	r.Must(err)
 	equal(t, "proposals left for a person", len(waiting.GetProposals()), 0)

@@ -94,7 +94,7 @@ func TestARepositoryInterruptedAtAnyJournalWriteEndsTheSame(t *testing.T) {
 			"v1", steps(together(edit("use.txt", "v1", "v2"), edit("dep.txt", "v2", "v2.1")), say("Mended.")),
 			"delivered, committed true: dep.txt applied, dep.txt superseded, use.txt applied",
 		},
-		"the check fails":    {"v1", nil, "failed, committed false: dep.txt rejected. The check failed: use.txt:v1 [Failed: exit status 1.]"},
+		"the check fails":    {"v1", nil, "failed, committed false: dep.txt rejected. The check failed, and it also failed before the change: use.txt:v1 [Failed: exit status 1.]"},
 		"the agent gives up": {"v1", steps(call("give_up", args{"reason": "No."})), "partial, committed false: dep.txt rejected"},
 	} {
 		t.Run(name, func(t *testing.T) {

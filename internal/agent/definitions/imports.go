@@ -84,6 +84,9 @@ func (r *folderReader) take(name, content string, depth int) {
 	r.found = append(r.found, instructionFile{name, content})
 	for _, match := range importOrCode().FindAllStringSubmatch(content, -1) {
 		if imported := path.Join(path.Dir(name), match[1]); match[1] != "" && depth < maxImportDepth && fs.ValidPath(imported) {
+			if info, err := fs.Stat(r.files, imported); err == nil && info.IsDir() { // a folder is only mentioned
+				continue
+			}
 			r.named = append(r.named, imported)
 			r.read(imported, depth+1)
 		}

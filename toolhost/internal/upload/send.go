@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/internal/bus"
+	"github.com/errand/errand/internal/secret"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/toolhost/internal/workspace"
 )
@@ -48,10 +49,11 @@ func Send(ctx context.Context, files *workspace.Workspace, ask func(*pb.Upload) 
 		file, err := files.ReadNoFollow(path)
 		if err != nil {
 			return summary, err
-		} else if file.Exists {
+		} else if file.Exists && !secret.HoldsPrivateKey(file.Content) { // that closes a file, whatever its name
 			manifest.Files = append(manifest.Files, &pb.ManifestEntry{Path: path, Hash: bus.Hash(file.Content), Mode: uint32(file.Mode)})
 		}
 	}
+	summary.Files = len(manifest.GetFiles())
 	encoded, err := proto.Marshal(manifest)
 	out := batch{ask: ask}
 	if err = cmp.Or(err, out.add(encoded)); err != nil {
@@ -98,7 +100,6 @@ func list(ctx context.Context, files *workspace.Workspace) (paths []string, summ
 		}
 		return nil
 	})
-	summary.Files = len(paths)
 	return paths, summary, err
 }
 
