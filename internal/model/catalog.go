@@ -31,6 +31,12 @@ func (p price) long() price {
 	return price{2 * p.input, 2 * p.cacheRead, 2 * p.cacheWrite, 1.5 * p.output}
 }
 
+// withLongCache is for Claude's one-hour cache, a write to which costs twice the price of input.
+func (p price) withLongCache() price {
+	p.cacheWrite *= 2 / cacheWriteFactor
+	return p
+}
+
 // price is nil where it is unknown.
 func (r *Registry) price(e *endpoint, alias config.Model) *price {
 	if input := alias.InputPrice; input != nil {

@@ -80,16 +80,30 @@ func TestCacheMarksEndTheOpeningAndTheLastTwoRequests(t *testing.T) {
 	}
 }
 
-func TestRunsOfOneAgentShareACacheKey(t *testing.T) {
+func TestALeadAsksForAnHourOfCacheAndPaysForIt(t *testing.T) {
+	alias := config.Model{ID: "claude-sonnet-5", InputPrice: new(4.0), OutputPrice: new(0.0)}
+	r := startScripted(t, setup{api: config.APIAnthropic, alias: alias}, inTurn(
+		scripted.Together(grep("a")), scripted.Refuse(400, "", "system.0.cache_control.ephemeral.ttl: Extra inputs are not permitted"), scripted.Say("Hi.")))
+	r.request.LongWaits = true
+	written := &pb.Usage{InputTokens: 1e6, CacheWriteTokens: 1e6}
+	r.step()
+	equal(t, "marks of an hour", r.count(`"ttl":"1h"`), r.count("cache_control"))
+	equal(t, "their price", r.session.Price()(written), 8.0)
+	r.step()
+	equal(t, "after a refusal", r.sent("system.0.cache_control").Raw, `{"type":"ephemeral"}`)
+	equal(t, "the price then", r.session.Price()(written), 5.0)
+}
+
+func TestEachRunKeepsACacheKeyOfItsOwn(t *testing.T) {
 	r := startScripted(t, setup{api: config.APIResponses}, scripted.Steps(scripted.Say("Hi.")))
-	keyOf := func(instructions string) string {
-		r.request.Instructions, r.request.History = instructions, r.request.History[:1]
+	keyOf := func(history ...*pb.Turn) string {
+		r.request.History = history
 		r.step()
 		return r.sent("prompt_cache_key").Str
 	}
-	key := keyOf("Explore." + loop.SituationHeading + "Here.")
-	equal(t, "in another place", keyOf("Explore."+loop.SituationHeading+"There."), key)
-	equal(t, "for another agent", keyOf("Build.") == key, false)
+	key := keyOf(user("Explore."))
+	equal(t, "in a follow-up", keyOf(append(r.request.History, user("Go on."))...), key)
+	equal(t, "for another run", keyOf(user("Build.")) == key, false)
 }
 
 func TestAnotherProvidersCallIDsAreRenamed(t *testing.T) {

@@ -88,6 +88,7 @@ func (m *served) remedy(r *refusal, sent wire.Quirks) (quirk wire.Quirks, action
 		{wire.UnsignedCalls, onChat && invalid && r.says("missing a thought_signature"), "marking calls as unsigned"},
 		{wire.NoEcho, invalid && r.rejectsEcho(), "leaving out earlier reasoning"},
 		{wire.NineCharacterIDs, r.says("call id") && r.says("length of 9", "length 9"), "renaming the calls"},
+		{wire.NoLongCache, invalid && r.says("cache_control") && r.says("ttl"), "asking for a five-minute cache"},
 		{wire.NoCaching, invalid && sent.Has(wire.Claude|wire.KeyedCache) && r.says("cache_control", "prompt_cache_key"), "asking for no caching"},
 		{wire.NoImages, r.status <= http.StatusInternalServerError && r.rejectsImages(), "leaving out the images"},
 		{wire.NoSchema, r.status <= http.StatusInternalServerError && r.says("schema", "response_format", "output_config.format", "text.format", "json mode", "structured output", "response mime type"), "leaving the schema to errand's own check"},

@@ -185,7 +185,7 @@ func TestTheCataloguesPricesHoldAtTheProviderOnly(t *testing.T) {
 		return registry.price(registry.endpoints[""], config.Model{ID: id})
 	}
 	// The catalogue has these models' cached prices in different fields.
-	for _, id := range []string{"gpt-5.4", "gpt-5.6-sol", "o4-mini"} {
+	for _, id := range []string{"gpt-5.4", "gpt-5.6-sol", "gpt-6.2-sol", "o4-mini"} {
 		if p := priceAt("", id); p == nil || p.cacheRead <= 0 || p.cacheRead >= p.input || p.input >= p.output {
 			t.Errorf("%s costs %+v", id, p)
 		}

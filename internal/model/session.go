@@ -47,8 +47,10 @@ type Session struct {
 	// outputLimit is that of the latest attempt, and budgeted holds if the budget set it.
 	outputLimit int
 	budgeted    bool
-	ownQuirks   wire.Quirks
-	body        wire.Body
+	// longCache holds while requests ask for Claude's one-hour cache.
+	longCache bool
+	ownQuirks wire.Quirks
+	body      wire.Body
 	// refusedTools are those of MCP servers that the provider does not take.
 	refusedTools []string
 }
@@ -83,6 +85,8 @@ func (s *Session) Complete(ctx context.Context, request loop.Request) (*pb.Reply
 	wanted := cmp.Or(request.Wanted, ctx)
 	var discarded *pb.Usage
 	for attempt := 1; ; attempt++ {
+		known := s.model.quirks()
+		s.longCache = request.LongWaits && known.Has(wire.Claude) && !known.Has(wire.NoLongCache)
 		if err := s.reserve(request, discarded); err != nil {
 			return nil, err
 		}
@@ -161,7 +165,7 @@ func (s *Session) settings(request loop.Request) wire.Settings {
 	}
 	settings := wire.Settings{
 		Model: s.alias.ID, MaxOutputTokens: s.alias.MaxOutputTokens, ReasoningEffort: s.alias.ReasoningEffort,
-		Quirks: q, Origin: s.model.origin(q), OmittedImages: wire.OmittedImages(request.History),
+		Quirks: q, Origin: s.model.origin(q), OmittedImages: wire.OmittedImages(request.History), LongCache: s.longCache,
 	}
 	if q.Has(wire.UseMessages) && settings.MaxOutputTokens == 0 { // it must be sent, and must fit beside a full history
 		wanted := longReply
@@ -201,6 +205,9 @@ func (s *Session) Price() func(*pb.Usage) float64 {
 		if usage.GetInputTokens() > longContext && s.model.endpoint.isOpenAI() && s.alias.InputPrice == nil {
 			return s.price.long().of(usage)
 		}
+		if s.longCache {
+			return s.price.withLongCache().of(usage)
+		}
 		return s.price.of(usage)
 	}
 }
@@ -220,6 +227,9 @@ func (s *Session) attempt(ctx context.Context, request loop.Request, hint string
 	q := settings.Quirks
 	if s.body.Images.Bytes == 0 {
 		q |= wire.NoImages
+	}
+	if !settings.LongCache {
+		q |= wire.NoLongCache
 	}
 	if settings.Schema == "" {
 		q |= wire.NoSchema

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,9 +19,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/errand/errand/internal/contexts"
-
 	"github.com/errand/errand/internal/config"
+	"github.com/errand/errand/internal/contexts"
 )
 
 // setting returns one of the exporter's variables, of which that for traces wins.
@@ -32,6 +33,7 @@ func setting(name string) string {
 type collector struct {
 	url    string
 	header http.Header
+	client *http.Client
 }
 
 func newCollector() (collector, error) {
@@ -42,6 +44,11 @@ func newCollector() (collector, error) {
 	if !config.IsWebAddress(c.url) {
 		return c, errors.New("OTEL_EXPORTER_OTLP_ENDPOINT must be an http or https address, such as http://localhost:4318")
 	}
+	secure, err := tlsSettings()
+	if err != nil {
+		return c, err
+	}
+	c.client = &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure}}
 	for pair := range strings.FieldsFuncSeq(setting("HEADERS"), func(r rune) bool { return r == ',' }) {
 		name, encoded, paired := strings.Cut(pair, "=")
 		value, err := url.PathUnescape(strings.TrimSpace(encoded))
@@ -53,10 +60,32 @@ func newCollector() (collector, error) {
 	return c, nil
 }
 
+func tlsSettings() (*tls.Config, error) {
+	settings := &tls.Config{MinVersion: tls.VersionTLS12}
+	if file := setting("CERTIFICATE"); file != "" {
+		content, err := os.ReadFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_CERTIFICATE: %w", err)
+		}
+		settings.RootCAs = x509.NewCertPool()
+		if !settings.RootCAs.AppendCertsFromPEM(content) {
+			return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_CERTIFICATE: %s holds no certificate in PEM form", file)
+		}
+	}
+	if file := setting("CLIENT_CERTIFICATE"); file != "" {
+		pair, err := tls.LoadX509KeyPair(file, setting("CLIENT_KEY"))
+		if err != nil {
+			return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY: %w", err)
+		}
+		settings.Certificates = []tls.Certificate{pair}
+	}
+	return settings, nil
+}
+
 func (collector) Start(context.Context) error { return nil }
 func (collector) Stop(context.Context) error  { return nil }
 
-// UploadTraces makes one attempt, within the SDK's time limit. TracesData has the encoding of an export request.
+// UploadTraces retries within the SDK's time limit. TracesData has the encoding of an export request.
 func (c collector) UploadTraces(ctx context.Context, spans []*otlp.ResourceSpans) error {
 	body, err := proto.Marshal(&otlp.TracesData{ResourceSpans: spans})
 	if err != nil {
@@ -78,7 +107,7 @@ func (c collector) post(ctx context.Context, body []byte) (again bool, err error
 		return false, err
 	}
 	request.Header = c.header.Clone()
-	response, err := http.DefaultClient.Do(request)
+	response, err := c.client.Do(request)
 	if err != nil {
 		return false, fmt.Errorf("reach the collector, which must take OTLP over HTTP, usually on port 4318: %w", cmp.Or(errors.Unwrap(err), err))
 	}

@@ -46,6 +46,9 @@ func FromEnvironment(log zerolog.Logger) (*Tracer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if setting("PROTOCOL") == "grpc" { // not an error: it may be meant for another program, beside an address that takes HTTP
+		log.Warn().Msg("OTEL_EXPORTER_OTLP_PROTOCOL asks for gRPC, but errand sends http/protobuf: give it the collector's HTTP port, usually 4318")
+	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn().Err(err).Msg("traces are lost") }))
 	exporter, err := otlptrace.New(context.Background(), collector)
 	if err != nil {

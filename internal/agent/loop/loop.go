@@ -187,6 +187,7 @@ func (l *Loop) ask(ctx context.Context) (*pb.Event, error) {
 		Image:        l.Image,
 		Schema:       l.State.Started.GetOutputSchema(),
 		Misfit:       l.State.misfit != "",
+		LongWaits:    l.Team != nil,
 		Bulk:         l.State.Started.GetBulk(),
 		Reserve:      l.reserver(ctx, l.nextCall()),
 		Streamed:     l.Streamed,

@@ -32,6 +32,8 @@ type Request struct {
 	// Reserve, if set, is called before each attempt, with the usage of the discarded attempt before it, if any.
 	// It returns the output tokens that the budget leaves for the reply, or zero for no limit. An error ends the call.
 	Reserve func(discarded *pb.Usage) (replyLimit int, err error)
+	// LongWaits means that many minutes may pass before the next request, as a lead waits for sub-agents and people.
+	LongWaits bool
 	// Bulk lets the calls that somebody waits for go first.
 	Bulk bool
 	// Streamed, if set, is given each piece of the reply as it arrives.

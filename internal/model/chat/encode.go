@@ -40,7 +40,7 @@ func (codec) Head(j wire.JSON, s wire.Settings, request loop.Request) wire.JSON 
 		j = j.Raw(`,"response_format":{"type":"json_schema","json_schema":{"name":"answer","strict":true,"schema":`).Raw(s.Schema).Raw(`}}`)
 	}
 	j = j.CacheKey(s, request).Raw(`,"messages":[`)
-	if request.Instructions != "" && wire.Marks(s, request) {
+	if request.Instructions != "" && wire.MarkFor(s, request) != "" {
 		j = j.Raw(`{"role":"system","content":`).InstructionBlocks(s, request).Raw(`},`)
 	} else if request.Instructions != "" {
 		j = j.Raw(`{"role":"system","content":`).Str(request.Instructions).Raw(`},`)
@@ -61,7 +61,7 @@ func (c codec) Input(j wire.JSON, s wire.Settings, told wire.Input) wire.JSON {
 		default:
 			j = j.Raw(`{"role":"user"`)
 		}
-		j = content(j.Raw(`,"content":`), s, entry, told.Marked && i == len(entries)-1).Raw(`}`)
+		j = content(j.Raw(`,"content":`), s, entry, told.MarkAt(i, len(entries))).Raw(`}`)
 	}
 	return j
 }
@@ -84,7 +84,7 @@ func imagesAfterResults(entries []wire.Entry) []wire.Entry {
 
 // content is a plain string where it can be, as every server takes that. For Claude it is always
 // a list, so that a message is the same with a mark and without.
-func content(j wire.JSON, s wire.Settings, entry wire.Entry, marked bool) wire.JSON {
+func content(j wire.JSON, s wire.Settings, entry wire.Entry, mark wire.CacheMark) wire.JSON {
 	listed := s.Quirks.Has(wire.Claude) && !s.Quirks.Has(wire.NoCaching)
 	if len(entry.Images) == 0 && !listed {
 		return j.Str(entry.Text)
@@ -93,7 +93,7 @@ func content(j wire.JSON, s wire.Settings, entry wire.Entry, marked bool) wire.J
 	for _, image := range entry.Images {
 		j = j.Raw(`{"type":"image_url","image_url":{"url":`).DataURL(image).Raw(`}},`)
 	}
-	return j.TextBlock(entry.FilledText(), marked).Raw(`]`)
+	return j.TextBlock(entry.FilledText(), mark).Raw(`]`)
 }
 
 func (codec) Reply(j wire.JSON, s wire.Settings, reply *pb.Reply) wire.JSON {

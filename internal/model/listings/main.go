@@ -1,9 +1,10 @@
 // Command listings makes errand's table of windows and prices from copies of
 // github.com/charmbracelet/catwalk, whose own package would tie errand to the Go version that it asks for:
 //
-//	go run ./internal/model/listings catwalk@NEWEST catwalk@OLDER… > internal/model/listings.tsv
+//	go run ./internal/model/listings catwalk@NEWEST catwalk@OLDER… litellm-VERSION.json > internal/model/listings.tsv
 //
-// An older copy adds only the models that the newer have dropped.
+// A later source adds only the models that earlier ones lack. The JSON file is LiteLLM's
+// model_prices_and_context_window.json, which has OpenAI's and Anthropic's newest models sooner.
 // A line has a model's id, its provider's host and path, and its window. Where there is a price,
 // four more columns have it, per million tokens: input, cache read, cache write and output.
 package main
@@ -34,19 +35,43 @@ func main() {
 	for _, folder := range os.Args[1:] {
 		versions = append(versions, filepath.Base(folder))
 	}
-	fmt.Printf("# Generated from %s. MIT licence, copyright 2025 Charmbracelet, Inc.\n", strings.Join(versions, " and "))
+	fmt.Printf("# Generated from %s. MIT licence, copyright 2025 Charmbracelet, Inc. and 2023 Berri AI.\n", strings.Join(versions, ", "))
 	listed := map[string]bool{}
 	for _, folder := range os.Args[1:] {
+		if filepath.Ext(folder) == ".json" {
+			listLiteLLM(read(folder), listed)
+			continue
+		}
 		files, _ := filepath.Glob(filepath.Join(folder, "internal/providers/configs/*.json"))
 		if len(files) == 0 {
 			log.Fatalf("%s has no providers", folder)
 		}
 		for _, file := range files {
-			content, err := os.ReadFile(file)
-			if err != nil {
-				log.Fatal(err)
-			}
-			list(gjson.ParseBytes(content), listed)
+			list(read(file), listed)
+		}
+	}
+}
+
+func read(file string) gjson.Result {
+	content, err := os.ReadFile(file)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return gjson.ParseBytes(content)
+}
+
+func listLiteLLM(models gjson.Result, listed map[string]bool) {
+	for id, model := range models.ForEach {
+		provider, window := model.Get("litellm_provider").Str, model.Get("max_input_tokens").Int()
+		if provider != "openai" && provider != "anthropic" || !model.Get("supports_function_calling").Bool() || window == 0 {
+			continue
+		}
+		key := id.Str + "\t" + strings.TrimPrefix(addresses[provider], "https://") + "\t"
+		perMillion := func(field string) float64 { return model.Get(field).Float() * 1e6 }
+		if input := perMillion("input_cost_per_token"); input > 0 && !listed[key] {
+			listed[key] = true
+			fmt.Printf("%s\t%d\t%.6g\t%.6g\t%.6g\t%.6g\n", key, window, input, cmp.Or(perMillion("cache_read_input_token_cost"), input),
+				cmp.Or(perMillion("cache_creation_input_token_cost"), input), perMillion("output_cost_per_token"))
 		}
 	}
 }

@@ -105,7 +105,7 @@ func (d *decoder) Result(newID func() string) wire.Assembly {
 		case "text":
 			texts = append(texts, body)
 			if strings.TrimSpace(body) != "" { // the API sends blank blocks, and refuses them
-				j = j.TextBlock(body, false)
+				j = j.TextBlock(body, "")
 			}
 		case "thinking":
 			thoughts, thought = append(thoughts, body), true

@@ -54,33 +54,33 @@ func (codec) Input(j wire.JSON, _ wire.Settings, told wire.Input) wire.JSON {
 	j = j.Raw(`{"role":"user","content":[`)
 	for i, entry := range told.Entries {
 		j = j.Separated(i)
-		marked := told.Marked && i == len(told.Entries)-1
+		mark := told.MarkAt(i, len(told.Entries))
 		if entry.CallID == "" {
-			j = blocks(j, entry, marked)
+			j = blocks(j, entry, mark)
 			continue
 		}
 		j = j.Raw(`{"type":"tool_result","tool_use_id":`).Str(entry.CallID)
 		if entry.Failed {
 			j = j.Raw(`,"is_error":true`)
 		}
-		j = blocks(j.Raw(`,"content":[`), entry, false).Raw(`]`).EndBlock(marked)
+		j = blocks(j.Raw(`,"content":[`), entry, "").Raw(`]`).EndBlock(mark)
 	}
 	return j.Raw(`]}`)
 }
 
 // blocks puts the images before the text, where a model makes most of them.
-func blocks(j wire.JSON, entry wire.Entry, marked bool) wire.JSON {
+func blocks(j wire.JSON, entry wire.Entry, mark wire.CacheMark) wire.JSON {
 	for _, image := range entry.Images {
 		j = j.Raw(`{"type":"image","source":{"type":"base64","media_type":`).Str(image.MediaType).Raw(`,"data":`).Base64("", image.Content).Raw(`}},`)
 	}
-	return j.TextBlock(entry.FilledText(), marked)
+	return j.TextBlock(entry.FilledText(), mark)
 }
 
 func (codec) Reply(j wire.JSON, _ wire.Settings, reply *pb.Reply) wire.JSON {
 	j = j.Raw(`{"role":"assistant","content":[`)
 	written := 0
 	if strings.TrimSpace(reply.GetText()) != "" {
-		j = j.TextBlock(reply.GetText(), false)
+		j = j.TextBlock(reply.GetText(), "")
 		written++
 	}
 	for i, call := range reply.GetCalls() {

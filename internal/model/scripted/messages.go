@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const cacheMark = `,"cache_control":{"type":"ephemeral"}`
+var cacheMark = regexp.MustCompile(`,"cache_control":\{[^}]*\}`)
 
 var toolUseID = regexp.MustCompile(`^[\w-]+$`)
 
@@ -41,12 +41,12 @@ func signature(body gjson.Result, earlier []gjson.Result) string {
 	for _, part := range append([]gjson.Result{body.Get("tools"), body.Get("system")}, earlier...) {
 		before.WriteString(part.Raw)
 	}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.ReplaceAll(before.String(), cacheMark, ""))))
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(cacheMark.ReplaceAllString(before.String(), ""))))
 }
 
 // checkMessages has the rules that only Anthropic's API enforces.
 func checkMessages(body gjson.Result) error {
-	if body.Get("max_tokens").Int() < 1 || strings.Count(body.Raw, cacheMark) > 4 {
+	if body.Get("max_tokens").Int() < 1 || len(cacheMark.FindAllString(body.Raw, -1)) > 4 {
 		return errors.New("max_tokens is missing, or there are more than four cache marks")
 	}
 	messages, used := body.Get("messages").Array(), map[string]bool{}

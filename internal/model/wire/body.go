@@ -135,8 +135,8 @@ func (b *Body) tell(request loop.Request, turns []*pb.Turn) error {
 			}
 		}
 	}
-	if Marks(b.settings, request) {
-		part := markedPart{len(b.parts), b.codec.Input(b.start(turns), b.settings, Input{Entries: entries, Marked: true})}
+	if mark := MarkFor(b.settings, request); mark != "" {
+		part := markedPart{len(b.parts), b.codec.Input(b.start(turns), b.settings, Input{Entries: entries, Mark: mark})}
 		b.marked = append(b.marked[max(0, len(b.marked)+1-markedParts):], part)
 	}
 	b.add(turns, b.codec.Input(b.start(turns), b.settings, Input{Entries: entries}))

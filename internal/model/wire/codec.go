@@ -40,6 +40,8 @@ type Settings struct {
 	OmittedImages int
 	// Schema is one that the server is to hold the answer to.
 	Schema string
+	// LongCache asks Claude to keep its cache for an hour.
+	LongCache bool
 }
 
 // Input is what comes between two replies: the results of the first one's calls, then any user messages.
@@ -47,8 +49,16 @@ type Input struct {
 	Entries []Entry
 	// AfterTold means that no reply comes between these entries and earlier ones.
 	AfterTold bool
-	// Marked asks for the request to be cached up to the end of these.
-	Marked bool
+	// Mark asks for the request to be cached up to the end of these.
+	Mark CacheMark
+}
+
+// MarkAt returns the mark for one of so many entries. Only the last has one.
+func (in Input) MarkAt(position, count int) CacheMark {
+	if position < count-1 {
+		return ""
+	}
+	return in.Mark
 }
 
 // Entry is a call's result or, with no CallID, a user message.

@@ -22,7 +22,7 @@ const (
 	UseMessages
 	// Claude caches only up to marks in the request, and binds its thinking to all that came before.
 	Claude
-	// KeyedCache sends prompt_cache_key, by which requests with one opening reach one cache.
+	// KeyedCache sends prompt_cache_key, by which the requests of one run reach one cache.
 	KeyedCache
 	// NoCaching asks for none, of a gateway that refuses the fields.
 	NoCaching
@@ -35,6 +35,8 @@ const (
 	NoEffort
 	// ShortReplies lowers the output limit that the Messages API requires.
 	ShortReplies
+	// NoLongCache keeps to the five-minute cache, for a gateway that refuses a longer one.
+	NoLongCache
 )
 
 // Has reports whether any of the other quirks is set.
