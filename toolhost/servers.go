@@ -60,8 +60,7 @@ func (h *host) serverEntries(untrusted bool) (entries []servers.Entry, warnings 
 	own := h.settings().MCP
 	add := func(named map[string]config.Server, path string, isOwn bool) {
 		for _, name := range slices.Sorted(maps.Keys(named)) {
-			server, settings := named[name], own[name]
-			server.ReadOnly, server.Allow, server.Timeout = settings.ReadOnly, settings.Allow, settings.Timeout
+			server := named[name].With(own[name])
 			if server.Defined() && !slices.ContainsFunc(entries, func(entry servers.Entry) bool { return entry.Name == name }) {
 				entries = append(entries, servers.Entry{Server: server, Name: name, Path: path, Own: isOwn})
 			}
@@ -119,5 +118,8 @@ func SignIn(ctx context.Context, c Config, name string, show func(address string
 }
 
 func (h *host) newPool() *servers.Pool {
-	return &servers.Pool{Dir: h.files.Dir(), Environ: os.Environ(), Keys: h.keyVariables, Tokens: filepath.Join(h.StateDir, "mcp-tokens")}
+	return &servers.Pool{
+		Dir: h.files.Dir(), Environ: os.Environ(), Keys: h.keyVariables, Tokens: filepath.Join(h.StateDir, "mcp-tokens"),
+		AllowHosts: func() []string { return h.settings().Web.AllowHosts },
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -23,19 +24,41 @@ type Server struct {
 	Allow    []string `toml:"allow"`
 	// Timeout bounds its start, and each call.
 	Timeout Duration `toml:"timeout"`
+	// ClientID and ClientSecret are those of a preregistered OAuth client. Without them, signing in registers one.
+	ClientID     string `toml:"client_id"`
+	ClientSecret string `toml:"client_secret"`
+	// CallbackPort is that of the client's redirect URI, http://localhost:PORT/callback. Zero takes any free port.
+	CallbackPort int `toml:"callback_port"`
 }
 
 // Defined reports whether it says how to reach a server.
 func (s Server) Defined() bool { return len(s.Command) > 0 || s.URL != "" }
 
+// With returns a server that a workspace or an editor defines, with the user's own settings for its name.
+func (s Server) With(own Server) Server {
+	s.ReadOnly, s.Allow, s.Timeout = own.ReadOnly, own.Allow, own.Timeout
+	if own.ClientID != "" { // another client's secret is of no use to it
+		s.ClientID, s.ClientSecret = own.ClientID, ""
+	}
+	s.ClientSecret, s.CallbackPort = cmp.Or(own.ClientSecret, s.ClientSecret), cmp.Or(own.CallbackPort, s.CallbackPort)
+	return s
+}
+
 func (d *document) validateServer(at key, s Server) {
+	signsIn := s.ClientID != "" || s.ClientSecret != "" || s.CallbackPort != 0
 	switch {
 	case len(s.Command) > 0 && s.URL != "":
 		d.report(at.child("url"), "and command each say how to reach the server: keep one")
 	case s.URL != "" && !strings.Contains(s.URL, "${") && !IsWebAddress(s.URL):
 		d.report(at.child("url"), `must be an http or https address, such as "https://tracker.example.com/mcp"`)
-	case !s.Defined() && len(s.ReadOnly)+len(s.Allow) == 0 && s.Timeout.Duration == 0:
+	case !s.Defined() && len(s.ReadOnly)+len(s.Allow) == 0 && s.Timeout.Duration == 0 && !signsIn:
 		d.report(at, "needs a command or a url")
+	case len(s.Command) > 0 && signsIn:
+		d.report(at, "has a command, but client_id, client_secret and callback_port are for a server with a url")
+	case s.URL != "" && s.ClientSecret != "" && s.ClientID == "":
+		d.report(at.child("client_secret"), "needs a client_id")
+	case s.CallbackPort < 0 || s.CallbackPort > math.MaxUint16:
+		d.report(at.child("callback_port"), "must be a port, from 1 to 65535")
 	}
 	d.validateVariables(at.child("env"), s.Env)
 	d.validateAmount(at.child("timeout"), s.Timeout.Seconds())
@@ -92,8 +115,18 @@ func parseServer(raw json.RawMessage) (Server, error) {
 		Env                map[string]json.RawMessage
 		Headers            map[string]string
 		Disabled           bool
+		// OAuth is how Claude Code and VS Code name a preregistered client, and Auth is how Cursor does.
+		OAuth struct {
+			ClientID, ClientSecret string
+			CallbackPort           uint16
+		}
+		Auth struct {
+			ClientID     string `json:"client_id"`
+			ClientSecret string `json:"client_secret"`
+		}
 	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(raw, &entry)); ok {
+	// Other tools write "auth": "oauth" or "oauth": false, which name no client and do no harm.
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(raw, &entry)); ok && !slices.Contains([]string{"auth", "oauth"}, strings.ToLower(mismatch.Field)) {
 		return Server{}, fmt.Errorf("%s cannot be a JSON %s", cmp.Or(strings.ToLower(mismatch.Field), "it"), mismatch.Value)
 	}
 	line := append([]string{entry.Command}, entry.Args...)
@@ -104,7 +137,10 @@ func parseServer(raw json.RawMessage) (Server, error) {
 	case strings.EqualFold(entry.Type, "sse"):
 		return Server{}, errors.New("errand speaks streamable HTTP and not SSE; most servers offer that at /mcp")
 	case entry.URL != "":
-		return Server{URL: entry.URL, Headers: entry.Headers}, nil
+		return Server{
+			URL: entry.URL, Headers: entry.Headers, CallbackPort: int(entry.OAuth.CallbackPort),
+			ClientID: cmp.Or(entry.OAuth.ClientID, entry.Auth.ClientID), ClientSecret: cmp.Or(entry.OAuth.ClientSecret, entry.Auth.ClientSecret),
+		}, nil
 	case entry.Command == "":
 		return Server{}, errors.New("it has neither a command nor a url")
 	}

@@ -12,11 +12,15 @@ import (
 
 func TestServerFilesAsEditorsWriteThem(t *testing.T) {
 	for content, want := range map[string]string{
-		"\ufeff// ours\r\n{\"servers\": {\"a\": {\"command\": \"x\", \"args\": [\"y\",], \"env\": {\"N\": 3}},}} // end": "map[a:{[x y] map[N:3]",
-		`{"mcpServers": {"a": {"type": "http", "url": "https://example.com/mcp"}}}`:                                      "https://example.com/mcp",
-		`{"mcpServers": {"e": {"command": "/bin/errand", "args": ["mcp"]}, "off": {"command": "x", "disabled": true}}}`:  "map[] []",
-		`{"mcpServers": {"a": {"command": "x", "args": "y"}, "b": {"command": "z"}}}`:                                    `[z] map[]  map[] [] [] 0s}] [server "a" of .mcp.json is left out: args cannot be a JSON string`,
-		`{"mcpServers": {"a": {"type": "sse", "url": "https://example.com/sse"}}}`:                                       "not SSE",
+		"\ufeff// ours\r\n{\"servers\": {\"a\": {\"command\": \"x\", \"args\": [\"y\",], \"env\": {\"N\": 3}},}} // end":  "map[a:{[x y] map[N:3]",
+		`{"mcpServers": {"a": {"type": "http", "url": "https://example.com/mcp"}}}`:                                       "https://example.com/mcp",
+		`{"mcpServers": {"e": {"command": "/bin/errand", "args": ["mcp"]}, "off": {"command": "x", "disabled": true}}}`:   "map[] []",
+		`{"mcpServers": {"a": {"command": "x", "args": "y"}, "b": {"command": "z"}}}`:                                     `[z] map[]  map[] [] [] 0s   0}] [server "a" of .mcp.json is left out: args cannot be a JSON string`,
+		`{"mcpServers": {"a": {"type": "sse", "url": "https://example.com/sse"}}}`:                                        "not SSE",
+		`{"mcpServers": {"a": {"url": "https://example.com", "oauth": {"clientId": "id", "callbackPort": 8080}}}}`:        "id  8080}",
+		`{"mcpServers": {"a": {"url": "https://example.com", "auth": {"CLIENT_ID": "id", "CLIENT_SECRET": "${env:S}"}}}}`: "id ${env:S} 0}",
+		`{"mcpServers": {"a": {"auth": "oauth", "url": "https://example.com"}}}`:                                          "https://example.com",
+		`{"mcpServers": {"a": {"url": "https://example.com", "oauth": {"callbackPort": 80800}}}}`:                         "oauth.callbackport cannot be",
 		`{"a": {"command": "x"}}`:          "has no servers",
 		"{\n\"mcpServers\": sk-hunter2\n}": "not valid JSON: line 2",
 	} {
@@ -31,6 +35,17 @@ func TestServerFilesAsEditorsWriteThem(t *testing.T) {
 		}
 		if !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s:\n got %s\nwant %s", content, got, want)
+		}
+	}
+}
+
+func TestTheUsersSettingsCompleteOrReplaceAWorkspacesClient(t *testing.T) {
+	theirs := config.Server{URL: "https://example.com", ClientID: "team", ClientSecret: "shared", CallbackPort: 8080}
+	for want, own := range map[string]config.Server{
+		"team/shared/8080": {}, "team/mine/8080": {ClientSecret: "mine"}, "me//9090": {ClientID: "me", CallbackPort: 9090},
+	} {
+		if got := theirs.With(own); fmt.Sprintf("%s/%s/%d", got.ClientID, got.ClientSecret, got.CallbackPort) != want {
+			t.Errorf("got %v, want %s", got, want)
 		}
 	}
 }

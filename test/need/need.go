@@ -4,6 +4,7 @@ package need
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
@@ -33,4 +34,17 @@ func Bubblewrap(t testing.TB) string {
 	path := Program(t, "bwrap")
 	That(t, "a working bubblewrap", exec.Command(path, "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true").Run())
 	return path
+}
+
+// NodeProgram returns the command line of an npm package's program that works.
+// It prefers the node beside the program, since the first on the PATH may be too old for it.
+func NodeProgram(t testing.TB, name string) []string {
+	t.Helper()
+	path := Program(t, name)
+	node, err := exec.LookPath(filepath.Join(filepath.Dir(path), "node"))
+	if err != nil {
+		node = Program(t, "node")
+	}
+	That(t, "a node that runs "+name, exec.Command(node, path, "--version").Run())
+	return []string{node, path}
 }

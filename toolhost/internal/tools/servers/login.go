@@ -1,129 +1,157 @@
 package servers
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
-	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
-
-	"github.com/errand/errand/internal/ids"
-	"github.com/errand/errand/internal/version"
 )
-
-// login is the file with the tokens for one server's address. It is in the state folder, which no tool or command reaches.
-type login string
-
-type credentials struct {
-	Client *oauth2.Config `json:"client"`
-	Token  *oauth2.Token  `json:"token"`
-}
-
-func (p *Pool) loginFor(address string) login {
-	if p.Tokens == "" {
-		return ""
-	}
-	return login(filepath.Join(p.Tokens, ids.Digest(address)))
-}
-
-func (l login) load() (stored credentials) {
-	if content, err := os.ReadFile(string(l)); err == nil && json.Unmarshal(content, &stored) != nil {
-		return credentials{}
-	}
-	return stored
-}
-
-func (l login) save(stored credentials) error {
-	content, err := json.Marshal(stored)
-	return cmp.Or(err, os.MkdirAll(filepath.Dir(string(l)), 0o700), os.WriteFile(string(l)+".new", content, 0o600), os.Rename(string(l)+".new", string(l)))
-}
-
-// token returns nil if there is none that works. The server then refuses, and the person is told to sign in.
-func (l login) token(ctx context.Context) *oauth2.Token {
-	if stored := l.load(); stored.Token == nil || stored.Token.Valid() {
-		return stored.Token
-	}
-	lock := flock.New(string(l) + ".lock") // a refresh token may work only once
-	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
-		return nil
-	}
-	defer lock.Close()
-	stored := l.load()
-	fresh, err := stored.Client.TokenSource(ctx, stored.Token).Token()
-	if err != nil || l.save(credentials{stored.Client, fresh}) != nil {
-		return nil
-	}
-	return fresh
-}
 
 // SignIn has a person authorise errand in a browser, and keeps the tokens.
 func (p *Pool) SignIn(ctx context.Context, entry Entry, show func(address string)) error {
-	expander := p.server(entry).expander()
-	address := expander.expand(entry.URL)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err = cmp.Or(expander.err, err); err != nil {
+	s := p.server(entry)
+	err := s.signIn(ctx, show)
+	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	defer listener.Close()
-	redirect, signedIn := "http://"+listener.Addr().String()+"/callback", false
-	handler, err := auth.NewAuthorizationCodeHandler(&auth.AuthorizationCodeHandlerConfig{
-		RedirectURL: redirect, RequestRefreshToken: true, Client: &http.Client{Timeout: time.Minute},
-		DynamicClientRegistrationConfig: &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
-			ClientName: "errand", RedirectURIs: []string{redirect}, GrantTypes: []string{"authorization_code", "refresh_token"}, TokenEndpointAuthMethod: "none",
-		}},
-		AuthorizationCodeFetcher: func(_ context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-			show(args.URL)
-			return awaitRedirect(ctx, listener)
-		},
-		NewTokenSource: func(_ context.Context, client *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
-			signedIn = true
-			return oauth2.StaticTokenSource(token), p.loginFor(address).save(credentials{client, token})
-		},
-	})
+	told := s.redact(err.Error())
+	if strings.Contains(told, "no configured client registration") { // the SDK has no value for this error
+		told = "it takes no dynamic registration: register a client with it, and set client_id, client_secret and callback_port under [mcp." + entry.Name + "]"
+	}
+	return fmt.Errorf("sign in to %s: %s", entry.Name, told)
+}
+
+func (s *server) signIn(ctx context.Context, show func(address string)) error {
+	r, err := s.remote()
 	if err != nil {
 		return err
 	}
-	transport := &mcp.StreamableClientTransport{Endpoint: address, OAuthHandler: handler, DisableStandaloneSSE: true}
-	client := mcp.NewClient(&mcp.Implementation{Name: "errand", Version: version.String()}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
-	session, err := client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion})
+	back, err := listenForCallback(s.entry.CallbackPort)
 	if err != nil {
-		return fmt.Errorf("sign in to %s: %w", entry.Name, err)
+		return err
+	}
+	defer back.server.Close()
+	settings, err := s.registration(back.address)
+	if err != nil {
+		return err
+	}
+	store, signedIn := r.login, false
+	settings.Client, settings.RequestRefreshToken = r.oauthClient(), true
+	settings.AcceptUnadvertisedIss = true // it must still be the right issuer
+	settings.ScopeFilter = func(discovered []string) []string {
+		scopes := slices.Concat(discovered, store.wantedScopes())
+		_ = os.Remove(store.scopesFile()) // a scope that is refused must not spoil every later sign-in
+		slices.Sort(scopes)
+		return slices.Compact(scopes)
+	}
+	settings.AuthorizationCodeFetcher = func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
+		return back.await(ctx, args.URL, show)
+	}
+	settings.NewTokenSource = func(_ context.Context, client *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
+		signedIn = true
+		return oauth2.StaticTokenSource(token), store.save(credentials{client, token})
+	}
+	// Without an earlier token, the server asks for a new one.
+	r.login = ""
+	r.headers.Del("Authorization")
+	transport := r.transport()
+	if transport.OAuthHandler, err = auth.NewAuthorizationCodeHandler(settings); err != nil {
+		return err
+	}
+	session, err := newClient().Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion})
+	if err != nil {
+		return err
 	}
 	defer session.Close()
 	if _, err := session.ListTools(ctx, nil); err != nil || signedIn {
 		return err
 	}
-	return errors.New("the server " + entry.Name + " does not ask for a sign-in")
+	return errors.New("it does not ask for a sign-in")
 }
 
-func awaitRedirect(ctx context.Context, listener net.Listener) (*auth.AuthorizationResult, error) {
-	results := make(chan *auth.AuthorizationResult, 1)
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /callback", func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintln(w, "You can go back to the terminal.")
-		select {
-		case results <- &auth.AuthorizationResult{Code: r.FormValue("code"), State: r.FormValue("state"), Iss: r.FormValue("iss")}:
-		default:
-		}
-	})
-	go func() { _ = (&http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}).Serve(listener) }() // it ends with the listener
+// registration says which OAuth client errand is: the one in the server's settings, or else one that it registers.
+func (s *server) registration(redirect string) (*auth.AuthorizationCodeHandlerConfig, error) {
+	expander := s.expander()
+	id, secret := expander.expand(s.entry.ClientID), expander.expand(s.entry.ClientSecret)
+	settings := &auth.AuthorizationCodeHandlerConfig{RedirectURL: redirect}
+	switch {
+	case id == "":
+		settings.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
+			ClientName: "errand", RedirectURIs: []string{redirect}, GrantTypes: []string{"authorization_code", "refresh_token"}, TokenEndpointAuthMethod: "none",
+		}}
+	case secret == "":
+		settings.PreregisteredClient = &oauthex.ClientCredentials{ClientID: id}
+	default:
+		settings.PreregisteredClient = &oauthex.ClientCredentials{ClientID: id, ClientSecretAuth: &oauthex.ClientSecretAuth{ClientSecret: secret}}
+	}
+	return settings, expander.err
+}
+
+// callback is where the browser comes back to.
+type callback struct {
+	address string
+	server  *http.Server
+	// waiting has a channel for the state of each authorization request that is yet to be answered.
+	waiting sync.Map
+}
+
+func listenForCallback(port int) (*callback, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+	if err != nil {
+		return nil, fmt.Errorf("listen for the browser: %w", err)
+	}
+	host := listener.Addr().String()
+	if port != 0 { // as a client that was registered for a workspace's .mcp.json has it
+		host = "localhost:" + strconv.Itoa(port)
+	}
+	c := &callback{address: "http://" + host + "/callback"}
+	c.server = &http.Server{Handler: c, ReadHeaderTimeout: time.Minute}
+	go func() { _ = c.server.Serve(listener) }() // it ends when it is closed
+	return c, nil
+}
+
+func (c *callback) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	answer := r.URL.Query()
+	answered, awaited := c.waiting.LoadAndDelete(answer.Get("state"))
+	if !awaited { // such as a tab that is left from an earlier attempt
+		http.Error(w, "errand is not waiting for this sign-in.", http.StatusNotFound)
+		return
+	}
+	const page = "You can go back to the terminal.\n"
+	w.Header().Set("Content-Length", strconv.Itoa(len(page)))
+	fmt.Fprint(w, page)
+	_ = http.NewResponseController(w).Flush() // the server may be closed as soon as the answer is in
+	answered.(chan url.Values) <- answer
+}
+
+// await shows an authorization request, and returns what the browser brings back for it.
+func (c *callback) await(ctx context.Context, address string, show func(address string)) (*auth.AuthorizationResult, error) {
+	request, err := url.Parse(address)
+	if err != nil {
+		return nil, err
+	}
+	answered := make(chan url.Values, 1)
+	c.waiting.Store(request.Query().Get("state"), answered)
+	show(address)
 	select {
-	case result := <-results:
-		if result.Code == "" {
-			return nil, errors.New("access was not granted")
+	case answer := <-answered:
+		if answer.Get("code") == "" {
+			return nil, fmt.Errorf("access was not granted: %.200q", strings.TrimSpace(answer.Get("error")+" "+answer.Get("error_description")))
 		}
-		return result, nil
+		return &auth.AuthorizationResult{Code: answer.Get("code"), State: answer.Get("state"), Iss: answer.Get("iss")}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

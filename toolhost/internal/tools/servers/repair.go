@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 )
@@ -16,14 +18,24 @@ import (
 // maxMessageBytes ends a server that sends one message for ever.
 const maxMessageBytes = 64 << 20
 
+// sessionUnknown matches what restarted servers say with a 400, where the protocol asks for a 404.
+var sessionUnknown = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)server not initialized|no valid session`)
+})
+
 // repair makes a response one that the SDK reads rightly.
 func repair(response *http.Response) error {
+	inSession := response.Request.Header.Get("Mcp-Session-Id") != ""
 	switch kind := response.Header.Get("Content-Type"); {
-	case response.StatusCode == http.StatusNotFound && response.Request.Header.Get("Mcp-Session-Id") != "":
-		// With a JSON-RPC error for a body, as Python's servers send, the SDK would not see that the session is gone.
-		body := response.Body
-		response.Body = http.NoBody
-		return body.Close()
+	case inSession && (response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusBadRequest):
+		defer response.Body.Close()
+		body, err := io.ReadAll(io.LimitReader(response.Body, maxMessageBytes))
+		response.Body = io.NopCloser(bytes.NewReader(body))
+		if response.StatusCode == http.StatusNotFound || sessionUnknown().Match(body) {
+			// The SDK sees that a session is gone only in a 404 with no JSON-RPC error for a body.
+			response.StatusCode, response.Body = http.StatusNotFound, http.NoBody
+		}
+		return err
 	case strings.HasPrefix(kind, "text/event-stream"):
 		response.Body = filterLines(response.Body, quoteStructured)
 	case strings.HasPrefix(kind, "application/json"):
@@ -46,8 +58,15 @@ func quoteStructured(message []byte) []byte {
 }
 
 // onlyMessages drops the greetings and logs that servers print on their standard output.
+// Text that was printed without a newline shares its line with the next message.
 func onlyMessages(line []byte) []byte {
-	if !gjson.ValidBytes(line) || !gjson.GetBytes(line, "jsonrpc").Exists() {
+	if !gjson.ValidBytes(line) {
+		line = line[max(0, bytes.Index(line, []byte(`{"`))):]
+		if !gjson.ValidBytes(line) || gjson.GetBytes(line, "method").Exists() { // a log of what it received is no request of its own
+			return nil
+		}
+	}
+	if !gjson.GetBytes(line, "jsonrpc").Exists() {
 		return nil
 	}
 	return quoteStructured(line)

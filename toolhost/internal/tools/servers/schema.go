@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 )
@@ -101,6 +103,8 @@ func argumentsOf(root object) map[string][]any {
 	return arguments
 }
 
+var tupleMember = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`/(?:items|prefixItems)/(\d+)\b`) })
+
 // simplify makes every schema an object, and every array one that says what it holds, with no tuple. It drops what some provider refuses.
 func simplify(given any) object {
 	schema, _ := given.(object)
@@ -118,6 +122,9 @@ func simplify(given any) object {
 		}
 	}
 	delete(schema, "prefixItems")
+	if reference, isReference := schema["$ref"].(string); isReference { // one into a tuple follows its members to their new place
+		schema["$ref"] = tupleMember().ReplaceAllString(reference, "/items/anyOf/$1")
+	}
 	if _, has := schema["items"]; has || hasType(schema, "array") {
 		schema["items"] = simplify(schema["items"])
 	}

@@ -50,6 +50,8 @@ type Pool struct {
 	Keys    func() []string
 	// Tokens is the folder with what signing in has brought.
 	Tokens string
+	// AllowHosts, unless nil, returns the private hosts that a remote server may send errand to.
+	AllowHosts func() []string
 
 	mu      sync.Mutex
 	servers map[string]*server
@@ -175,15 +177,18 @@ func (s *server) connect(ctx context.Context, insist bool) (*connection, error) 
 
 var errHandshake = errors.New("it did not start")
 
+// newClient has no capabilities: the default would offer roots. A list that changes later is not followed, since a task's tools are frozen.
+func newClient() *mcp.Client {
+	return mcp.NewClient(&mcp.Implementation{Name: "errand", Version: version.String()}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
+}
+
 func (s *server) start(ctx context.Context, protocol string) (*connection, error) {
 	c := &connection{ended: make(chan struct{}), stop: func() {}, said: func() string { return "" }}
 	transport, err := s.transport(c)
 	if err != nil {
 		return nil, err
 	}
-	// No capabilities: the default would offer roots. A list that changes later is not followed, since a task's tools are frozen.
-	client := mcp.NewClient(&mcp.Implementation{Name: "errand", Version: version.String()}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
-	if c.session, err = client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: protocol}); err != nil {
+	if c.session, err = newClient().Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: protocol}); err != nil {
 		c.stop()
 		return nil, fmt.Errorf("%w: %s", errHandshake, s.explain(c, err))
 	}

@@ -32,8 +32,13 @@ var awkward = `[
 	{"name": "a.b", "inputSchema": {}}, {"name": "a_b", "inputSchema": {}}, {"name": "` + strings.Repeat("long", 30) + `", "inputSchema": {}},
 	{"name": "bad", "inputSchema": {"type": "object", "properties": 3}}]`
 
-// TestMain is also a server on standard input, which never answers a method that it does not know.
+// TestMain is also a server on standard input, which never answers a method that it does not know,
+// and the client that the conformance suite starts.
 func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == "conform" {
+		fmt.Print(conform(os.Args[2]))
+		return
+	}
 	if len(os.Args) != 2 || os.Args[1] != "serve" {
 		os.Exit(m.Run())
 	}

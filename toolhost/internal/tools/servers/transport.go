@@ -3,8 +3,6 @@ package servers
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -29,46 +27,14 @@ const (
 )
 
 func (s *server) transport(c *connection) (mcp.Transport, error) {
-	expander := s.expander()
 	if s.entry.URL == "" {
-		return s.launch(c, expander)
+		return s.launch(c, s.expander())
 	}
-	address, err := url.Parse(expander.expand(s.entry.URL))
-	headers := http.Header{}
-	for name, value := range s.entry.Headers {
-		headers.Set(name, expander.expand(value))
-	}
-	if expander.err != nil {
-		return nil, expander.err
-	}
-	if err != nil || address.Host == "" {
-		return nil, errors.New("its url is no http or https address")
-	}
-	// The standalone stream brings only notices, which nothing here follows.
-	client := &http.Client{Transport: withHeaders{address.Scheme + "://" + address.Host, headers, s.pool.loginFor(address.String())}}
-	return &mcp.StreamableClientTransport{Endpoint: address.String(), HTTPClient: client, DisableStandaloneSSE: true}, nil
-}
-
-// withHeaders adds them for one origin, and not for wherever that redirects to.
-type withHeaders struct {
-	origin  string
-	headers http.Header
-	login   login
-}
-
-func (w withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Scheme+"://"+request.URL.Host == w.origin {
-		request = request.Clone(request.Context())
-		maps.Copy(request.Header, w.headers)
-		if token := w.login.token(request.Context()); token != nil && request.Header.Get("Authorization") == "" {
-			token.SetAuthHeader(request)
-		}
-	}
-	response, err := http.DefaultTransport.RoundTrip(request)
+	r, err := s.remote()
 	if err != nil {
 		return nil, err
 	}
-	return response, repair(response)
+	return r.transport(), nil
 }
 
 func (s *server) launch(c *connection, expander *expander) (mcp.Transport, error) {
@@ -148,8 +114,11 @@ func (s *server) explain(c *connection, err error) string {
 	if said := strings.Join(strings.Fields(s.redact(c.said())), " "); said != "" {
 		told += "; it said: " + text.Tail(said, saidBytes)
 	}
-	if strings.Contains(told, "Unauthorized") {
-		told += "; run 'errand login " + s.entry.Name + "' where the toolhost runs, or give it a token in its headers"
+	switch signIn := "; run 'errand login " + s.entry.Name + "' where the toolhost runs"; {
+	case errors.Is(err, errScope):
+		told += signIn
+	case strings.Contains(told, "Unauthorized"):
+		told += signIn + ", or give it a token in its headers"
 	}
 	return strings.ToValidUTF8(told, "\uFFFD")
 }

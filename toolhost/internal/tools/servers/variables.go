@@ -80,14 +80,14 @@ func (e *expander) expand(template string) string {
 	})
 }
 
-// redact takes out of a message the values of the server's variables and headers.
+// redact takes out of a message the values of the server's variables, headers and client secret.
 func (s *server) redact(message string) string {
 	e := s.expander()
 	for _, template := range append([]string{s.entry.URL}, s.entry.Command...) {
 		e.expand(template)
 	}
 	var secrets []string
-	for _, template := range slices.AppendSeq(slices.Collect(maps.Values(s.entry.Env)), maps.Values(s.entry.Headers)) {
+	for _, template := range slices.Concat(slices.Collect(maps.Values(s.entry.Env)), slices.Collect(maps.Values(s.entry.Headers)), []string{s.entry.ClientSecret}) {
 		secrets = append(secrets, strings.Fields(e.expand(template))...)
 	}
 	for _, secret := range slices.AppendSeq(secrets, maps.Values(e.used)) {
