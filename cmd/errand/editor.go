@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"sync"
 
@@ -54,7 +53,12 @@ func (a *app) forFolder(dir string, servers map[string]config.Server) (own *app,
 	own.config, err = own.loadConfig()
 	if err == nil && len(servers) > 0 {
 		file := *own.config.file()
-		maps.Copy(servers, file.MCP)
+		for name, users := range file.MCP {
+			if editors, given := servers[name]; given && !users.Defined() {
+				users = editors.With(users)
+			}
+			servers[name] = users
+		}
 		file.MCP = servers
 		own.config.Source = config.Fixed(&file)
 	}

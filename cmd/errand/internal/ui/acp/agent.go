@@ -3,6 +3,7 @@ package acp
 
 import (
 	"context"
+	"errors"
 	"io"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,8 @@ import (
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/config"
 	"github.com/errand/errand/internal/ids"
+	"github.com/errand/errand/internal/report"
+	"github.com/errand/errand/internal/text"
 	"github.com/errand/errand/internal/version"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -50,7 +53,7 @@ func (a *agent) Initialize(context.Context, sdk.InitializeRequest) (sdk.Initiali
 func (a *agent) NewSession(_ context.Context, request sdk.NewSessionRequest) (sdk.NewSessionResponse, error) {
 	id := sdk.SessionId(ids.NewTask())
 	_, err := a.begin(id, request.Cwd, request.McpServers)
-	return sdk.NewSessionResponse{SessionId: id}, err
+	return sdk.NewSessionResponse{SessionId: id}, worded(err)
 }
 
 func (a *agent) begin(id sdk.SessionId, dir string, given []sdk.McpServer) (s *session, err error) {
@@ -79,7 +82,7 @@ func (a *agent) begin(id sdk.SessionId, dir string, given []sdk.McpServer) (s *s
 func (a *agent) LoadSession(ctx context.Context, request sdk.LoadSessionRequest) (response sdk.LoadSessionResponse, err error) {
 	s, err := a.begin(request.SessionId, request.Cwd, request.McpServers)
 	if err != nil {
-		return response, err
+		return response, worded(err)
 	}
 	const searched = 10_000
 	list, err := s.client.Tasks(ctx, s.template.GetWorkspace(), searched)
@@ -93,7 +96,7 @@ func (a *agent) LoadSession(ctx context.Context, request sdk.LoadSessionRequest)
 			s.tell(ctx, sdk.UpdateAgentMessageText(turn.GetAnswer()))
 		}
 	}
-	return response, err
+	return response, worded(err)
 }
 
 func (a *agent) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.PromptResponse, error) {
@@ -101,11 +104,41 @@ func (a *agent) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.Prom
 	if !known {
 		return sdk.PromptResponse{}, sdk.NewInvalidParams("there is no such session")
 	}
-	err := found.(*session).turn(ctx, request.Prompt)
-	if ctx.Err() != nil {
+	ended, err := found.(*session).turn(ctx, request.Prompt)
+	switch {
+	case ctx.Err() != nil, errors.Is(err, errCancelled):
 		return sdk.PromptResponse{StopReason: sdk.StopReasonCancelled}, nil
+	case err == nil && ended.GetOutcome() == pb.Outcome_OUTCOME_FAILED: // no stop reason stands for a failure
+		err = errors.New(report.WhyTask(ended))
 	}
-	return sdk.PromptResponse{StopReason: sdk.StopReasonEndTurn}, err
+	return sdk.PromptResponse{StopReason: stopReasonOf(ended)}, worded(err)
+}
+
+func stopReasonOf(task *pb.Report) sdk.StopReason {
+	if task.GetOutcome() == pb.Outcome_OUTCOME_CANCELLED {
+		return sdk.StopReasonCancelled
+	}
+	if len(task.GetRuns()) == 0 {
+		return sdk.StopReasonEndTurn
+	}
+	switch task.GetRuns()[0].GetStopReason() {
+	case pb.StopReason_STOP_REASON_STEP_LIMIT:
+		return sdk.StopReasonMaxTurnRequests
+	case pb.StopReason_STOP_REASON_TOKEN_LIMIT, pb.StopReason_STOP_REASON_TRUNCATED:
+		return sdk.StopReasonMaxTokens
+	default:
+		return sdk.StopReasonEndTurn
+	}
+}
+
+// worded puts an error's words in its message, where the SDK would write only "Internal error".
+func worded(err error) error {
+	if _, coded := errors.AsType[*sdk.RequestError](err); coded || err == nil {
+		return err
+	}
+	failure := sdk.NewInternalError(nil)
+	failure.Message = text.Visible(err.Error())
+	return failure
 }
 
 // Cancel has nothing to do, since the SDK ends the prompt's context.

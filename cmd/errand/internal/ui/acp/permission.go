@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -20,14 +21,17 @@ import (
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// ask shows a tool call, and returns the option that the person chose, or nothing.
+// errCancelled is an editor's answer to the requests of a turn that it cancels. It may come before the cancellation does.
+var errCancelled = errors.New("the turn was cancelled")
+
+// ask shows a tool call, and returns the option that the person chose.
 func (s *session) ask(ctx context.Context, id sdk.ToolCallId, title string, kind sdk.ToolKind, content []sdk.ToolCallContent, options []sdk.PermissionOption) (string, error) {
 	title = text.Visible(title)
 	s.tell(ctx, sdk.StartToolCall(id, title, sdk.WithStartKind(kind), sdk.WithStartStatus(sdk.ToolCallStatusPending), sdk.WithStartContent(content)))
 	call := sdk.ToolCallUpdate{ToolCallId: id, Title: sdk.PatchSet(title), Kind: sdk.PatchSet(kind), Content: sdk.PatchSet(content)}
 	response, err := s.editor.RequestPermission(ctx, sdk.RequestPermissionRequest{SessionId: s.id, ToolCall: call, Options: options})
 	if err != nil || response.Outcome.Selected == nil {
-		return "", err
+		return "", cmp.Or(err, errCancelled)
 	}
 	return string(response.Outcome.Selected.OptionId), nil
 }
@@ -51,8 +55,6 @@ func (s *session) relay(ctx context.Context, question *pb.Question) error {
 	answer, err := s.ask(ctx, id, question.GetText(), sdk.ToolKindOther, []sdk.ToolCallContent{}, options)
 	if err != nil {
 		return err
-	} else if answer == "" {
-		answer = string(options[len(options)-1].OptionId)
 	}
 	s.settle(ctx, id, s.client.Answer(ctx, question.GetId(), answer))
 	return nil

@@ -3,15 +3,12 @@ package acp
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/ids"
@@ -42,12 +39,13 @@ func (s *session) say(ctx context.Context, words string) {
 	s.tell(ctx, sdk.UpdateAgentMessageText(text.Visible(words)+"\n\n"))
 }
 
-func (s *session) turn(ctx context.Context, prompt []sdk.ContentBlock) error {
+// turn returns the report of the task that a prompt became.
+func (s *session) turn(ctx context.Context, prompt []sdk.ContentBlock) (*pb.Report, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	task, err := s.taskOf(prompt)
-	if err != nil {
-		return err
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return nil, err
 	}
 	id := string(s.id)
 	if s.begun {
@@ -57,55 +55,35 @@ func (s *session) turn(ctx context.Context, prompt []sdk.ContentBlock) error {
 		if earlier, err := s.client.Report(ctx, s.latest); err == nil && earlier.GetStatus() == pb.Status_STATUS_INTERRUPTED {
 			s.say(ctx, "First, the turn that was interrupted goes on.")
 			if _, err := s.client.Resume(ctx, s.latest, false); err != nil {
-				return err
-			} else if err := s.follow(ctx, s.latest); err != nil {
-				return err
+				return nil, err
+			} else if _, err := s.follow(ctx, s.latest); err != nil {
+				return nil, err
 			}
 		}
 	}
-	if _, err := s.client.SubmitAs(ctx, id, task); err != nil {
-		return err
+	// A submission that was cancelled halfway could leave a task that nobody follows or stops.
+	submitting, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
+	defer cancel()
+	if _, err := s.client.SubmitAs(submitting, id, task); err != nil {
+		return nil, err
 	}
 	s.begun, s.latest = true, id
 	return s.follow(ctx, id)
-}
-
-func (s *session) taskOf(prompt []sdk.ContentBlock) (*pb.Task, error) {
-	task := proto.CloneOf(s.template)
-	task.Continues, task.MayAsk = s.latest, true
-	for _, block := range prompt {
-		switch {
-		case block.Text != nil:
-			task.Prompt += block.Text.Text
-		case block.ResourceLink != nil:
-			task.Prompt += " " + strings.TrimPrefix(block.ResourceLink.Uri, "file://"+s.dir+"/") + " "
-		case block.Resource != nil && block.Resource.Resource.TextResourceContents != nil:
-			file := block.Resource.Resource.TextResourceContents
-			task.Attachments = append(task.Attachments, &pb.Attachment{Name: strings.TrimPrefix(file.Uri, "file://"+s.dir+"/"), Text: file.Text})
-		case block.Image != nil:
-			image, err := base64.StdEncoding.DecodeString(block.Image.Data)
-			if err != nil {
-				return nil, sdk.NewInvalidParams("an image is not base64")
-			}
-			task.Attachments = append(task.Attachments, &pb.Attachment{Name: "image", ImageFile: image})
-		}
-	}
-	return task, nil
 }
 
 // stopPatience is how long a cancelled turn gets to end, so that the next can follow it up.
 const stopPatience = 30 * time.Second
 
 // follow shows a task until it ends, and then has its proposals decided.
-func (s *session) follow(ctx context.Context, id string) error {
+func (s *session) follow(ctx context.Context, id string) (*pb.Report, error) {
 	asked := map[string]bool{}
 	ended, err := s.client.Watch(ctx, id, func(update *pb.Update) (err error) {
 		for _, line := range update.GetLines() {
 			s.show(ctx, line)
 		}
 		for _, question := range update.GetReport().GetQuestions() {
-			if !asked[question.GetId()] {
-				asked[question.GetId()], err = true, cmp.Or(err, s.relay(ctx, question))
+			if err == nil && !asked[question.GetId()] {
+				asked[question.GetId()], err = true, s.relay(ctx, question)
 			}
 		}
 		return err
@@ -117,7 +95,7 @@ func (s *session) follow(ctx context.Context, id string) error {
 			_, stopErr := s.client.Watch(stopping, id, func(*pb.Update) error { return nil })
 			err = errors.Join(err, stopErr)
 		}
-		return err
+		return nil, err
 	}
 	if ended.GetAnswer() != "" {
 		s.say(ctx, ended.GetAnswer())
@@ -125,7 +103,7 @@ func (s *session) follow(ctx context.Context, id string) error {
 	if ended.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED {
 		s.say(ctx, fmt.Sprintf("This turn did not deliver: %s", report.WhyTask(ended)))
 	}
-	return s.review(ctx, id)
+	return ended, s.review(ctx, id)
 }
 
 func (s *session) show(ctx context.Context, line *pb.Line) {
