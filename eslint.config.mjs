@@ -7,4 +7,8 @@ export default [{
   ...require("@eslint/js").configs.recommended,
   files: ["cmd/errand/internal/ui/web/page/*.js"],
   languageOptions: { globals: require("globals").browser },
+}, {
+  ...require("@eslint/js").configs.recommended,
+  files: ["**/testdata/*.cjs"],
+  languageOptions: { globals: require("globals").node },
 }];
