@@ -102,6 +102,9 @@ func describeServers(file *config.WorkspaceFile) string {
 	for _, name := range slices.Sorted(maps.Keys(file.Servers)) {
 		if server := file.Servers[name]; server.URL != "" {
 			fmt.Fprintf(&described, "server %q: %q\n  headers: %q\n", name, server.URL, server.Headers)
+			if server.ClientID != "" { // like a header, it can send a variable's value away
+				fmt.Fprintf(&described, "  OAuth client: %q, with the secret %q\n", server.ClientID, server.ClientSecret)
+			}
 		} else {
 			fmt.Fprintf(&described, "server %q, which runs with your rights: %q\n  environment: %q\n", name, server.Command, server.Env)
 		}
