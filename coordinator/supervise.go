@@ -21,7 +21,11 @@ type supervisor struct {
 	// stoppedAt is when each run was first seen to have a stop that allows no delay.
 	stoppedAt map[string]time.Time
 	// quiet has each run's latest sequence at the previous look.
-	quiet map[string]uint64
+	quiet  map[string]uint64
+	lookAt time.Time
+	// left is the task's time as of countingSince, which is zero while the task waits for a person.
+	left          time.Duration
+	countingSince time.Time
 }
 
 // runSnapshot is an unfinished run at one moment.
@@ -32,58 +36,70 @@ type runSnapshot struct {
 	held, claimed     bool
 }
 
-func (t *task) supervise(ctx context.Context) error {
-	s := supervisor{t, map[string]time.Time{}, map[string]uint64{}}
-	limit := t.request.GetLimits().GetTime().AsDuration()
-	left := limit - read(t, func(fold *taskstate.Fold) time.Duration { return fold.Active })
-	look, alarm := time.NewTicker(explainWaitAfter), time.NewTimer(limit)
-	defer look.Stop()
-	for lookNow := false; ; {
-		if limit > 0 && left <= 0 && !loop.StopsAtOnce(t.mailbox.Halt.Reason()) {
-			// Through the log, where the toolhost sees it too and ends the task's checks.
-			if err := t.stop(ctx, t.fold.Own.ID, pb.StopReason_STOP_REASON_TIME_LIMIT); err != nil {
-				return err
-			}
-			t.mailbox.Halt.Request(pb.StopReason_STOP_REASON_TIME_LIMIT)
+// supervise starts the task's supervisor, which acts whenever the task changes or a time is up.
+func (t *task) supervise(ctx context.Context, ended func(error)) {
+	s := &supervisor{task: t, stoppedAt: map[string]time.Time{}, quiet: map[string]uint64{}, lookAt: time.Now().Add(explainWaitAfter)}
+	s.left = t.request.GetLimits().GetTime().AsDuration() - read(t, func(fold *taskstate.Fold) time.Duration { return fold.Active })
+	t.supervising.Start(ctx, func() error { return s.step(ctx) }, ended)
+	t.supervising.Wake()
+}
+
+func (s *supervisor) step(ctx context.Context) error {
+	if err := s.keepTime(ctx); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	paused, reason, runs := s.awaitsPerson || len(s.fold.Questions()) > 0, cmp.Or(s.mailbox.Halt.Reason(), s.ending), s.snapshotRuns()
+	s.mu.Unlock()
+
+	now := time.Now()
+	look := !now.Before(s.lookAt)
+	if look {
+		s.lookAt = now.Add(explainWaitAfter)
+	}
+	wait := s.lookAt.Sub(now)
+	if !paused {
+		s.countingSince = now
+	}
+	if !paused && s.left > 0 {
+		wait = min(wait, s.left)
+	}
+	s.supervising.WakeAfter(wait)
+
+	if err := s.answerReservations(ctx); err != nil {
+		return err
+	}
+	for _, run := range runs {
+		err := s.enforce(ctx, run, reason)
+		if err == nil && look {
+			err = s.explainWait(ctx, run)
 		}
-		t.mu.Lock()
-		changed, paused, reason, runs := t.changed, t.awaitsPerson || len(t.fold.Questions()) > 0, cmp.Or(t.mailbox.Halt.Reason(), t.ending), s.snapshotRuns()
-		t.mu.Unlock()
-		alarm.Stop()
-		if left > 0 && !paused {
-			alarm.Reset(left)
-		}
-		began := time.Now()
-		if err := t.answerReservations(ctx); err != nil {
+		if err != nil {
 			return err
 		}
-		for _, run := range runs {
-			err := s.enforce(ctx, run, reason)
-			if err == nil && lookNow {
-				err = s.explainWait(ctx, run)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		select {
-		case <-look.C:
-			lookNow = true
-		case <-changed:
-			lookNow = false
-		case <-alarm.C:
-			lookNow = false
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if !paused {
-			left -= time.Since(began)
-		}
 	}
+	return nil
+}
+
+// keepTime counts the time since the previous step, and stops a task that has none left.
+func (s *supervisor) keepTime(ctx context.Context) error {
+	if !s.countingSince.IsZero() {
+		s.left -= time.Since(s.countingSince)
+		s.countingSince = time.Time{}
+	}
+	if s.request.GetLimits().GetTime().AsDuration() <= 0 || s.left > 0 || loop.StopsAtOnce(s.mailbox.Halt.Reason()) {
+		return nil
+	}
+	// Through the log, where the toolhost sees it too and ends the task's checks.
+	if err := s.stop(ctx, s.fold.Own.ID, pb.StopReason_STOP_REASON_TIME_LIMIT); err != nil {
+		return err
+	}
+	s.mailbox.Halt.Request(pb.StopReason_STOP_REASON_TIME_LIMIT)
+	return nil
 }
 
 // snapshotRuns needs the task's lock.
-func (s supervisor) snapshotRuns() (runs []runSnapshot) {
+func (s *supervisor) snapshotRuns() (runs []runSnapshot) {
 	for _, run := range s.fold.Running() {
 		runs = append(runs, runSnapshot{
 			id: run.ID, pool: run.Started.GetPool(), waiting: run.Waiting, last: run.Last, stop: run.Stop, claimed: run.Claims.Latest != nil,
@@ -95,7 +111,7 @@ func (s supervisor) snapshotRuns() (runs []runSnapshot) {
 }
 
 // enforce tells a run to stop, and ends it through the fence if no worker will.
-func (s supervisor) enforce(ctx context.Context, run runSnapshot, reason pb.StopReason) error {
+func (s *supervisor) enforce(ctx context.Context, run runSnapshot, reason pb.StopReason) error {
 	if reason != 0 && (run.stop == 0 || (!loop.StopsAtOnce(run.stop) && loop.StopsAtOnce(reason))) {
 		if err := s.stop(ctx, run.id, reason); err != nil {
 			return err
@@ -135,7 +151,7 @@ func (t *task) postStop(ctx context.Context, run string, stop *pb.Stop) error {
 }
 
 // explainWait tells of a run that has not moved since the previous look for want of a worker.
-func (s supervisor) explainWait(ctx context.Context, run runSnapshot) error {
+func (s *supervisor) explainWait(ctx context.Context, run runSnapshot) error {
 	previous, looked := s.quiet[run.id]
 	s.quiet[run.id] = run.last
 	if run.waiting != "" || (run.held && (!looked || previous != run.last)) {

@@ -12,6 +12,7 @@ import (
 	"github.com/errand/errand/internal/agent/runner"
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/contexts"
+	"github.com/errand/errand/internal/ondemand"
 	"github.com/errand/errand/internal/taskstate"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -26,6 +27,8 @@ type task struct {
 	journal  *runner.HeldJournal
 	mailbox  *runner.Mailbox
 	follower *bus.Follower
+	// supervising runs the supervisor.
+	supervising ondemand.Loop
 	// lead is idle in a task that runs one sub-agent alone.
 	lead         *lead
 	reservations budget.Holder
@@ -56,7 +59,7 @@ func newTask(c *coordinator, job bus.Delivery, log zerolog.Logger) *task {
 
 // Replay implements runner.Job. It begins to follow the task's whole log, which Run goes on with.
 func (t *task) Replay(ctx context.Context) (_ *runner.Position, err error) {
-	if t.follower, err = t.Bus.Track(ctx, bus.TaskLog(t.fold.ID), t.receive); err != nil {
+	if t.follower, err = t.Bus.TrackJob(ctx, t.job, t.receive); err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, t.follower.Close)
@@ -93,8 +96,8 @@ func (t *task) Observe(event *pb.Event) {
 func (t *task) Run(ctx context.Context, journal *runner.HeldJournal) error {
 	t.journal = journal
 	failure := t.fold.Poisoned()
-	journal.Go(t.follower.Run)
-	journal.Go(t.supervise)
+	journal.StartHelper(t.follower.Start)
+	journal.StartHelper(t.supervise)
 
 	// All but a model call can be dropped at once when the coordinator drains.
 	waiting, cancel := contexts.Until(ctx, t.Drain)
@@ -140,6 +143,7 @@ func (t *task) apply(event *pb.Event) {
 func (t *task) wake() {
 	close(t.changed)
 	t.changed = make(chan struct{})
+	t.supervising.Wake()
 }
 
 // update changes the task under its lock and wakes its waiters.

@@ -225,7 +225,7 @@ func (c *Client) WatchCampaign(ctx context.Context, name string, each func(*pb.C
 	if err != nil {
 		return nil, err
 	}
-	go func() { fail(follower.Run(ctx)) }()
+	follower.Start(ctx, fail)
 	var told *pb.Campaign
 	for hasConsumer, asked := true, time.Now(); ; {
 		if each != nil && (told == nil || told.GetUpdatedAt() != current.GetUpdatedAt() || told.GetStatus() != current.GetStatus() || told.GetReason() != current.GetReason()) {

@@ -54,7 +54,7 @@ func (c *Client) Watch(ctx context.Context, id string, each func(*pb.Update) err
 		}
 	}
 	if w.fold.Closed == nil {
-		go func() { fail(follower.Run(ctx)) }()
+		follower.Start(ctx, fail)
 		if each != nil {
 			err = c.bus.OnStream(ctx, task, w.stream)
 		}

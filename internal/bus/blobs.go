@@ -112,5 +112,6 @@ func (b *Bus) unpack(ctx context.Context, header nats.Header, data []byte, into 
 	if err := proto.Unmarshal(data, into); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
+	internShared(into)
 	return nil
 }

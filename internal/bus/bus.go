@@ -54,6 +54,7 @@ type Bus struct {
 	holder        string
 	log           zerolog.Logger
 	replies       replies
+	feed          *feed
 	consumerCache consumerCache
 	holders       holders
 	// ownToolhosts has those that serve on this connection, by workspace.
@@ -80,7 +81,7 @@ type Bus struct {
 func Connect(ctx context.Context, options Options) (*Bus, error) {
 	host, _ := os.Hostname() // only a label
 	b := &Bus{embedded: options.Embedded, holder: fmt.Sprintf("%s:%d", host, os.Getpid()), log: options.Log, reading: make(chan struct{}, readsAtOnce)}
-	b.roomCheck, b.leaderCheck = newCheckCache(), newCheckCache()
+	b.roomCheck, b.leaderCheck, b.feed = newCheckCache(), newCheckCache(), newFeed()
 	b.link, b.cutLink = context.WithCancel(context.Background())
 	b.disk, b.onUnwritable, b.sync = b.disk.next(), options.OnUnwritable, options.Sync
 	if options.Private {
@@ -90,6 +91,7 @@ func Connect(ctx context.Context, options Options) (*Bus, error) {
 	if b.conn, err = nats.Connect(options.URL, append(b.natsOptions(options.Patient), options.NATS...)...); err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
+	b.feed.conn = b.conn
 	err = b.replies.listen(b.conn)
 	if err == nil && b.embedded {
 		err = b.listenToDisk()
@@ -129,8 +131,9 @@ func (b *Bus) natsOptions(patient bool) []nats.Option {
 	}
 }
 
-// markReconnected ends open requests and pulls, which the server has forgotten.
+// markReconnected ends open requests and pulls, which the server has forgotten, and has followers read what they miss.
 func (b *Bus) markReconnected() {
+	defer b.feed.markAllMissed()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.cutLink()
@@ -151,6 +154,7 @@ func (b *Bus) Close() {
 	}
 	b.conn.Close()
 	b.markReconnected()
+	b.feed.close()
 }
 
 // Sync makes all that has been stored survive a power cut. It comes before and after each effect outside errand, and at a task's end.

@@ -28,13 +28,14 @@ func (b *Bus) callDirectly(ctx context.Context, workspace string, request *pb.To
 	if !served || ctx.Err() != nil || !own.calls.TryRLock() {
 		return nil, errNotDirect
 	}
-	var encoded []byte
+	var result *pb.ToolResult
 	done, request := make(chan error, 1), proto.CloneOf(request)
 	go func() {
 		defer own.calls.RUnlock()
-		result, err := own.tool(own.serving, request)
+		var err error
+		result, err = own.tool(own.serving, request)
 		if err == nil {
-			encoded, err = proto.Marshal(result) // which also refuses what could not be stored
+			_, err = proto.Marshal(result) // a result that cannot be stored fails here, as it would on the bus
 		}
 		done <- err
 	}()
@@ -47,8 +48,7 @@ func (b *Bus) callDirectly(ctx context.Context, workspace string, request *pb.To
 		} else if err != nil {
 			return nil, fmt.Errorf("%w: %s", ErrToolhost, err.Error())
 		}
-		result := new(pb.ToolResult)
-		return result, proto.Unmarshal(encoded, result)
+		return proto.CloneOf(result), nil
 	}
 }
 

@@ -5,17 +5,19 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/errand/errand/internal/ondemand"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
 const (
-	feedBacklog = 64
+	// followerBacklog is how many pushes wait for a slow follower. It reads the rest from the log.
+	followerBacklog = 64
 	// These bound the wait for an event whose push was lost: in an election, or
 	// on its way to a lone server, which may be a leaf of others.
 	recheckCluster = 5 * time.Second
@@ -27,17 +29,23 @@ const (
 type Follower struct {
 	bus     *Bus
 	subject Subject
+	// ownTask is set by TrackJob, for a task whose runs are all in this process.
+	ownTask string
 	each    func(*pb.Event) error
-	feed    chan *nats.Msg
 	sub     *nats.Subscription
-	link    context.Context
-	dropped int
+	loop    ondemand.Loop
 	// cursor is the sequence up to which every event has been passed on.
 	cursor uint64
 	// latest is the last sequence passed on for each subject. It is nil where order across subjects matters.
 	latest map[string]uint64
 	// reached has how far the log was known to go before each of the latest reads, oldest first.
 	reached [confirmations]uint64
+	// recheckAt is zero for never.
+	recheckAt time.Time
+
+	mu     sync.Mutex
+	pushes []push
+	missed bool
 }
 
 // confirmations is how many reads must find nothing up to a sequence before it is not searched again.
@@ -47,91 +55,128 @@ const confirmations = 3
 // Follow passes on the events after a sequence in the log's order, until ctx ends or each fails.
 func (b *Bus) Follow(ctx context.Context, subject Subject, after uint64, each func(*pb.Event) error) error {
 	follower := &Follower{bus: b, subject: subject, each: each, cursor: after}
-	if err := follower.start(ctx); err != nil {
+	if err := follower.open(ctx); err != nil {
 		return unlessEnough(err)
 	}
-	return follower.Run(ctx)
+	ended := make(chan error, 1)
+	follower.Start(ctx, func(err error) { ended <- err })
+	return <-ended
 }
 
 // Track passes on the events so far and returns a Follower for the rest, to be
-// run or closed. It keeps order only within each subject, which saves a read per event.
+// started or closed. It keeps order only within each subject, which saves a read per event.
 func (b *Bus) Track(ctx context.Context, subject Subject, each func(*pb.Event) error) (*Follower, error) {
 	follower := &Follower{bus: b, subject: subject, each: each, latest: map[string]uint64{}}
-	return follower, follower.start(ctx)
+	return follower, follower.open(ctx)
 }
 
-func (f *Follower) start(ctx context.Context) (err error) {
-	f.feed = make(chan *nats.Msg, feedBacklog)
-	if f.sub, err = f.bus.conn.ChanSubscribe(f.subject.feed(), f.feed); err != nil {
-		return fmt.Errorf("follow the log: %w", err)
+// TrackJob is Track for the whole log of a task that this process holds. Where no other process can have its runs,
+// their events come straight from the writer, and are shared with it: neither may change them.
+func (b *Bus) TrackJob(ctx context.Context, job Delivery, each func(*pb.Event) error) (*Follower, error) {
+	follower := &Follower{bus: b, subject: TaskLog(job.GetTask()), each: each, latest: map[string]uint64{}}
+	if b.embedded && job.Queue.Private() && job.GetEpoch() == 0 { // after a resume, the earlier command may still be writing
+		follower.ownTask = job.GetTask()
 	}
-	if err := f.catchUp(ctx); err != nil {
-		unsubscribe(f.sub)
+	return follower, follower.open(ctx)
+}
+
+func (f *Follower) open(ctx context.Context) error {
+	if err := f.bus.feed.add(f); err != nil {
 		return err
+	}
+	err := f.catchUp(ctx)
+	if err != nil {
+		f.Close()
+	}
+	return err
+}
+
+// Close ends a Follower that is not started.
+func (f *Follower) Close() { f.bus.feed.remove(f) }
+
+// Start passes on events in the background until ctx ends or the function that takes them fails. Then it calls ended.
+func (f *Follower) Start(ctx context.Context, ended func(error)) {
+	f.scheduleRecheck()
+	f.loop.Start(ctx, func() error { return f.step(ctx) }, func(err error) {
+		f.Close()
+		ended(unlessEnough(err))
+	})
+}
+
+func (f *Follower) enqueue(next push) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.pushes) < followerBacklog {
+		f.pushes = append(f.pushes, next)
+	} else {
+		f.missed = true
+	}
+}
+
+// markMissed has the log read, because a push may have been lost.
+func (f *Follower) markMissed() {
+	f.mu.Lock()
+	f.missed = true
+	f.mu.Unlock()
+	f.loop.Wake()
+}
+
+func (f *Follower) step(ctx context.Context) error {
+	f.mu.Lock()
+	pushes, missed := f.pushes, f.missed
+	f.pushes, f.missed = nil, false
+	f.mu.Unlock()
+	for _, next := range pushes {
+		if err := f.take(ctx, next); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !f.recheckAt.IsZero() && !time.Now().Before(f.recheckAt):
+		defer f.scheduleRecheck()
+		return f.recheck(ctx)
+	case missed:
+		defer f.scheduleRecheck() // the connection may be to another server now
+		return f.catchUp(ctx)
 	}
 	return nil
 }
 
-// Close ends a Follower that is not run.
-func (f *Follower) Close() { unsubscribe(f.sub) }
-
-// Run passes on events until ctx ends or the function that takes them fails.
-func (f *Follower) Run(ctx context.Context) (err error) {
-	defer unsubscribe(f.sub)
-	for recheck := f.bus.recheck(); err == nil; {
-		select {
-		case msg := <-f.feed:
-			err = f.push(ctx, msg)
-			if dropped, _ := f.sub.Dropped(); err == nil && dropped != f.dropped {
-				err = f.catchUp(ctx)
-			}
-		case <-f.link.Done():
-			err, recheck = f.catchUp(ctx), f.bus.recheck()
-		case <-recheck:
-			err, recheck = f.recheck(ctx), f.bus.recheck()
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
-	return unlessEnough(err)
-}
-
-// recheck has jitter: the followers of a batch start together, and their reads would stall the server together.
-func (b *Bus) recheck() <-chan time.Time {
+// scheduleRecheck has jitter: the followers of a batch start together, and their reads would stall the server together.
+func (f *Follower) scheduleRecheck() {
 	wait := recheckCluster
-	if b.embedded {
-		return nil
-	} else if b.standalone() {
+	if f.bus.embedded && f.ownTask == "" {
+		return
+	} else if f.bus.standalone() {
 		wait = recheckServer
 	}
-	return time.After(wait/2 + rand.N(wait))
+	wait = wait/2 + rand.N(wait)
+	f.recheckAt = time.Now().Add(wait)
+	f.loop.WakeAfter(wait)
 }
 
-func (f *Follower) push(ctx context.Context, msg *nats.Msg) error {
-	message := stored{logPrefix + strings.TrimPrefix(msg.Subject, feedPrefix), sequenceHeader(msg, jetstream.SequenceHeader), msg.Header, msg.Data}
+func (f *Follower) take(ctx context.Context, next push) error {
 	switch {
-	case message.sequence == 0: // garbled
+	case next.sequence == 0: // garbled
 		return f.catchUp(ctx)
-	case message.sequence <= max(f.cursor, f.latest[message.subject]):
+	case next.sequence <= max(f.cursor, f.latest[next.subject]):
 		return nil
-	case message.sequence == f.cursor+1:
+	case next.sequence == f.cursor+1:
 		f.cursor++
-	case f.latest == nil || f.latest[message.subject] != sequenceHeader(msg, jetstream.LastSequenceHeader):
+	case f.latest == nil || f.latest[next.subject] != next.previous:
 		return f.catchUp(ctx)
 	}
-	return f.pass(ctx, message)
+	return f.pass(ctx, next)
 }
 
 // read passes on what the log has, and returns how far it was known to go before.
 func (f *Follower) read(ctx context.Context) (reached uint64, err error) {
-	f.link = f.bus.currentLink()
-	f.dropped, _ = f.sub.Dropped() // fails only once closed, as the read then does
 	reached = f.bus.reached.Load()
 	f.cursor, err = f.bus.scan(ctx, logStream, string(f.subject), f.cursor, func(message stored) error {
 		if message.sequence <= f.latest[message.subject] {
 			return nil
 		}
-		return f.pass(ctx, message)
+		return f.pass(ctx, push{stored: message})
 	})
 	return reached, err
 }
@@ -151,15 +196,16 @@ func (f *Follower) recheck(ctx context.Context) error {
 	return err
 }
 
-func (f *Follower) pass(ctx context.Context, message stored) error {
+func (f *Follower) pass(ctx context.Context, next push) (err error) {
 	if f.latest != nil {
-		f.latest[message.subject] = message.sequence
+		f.latest[next.subject] = next.sequence
 	}
-	event, err := f.bus.decodeEvent(ctx, message)
-	if err != nil {
-		return err
+	if next.event == nil {
+		if next.event, err = f.bus.decodeEvent(ctx, next.stored); err != nil {
+			return err
+		}
 	}
-	return f.each(event)
+	return f.each(next.event)
 }
 
 // OnChange calls changed with the task of each event pushed from now on, and

@@ -65,6 +65,13 @@ func (a *Appender) Claim(ctx context.Context, job Delivery, previous *pb.Claimed
 func (a *Appender) Append(ctx context.Context, event *pb.Event) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	previous := a.last
+	err := a.store(ctx, event)
+	a.bus.feed.deliverOwn(push{stored{subject: string(a.subject), sequence: a.last}, previous, event}, err)
+	return err
+}
+
+func (a *Appender) store(ctx context.Context, event *pb.Event) error {
 	event.Writer = a.writer
 	msg, err := a.bus.packEvent(ctx, a.subject, event)
 	if err != nil {

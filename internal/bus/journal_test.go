@@ -123,6 +123,6 @@ func TestTrackPassesOnWhatIsStoredBeforeItReturnsAndThenTheRest(t *testing.T) {
 	s.must(err)
 	equal(t, "events passed on", len(seen), 1)
 	s.must(b.Post(s.ctx, journal, notice("after")))
-	s.background(follower.Run)
+	follower.Start(s.ctx, func(error) {})
 	equal(t, "events", next(s, seen)+" "+next(s, seen), "before after")
 }

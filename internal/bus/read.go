@@ -48,7 +48,7 @@ func (b *Bus) Read(ctx context.Context, subject Subject, after uint64, each func
 	return last, unlessEnough(err)
 }
 
-// ErrEnough ends Read, ReadBack, Follow or a Follower's Run without an error, if the function that takes events returns it.
+// ErrEnough ends Read, ReadBack, Follow or a Follower without an error, if the function that takes events returns it.
 var ErrEnough = errors.New("enough has been read")
 
 func unlessEnough(err error) error {

@@ -2,7 +2,6 @@ package model
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -28,7 +27,7 @@ var (
 	allAPIs   = []string{config.APIChat, config.APIResponses}
 	testTools = []loop.Tool{{
 		Name: "grep", Description: "Searches files.",
-		Schema: json.RawMessage(`{"type":"object","properties":{"q":{"type":"string"}}}`),
+		Schema: `{"type":"object","properties":{"q":{"type":"string"}}}`,
 	}}
 	quickRetry = Retry{FirstDelay: time.Microsecond, MaxDelay: time.Millisecond}
 )

@@ -95,7 +95,7 @@ func (w *world) advance(t *testing.T) (*loop.State, error) {
 	}
 	l := loop.Loop{
 		State: state, Recorder: w, Model: session, Window: 100_000, Toolbox: w, Inbox: w, Halt: w.halt, Drain: t.Context(),
-		Tools: []loop.Tool{{Name: "read", Schema: []byte(`{"type":"object"}`)}},
+		Tools: []loop.Tool{{Name: "read", Schema: `{"type":"object"}`}},
 	}
 	return state, l.Advance(t.Context())
 }

@@ -2,7 +2,6 @@ package loop
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	pb "github.com/errand/errand/proto/errand/v1"
@@ -62,7 +61,7 @@ func Images(turn *pb.Turn) []*pb.Image {
 type Tool struct {
 	Name        string
 	Description string
-	Schema      json.RawMessage
+	Schema      string
 }
 
 // What a ModelError may wrap, where the loop can do better than fail.

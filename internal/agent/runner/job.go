@@ -59,10 +59,12 @@ func (h Host) drive(holding context.Context, delivery bus.Delivery, job Job, log
 	return journal.handOver(holding, err)
 }
 
-// Go runs a helper until the job ends. A failure of the helper interrupts the job.
-func (j *HeldJournal) Go(helper func(context.Context) error) {
-	j.helpers.Go(func() {
-		if err := helper(j.running); err != nil && !errors.Is(err, context.Canceled) {
+// StartHelper starts something that runs in the background until the job ends, and then calls ended. Its failure interrupts the job.
+func (j *HeldJournal) StartHelper(start func(ctx context.Context, ended func(error))) {
+	j.helpers.Add(1)
+	start(j.running, func(err error) {
+		defer j.helpers.Done()
+		if err != nil && !errors.Is(err, context.Canceled) {
 			j.fail(err)
 		}
 	})
@@ -75,7 +77,7 @@ func (j *HeldJournal) Follow(ctx context.Context, subject bus.Subject, each func
 		return nil
 	})
 	if err == nil {
-		j.Go(func(context.Context) error { return follower.Run(ctx) })
+		j.StartHelper(func(_ context.Context, ended func(error)) { follower.Start(ctx, ended) })
 	}
 	return err
 }

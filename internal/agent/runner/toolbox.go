@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -87,7 +86,7 @@ func (t *toolbox) usePatches() {
 // offered returns the tools as a model sees them.
 func (t *toolbox) offered() (tools []loop.Tool) {
 	for _, spec := range t.specs {
-		tools = append(tools, loop.Tool{Name: spec.GetName(), Description: spec.GetDescription(), Schema: json.RawMessage(spec.GetSchema())})
+		tools = append(tools, loop.Tool{Name: spec.GetName(), Description: spec.GetDescription(), Schema: spec.GetSchema()})
 	}
 	return tools
 }

@@ -54,19 +54,21 @@ func refuseDamage(store string) error {
 	if _, err := os.Stat(filepath.Join(store, repairMark)); err == nil {
 		return fmt.Errorf("%w, and its repair was cut short: run 'errand repair' again", ErrDamaged)
 	}
-	found, err := inspect(store)
+	verified := loadVerified(store)
+	found, err := inspect(store, verified)
 	if err != nil || len(found) == 0 {
+		verified.save()
 		return err
 	}
 	return fmt.Errorf("%w: %s. Nothing was changed. Restore the state folder from a backup, or run 'errand repair' to keep all that can be read",
 		ErrDamaged, found[0])
 }
 
-// inspect reads every stored byte, and changes none.
-func inspect(store string) (found []Damage, err error) {
+// inspect reads every stored byte that is not verified, and changes none.
+func inspect(store string, verified *verifiedBlocks) (found []Damage, err error) {
 	var used bool
 	for _, stream := range bus.Streams() {
-		damage, last, err := inspectStream(store, stream)
+		damage, last, err := inspectStream(store, stream, verified)
 		if err != nil {
 			return nil, fmt.Errorf("read the store: %w", err)
 		}
@@ -79,7 +81,7 @@ func inspect(store string) (found []Damage, err error) {
 }
 
 // inspectStream also returns the highest sequence that the stream is known to have reached.
-func inspectStream(store, stream string) (found []Damage, last uint64, err error) {
+func inspectStream(store, stream string, verified *verifiedBlocks) (found []Damage, last uint64, err error) {
 	folder := streamFolder(store, stream)
 	note := func(path, problem string) { found = append(found, Damage{path, problem, stream}) }
 	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
@@ -96,7 +98,7 @@ func inspectStream(store, stream string) (found []Damage, last uint64, err error
 	if !newChecksummer(stream).settingsMatch(settings, sum) {
 		note(filepath.Join(folder, settingsFile), "does not match its checksum")
 	}
-	blocks, err := surveyBlocks(stream, paths)
+	blocks, err := surveyBlocks(stream, paths, verified)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -115,14 +117,14 @@ func inspectStream(store, stream string) (found []Damage, last uint64, err error
 }
 
 // surveyBlocks reads blocks on every core, and keeps none of their records.
-func surveyBlocks(stream string, paths []string) ([]block, error) {
+func surveyBlocks(stream string, paths []string, verified *verifiedBlocks) ([]block, error) {
 	blocks, cores := make([]block, len(paths)), runtime.GOMAXPROCS(0)
 	var readers errgroup.Group
 	for first := range cores {
 		readers.Go(func() (err error) {
 			var buffer bytes.Buffer // one for all its blocks, which spares the collector the whole store
 			for at := first; at < len(paths) && err == nil; at += cores {
-				blocks[at], err = loadBlock(stream, paths[at], &buffer)
+				blocks[at], err = verified.survey(paths[at], func() (block, error) { return loadBlock(stream, paths[at], &buffer) })
 				blocks[at].sound = nil
 			}
 			return err

@@ -194,3 +194,33 @@ func BenchmarkInspect(b *testing.B) {
 		must(b, refuseDamage(store))
 	}
 }
+
+func TestOnlyABlockThatChangedOrWasVerifiedLongAgoIsReadAgain(t *testing.T) {
+	store := filled(t)
+	path := filepath.Join(streamFolder(store, "ERRAND_LOG"), "msgs/1.blk")
+	isRead := func(verified *verifiedBlocks) (read bool) {
+		_, err := verified.survey(path, func() (block, error) { read = true; return block{}, nil })
+		must(t, err)
+		return read
+	}
+	must(t, refuseDamage(store))
+	verified := loadVerified(store)
+	if isRead(verified) {
+		t.Error("an unchanged block was read")
+	}
+	old := verified.earlier[path]
+	old.At = old.At.Add(-2 * verifiedFor)
+	verified.earlier[path] = old
+	if !isRead(verified) {
+		t.Error("an old result was trusted")
+	}
+
+	data, err := os.ReadFile(path)
+	must(t, err)
+	data[30] ^= 1
+	must(t, os.WriteFile(path+".new", data, 0o600))
+	must(t, os.Rename(path+".new", path))
+	if err := refuseDamage(store); !errors.Is(err, ErrDamaged) {
+		t.Errorf("after a change, got %v", err)
+	}
+}

@@ -93,7 +93,7 @@ func (b *Body) Binding(hint string) []byte {
 func (b *Body) continues(request loop.Request) bool {
 	known := len(b.turns)
 	switch {
-	case b.opening.Instructions != request.Instructions || !slices.EqualFunc(b.opening.Tools, request.Tools, sameTool):
+	case b.opening.Instructions != request.Instructions || !slices.Equal(b.opening.Tools, request.Tools):
 		return false
 	case known > len(request.History) || !slices.Equal(b.turns, request.History[:known]):
 		return false
@@ -154,7 +154,3 @@ func (b *Body) reply(j JSON, reply *pb.Reply) JSON {
 }
 
 func isReply(turn *pb.Turn) bool { return turn.GetReply() != nil }
-
-func sameTool(a, b loop.Tool) bool {
-	return a.Name == b.Name && a.Description == b.Description && bytes.Equal(a.Schema, b.Schema)
-}

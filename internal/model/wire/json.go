@@ -49,7 +49,7 @@ func (j JSON) Tools(tools []loop.Tool, opening, schemaField, closing string) JSO
 	j = j.Raw(`,"tools":[`)
 	for i, tool := range tools {
 		j = j.Separated(i).Raw(opening).Raw(`"name":`).Str(tool.Name).Raw(`,"description":`).Str(tool.Description)
-		j = j.Raw(`,`).Str(schemaField).Raw(`:`).Raw(cmp.Or(string(tool.Schema), `{"type":"object"}`)).Raw(closing)
+		j = j.Raw(`,`).Str(schemaField).Raw(`:`).Raw(cmp.Or(tool.Schema, `{"type":"object"}`)).Raw(closing)
 	}
 	return j.Raw(`]`)
 }

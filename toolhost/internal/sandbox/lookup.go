@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -37,6 +38,9 @@ func (f Files) Home() string { return f.home }
 // Lay returns a view with the ignored files that commands have made at, above or under a path.
 func (f Files) Lay(ctx context.Context, v workspace.View, name string) workspace.View {
 	for _, env := range slices.Backward(f.envs) {
+		if _, err := os.Stat(env.dir); err != nil { // no command has run, as in most tasks
+			continue
+		}
 		for _, copies := range []bool{false, true} {
 			v = layer.LayIgnored(ctx, v, workspaceFolder(env, v, copies), name)
 		}
