@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -30,16 +31,32 @@ func Syncer(stateDir string) func() error {
 
 type syncer struct {
 	stateDir string
-	// mu also lets the callers that wait for one sync share the next.
-	mu     sync.Mutex
-	synced map[string]fileVersion
+	// begun counts the passes over the files, and completed is the number of the latest that succeeded.
+	begun     atomic.Uint64
+	mu        sync.Mutex
+	completed uint64
+	synced    map[string]fileVersion
 }
 
 type fileVersion struct{ size, modified int64 }
 
+// sync lets all callers that wait for one pass share the next.
 func (s *syncer) sync() error {
+	before := s.begun.Load()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.completed > before {
+		return nil
+	}
+	pass := s.begun.Add(1)
+	if err := s.syncFiles(); err != nil {
+		return err
+	}
+	s.completed = pass
+	return nil
+}
+
+func (s *syncer) syncFiles() error {
 	streams := streamFolder(s.stateDir, "")
 	var others []string
 	for _, stream := range bus.Streams() {
