@@ -6,76 +6,119 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	pb "github.com/errand/errand/proto/errand/v1"
 )
 
-// check wants every run delivered, every file right and written once, and no action or push made twice.
-func (w *workload) check(log []*pb.Event) {
-	t, writes, lost := w.t, map[string][2]int{}, 0
+// check wants every run delivered, every file right and written once, and no action, commit, push or write to a forge made twice.
+func (w *workload) check(log []*pb.Event, faults []fault) {
+	t, writes, lost := w.t, countWrites(log), 0
+	byTask := map[string][]*pb.Event{}
 	for _, event := range log {
-		for _, write := range event.GetIntent().GetWrites() {
-			path := write.GetChange().GetPath()
-			writes[path] = [2]int{writes[path][0] + 1, writes[path][1]}
-		}
+		byTask[event.GetTask()] = append(byTask[event.GetTask()], event)
 		for _, result := range event.GetToolsRan().GetResults() {
-			if result.GetFailed() && result.GetName() != actionTool {
+			if result.GetFailed() && result.GetName() != actionTool && !strings.Contains(result.GetOutput(), commandGone) {
 				t.Errorf("%s of %s failed: %s", result.GetName(), event.GetTask(), result.GetOutput())
 			}
 		}
-		if proposal := event.GetProposal(); proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED {
-			writes[proposal.GetPath()] = [2]int{writes[proposal.GetPath()][0], writes[proposal.GetPath()][1] + 1}
-		}
 	}
 	for number, report := range w.reports {
+		dir, job, runs := folder(number), w.size.jobOf(number), 1
+		if job == pullJob {
+			w.checkPull(dir)
+		}
 		if report == nil {
 			continue
 		}
-		dir, runs := folder(number), 1
-		want := map[string]string{"a.txt": original, "b.txt": original, leadFile: original}
-		switch jobOf(number) {
+		untouched := file{content: original}
+		want := map[string]file{"a.txt": untouched, "b.txt": untouched, leadFile: untouched}
+		editedOnce := func(name string, edits int) { want[name] = file{edited(dir+"/"+name, edits), once} }
+		switch job {
 		case "":
-			want["a.txt"], want["b.txt"], want[leadFile], runs = edited(dir+"/a.txt", editsPerFile), edited(dir+"/b.txt", editsPerFile), edited(dir+"/"+leadFile, 1), 3
+			editedOnce("a.txt", editsPerFile)
+			editedOnce("b.txt", editsPerFile)
+			editedOnce(leadFile, 1)
+			runs = 3
 		case editJob:
-			want["a.txt"] = edited(dir+"/a.txt", editsPerFile)
+			editedOnce("a.txt", editsPerFile)
 		case commandJob:
-			want["a.txt"], want["b.txt"], want["moved.txt"] = original+"ran\n", "", original
+			want["a.txt"], want["b.txt"], want["moved.txt"] = file{original + "ran\n", once}, file{"", once}, file{original, once}
 		case actionJob:
 			lost += w.checkAction(dir, report)
 		case branchJob:
-			if got := w.git(w.workspace(number), "log", "--format=%H", "--name-only", "main.."+dir, "--"); got != report.GetCommit()+"\n\nok\n" {
+			if got := git(w.workspace(number), "log", "--format=%H", "--name-only", "main.."+dir, "--"); got != report.GetCommit()+"\n\nok\n" {
 				t.Errorf("the branch of %s has %q", report.GetId(), got)
 			}
+		case conversationJob:
+			want["a.txt"] = file{edited(dir+"/a.txt", editsPerFile), written{2, 2}}
+		case backgroundJob:
+			editedOnce("a.txt", 1)
+			w.checkBackground(number, byTask[report.GetId()], faults)
+		case commitsJob:
+			w.checkCommits(number)
+		case questionJob:
+			want[leadFile] = file{answerFor(dir) + "\n" + original, once}
+			w.checkQuestion(dir, byTask[report.GetId()])
+		case uploadJob:
+			editedOnce("a.txt", editsPerFile)
+			want[ownFile] = untouched
 		}
-		if len(report.GetRuns()) != runs || report.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED ||
-			slices.ContainsFunc(report.GetRuns(), func(run *pb.Run) bool { return run.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED }) {
+		if len(report.GetRuns()) != runs || !delivered(report) {
 			t.Errorf("%s did not deliver: %v", dir, report)
 		}
-		for file, wanted := range want {
-			content, _ := os.ReadFile(filepath.Join(w.ended, dir, file)) // an absent one is empty
-			once := [2]int{1, 1}
-			if wanted == original && file != "moved.txt" {
-				once = [2]int{}
-			}
-			if got := writes[dir+"/"+file]; string(content) != wanted || got != once {
-				t.Errorf("%s/%s of %s holds %q, want %q; its intents and applications: %v", dir, file, report.GetId(), content, wanted, got)
+		for name, wanted := range want {
+			content, _ := os.ReadFile(filepath.Join(w.ended, dir, name)) // an absent one is empty
+			if got := (file{string(content), writes[dir+"/"+name]}); got != wanted {
+				t.Errorf("%s/%s of %s is %+v, want %+v", dir, name, report.GetId(), got, wanted)
 			}
 		}
 	}
 	for _, workspace := range w.workspaces {
-		if late := w.git(workspace, "status", "--porcelain"); late != "" {
+		if late := git(workspace, "status", "--porcelain"); late != "" {
 			t.Errorf("written after their tasks had ended: %s", late)
 		}
 	}
 	for _, repo := range w.repos {
-		got := w.git(repo.GetUrl(), "reflog", "--format=%H", "errand/bump") + w.git(repo.GetUrl(), "show", "errand/bump:dep.txt") + w.git(repo.GetUrl(), "cat-file", "-t", "errand/bump:ok")
+		got := git(repo.GetUrl(), "reflog", "--format=%H", "errand/bump") + git(repo.GetUrl(), "show", "errand/bump:dep.txt") + git(repo.GetUrl(), "cat-file", "-t", "errand/bump:ok")
 		if repo.GetState() != pb.RepoState_REPO_STATE_PUBLISHED || got != repo.GetCommit()+"\n"+original+"ran\nblob\n" {
 			t.Errorf("%v has %q", repo, got)
 		}
 	}
 	t.Logf("%d repositories; %d actions whose result was lost, and which say so", len(w.repos), lost)
+}
+
+func delivered(report *pb.Report) bool {
+	return report.GetOutcome() == pb.Outcome_OUTCOME_DELIVERED &&
+		!slices.ContainsFunc(report.GetRuns(), func(run *pb.Run) bool { return run.GetOutcome() != pb.Outcome_OUTCOME_DELIVERED })
+}
+
+// file is what a path holds in the end, and how it came to.
+type file struct {
+	content string
+	written
+}
+
+// written counts a path's writes in the log: as the gate meant them, and as it recorded them done.
+type written struct{ intents, applications int }
+
+var once = written{1, 1}
+
+func countWrites(log []*pb.Event) map[string]written {
+	writes := map[string]written{}
+	for _, event := range log {
+		for _, write := range event.GetIntent().GetWrites() {
+			path := write.GetChange().GetPath()
+			writes[path] = written{writes[path].intents + 1, writes[path].applications}
+		}
+		if proposal := event.GetProposal(); proposal.GetState() == pb.ProposalState_PROPOSAL_STATE_APPLIED {
+			path := proposal.GetPath()
+			writes[path] = written{writes[path].intents, writes[path].applications + 1}
+		}
+	}
+	return writes
 }
 
 // checkAction returns 1 for an action that does not know whether it happened.
@@ -108,7 +151,7 @@ func checkCalls(t *testing.T, calls []call, faults []fault, log []*pb.Event) {
 	for _, event := range log {
 		switch kind := event.GetKind().(type) {
 		case *pb.Event_RunStarted:
-			prompts[event.GetRun()] = kind.RunStarted.GetPrompt()
+			prompts[event.GetRun()] = topic(kind.RunStarted.GetPrompt())
 		case *pb.Event_Claimed:
 			claims[event.GetRun()]++
 		case *pb.Event_Retried:

@@ -58,12 +58,14 @@ func (p *process) lastWords() []byte {
 	return said[max(0, len(said)-2000):]
 }
 
-// cluster is three NATS servers on the shipped configuration, two coordinators, three workers, a toolhost for each workspace, and two for repositories.
+// cluster is three NATS servers on the shipped configuration, two coordinators, three workers, a toolhost for each workspace, and two for repositories,
+// of which the last also serves uploads.
 type cluster struct {
 	servers, coordinators, workers, toolhosts []*process
 	// workspaces are folders, each served under its own name.
-	workspaces   []string
-	url, remotes string
+	workspaces             []string
+	url, modelURL, remotes string
+	forge                  *forge
 	// partitions says whether hosts can be cut off.
 	partitions bool
 
@@ -72,29 +74,40 @@ type cluster struct {
 	programs string
 }
 
+const toolhostConfig = `[shell]
+enabled = true
+[mcp.tracker]
+url = %q
+[forges.test]
+kind = "gitea"
+api_url = %q
+token_env = "FORGE_TOKEN"
+urls = [%q]
+`
+
 func password(user string) string { return user + "-secret" }
 
-func startCluster(t *testing.T, programs string, hosts network, modelURL, trackerURL string, size plan) *cluster {
-	c := &cluster{t: t, net: hosts, programs: programs, remotes: t.TempDir()}
+func startCluster(t *testing.T, programs string, hosts network, modelURL, trackerURL string, forge *forge, size plan) *cluster {
+	c := &cluster{t: t, net: hosts, programs: programs, modelURL: modelURL, remotes: t.TempDir(), forge: forge}
 	_, c.partitions = hosts.(*bridge)
 	c.addServers()
 	lease := "--lease=" + size.lease.String()
 	for i := range 2 {
-		c.coordinators = append(c.coordinators, c.role("coordinator", i, modelURL, "--replicas=3", lease, fmt.Sprint("--concurrency=", size.atOnce)))
+		c.coordinators = append(c.coordinators, c.role("coordinator", i, "--replicas=3", lease, fmt.Sprint("--concurrency=", size.atOnce)))
 	}
 	for i := range 3 {
-		c.workers = append(c.workers, c.role("worker", i, modelURL, fmt.Sprint("--concurrency=", size.atOnce)))
+		c.workers = append(c.workers, c.role("worker", i, fmt.Sprint("--concurrency=", size.atOnce)))
 	}
 	config := filepath.Join(t.TempDir(), "config.toml")
-	must(t, os.WriteFile(config, fmt.Appendf(nil, "[shell]\nenabled = true\n[mcp.tracker]\nurl = %q\n", trackerURL), 0o600))
+	must(t, os.WriteFile(config, fmt.Appendf(nil, toolhostConfig, trackerURL, forge.url, forge.dir+"/"), 0o600))
 	for i := range size.workspaces + 2 {
-		serves := "--repos=" + c.remotes + "/**"
+		serves := []string{"--repos=" + c.remotes + "/**", "--repos=" + forge.dir + "/**", fmt.Sprint("--uploads=", i > size.workspaces)}
 		if i < size.workspaces {
 			c.workspaces = append(c.workspaces, filepath.Join(t.TempDir(), fmt.Sprint("workspace-", i)))
 			must(t, os.Mkdir(c.workspaces[i], 0o755))
-			serves = "--dir=" + c.workspaces[i]
+			serves = []string{"--dir=" + c.workspaces[i]}
 		}
-		c.toolhosts = append(c.toolhosts, c.role("toolhost", i, modelURL, "--replicas=3", "--config="+config, lease, serves))
+		c.toolhosts = append(c.toolhosts, c.role("toolhost", i, append(serves, "--replicas=3", "--config="+config, lease)...))
 	}
 
 	for _, p := range slices.Concat(c.servers, c.coordinators, c.workers, c.toolhosts) {
@@ -133,15 +146,20 @@ func (c *cluster) addServers() {
 	c.url = strings.Join(urls, ",")
 }
 
-func (c *cluster) role(role string, number int, modelURL string, flags ...string) *process {
+func (c *cluster) role(role string, number int, flags ...string) *process {
 	p := c.add(fmt.Sprint(role, "-", number), "errand")
 	p.command = slices.Concat(p.command, []string{role}, flags)
-	p.env = []string{
-		"HOME=" + c.t.TempDir(), "NATS_URL=" + c.url, "NATS_USER=" + role, "NATS_PASSWORD=" + password(role),
-		// The key tells the model who is calling.
-		"ERRAND_MODEL=" + scripted.Model, "OPENAI_BASE_URL=" + modelURL, "OPENAI_API_KEY=" + p.name,
-	}
+	p.env = c.environment(role, p.name, c.t.TempDir())
 	return p
+}
+
+// environment points errand at this run's own servers.
+func (c *cluster) environment(user, name, home string) []string {
+	return []string{
+		"HOME=" + home, "NATS_URL=" + c.url, "NATS_USER=" + user, "NATS_PASSWORD=" + password(user), "FORGE_TOKEN=made-up-token",
+		// The key tells the model who is calling.
+		"ERRAND_MODEL=" + scripted.Model, "OPENAI_BASE_URL=" + c.modelURL, "OPENAI_API_KEY=" + name,
+	}
 }
 
 func (c *cluster) add(name, program string) *process {

@@ -46,6 +46,14 @@ type call struct {
 	began, ended   time.Time
 }
 
+// topic is a prompt, but the same for all of a pull request's repairs: the model sees the first one's in every later one.
+func topic(prompt string) string {
+	if strings.Contains(prompt, followedPrompt) {
+		return followedPrompt
+	}
+	return prompt
+}
+
 type model struct {
 	url        string
 	proposalID *regexp.Regexp
@@ -84,12 +92,22 @@ func (m *model) answer(ctx context.Context, r *scripted.Request) scripted.Reply 
 	m.mu.Lock()
 	number := len(m.asked)
 	takes := time.Duration(200+number*37%600) * time.Millisecond
-	m.asked = append(m.asked, &call{r.Prompt(), r.Key, time.Now(), time.Now().Add(takes)})
+	m.asked = append(m.asked, &call{topic(r.Prompt()), r.Key, time.Now(), time.Now().Add(takes)})
 	m.mu.Unlock()
 	pause(ctx, takes)
 
 	var reply scripted.Reply
 	switch dir, job, _ := strings.Cut(r.Prompt(), "/"); {
+	case topic(r.Prompt()) == followedPrompt:
+		reply = repair(r)
+	case job == conversationJob:
+		reply = converse(r, dir)
+	case job == backgroundJob:
+		reply = watchInBackground(r, dir)
+	case job == commitsJob:
+		reply = commitTwice(r, dir)
+	case job == questionJob:
+		reply = inquire(r, dir)
 	case slices.Contains(r.Tools, "spawn_agent"):
 		reply = m.lead(r)
 	case slices.Contains(agentFiles(), job) && r.Step() < editsPerFile:

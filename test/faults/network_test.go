@@ -33,7 +33,8 @@ func rerunInside(t *testing.T, programs string) {
 	self, err := os.Executable()
 	must(t, err)
 	command := exec.Command("unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child",
-		self, "-test.v", "-test.run=^"+t.Name()+"$", fmt.Sprint("-seed=", *seed), fmt.Sprint("-tasks=", *tasks), fmt.Sprint("-at-once=", *atOnce), "-logs="+*logs)
+		self, "-test.v", "-test.run=^"+t.Name()+"$", fmt.Sprint("-seed=", *seed), fmt.Sprint("-tasks=", *tasks), fmt.Sprint("-at-once=", *atOnce),
+		fmt.Sprint("-rare=", *rare), "-logs="+*logs)
 	command.Env = append(os.Environ(), insideVariable+"="+programs)
 	command.Stdout, command.Stderr = t.Output(), t.Output()
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,12 +29,25 @@ const (
 	actionJob   = "action"
 	branchJob   = "branch"
 	campaignJob = "campaign"
+
+	// The rare ones take longer, and each has a file of its own here.
+	conversationJob = "conversation"
+	backgroundJob   = "background"
+	commitsJob      = "commits"
+	questionJob     = "question"
+	uploadJob       = "upload"
+	pullJob         = "pull"
 )
 
-// jobOf gives, of twenty tasks, three a lead, thirteen an edit, and one each the other jobs.
-func jobOf(task int) string {
-	if jobs := []string{"", commandJob, "", actionJob, "", branchJob, campaignJob}; task%20 < len(jobs) {
-		return jobs[task%20]
+// jobOf gives, of twenty tasks, three a lead and one each the other common jobs. The rest edit a file, but for the rare jobs.
+func (p plan) jobOf(task int) string {
+	common := []string{"", commandJob, "", actionJob, "", branchJob, campaignJob}
+	rare := []string{conversationJob, backgroundJob, commitsJob, questionJob, uploadJob, pullJob}
+	switch at := task%p.rare - len(common); {
+	case task%20 < len(common):
+		return common[task%20]
+	case at < len(rare):
+		return rare[at]
 	}
 	return editJob
 }
@@ -48,9 +62,13 @@ type workload struct {
 	// feed has the sequence of each event that the observer was given.
 	feed chan uint64
 	// ended has the folders of the tasks that have ended, which keeps the workspace small.
-	ended   string
-	reports []*pb.Report
-	repos   []*pb.Repo
+	ended string
+	// laptops has the folders that are uploaded.
+	laptops string
+	// mainBranches has a lock for each workspace.
+	mainBranches []sync.Mutex
+	reports      []*pb.Report
+	repos        []*pb.Repo
 }
 
 func folder(task int) string { return fmt.Sprintf("t%05d", task) }
@@ -67,6 +85,7 @@ func newWorkload(t *testing.T, c *cluster, k *tracker, size plan) *workload {
 	w := &workload{
 		cluster: c, ctx: ctx, size: size, tracker: k, client: connect("developer"), observer: connect("observer"),
 		feed: make(chan uint64, 1000*size.tasks), ended: t.TempDir(), reports: make([]*pb.Report, size.tasks),
+		laptops: t.TempDir(), mainBranches: make([]sync.Mutex, len(c.workspaces)),
 	}
 	for _, workspace := range c.workspaces {
 		w.commit(workspace, "dep.txt")
@@ -83,10 +102,10 @@ func newWorkload(t *testing.T, c *cluster, k *tracker, size plan) *workload {
 
 func (w *workload) workspace(task int) string { return w.workspaces[task%len(w.workspaces)] }
 
-func (w *workload) git(dir string, args ...string) string {
-	git := exec.Command("git", append([]string{"-C", dir, "-c", "user.name=Test", "-c", "user.email=test@example.com"}, args...)...)
-	git.Env = []string{"PATH=" + os.Getenv("PATH")}
-	printed, _ := git.CombinedOutput() // a complaint is not what the caller wants either
+func git(dir string, args ...string) string {
+	command := exec.Command("git", append([]string{"-C", dir}, args...)...)
+	command.Env = []string{"PATH=" + os.Getenv("PATH")}
+	printed, _ := command.CombinedOutput() // a complaint is not what the caller wants either
 	return string(printed)
 }
 
@@ -100,7 +119,8 @@ func (w *workload) write(dir string, files ...string) (err error) {
 
 func (w *workload) commit(dir string, files ...string) {
 	must(w.t, w.write(dir, files...))
-	if said := w.git(dir, "init", "-qb", "main", "--template=") + w.git(dir, "add", ".") + w.git(dir, "commit", "-qm", "Begin"); said != "" {
+	said := git(dir, "init", "-qb", "main", "--template=") + git(dir, "config", "user.name", "Test") + git(dir, "config", "user.email", "test@example.com")
+	if said += git(dir, "add", ".") + git(dir, "commit", "-qm", "Begin"); said != "" {
 		w.t.Fatal(said)
 	}
 }
@@ -109,17 +129,23 @@ func (w *workload) run() {
 	request := &pb.CampaignRequest{Name: "bump", MaxFailures: -1, Concurrency: int32(1 + w.size.atOnce/20), Task: &pb.Task{
 		Agent: "build", Prompt: "Mend it.", Checkout: &pb.Checkout{Script: "echo ran >> dep.txt", Check: "test -e ok"},
 	}}
+	var followed []string
 	for task := range w.reports {
-		if jobOf(task) == campaignJob { // every second one needs an agent
+		switch w.size.jobOf(task) {
+		case pullJob:
+			followed = append(followed, filepath.Join(w.forge.dir, folder(task)))
+			w.commit(filepath.Join(w.forge.dir, folder(task)), "dep.txt")
+		case campaignJob: // every second one needs an agent
 			request.Repositories = append(request.Repositories, filepath.Join(w.remotes, folder(task)))
 			w.commit(filepath.Join(w.remotes, folder(task)), []string{"dep.txt", "ok"}[:1+task/20%2]...)
 		}
 	}
 	var users errgroup.Group
-	users.SetLimit(1 + w.size.atOnce)
+	users.SetLimit(2 + w.size.atOnce)
 	users.Go(func() error { return w.runCampaign(request) })
+	users.Go(func() error { return w.followPulls(followed) })
 	for task := range w.reports {
-		if jobOf(task) != campaignJob {
+		if job := w.size.jobOf(task); job != campaignJob && job != pullJob {
 			users.Go(func() (err error) {
 				if w.reports[task], err = w.runTask(task); err != nil {
 					w.t.Errorf("%s (%s) did not end: %v", folder(task), w.reports[task].GetId(), err)
@@ -134,31 +160,58 @@ func (w *workload) run() {
 	must(w.t, users.Wait())
 }
 
-func (w *workload) runTask(number int) (*pb.Report, error) {
-	dir, job := folder(number), jobOf(number)
-	task := &pb.Task{Workspace: filepath.Base(w.workspace(number)), Prompt: dir + "/" + job, Agent: "build", Allow: []string{"**"}}
-	switch job {
-	case "":
-		task.Agent, task.Prompt, task.Limits = "", dir, &pb.Limits{Tokens: int64(number/20%2) * 10_000_000} // so every second one is metered
-	case branchJob:
-		task.Checkout = &pb.Checkout{Branch: dir}
+func (w *workload) runTask(number int) (report *pb.Report, err error) {
+	dir, job := folder(number), w.size.jobOf(number)
+	if job == uploadJob {
+		return w.runUpload(dir)
 	}
 	if err := w.write(filepath.Join(w.workspace(number), dir), append(agentFiles(), leadFile)...); err != nil {
 		return nil, err
 	}
+	task := &pb.Task{Workspace: filepath.Base(w.workspace(number)), Prompt: dir + "/" + job, Agent: "build", Allow: []string{"**"}}
+	switch job {
+	case "":
+		task.Agent, task.Prompt, task.Limits = "", dir, &pb.Limits{Tokens: int64(number/20%2) * 10_000_000} // so every second one is metered
+		report, err = w.submit(task)
+	case branchJob:
+		task.Checkout = &pb.Checkout{Branch: dir}
+		report, err = w.submit(task)
+	case actionJob:
+		if report, err = w.submit(task); err == nil {
+			report, err = w.approve(report)
+		}
+	case conversationJob:
+		report, err = w.runConversation(task)
+	case commitsJob:
+		report, err = w.runCommits(task, number)
+	case questionJob:
+		report, err = w.runQuestion(task, dir)
+	default:
+		report, err = w.submit(task)
+	}
+	return report, errors.Join(err, os.Rename(filepath.Join(w.workspace(number), dir), filepath.Join(w.ended, dir)))
+}
+
+// submit returns once the task has ended.
+func (w *workload) submit(task *pb.Task) (*pb.Report, error) {
 	id, err := w.client.Submit(w.ctx, task)
 	if err != nil {
 		return nil, err
 	}
-	report, err := w.client.Watch(w.ctx, id, nil)
-	// Like a person, it approves again for as long as nothing says what became of the action.
-	for job == actionJob && err == nil && slices.ContainsFunc(report.GetProposals(), func(p *pb.Proposal) bool { return taskstate.Undecided(p) || taskstate.Running(p) }) {
+	return w.client.Watch(w.ctx, id, nil)
+}
+
+// approve does so again, like a person, for as long as nothing says what became of a proposal.
+func (w *workload) approve(report *pb.Report) (_ *pb.Report, err error) {
+	id := report.GetId()
+	for err == nil && slices.ContainsFunc(report.GetProposals(), func(p *pb.Proposal) bool { return taskstate.Undecided(p) || taskstate.Running(p) }) {
 		if _, err := w.client.Approve(w.ctx, id); err != nil {
+			fmt.Fprintf(w.t.Output(), "%s approve %s: %v\n", time.Now().Format(time.TimeOnly), report.GetPrompt(), err)
 			pause(w.ctx, time.Second)
 		}
 		report, err = w.client.Report(w.ctx, id)
 	}
-	return report, errors.Join(err, os.Rename(filepath.Join(w.workspace(number), dir), filepath.Join(w.ended, dir)))
+	return report, err
 }
 
 // runCampaign publishes until every repository is.
