@@ -1,10 +1,15 @@
 package tasks
 
 import (
+	"bytes"
+	"context"
 	"io"
 	"net/http"
+	"regexp"
 	"testing"
 
+	"github.com/errand/errand/cmd/errand/system"
+	"github.com/errand/errand/internal/bus"
 	pb "github.com/errand/errand/proto/errand/v1"
 	"github.com/errand/errand/test/need"
 	"github.com/errand/errand/test/rig"
@@ -48,6 +53,30 @@ func TestBackgroundCommandsPastTheLimitAreRefused(t *testing.T) {
 		func(r *rig.Rig) { r.Config.Shell.MaxBackground = 1 })
 	r.Run(r.Task("", "serve"))
 	contains(t, "the second result", lastAsked(r, "serve").Results()[1], "stop_command", "max_background")
+}
+
+func TestARepeatedReadOfABackgroundCommandLosesNoOutput(t *testing.T) {
+	need.Bubblewrap(t)
+	r := shortLease(rig.Idle(t, func(_ context.Context, q *request) reply {
+		switch q.Step() {
+		case 0:
+			return background("mkfifo /tmp/go /tmp/said; cat /tmp/go; echo last $((1+1)); : > /tmp/said; tail -f /dev/null")
+		case 1:
+			return shell("until test -p /tmp/said; do :; done; : > /tmp/go; cat /tmp/said")
+		case 2:
+			return call("stop_command", args{"id": regexp.MustCompile(`\[(\w+) is running`).FindStringSubmatch(q.Results()[0])[1]})
+		}
+		return say("Done.")
+	}, t.TempDir()))
+	start(r, "coordinator", "c")
+	start(r, "toolhost", "t")
+	first := connectMortal(r, false, false, func(frame []byte) bool { return bytes.Contains(frame, []byte("last 2")) })
+	first.roles = r.Start(system.Roles{Worker: r.Roles(first.bus).Worker, Pool: bus.DefaultPool})
+	id := r.Submit(r.Task("build", "watch"))
+	first.bury()
+	start(r, "worker", "second")
+	r.Wait(id)
+	contains(t, "the repeated call's result", lastAsked(r, "watch").Results()[2], "last 2")
 }
 
 func TestAClosedFileIsReadOnlyOnceAPersonHasOpenedIt(t *testing.T) {

@@ -284,16 +284,18 @@ type backgroundArgs struct {
 
 func (r *Runner) backgroundTools() []tools.Tool {
 	with := func(act func(context.Context, *backgroundCommand) error) func(context.Context, *tools.Call, backgroundArgs) (*pb.ToolResult, error) {
-		return tools.Text(func(ctx context.Context, call *tools.Call, args backgroundArgs) (string, error) {
-			b, err := r.findBackground(call, args.ID)
-			if err == nil {
-				err = act(ctx, b)
-			}
-			if err != nil {
-				return "", err
-			}
-			return b.read(), nil
-		})
+		return func(ctx context.Context, call *tools.Call, args backgroundArgs) (*pb.ToolResult, error) {
+			return r.once(ctx, call, func(*session) (*pb.ToolResult, error) { // reading uses the output up, so a repeat would find none
+				b, err := r.findBackground(call, args.ID)
+				if err == nil {
+					err = act(ctx, b)
+				}
+				if err != nil {
+					return nil, err
+				}
+				return &pb.ToolResult{Output: b.read()}, nil
+			})
+		}
 	}
 	return []tools.Tool{
 		tools.Reading(&pb.ToolSpec{Name: tool.ReadOutput, Agents: tool.ForAll, Description: "Get what a background command has printed since you last looked."},
