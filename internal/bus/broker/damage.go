@@ -55,29 +55,35 @@ func refuseDamage(store string) error {
 		return fmt.Errorf("%w, and its repair was cut short: run 'errand repair' again", ErrDamaged)
 	}
 	verified := loadVerified(store)
-	found, err := inspect(store, verified)
-	if err != nil || len(found) == 0 {
-		verified.save()
+	found, halfMade, err := inspect(store, verified)
+	switch {
+	case err != nil:
 		return err
+	case len(found) == 0 && halfMade:
+		// It holds nothing. The server would make the streams again, but leave a broken checksum in place.
+		return os.RemoveAll(streamFolder(store, ""))
+	case len(found) == 0:
+		verified.save()
+		return nil
 	}
 	return fmt.Errorf("%w: %s. Nothing was changed. Restore the state folder from a backup, or run 'errand repair' to keep all that can be read",
 		ErrDamaged, found[0])
 }
 
-// inspect reads every stored byte that is not verified, and changes none.
-func inspect(store string, verified *verifiedBlocks) (found []Damage, err error) {
+// inspect reads every stored byte that is not verified, and changes none. A store is half made if it is new, or its creation was cut short.
+func inspect(store string, verified *verifiedBlocks) (found []Damage, halfMade bool, err error) {
 	var used bool
 	for _, stream := range bus.Streams() {
 		damage, last, err := inspectStream(store, stream, verified)
 		if err != nil {
-			return nil, fmt.Errorf("read the store: %w", err)
+			return nil, false, fmt.Errorf("read the store: %w", err)
 		}
 		found, used = append(found, damage...), used || last > 0
 	}
-	if !used { // it is new, or its creation was cut short
+	if halfMade = !used && slices.ContainsFunc(found, Damage.inSettings); halfMade {
 		found = slices.DeleteFunc(found, Damage.inSettings)
 	}
-	return found, nil
+	return found, halfMade, nil
 }
 
 // inspectStream also returns the highest sequence that the stream is known to have reached.

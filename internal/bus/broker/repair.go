@@ -42,7 +42,7 @@ func Repair(ctx context.Context, stateDir string, finish func(*bus.Bus) error) (
 	mark := filepath.Join(stateDir, repairMark)
 	_, err = os.Stat(mark)
 	cutShort := err == nil
-	repaired.Damage, err = inspect(stateDir, nil)
+	repaired.Damage, _, err = inspect(stateDir, nil)
 	if err != nil || len(repaired.Damage) == 0 && !cutShort {
 		return repaired, err
 	}

@@ -25,12 +25,13 @@ const syncedBySystem = 5 * time.Minute
 // The server writes each message before it acknowledges it, but syncs only every two minutes, or else after every
 // message, which would halve the rate of steps. So a command syncs the files itself, when something depends on that.
 func Syncer(stateDir string) func() error {
-	s := &syncer{stateDir: stateDir, synced: map[string]fileVersion{}}
+	s := &syncer{stateDir: stateDir, synced: map[string]fileVersion{}, flush: (*os.File).Sync}
 	return s.sync
 }
 
 type syncer struct {
 	stateDir string
+	flush    func(*os.File) error
 	// begun counts the passes over the files, and completed is the number of the latest that succeeded.
 	begun     atomic.Uint64
 	mu        sync.Mutex
@@ -58,19 +59,27 @@ func (s *syncer) sync() error {
 
 func (s *syncer) syncFiles() error {
 	streams := streamFolder(s.stateDir, "")
-	var others []string
+	var settings []string
 	for _, stream := range bus.Streams() {
 		dir := filepath.Join(streams, stream)
-		if err := s.syncBlocks(filepath.Join(dir, "msgs")); err != nil {
-			return bus.Unwritable(err.Error())
-		}
-		others = append(others, filepath.Join(dir, "msgs"), filepath.Join(dir, server.JetStreamMetaFile), filepath.Join(dir, server.JetStreamMetaFileSum), dir)
+		settings = append(settings, filepath.Join(dir, server.JetStreamMetaFile), filepath.Join(dir, server.JetStreamMetaFileSum), dir)
 	}
 	for dir := streams; dir != filepath.Dir(s.stateDir); dir = filepath.Dir(dir) {
-		others = append(others, dir)
+		settings = append(settings, dir)
 	}
-	for _, name := range others {
+	// The settings go first: a store that a power cut leaves with messages and without them counts as damaged.
+	for _, name := range settings {
 		if _, err := s.syncIfChanged(name); err != nil {
+			return bus.Unwritable(err.Error())
+		}
+	}
+	for _, stream := range bus.Streams() {
+		dir := filepath.Join(streams, stream, blocksFolder)
+		err := s.syncBlocks(dir)
+		if err == nil {
+			_, err = s.syncIfChanged(dir)
+		}
+		if err != nil {
 			return bus.Unwritable(err.Error())
 		}
 	}
@@ -113,7 +122,7 @@ func (s *syncer) syncIfChanged(name string) (changed bool, err error) {
 		return false, err
 	}
 	defer file.Close()
-	if err := file.Sync(); err != nil {
+	if err := s.flush(file); err != nil {
 		return false, err
 	}
 	s.synced[name] = version

@@ -1,0 +1,50 @@
+package broker
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/errand/errand/internal/bus"
+)
+
+func TestAPowerCutAmidTheFirstSyncLeavesNoDamage(t *testing.T) {
+	store := filled(t)
+	var order []string
+	first := &syncer{stateDir: store, synced: map[string]fileVersion{}, flush: func(file *os.File) error {
+		order = append(order, file.Name())
+		return nil
+	}}
+	must(t, first.sync())
+	if !slices.Contains(order, filepath.Join(streamFolder(store, bus.LogStream), blocksFolder, "1.blk")) {
+		t.Fatalf("the log was not synced: %q", order)
+	}
+	// The server wrote these as it left, which a power cut does not let it do.
+	for _, stream := range bus.Streams() {
+		must(t, os.RemoveAll(filepath.Join(streamFolder(store, stream), blocksFolder, indexFile)))
+	}
+	// A new file that was not synced is empty after the cut.
+	for _, name := range slices.Backward(order) {
+		if info, err := os.Stat(name); err == nil && !info.IsDir() {
+			must(t, os.Truncate(name, 0))
+		}
+		if err := refuseDamage(store); err != nil {
+			t.Fatalf("before %s is synced: %v", name, err)
+		}
+	}
+}
+
+func TestAStoreThatLostPowerBeforeItsFirstSyncStaysUsable(t *testing.T) {
+	for _, stream := range bus.Streams() {
+		for _, lost := range []string{settingsFile, sumFile} {
+			store := t.TempDir()
+			use(t, store, func(*bus.Bus) {})
+			must(t, os.Truncate(filepath.Join(streamFolder(store, stream), lost), 0))
+			use(t, store, func(b *bus.Bus) { tell(t, b, "task", "first") })
+			if got := told(t, store); got != "first" {
+				t.Errorf("with %s of %s lost, the log has %q", lost, stream, got)
+			}
+		}
+	}
+}
