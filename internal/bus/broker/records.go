@@ -51,7 +51,7 @@ type block struct {
 	// last is the highest sequence in the sound records.
 	last    uint64
 	damaged bool
-	// torn is set if the file ends in the middle of a record, as a crash or a full disk leaves it.
+	// torn is set if the file ends in the middle of a record or in zeros, as a crash, a full disk or a power cut leaves it.
 	torn bool
 }
 
@@ -67,11 +67,20 @@ func (c checksummer) readBlock(rest []byte) (b block) {
 		for len(rest) > 0 && c.firstRecord(rest) == nil {
 			rest = rest[1:]
 		}
-		// No checksum covers a length, so a whole record whose length is wrong can look torn.
-		b.torn = len(rest) == 0 && (len(bad) < recordHead || recordLength(bad) > len(bad) && recordLength(bad) <= maxRecord && !c.verifies(bad))
+		b.torn = len(rest) == 0 && c.isTorn(bad)
 		b.damaged = b.damaged || !b.torn
 	}
 	return b
+}
+
+// isTorn reports whether the end of a file is the start of a record at most.
+func (c checksummer) isTorn(end []byte) bool {
+	// A power cut can keep a file's new length and lose its new bytes, which then read as zeros. A few may be a checksum's own.
+	if written := bytes.TrimRight(end, "\x00"); len(end)-len(written) >= checksumBytes {
+		end = written
+	}
+	// No checksum covers a length, so a whole record whose length is wrong can look torn.
+	return len(end) < recordHead || recordLength(end) > len(end) && recordLength(end) <= maxRecord && !c.verifies(end)
 }
 
 func recordLength(record []byte) int { return int(littleEndian.Uint32(record) &^ hasHeaders) }

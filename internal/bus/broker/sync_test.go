@@ -48,3 +48,19 @@ func TestAStoreThatLostPowerBeforeItsFirstSyncStaysUsable(t *testing.T) {
 		}
 	}
 }
+
+func TestAStoreOpensWhoseLatestBytesAPowerCutHasLeftAsZeros(t *testing.T) {
+	for lost, want := range map[int64]string{0: "first,second,third,fourth", 20: "first,second,fourth"} {
+		store := filled(t)
+		blocks := filepath.Join(streamFolder(store, bus.LogStream), blocksFolder)
+		info, err := os.Stat(filepath.Join(blocks, "1.blk"))
+		must(t, err)
+		must(t, os.Truncate(filepath.Join(blocks, "1.blk"), info.Size()-lost))
+		must(t, os.Truncate(filepath.Join(blocks, "1.blk"), info.Size()+400))
+		must(t, os.Remove(filepath.Join(blocks, indexFile)))
+		use(t, store, func(b *bus.Bus) { tell(t, b, "task", "fourth") })
+		if got := told(t, store); got != want {
+			t.Errorf("with %d bytes lost, the log has %s", lost, got)
+		}
+	}
+}
