@@ -18,7 +18,7 @@ var (
 	tasks  = flag.Int("tasks", 200, "tasks of the run in namespaces")
 	atOnce = flag.Int("at-once", 25, "how many of those are open at a time")
 	rare   = flag.Int("rare", 100, "each rare job is one in this many of those tasks: a multiple of 20")
-	logs   = flag.String("logs", "", "keep each process's log in this `folder`")
+	logs   = flag.String("logs", "", "keep each process's log, or a local store that will not open, in this `folder`")
 )
 
 // plan is the size of a run.
@@ -51,12 +51,16 @@ func TestNamespaces(t *testing.T) {
 		})
 		return
 	}
-	for _, program := range []string{"unshare", "ip", "nft"} {
+	needRoot(t, "unshare", "ip", "nft")
+	rerunInside(t, build(t))
+}
+
+func needRoot(t *testing.T, programs ...string) {
+	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil || os.Geteuid() != 0 {
 			t.Skipf("needs root and %s", program)
 		}
 	}
-	rerunInside(t, build(t))
 }
 
 func run(t *testing.T, programs string, net network, size plan) {

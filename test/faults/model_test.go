@@ -28,6 +28,8 @@ const (
 
 func agentFiles() []string { return []string{"a.txt", "b.txt"} }
 
+func taskFiles() []string { return append(agentFiles(), leadFile) }
+
 func edit(path string, number int) scripted.Reply {
 	return scripted.Call("edit_file", scripted.Args{"file_path": path, "old_string": "end", "new_string": fmt.Sprintf("%s %d\nend", path, number)})
 }

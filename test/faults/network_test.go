@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -32,13 +33,24 @@ const insideVariable = "FAULTS_PROGRAMS"
 func rerunInside(t *testing.T, programs string) {
 	self, err := os.Executable()
 	must(t, err)
-	command := exec.Command("unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child",
-		self, "-test.v", "-test.run=^"+t.Name()+"$", fmt.Sprint("-seed=", *seed), fmt.Sprint("-tasks=", *tasks), fmt.Sprint("-at-once=", *atOnce),
-		fmt.Sprint("-rare=", *rare), "-logs="+*logs)
+	command := exec.Command("unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child", self, "-test.v", "-test.run=^"+t.Name()+"$")
+	flag.Visit(func(given *flag.Flag) {
+		if !strings.HasPrefix(given.Name, "test.") {
+			command.Args = append(command.Args, "-"+given.Name+"="+given.Value.String())
+		}
+	})
 	command.Env = append(os.Environ(), insideVariable+"="+programs)
 	command.Stdout, command.Stderr = t.Output(), t.Output()
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(t, command.Run())
+}
+
+// beInside makes sure that the namespaces are the test's own, and brings their loopback up.
+func beInside(t *testing.T) {
+	if os.Getpid() != 1 {
+		t.Fatalf("unset %s: only the test may set it", insideVariable)
+	}
+	ip(t, "link set lo up")
 }
 
 // bridge joins hosts that each have a network namespace.
@@ -47,12 +59,9 @@ type bridge struct{ hosts int }
 const subnet = "10.77.0."
 
 func newBridge(t *testing.T) *bridge {
-	if os.Getpid() != 1 {
-		t.Fatalf("unset %s: only the test may set it", insideVariable)
-	}
+	beInside(t)
 	must(t, syscall.Mount("tmpfs", "/run", "tmpfs", 0, "")) // where ip names its namespaces
 	b := new(bridge)
-	ip(t, "link set lo up")
 	ip(t, "link add hub type bridge")
 	ip(t, "address add %s/24 dev hub", b.home())
 	ip(t, "link set hub up")

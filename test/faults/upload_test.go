@@ -17,7 +17,7 @@ import (
 // runUpload is a person at a laptop, with the real command. They change another file while the task runs, which its approval must keep.
 func (w *workload) runUpload(dir string) (*pb.Report, error) {
 	laptop := filepath.Join(w.laptops, dir)
-	if err := w.write(filepath.Join(laptop, dir), append(agentFiles(), leadFile)...); err != nil {
+	if err := write(filepath.Join(laptop, dir), taskFiles()...); err != nil {
 		return nil, err
 	}
 	id, err := w.insist(laptop, "run", "--upload", "--detach", "--agent=build", dir+"/"+editJob)
@@ -27,7 +27,7 @@ func (w *workload) runUpload(dir string) (*pb.Report, error) {
 	if report, err := w.client.Watch(w.ctx, id, nil); err != nil || !delivered(report) {
 		return report, err
 	}
-	if err := w.write(filepath.Join(laptop, dir), ownFile); err != nil {
+	if err := write(filepath.Join(laptop, dir), ownFile); err != nil {
 		return nil, err
 	}
 	if _, err := w.insist(laptop, "approve", id); err != nil {

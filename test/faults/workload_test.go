@@ -109,7 +109,7 @@ func git(dir string, args ...string) string {
 	return string(printed)
 }
 
-func (w *workload) write(dir string, files ...string) (err error) {
+func write(dir string, files ...string) (err error) {
 	err = os.MkdirAll(dir, 0o755)
 	for _, file := range files {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), []byte(original), 0o644))
@@ -118,7 +118,7 @@ func (w *workload) write(dir string, files ...string) (err error) {
 }
 
 func (w *workload) commit(dir string, files ...string) {
-	must(w.t, w.write(dir, files...))
+	must(w.t, write(dir, files...))
 	said := git(dir, "init", "-qb", "main", "--template=") + git(dir, "config", "user.name", "Test") + git(dir, "config", "user.email", "test@example.com")
 	if said += git(dir, "add", ".") + git(dir, "commit", "-qm", "Begin"); said != "" {
 		w.t.Fatal(said)
@@ -165,7 +165,7 @@ func (w *workload) runTask(number int) (report *pb.Report, err error) {
 	if job == uploadJob {
 		return w.runUpload(dir)
 	}
-	if err := w.write(filepath.Join(w.workspace(number), dir), append(agentFiles(), leadFile)...); err != nil {
+	if err := write(filepath.Join(w.workspace(number), dir), taskFiles()...); err != nil {
 		return nil, err
 	}
 	task := &pb.Task{Workspace: filepath.Base(w.workspace(number)), Prompt: dir + "/" + job, Agent: "build", Allow: []string{"**"}}
