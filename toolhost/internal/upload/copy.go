@@ -106,9 +106,15 @@ func validate(manifest *pb.Manifest) error {
 
 // compare returns the entries that differ from the files, and those of them whose content has not come, once for each content.
 func compare(files, incoming *os.Root, manifest *pb.Manifest) (stale []*pb.ManifestEntry, missing []int32) {
+	// A file that is reached through a link does not count: the link is about to give way to a folder.
+	present := map[string]bool{}
+	_ = fs.WalkDir(files.FS(), ".", func(name string, _ fs.DirEntry, _ error) error { // what cannot be listed is stale
+		present[name] = true
+		return nil
+	})
 	seen := map[string]bool{}
 	for at, entry := range manifest.GetFiles() {
-		if content, mode, err := read(files, entry.GetPath()); err == nil && bus.Hash(content) == entry.GetHash() && mode == modeOf(entry) {
+		if content, mode, err := read(files, entry.GetPath()); err == nil && present[entry.GetPath()] && bus.Hash(content) == entry.GetHash() && mode == modeOf(entry) {
 			continue
 		}
 		stale = append(stale, entry)
