@@ -1,7 +1,6 @@
 package servers
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -157,7 +156,10 @@ func withOwnNames(arguments string, renamed map[string]string) string {
 	}
 	own := map[string]json.RawMessage{}
 	for name, value := range given {
-		own[cmp.Or(renamed[name], name)] = value
+		if original, was := renamed[name]; was {
+			name = original
+		}
+		own[name] = value
 	}
 	encoded, _ := json.Marshal(own) // it was just decoded
 	return string(encoded)
