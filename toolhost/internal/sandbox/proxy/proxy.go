@@ -120,11 +120,7 @@ func (p *Proxy) serveHTTP(ctx context.Context, listener net.Listener) {
 	quiet := log.New(io.Discard, "", 0)
 	plain := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: transport, ErrorLog: quiet}
 	server := &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: quiet, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		target := r.URL.Host
-		if r.URL.Port() == "" {
-			target = net.JoinHostPort(r.URL.Hostname(), map[string]string{"http": "80", "https": "443"}[r.URL.Scheme])
-		}
-		switch {
+		switch target := targetOf(r); {
 		case !p.admits(ctx, target, !isBrowserUpkeep(r)):
 			http.Error(w, "errand: the user has not granted access to "+target, http.StatusForbidden)
 		case r.Method == http.MethodConnect:
@@ -135,6 +131,14 @@ func (p *Proxy) serveHTTP(ctx context.Context, listener net.Listener) {
 	})}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	_ = server.Serve(listener) // the command sees a failure for itself
+}
+
+// targetOf returns the host:port that a request is for.
+func targetOf(r *http.Request) string {
+	if r.URL.Port() == "" {
+		return net.JoinHostPort(r.URL.Hostname(), map[string]string{"http": "80", "https": "443"}[r.URL.Scheme])
+	}
+	return r.URL.Host
 }
 
 // browserServices are what Chrome calls by itself at each start, for updates, sign-in and the time.
