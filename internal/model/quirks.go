@@ -40,6 +40,8 @@ type served struct {
 	// maxOutput is the highest output limit that the server is thought to take. Zero means that it has refused none.
 	maxOutput atomic.Int64
 	window    discovery
+	// dropsTools is set if the server says that the model is never shown a request's tools.
+	dropsTools atomic.Bool
 }
 
 func newServed(e *endpoint, id string) *served {

@@ -155,6 +155,16 @@ func TestOllamaIsAskedToLoadTheModel(t *testing.T) {
 	equal(t, "window", chosen(t, newRegistry(t, Options{Default: "m:8b", BaseURL: url}), nil).GetContextWindow(), 4096)
 }
 
+func TestATemplateWithoutToolsIsNamed(t *testing.T) {
+	for props, warns := range map[string]bool{
+		`{"chat_template_caps":{"supports_tools":false}}`: true, `{"chat_template_caps":{"supports_tools":true}}`: false, `{}`: false,
+	} {
+		server := documents{"/v1/models": `{"data":[{"id":"a.gguf","owned_by":"llamacpp","meta":{"n_ctx":8192}}]}`, "/props": props}
+		session := open(t, newRegistry(t, Options{Default: "m", BaseURL: listen(t, server)})).session
+		equal(t, props, session.Warning() != "", warns)
+	}
+}
+
 func TestTheServerIsAskedUntilItHasAnsweredOnce(t *testing.T) {
 	var asked atomic.Int32
 	registry := newRegistry(t, Options{Default: "m", BaseURL: listen(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

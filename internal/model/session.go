@@ -64,6 +64,15 @@ func (s *Session) Chosen() *pb.ModelChosen {
 	return &pb.ModelChosen{Id: s.alias.ID, Endpoint: cmp.Or(e.name, e.url.Host), ContextWindow: int32(min(s.window, largestWindow))}
 }
 
+// Warning is what people should know of the model before it starts, or empty.
+func (s *Session) Warning() string {
+	if !s.model.dropsTools.Load() {
+		return ""
+	}
+	return "llama.cpp says that this model's chat template has no place for tools, so the model may never see them. " +
+		"Start llama-server with --jinja, and a --chat-template-file that has tools"
+}
+
 // Provider names the maker of the API that the model is called through, as OpenTelemetry does.
 func (s *Session) Provider() string {
 	if s.model.quirks().Has(wire.UseMessages) {

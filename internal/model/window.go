@@ -75,7 +75,12 @@ func (m *served) discover(ctx context.Context) {
 	if f != nil && f.kind != fatal && soon.Err() == nil {
 		return
 	}
-	tokens := listedWindow(m.listed(list))
+	entry := m.listed(list)
+	if entry.Get("owned_by").Str == "llamacpp" {
+		props, _ := m.fetch(soon, "../props", nil) // an older server does not say
+		m.dropsTools.Store(props.Get("chat_template_caps.supports_tools").Type == gjson.False)
+	}
+	tokens := listedWindow(entry)
 	if tokens == 0 && f == nil && strings.HasSuffix(m.endpoint.url.Path, "/v1") {
 		tokens = m.nativeWindow(ctx, soon)
 	}

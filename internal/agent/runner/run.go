@@ -71,6 +71,11 @@ func (h Host) Advance(ctx context.Context, run Assignment) error {
 			return err
 		}
 	}
+	if warning := session.Warning(); warning != "" && run.State.Steps == 0 {
+		if err := run.Journal.Notify(ctx, &pb.Notice{Text: warning}); err != nil {
+			return err
+		}
+	}
 	advancing.Model = h.Tracer.Model(session, tracing.Chat{Task: run.Task, Run: run.ID, Provider: session.Provider(), Model: chosen.GetId()})
 	advancing.Window = int(chosen.GetContextWindow())
 	err = advancing.Advance(ctx)
