@@ -109,8 +109,8 @@ func inspectStream(store, stream string, verified *verifiedBlocks) (found []Dama
 		return nil, 0, err
 	}
 	for position, read := range blocks {
-		// Only the newest block is being written, and a write that was torn was never acknowledged.
-		if read.damaged || read.torn && position < len(paths)-1 {
+		// A torn write was never synced, unless records follow it. A power cut can leave a later block with none.
+		if read.damaged || read.torn && slices.ContainsFunc(blocks[position+1:], func(later block) bool { return later.last > 0 }) {
 			note(paths[position], "has records that cannot be read")
 		}
 		last = max(last, read.last)

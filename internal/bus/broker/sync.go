@@ -69,7 +69,7 @@ func (s *syncer) syncFiles() error {
 	}
 	// The settings go first: a store that a power cut leaves with messages and without them counts as damaged.
 	for _, name := range settings {
-		if _, err := s.syncIfChanged(name); err != nil {
+		if err := s.syncIfChanged(name); err != nil {
 			return bus.Unwritable(err.Error())
 		}
 	}
@@ -77,7 +77,7 @@ func (s *syncer) syncFiles() error {
 		dir := filepath.Join(streams, stream, blocksFolder)
 		err := s.syncBlocks(dir)
 		if err == nil {
-			_, err = s.syncIfChanged(dir)
+			err = s.syncIfChanged(dir)
 		}
 		if err != nil {
 			return bus.Unwritable(err.Error())
@@ -86,7 +86,7 @@ func (s *syncer) syncFiles() error {
 	return nil
 }
 
-// syncBlocks goes from the latest block back, as far as any has changed: messages are only appended to the last.
+// syncBlocks looks from the latest block back, as far as any has changed: messages are only appended to the last.
 func (s *syncer) syncBlocks(dir string) error {
 	entries, err := os.ReadDir(dir)
 	var numbers []int
@@ -96,35 +96,47 @@ func (s *syncer) syncBlocks(dir string) error {
 		}
 	}
 	slices.Sort(numbers)
+	var changed []string
 	for _, number := range slices.Backward(numbers) {
-		if changed, err := s.syncIfChanged(filepath.Join(dir, strconv.Itoa(number)+".blk")); !changed || err != nil {
+		name := filepath.Join(dir, strconv.Itoa(number)+".blk")
+		if info, err := os.Stat(name); err == nil && s.isSynced(name, info) {
+			break
+		}
+		changed = append(changed, name)
+	}
+	for _, name := range slices.Backward(changed) { // the oldest first, so that a power cut leaves no gap
+		if err := s.syncIfChanged(name); err != nil {
 			return err
 		}
 	}
 	return err
 }
 
-func (s *syncer) syncIfChanged(name string) (changed bool, err error) {
+func versionOf(info fs.FileInfo) fileVersion {
+	return fileVersion{info.Size(), info.ModTime().UnixNano()}
+}
+
+func (s *syncer) isSynced(name string, info fs.FileInfo) bool {
+	return s.synced[name] == versionOf(info) || time.Since(info.ModTime()) > syncedBySystem
+}
+
+func (s *syncer) syncIfChanged(name string) error {
 	info, err := os.Stat(name)
 	if errors.Is(err, fs.ErrNotExist) { // the server has just removed a block that it no longer needs
-		return true, nil
-	} else if err != nil {
-		return false, err
-	}
-	version := fileVersion{info.Size(), info.ModTime().UnixNano()}
-	if s.synced[name] == version || time.Since(info.ModTime()) > syncedBySystem {
-		return false, nil
+		return nil
+	} else if err != nil || s.isSynced(name, info) {
+		return err
 	}
 	file, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return true, nil
+		return nil
 	} else if err != nil {
-		return false, err
+		return err
 	}
 	defer file.Close()
 	if err := s.flush(file); err != nil {
-		return false, err
+		return err
 	}
-	s.synced[name] = version
-	return true, nil
+	s.synced[name] = versionOf(info)
+	return nil
 }

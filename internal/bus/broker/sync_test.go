@@ -50,17 +50,47 @@ func TestAStoreThatLostPowerBeforeItsFirstSyncStaysUsable(t *testing.T) {
 }
 
 func TestAStoreOpensWhoseLatestBytesAPowerCutHasLeftAsZeros(t *testing.T) {
-	for lost, want := range map[int64]string{0: "first,second,third,fourth", 20: "first,second,fourth"} {
+	for _, c := range []struct {
+		lost      int64
+		nextBlock bool
+		want      string
+	}{
+		{0, false, "first,second,third,fourth"},
+		{20, false, "first,second,fourth"},
+		{0, true, "first,second,third,fourth"},
+		{20, true, "first,second,fourth"},
+	} {
 		store := filled(t)
 		blocks := filepath.Join(streamFolder(store, bus.LogStream), blocksFolder)
 		info, err := os.Stat(filepath.Join(blocks, "1.blk"))
 		must(t, err)
-		must(t, os.Truncate(filepath.Join(blocks, "1.blk"), info.Size()-lost))
+		must(t, os.Truncate(filepath.Join(blocks, "1.blk"), info.Size()-c.lost))
 		must(t, os.Truncate(filepath.Join(blocks, "1.blk"), info.Size()+400))
 		must(t, os.Remove(filepath.Join(blocks, indexFile)))
-		use(t, store, func(b *bus.Bus) { tell(t, b, "task", "fourth") })
-		if got := told(t, store); got != want {
-			t.Errorf("with %d bytes lost, the log has %s", lost, got)
+		if c.nextBlock {
+			must(t, os.WriteFile(filepath.Join(blocks, "2.blk"), nil, 0o600))
 		}
+		use(t, store, func(b *bus.Bus) { tell(t, b, "task", "fourth") })
+		if got := told(t, store); got != c.want {
+			t.Errorf("%+v: the log has %s", c, got)
+		}
+	}
+}
+
+func TestBlocksAreSyncedOldestFirst(t *testing.T) {
+	dir := t.TempDir()
+	var order []string
+	s := &syncer{synced: map[string]fileVersion{}, flush: func(file *os.File) error {
+		order = append(order, filepath.Base(file.Name()))
+		return nil
+	}}
+	for _, written := range [][]string{{"8.blk", "9.blk"}, {"9.blk", "10.blk"}} {
+		for _, name := range written {
+			must(t, os.WriteFile(filepath.Join(dir, name), make([]byte, 1+len(order)), 0o600))
+		}
+		must(t, s.syncBlocks(dir))
+	}
+	if want := []string{"8.blk", "9.blk", "9.blk", "10.blk"}; !slices.Equal(order, want) {
+		t.Errorf("got %q, want %q", order, want)
 	}
 }
