@@ -4,18 +4,22 @@ package faults
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/model/scripted"
 	pb "github.com/errand/errand/proto/errand/v1"
 )
@@ -70,6 +74,29 @@ func (l *laptop) Dial(_, _ string) (net.Conn, error) {
 	return net.Dial("unix", filepath.Join(l.state, "run", "broker.sock"))
 }
 
+// fillLog leaves some room in the log's newest block, so that the server soon closes it unsynced and begins another.
+func (l *laptop) fillLog(ctx context.Context, room int) {
+	const blockBytes, eventBytes = 8 << 20, 400 << 10
+	b, err := bus.Connect(ctx, bus.Options{NATS: l.options(), Embedded: true})
+	must(l.t, err)
+	defer b.Close()
+	for {
+		blocks, _ := filepath.Glob(filepath.Join(l.state, "jetstream/$G/streams", bus.LogStream, "msgs/*.blk")) // the pattern is sound
+		newest, err := os.Stat(slices.MaxFunc(blocks, func(x, y string) int { return cmp.Or(len(x)-len(y), strings.Compare(x, y)) }))
+		must(l.t, err)
+		size := min(eventBytes, blockBytes-room-int(newest.Size()))
+		if size <= 0 {
+			l.sync()
+			return
+		}
+		must(l.t, b.Post(ctx, bus.Inbox("filler", "run"), &pb.Event{Kind: &pb.Event_Steer{Steer: &pb.Steer{Text: strings.Repeat("x", size)}}}))
+	}
+}
+
+func (l *laptop) options() []nats.Option {
+	return []nats.Option{nats.SetCustomDialer(l), nats.SkipHostLookup()}
+}
+
 // errand runs a command, which is killed when ctx ends.
 func (l *laptop) errand(ctx context.Context, args ...string) error {
 	command := exec.CommandContext(ctx, l.program, append(args, "--state-dir="+l.state)...)
@@ -83,7 +110,7 @@ func (l *laptop) errand(ctx context.Context, args ...string) error {
 
 // task returns the one with a prompt, or nil if the store has none.
 func (l *laptop) task(ctx context.Context, prompt string) (*pb.Report, error) {
-	c, err := client.Connect(ctx, nats.DefaultURL, nats.SetCustomDialer(l), nats.SkipHostLookup())
+	c, err := client.Connect(ctx, nats.DefaultURL, l.options()...)
 	if err != nil {
 		return nil, err
 	}

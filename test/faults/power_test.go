@@ -53,6 +53,8 @@ func TestPowerCuts(t *testing.T) {
 		points := o.points()
 		if number%(len(points)+1) == 0 { // so each point in turn finds a store that has never been synced
 			o.reinstall(ctx)
+		} else if number%2 == 1 {
+			o.fillLog(ctx, 1<<10+random.IntN(16<<10))
 		}
 		o.cutAt(ctx, points[number%len(points)], random)
 		o.check(ctx)
