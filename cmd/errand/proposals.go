@@ -112,7 +112,7 @@ func (a *app) rewindCommand() *cobra.Command {
 		RunE: a.decision(func(ctx context.Context, ids []string) (*pb.ProposalList, error) {
 			changed, err := a.client.Rewind(ctx, ids[0])
 			if err == nil {
-				a.print.Note("Rewound. --continue last goes on from the turn before it.")
+				a.print.Note("Rewound. If the conversation has an earlier turn, --continue last goes on from there.")
 			}
 			return changed, err
 		}),

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/errand/errand/internal/bus"
 	"github.com/errand/errand/internal/change"
 	"github.com/errand/errand/internal/ids"
@@ -61,16 +63,27 @@ func (c *Client) patches(ctx context.Context, id string, diffOf func(context.Con
 	if err == nil {
 		err = c.markWriting(ctx, proposals)
 	}
-	list := new(pb.PatchList)
-	for _, proposal := range proposals {
-		diff, err := diffOf(ctx, c.bus, proposal)
-		if err != nil {
-			return nil, err
-		}
-		list.Patches = append(list.Patches, &pb.Patch{Proposal: proposal, Diff: diff})
+	if err != nil {
+		return nil, err
 	}
-	return list, err
+	list := &pb.PatchList{Patches: make([]*pb.Patch, len(proposals))}
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(maxConcurrentDiffs)
+	for i, proposal := range proposals {
+		reads.Go(func() error {
+			diff, err := diffOf(ctx, c.bus, proposal)
+			list.Patches[i] = &pb.Patch{Proposal: proposal, Diff: diff}
+			return err
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	return list, nil
 }
+
+// maxConcurrentDiffs overlaps the reads of contents. Each may hold two files of 16 MiB.
+const maxConcurrentDiffs = 8
 
 const revisionMark = "@"
 

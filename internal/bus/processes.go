@@ -29,10 +29,26 @@ func queueOf(consumer string) Queue {
 	return Queue{kind, name}
 }
 
+// How long a list waits for more processes, once every role has answered and no answer has followed.
+const localStragglers, clusterStragglers = 50 * time.Millisecond, 300 * time.Millisecond
+
 // ListProcesses returns the processes that answer within a second, and the queues as a coordinator sees them.
+// It ends sooner if every role has answered, so it never calls one absent in haste.
 func (b *Bus) ListProcesses(ctx context.Context) (processes []*pb.Presence, queues []*pb.Queue, err error) {
 	heard := map[string]bool{} // a ping that is sent again is answered again
-	_, err = b.ping(ctx, presenceSubject, func(presence *pb.Presence) bool {
+	absent, patience := map[string]bool{Coordinator: true, Worker: true, ToolhostRole: true}, clusterStragglers
+	if b.embedded {
+		patience = localStragglers
+	}
+	gathering, enough := context.WithCancel(ctx)
+	defer enough()
+	quiet := time.AfterFunc(time.Hour, enough) // answers set it
+	defer quiet.Stop()
+	_, err = b.ping(gathering, presenceSubject, func(presence *pb.Presence) bool {
+		delete(absent, presence.GetRole())
+		if len(absent) == 0 {
+			quiet.Reset(patience)
+		}
 		if len(presence.GetQueues()) > 0 {
 			queues, presence.Queues = presence.GetQueues(), nil
 		}
@@ -42,6 +58,9 @@ func (b *Bus) ListProcesses(ctx context.Context) (processes []*pb.Presence, queu
 		}
 		return true
 	})
+	if gathering.Err() != nil {
+		err = ctx.Err()
+	}
 	return processes, queues, err
 }
 

@@ -80,7 +80,7 @@ func (w *Workspace) resolve(name string, linkTarget func(string) (string, error)
 	path, inside := Within(w.dir, target)
 	if !inside {
 		// Before err, which would tell what exists out there.
-		return "", OutsideError{name, target}
+		return "", OutsideError{Name: name, Target: target}
 	}
 	if err != nil {
 		return "", describe(name, err)
@@ -94,9 +94,16 @@ func (w *Workspace) resolve(name string, linkTarget func(string) (string, error)
 }
 
 // OutsideError is a path that leads out of the workspace, to Target.
-type OutsideError struct{ Name, Target string }
+type OutsideError struct {
+	Name, Target string
+	// likely is a file of the workspace that the path ends in, if there is one.
+	likely string
+}
 
 func (e OutsideError) Error() string {
+	if e.likely != "" {
+		return e.Name + " is outside the workspace; use a path relative to it, such as " + e.likely
+	}
 	return e.Name + " is outside the workspace; use a path relative to it"
 }
 

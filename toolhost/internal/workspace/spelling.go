@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -46,7 +47,7 @@ func (v View) Find(name string) (string, error) {
 		return "", err
 	}
 	if name, err = v.Resolve(name); err != nil {
-		return "", err
+		return "", v.withLikelyPath(err)
 	}
 	return v.inStoredCase(name), nil
 }
@@ -58,7 +59,26 @@ func (v View) FindEntry(name string) (string, error) {
 		return "", err
 	}
 	if name, err = v.Locate(name); err != nil {
-		return "", err
+		return "", v.withLikelyPath(err)
 	}
 	return v.inStoredCase(name), nil
+}
+
+// withLikelyPath names the file that a model probably meant, when it has made up a folder to put before a relative path.
+func (v View) withLikelyPath(err error) error {
+	outside, ok := errors.AsType[OutsideError](err)
+	if !ok || !strings.HasPrefix(outside.Name, "/") {
+		return err
+	}
+	for rest, more := outside.Name[1:], true; more; _, rest, more = strings.Cut(rest, "/") {
+		path, err := v.Resolve(rest)
+		if err != nil {
+			continue
+		}
+		if file, err := v.Read(path); err == nil && file.Exists {
+			outside.likely = path
+			break
+		}
+	}
+	return outside
 }

@@ -220,3 +220,13 @@ func TestSearchesAreCutInAStableOrder(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAMadeUpFolderIsAnsweredWithThePathThatWasMeant(t *testing.T) {
+	v := view(t, map[string]string{"src/a.py": "a\n", "a.py": "a\n", ".env": "KEY=1\n"})
+	expect(t, read(v, "/home/user/src/a.py", 0, 0), "error: …outside the workspace…such as src/a.py")
+	for _, name := range []string{"/home/user/b.py", "/home/user/.env", "/home/user/"} {
+		if got := read(v, name, 0, 0); strings.Contains(got, "such as") {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}

@@ -52,23 +52,44 @@ func heading(proposal *pb.Proposal) string {
 	return out.String()
 }
 
-func (s *session) readDiff(ctx context.Context, _ *mcp.CallToolRequest, args pageArgs) (string, error) {
+// pagedDiffs is all that read_diff shows of one id.
+type pagedDiffs struct {
+	id    string
+	lines []string
+	// spans has where each diff starts and ends among the lines.
+	spans map[change][2]int
+}
+
+// diffsFor reads the diffs for a first page, and keeps them for the later ones, whose offsets are into that text.
+// A diff that changes meanwhile does not count as read, since it is another change.
+func (s *session) diffsFor(ctx context.Context, args pageArgs) (*pagedDiffs, error) {
+	if kept := s.paging.Load(); kept != nil && kept.id == args.ID && args.Offset > 1 {
+		return kept, nil
+	}
 	patches, err := s.patches(ctx, args.ID)
-	if err != nil || len(patches) == 0 {
+	if err != nil {
+		return nil, err
+	}
+	diffs := &pagedDiffs{id: args.ID, spans: map[change][2]int{}}
+	for _, patch := range patches {
+		diffs.lines = append(diffs.lines, splitLines(heading(patch.GetProposal()))...)
+		first := len(diffs.lines)
+		diffs.lines = append(diffs.lines, splitLines(string(patch.GetDiff()))...)
+		diffs.spans[changeOf(patch)] = [2]int{first, len(diffs.lines)}
+	}
+	s.paging.Store(diffs)
+	return diffs, nil
+}
+
+func (s *session) readDiff(ctx context.Context, _ *mcp.CallToolRequest, args pageArgs) (string, error) {
+	diffs, err := s.diffsFor(ctx, args)
+	if err != nil || len(diffs.spans) == 0 {
 		return args.ID + " has no proposals.", err
 	}
-	var lines []string
-	spans := map[change][2]int{}
-	for _, patch := range patches {
-		lines = append(lines, splitLines(heading(patch.GetProposal()))...)
-		first := len(lines)
-		lines = append(lines, splitLines(string(patch.GetDiff()))...)
-		spans[changeOf(patch)] = [2]int{first, len(lines)}
-	}
-	shown := newPage(lines, args.Offset)
+	shown := newPage(diffs.lines, args.Offset)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for diff, span := range spans {
+	for diff, span := range diffs.spans {
 		if reached := span[0] + s.read[diff].lines; shown.start <= reached && reached <= shown.end {
 			s.read[diff] = progress{lines: min(shown.end, span[1]) - span[0], whole: shown.end >= span[1]}
 		}

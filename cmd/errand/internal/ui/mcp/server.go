@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -26,6 +27,8 @@ const instructions = "errand runs coding sub-agents on this workspace. Start tas
 type session struct {
 	client   *client.Client
 	template *pb.Task
+	// paging is the latest text that read_diff began.
+	paging atomic.Pointer[pagedDiffs]
 
 	mu sync.Mutex
 	// read is how far the caller has read each diff, with no gap.

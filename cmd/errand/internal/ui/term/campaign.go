@@ -43,7 +43,7 @@ func repoLines(repos []*pb.Repo, width int) []string {
 			lines = draw.Green.On(fmt.Sprint("+", repo.GetAddedLines())) + " " + draw.Red.On(fmt.Sprint("-", repo.GetRemovedLines()))
 		}
 		failure = draw.Red.On(draw.Line(repo.GetError()))
-		if repo.GetState() == campaign.Failed && repo.GetByAgent() {
+		if repo.GetState() == campaign.Failed && repo.GetTask() != "" {
 			failure += draw.Faint.On(" (errand show " + draw.Line(repo.GetTask()) + ")")
 		}
 		if url := repo.GetPullRequestUrl(); url != "" {
