@@ -24,22 +24,27 @@ func inquire(r *scripted.Request, dir string) scripted.Reply {
 	return scripted.Reply{}
 }
 
-// runQuestion attends a task. The person takes a while, so that faults find the question open.
+// runQuestion attends a task. The person looks only now and then, so that faults find the question open.
 func (w *workload) runQuestion(task *pb.Task, dir string) (*pb.Report, error) {
 	task.Agent, task.Attended = "", true
 	id, err := w.client.Submit(w.ctx, task)
 	if err != nil {
 		return nil, err
 	}
-	return w.client.Watch(w.ctx, id, func(update *pb.Update) error {
-		for _, question := range update.GetReport().GetQuestions() {
-			pause(w.ctx, 2*time.Second)
+	for {
+		pause(w.ctx, 2*time.Second)
+		report, err := w.client.Report(w.ctx, id)
+		if err != nil {
+			return nil, err
+		} else if report.GetEndedAt() != nil {
+			return w.client.Watch(w.ctx, id, nil)
+		}
+		for _, question := range report.GetQuestions() {
 			if err := w.client.Answer(w.ctx, question.GetId(), answerFor(dir)); err != nil {
-				w.t.Logf("%s was not answered: %v", dir, err) // it is shown again if it is still wanted
+				w.note("answer %s: %v", dir, err) // it is shown again if it is still wanted
 			}
 		}
-		return nil
-	})
+	}
 }
 
 // checkQuestion wants one question, answered once and never put again.

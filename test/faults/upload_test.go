@@ -51,7 +51,7 @@ func (w *workload) insist(laptop string, args ...string) (string, error) {
 		if err == nil {
 			return strings.TrimSpace(string(printed)), nil
 		}
-		fmt.Fprintf(w.t.Output(), "%s %s: errand %s: %s", time.Now().Format(time.TimeOnly), filepath.Base(laptop), args[0], &complaint)
+		w.note("%s %s: %s", args[0], filepath.Base(laptop), strings.TrimSpace(complaint.String()))
 		if !pause(w.ctx, time.Second) {
 			return "", fmt.Errorf("errand %s: %w: %s", args[0], err, &complaint)
 		}

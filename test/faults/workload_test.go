@@ -102,6 +102,11 @@ func newWorkload(t *testing.T, c *cluster, k *tracker, size plan) *workload {
 
 func (w *workload) workspace(task int) string { return w.workspaces[task%len(w.workspaces)] }
 
+// note tells what is no failure, with the time, to be read beside the faults.
+func (w *workload) note(format string, args ...any) {
+	fmt.Fprintln(w.t.Output(), time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
+}
+
 func git(dir string, args ...string) string {
 	command := exec.Command("git", append([]string{"-C", dir}, args...)...)
 	command.Env = []string{"PATH=" + os.Getenv("PATH")}
@@ -151,7 +156,7 @@ func (w *workload) run() {
 					w.t.Errorf("%s (%s) did not end: %v", folder(task), w.reports[task].GetId(), err)
 				}
 				if task%500 == 499 {
-					fmt.Fprintf(w.t.Output(), "%s %s has ended\n", time.Now().Format(time.TimeOnly), folder(task))
+					w.note("%s has ended", folder(task))
 				}
 				return nil
 			})
@@ -206,7 +211,7 @@ func (w *workload) approve(report *pb.Report) (_ *pb.Report, err error) {
 	id := report.GetId()
 	for err == nil && slices.ContainsFunc(report.GetProposals(), func(p *pb.Proposal) bool { return taskstate.Undecided(p) || taskstate.Running(p) }) {
 		if _, err := w.client.Approve(w.ctx, id); err != nil {
-			fmt.Fprintf(w.t.Output(), "%s approve %s: %v\n", time.Now().Format(time.TimeOnly), report.GetPrompt(), err)
+			w.note("approve %s: %v", report.GetPrompt(), err)
 			pause(w.ctx, time.Second)
 		}
 		report, err = w.client.Report(w.ctx, id)
