@@ -144,7 +144,7 @@ func TestForgedHeadersDoNotMoveAnEvent(t *testing.T) {
 	followed := make(chan *pb.Event, 2*len(blocks))
 	follower, err := s.Bus.Track(s.Ctx, bus.TaskLog(task), func(event *pb.Event) error { followed <- event; return nil })
 	must(t, err)
-	go func() { defer close(followed); _ = follower.Run(s.Ctx) }()
+	follower.Start(s.Ctx, func(error) { close(followed) })
 
 	wire, err := net.Dial("tcp", strings.TrimPrefix(s.url, "nats://"))
 	must(t, err)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/errand/errand/toolhost/internal/tools/files/applypatch"
 
 	"github.com/errand/errand/toolhost/internal/sandbox/namespace"
@@ -58,7 +60,7 @@ func (b bubblewrap) confine(p *process, l *layout, mounts []mount) error {
 		}
 		p.env["PATH"] += ":" + commands
 	}
-	p.wrapper = append(p.wrapper, bubblewrapMounts(l, mounts)...)
+	addMounts(p, l.with(mounts))
 	// The variables are for the command only, and not for bubblewrap, which runs outside the sandbox.
 	for _, name := range slices.Sorted(maps.Keys(p.env)) {
 		p.wrapper = append(p.wrapper, "--setenv", name, p.env[name])
@@ -67,26 +69,41 @@ func (b bubblewrap) confine(p *process, l *layout, mounts []mount) error {
 	return nil
 }
 
-func bubblewrapMounts(l *layout, own []mount) []string {
-	mounts := l.with(own)
+// Files up to this size and number are copied in, and not bound.
+const maxInputBytes, maxInputs = 256 << 10, 32
+
+// addMounts binds as little as it can: bubblewrap reads the whole mount table again for each bind, which is most of a command's start.
+func addMounts(p *process, mounts []mount) {
 	arguments := []string{"--proc", "/proc", "--dev", "/dev"}
 	for i, m := range mounts {
+		above, covered := innermost(mounts[:i], m.target)
 		switch m.kind {
 		case readOnly:
-			arguments = append(arguments, "--ro-bind-try", m.source, m.target)
+			switch {
+			case covered && above.kind == readOnly && above.source == above.target && m.source == m.target: // it shows already
+			case !covered && isSmallDataFile(m.source) && len(p.inputs) < maxInputs: // it lands in the root, which ends up read-only
+				arguments = append(arguments, "--file", p.addInput(m.source), m.target)
+			default:
+				arguments = append(arguments, "--ro-bind-try", m.source, m.target)
+			}
 		case writable, cache, private:
 			arguments = append(arguments, "--bind", m.source, m.target)
 		case empty:
 			arguments = append(arguments, "--tmpfs", m.target)
 		case symlink:
 			// Inside something of the host's the link is there already, and in a private folder makeLinks has put it.
-			if !slices.ContainsFunc(mounts[:i], func(above mount) bool { return contains(above.target, m.target) }) {
+			if !covered {
 				arguments = append(arguments, "--symlink", m.source, m.target)
 			}
 		}
 	}
 	// These two are in memory, where no limit would count what is written.
-	return append(arguments, "--remount-ro", "/", "--remount-ro", "/dev")
+	p.wrapper = slices.Concat(p.wrapper, arguments, []string{"--remount-ro", "/", "--remount-ro", "/dev"})
+}
+
+func isSmallDataFile(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 == 0 && info.Size() <= maxInputBytes && unix.Access(name, unix.R_OK) == nil
 }
 
 // remedy says what to do about a Linux sandbox that does not start.

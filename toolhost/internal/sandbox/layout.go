@@ -103,12 +103,7 @@ func (s *Session) makeLinks(l *layout) error {
 		if link.kind != symlink {
 			continue
 		}
-		var above mount
-		for _, m := range mounts[:i] {
-			if contains(m.target, link.target) {
-				above = m
-			}
-		}
+		above, _ := innermost(mounts[:i], link.target)
 		if name, _ := workspace.Within(above.target, link.target); above.kind == private {
 			folder, err := s.space.OpenRoot(above.source)
 			if err != nil {
@@ -192,6 +187,16 @@ func cover(name string) []mount {
 		return []mount{{kind: empty, target: name}}
 	}
 	return []mount{{readOnly, os.DevNull, name}}
+}
+
+// innermost returns the last of the mounts that a path lies in.
+func innermost(mounts []mount, name string) (above mount, found bool) {
+	for _, m := range slices.Backward(mounts) {
+		if contains(m.target, name) {
+			return m, true
+		}
+	}
+	return mount{}, false
 }
 
 func contains(dir, name string) bool {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -33,16 +34,37 @@ type process struct {
 	space space
 	// wrapper is the backend's program and its arguments, if any.
 	wrapper, command []string
-	dir              string
-	env              variables
-	clock            *clock
-	limits           limits
-	live             io.Writer
-	masker           *secret.Masker
-	proxy            *proxy.Proxy
-	proxyPort        int
+	// inputs are files that the wrapper reads by descriptor, and closes.
+	inputs    []string
+	dir       string
+	env       variables
+	clock     *clock
+	limits    limits
+	live      io.Writer
+	masker    *secret.Masker
+	proxy     *proxy.Proxy
+	proxyPort int
 	// started, if set, is told the process's id.
 	started func(pid int)
+}
+
+// addInput returns the descriptor at which the wrapper will find a file. Those below it are the output's and the launcher's.
+func (p *process) addInput(name string) string {
+	p.inputs = append(p.inputs, name)
+	return strconv.Itoa(3 + len(p.inputs))
+}
+
+func (p *process) start(output, report *os.File) (pid int, wait func() int, err error) {
+	files := []*os.File{output, output, report}
+	for _, name := range p.inputs {
+		input, err := os.Open(name)
+		if err != nil {
+			return 0, nil, err
+		}
+		defer input.Close()
+		files = append(files, input)
+	}
+	return p.space.Start(slices.Concat(p.wrapper, []string{shell, "-c", launcher, "sh"}, p.command), p.env.list(), p.dir, files...)
 }
 
 // overLimit is why a command was cut off.
@@ -94,7 +116,7 @@ func (p *process) wait(ctx context.Context, cutOff context.CancelCauseFunc, outp
 	}
 	defer printed.Close()
 	watch := p.limits.watch()
-	pid, wait, err := p.space.Start(slices.Concat(p.wrapper, []string{shell, "-c", launcher, "sh"}, p.command), p.env.list(), p.dir, printing, printing, report)
+	pid, wait, err := p.start(printing, report)
 	if err = errors.Join(err, printing.Close(), report.Close()); err != nil {
 		return 0, "", err
 	}

@@ -333,3 +333,12 @@ func TestScratchOfAKilledProcessIsRemoved(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestTheSystemsFilesCanBeReadButNotWrittenAndNoneStaysOpen(t *testing.T) {
+	users, err := os.ReadFile("/etc/passwd")
+	must(t, err)
+	got := sandboxed(t).run(script(`cat /etc/passwd; { echo x >> /etc/passwd || echo refused; } 2>/dev/null; ls -l /proc/[0-9]*/fd/ 2>/dev/null | grep -c /etc/`))
+	if first, _, _ := strings.Cut(string(users), "\n"); !strings.Contains(got.Output, first) || !strings.Contains(got.Output, "refused\n0") {
+		t.Errorf("got %s", got.Output)
+	}
+}

@@ -32,7 +32,7 @@ type reply struct {
 }
 
 // maxFiles is more than any message carries.
-const maxFiles = 8
+const maxFiles = 64
 
 // channel is a Unix socket that carries messages with open files.
 type channel struct {

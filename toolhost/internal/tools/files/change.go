@@ -78,7 +78,9 @@ func Edit(v workspace.View, args EditArgs) (Change, error) {
 		return Change{}, tool.Missing("new_string")
 	}
 	path, before, err := openExisting(v, args.File)
-	if err != nil {
+	if errors.Is(err, errNoFile) {
+		return Change{}, fmt.Errorf("%w, or create this one with write_file", err)
+	} else if err != nil {
 		return Change{}, err
 	}
 	result, err := edit.Replace(before.Content, unmask(v, args.OldString, before), unmask(v, *args.NewString, before), args.ReplaceAll)

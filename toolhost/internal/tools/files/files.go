@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -75,8 +76,10 @@ func openExisting(v workspace.View, name File) (string, workspace.File, error) {
 	if v.IsFolder(path) {
 		return "", file, fmt.Errorf("%s is a folder; list its files with glob", path)
 	}
-	return "", file, fmt.Errorf("%s does not exist; find files with glob", path)
+	return "", file, fmt.Errorf("%s %w", path, errNoFile)
 }
+
+var errNoFile = errors.New("does not exist; find files with glob")
 
 // imageError is a file that only read_file can use.
 type imageError struct {

@@ -224,6 +224,8 @@ func TestSearchesAreCutInAStableOrder(t *testing.T) {
 func TestAMadeUpFolderIsAnsweredWithThePathThatWasMeant(t *testing.T) {
 	v := view(t, map[string]string{"src/a.py": "a\n", "a.py": "a\n", ".env": "KEY=1\n"})
 	expect(t, read(v, "/home/user/src/a.py", 0, 0), "error: …outside the workspace…such as src/a.py")
+	_, err := files.Edit(v, files.EditArgs{File: named("new.py"), OldString: "a", NewString: new("b")})
+	expect(t, said("", err), "error: new.py does not exist…create this one with write_file")
 	for _, name := range []string{"/home/user/b.py", "/home/user/.env", "/home/user/"} {
 		if got := read(v, name, 0, 0); strings.Contains(got, "such as") {
 			t.Errorf("%s: %s", name, got)
