@@ -165,5 +165,10 @@ func (h *hunk) locate(lines []string) (int, error) {
 			}
 		}
 	}
-	return 0, fmt.Errorf("the lines that start with %.200q were not found together, after the earlier hunks. Read the file again", secret.Mask(old[0][1:]))
+	for _, wanted := range old {
+		if !slices.ContainsFunc(lines, func(line string) bool { return strings.TrimSpace(line) == strings.TrimSpace(wanted[1:]) }) {
+			return 0, fmt.Errorf("the line %.200q was not found. Copy lines exactly from the file, and give its hunks in order", secret.Mask(wanted[1:]))
+		}
+	}
+	return 0, fmt.Errorf("the lines of the hunk that starts with %.200q were not found together and in that order. Read the file again", secret.Mask(old[0][1:]))
 }

@@ -26,6 +26,14 @@ var examples = []struct{ content, hunks, want string }{
 	{"\tkept  \nold\n", " kept\n-old\n+new\n", "\tkept  \nnew\n"},
 }
 
+func TestAMissNamesTheLineThatIsWrong(t *testing.T) {
+	for hunk, want := range map[string]string{" one\n-tow\n+2": `"tow" was not found`, " one\n-three\n+3": "not found together"} {
+		if _, err := plan("one\ntwo\nthree\n", update+"a\n"+hunk); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v", hunk, err)
+		}
+	}
+}
+
 func TestHunksKeepWhatTheyDoNotChange(t *testing.T) {
 	for _, c := range examples {
 		if changes, err := plan(c.content, update+"a\n"+c.hunks); err != nil || string(changes[0].After.Content) != c.want {
