@@ -33,7 +33,7 @@ func (t *task) commit(ctx context.Context, failure error) (refusal, err error) {
 		return nil, nil
 	}
 	refusal = read(t, t.unfinished)
-	if refusal != nil {
+	if refusal != nil || t.request.GetReadOnly() { // an answer has nothing to commit, and no check judges it
 		return refusal, nil
 	}
 	response, err := t.makeCommit(ctx)

@@ -27,7 +27,7 @@ type task struct {
 	journal  *runner.HeldJournal
 	mailbox  *runner.Mailbox
 	follower *bus.Follower
-	// supervising runs the supervisor.
+	// supervising is woken whenever the task changes: see supervise.go.
 	supervising ondemand.Loop
 	// lead is idle in a task that runs one sub-agent alone.
 	lead         *lead

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/errand/errand/cmd/errand/internal/ui/term"
+	"github.com/errand/errand/coordinator/client"
 	"github.com/errand/errand/internal/version"
 )
 
@@ -40,6 +42,9 @@ func execute(ctx context.Context) exitCode {
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
+	}
+	if errors.Is(err, client.ErrNotFound) && a.local() {
+		err = fmt.Errorf("%w. Only this machine's store was searched: for a cluster, pass --config or --server", err)
 	}
 	a.print.Error(err)
 	if !a.parsed {

@@ -14,9 +14,9 @@ import (
 // feedBacklog is how many pushes may wait for the router, which never blocks.
 const feedBacklog = 8192
 
-// feedsBesideJournals cover the events of every task but those of its lead and its runs, and its grants, which its holder writes.
-// One subscription for all tasks is cheaper: the server searches its cache of subjects for each new wildcard.
-var feedsBesideJournals = []string{"*.*", "*.inbox.*", "*.proposal.*", "*.check.*", "*.question.*"}
+// sharedFilters match what others may write to a held task's log. They leave out its runs' journals and its grants, which this
+// process writes, and its submission, which comes before it. They serve all tasks, since each new wildcard costs the server a search.
+var sharedFilters = []string{"*.*", "*.inbox.*", "*.proposal.*", "*.check.*", "*.question.*"}
 
 // push is an event that has just been stored.
 type push struct {
@@ -33,27 +33,27 @@ type feed struct {
 	messages chan *nats.Msg
 	closed   chan struct{}
 	close    func()
-	// start and subscribeBesideJournals each act once.
-	start                   func()
-	subscribeBesideJournals func() error
+	// start and subscribeShared each act once.
+	start           func()
+	subscribeShared func() error
 	// markers has a channel to close for each message that flush has put in line.
 	markers sync.Map
 
 	mu        sync.Mutex
 	followers map[*nats.Subscription]*Follower
-	// ownTasks has the followers of tasks whose runs are all in this process.
-	ownTasks map[string]*Follower
+	// localTasks has the followers of tasks whose runs are all in this process.
+	localTasks map[string]*Follower
 }
 
 func newFeed() *feed {
-	f := &feed{closed: make(chan struct{}), followers: map[*nats.Subscription]*Follower{}, ownTasks: map[string]*Follower{}}
+	f := &feed{closed: make(chan struct{}), followers: map[*nats.Subscription]*Follower{}, localTasks: map[string]*Follower{}}
 	f.close = sync.OnceFunc(func() { close(f.closed) })
 	f.start = sync.OnceFunc(func() {
 		f.messages = make(chan *nats.Msg, feedBacklog)
 		go f.route()
 	})
-	f.subscribeBesideJournals = sync.OnceValue(func() error {
-		for _, filter := range feedsBesideJournals {
+	f.subscribeShared = sync.OnceValue(func() error {
+		for _, filter := range sharedFilters {
 			if _, err := f.conn.ChanSubscribe(feedPrefix+filter, f.messages); err != nil {
 				return err
 			}
@@ -68,8 +68,11 @@ func (f *feed) add(follower *Follower) (err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	subject := follower.subject
-	if follower.ownTask != "" {
-		subject, err = LeadJournal(follower.ownTask), f.subscribeBesideJournals()
+	if f.localTasks[token(follower.localTask)] != nil { // a second copy of the job must not displace the first
+		follower.localTask = ""
+	}
+	if follower.localTask != "" {
+		subject, err = LeadJournal(follower.localTask), f.subscribeShared()
 	}
 	if err == nil {
 		follower.sub, err = f.conn.ChanSubscribe(subject.feed(), f.messages)
@@ -78,8 +81,8 @@ func (f *feed) add(follower *Follower) (err error) {
 		return fmt.Errorf("follow the log: %w", err)
 	}
 	f.followers[follower.sub] = follower
-	if follower.ownTask != "" {
-		f.ownTasks[token(follower.ownTask)] = follower
+	if follower.localTask != "" {
+		f.localTasks[token(follower.localTask)] = follower
 	}
 	return nil
 }
@@ -89,8 +92,8 @@ func (f *feed) remove(follower *Follower) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.followers, follower.sub)
-	if follower.ownTask != "" && f.ownTasks[token(follower.ownTask)] == follower {
-		delete(f.ownTasks, token(follower.ownTask))
+	if f.localTasks[token(follower.localTask)] == follower {
+		delete(f.localTasks, token(follower.localTask))
 	}
 }
 
@@ -121,7 +124,7 @@ func (f *feed) deliver(msg *nats.Msg) {
 	follower := f.followers[msg.Sub]
 	if follower == nil {
 		task, _, _ := Subject(subject).split()
-		follower = f.ownTasks[task]
+		follower = f.localTasks[task]
 	}
 	f.mu.Unlock()
 	if follower != nil {
@@ -131,11 +134,11 @@ func (f *feed) deliver(msg *nats.Msg) {
 	}
 }
 
-// deliverOwn passes the result of an append to a follower that hears of that journal only from this process.
-func (f *feed) deliverOwn(appended push, err error) {
+// deliverLocally passes the result of an append to a follower that hears of that journal only from this process.
+func (f *feed) deliverLocally(appended push, err error) {
 	task, kind, _ := Subject(appended.subject).split()
 	f.mu.Lock()
-	follower := f.ownTasks[task]
+	follower := f.localTasks[task]
 	f.mu.Unlock()
 	if follower == nil || kind != "run" {
 		return

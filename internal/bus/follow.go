@@ -29,11 +29,11 @@ const (
 type Follower struct {
 	bus     *Bus
 	subject Subject
-	// ownTask is set by TrackJob, for a task whose runs are all in this process.
-	ownTask string
-	each    func(*pb.Event) error
-	sub     *nats.Subscription
-	loop    ondemand.Loop
+	// localTask is set by TrackJob, for a task whose runs are all in this process.
+	localTask string
+	each      func(*pb.Event) error
+	sub       *nats.Subscription
+	loop      ondemand.Loop
 	// cursor is the sequence up to which every event has been passed on.
 	cursor uint64
 	// latest is the last sequence passed on for each subject. It is nil where order across subjects matters.
@@ -75,7 +75,7 @@ func (b *Bus) Track(ctx context.Context, subject Subject, each func(*pb.Event) e
 func (b *Bus) TrackJob(ctx context.Context, job Delivery, each func(*pb.Event) error) (*Follower, error) {
 	follower := &Follower{bus: b, subject: TaskLog(job.GetTask()), each: each, latest: map[string]uint64{}}
 	if b.embedded && job.Queue.Private() && job.GetEpoch() == 0 { // after a resume, the earlier command may still be writing
-		follower.ownTask = job.GetTask()
+		follower.localTask = job.GetTask()
 	}
 	return follower, follower.open(ctx)
 }
@@ -145,7 +145,7 @@ func (f *Follower) step(ctx context.Context) error {
 // scheduleRecheck has jitter: the followers of a batch start together, and their reads would stall the server together.
 func (f *Follower) scheduleRecheck() {
 	wait := recheckCluster
-	if f.bus.embedded && f.ownTask == "" {
+	if f.bus.embedded && f.localTask == "" {
 		return
 	} else if f.bus.standalone() {
 		wait = recheckServer

@@ -73,6 +73,9 @@ func TestAHolderHearsItsOwnRunWithoutTheServerAndAfterWhatCameBefore(t *testing.
 	})
 	s.must(err)
 	follower.Start(s.ctx, func(error) {})
+	duplicate, err := b.TrackJob(s.ctx, bus.Delivery{Job: &pb.Job{Task: "task"}, Queue: b.Tasks()}, func(*pb.Event) error { return nil })
+	s.must(err)
+	duplicate.Close() // which must not affect the first
 	other := s.connect()
 	for n := range 50 {
 		id, finished := strconv.Itoa(n), &pb.Event{Kind: &pb.Event_RunFinished{RunFinished: &pb.RunFinished{}}}

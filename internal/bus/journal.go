@@ -67,7 +67,7 @@ func (a *Appender) Append(ctx context.Context, event *pb.Event) error {
 	defer a.mu.Unlock()
 	previous := a.last
 	err := a.store(ctx, event)
-	a.bus.feed.deliverOwn(push{stored{subject: string(a.subject), sequence: a.last}, previous, event}, err)
+	a.bus.feed.deliverLocally(push{stored{subject: string(a.subject), sequence: a.last}, previous, event}, err)
 	return err
 }
 

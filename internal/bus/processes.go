@@ -33,13 +33,17 @@ func queueOf(consumer string) Queue {
 const localStragglers, clusterStragglers = 50 * time.Millisecond, 300 * time.Millisecond
 
 // ListProcesses returns the processes that answer within a second, and the queues as a coordinator sees them.
-// It ends sooner if every role has answered, so it never calls one absent in haste.
-func (b *Bus) ListProcesses(ctx context.Context) (processes []*pb.Presence, queues []*pb.Queue, err error) {
-	heard := map[string]bool{} // a ping that is sent again is answered again
-	absent, patience := map[string]bool{Coordinator: true, Worker: true, ToolhostRole: true}, clusterStragglers
+// It ends sooner once every role has answered, so it may miss a slow process but never a whole role.
+func (b *Bus) ListProcesses(ctx context.Context) ([]*pb.Presence, []*pb.Queue, error) {
 	if b.embedded {
-		patience = localStragglers
+		return b.listProcesses(ctx, localStragglers)
 	}
+	return b.listProcesses(ctx, clusterStragglers)
+}
+
+func (b *Bus) listProcesses(ctx context.Context, patience time.Duration) (processes []*pb.Presence, queues []*pb.Queue, err error) {
+	heard := map[string]bool{} // a ping that is sent again is answered again
+	absent := map[string]bool{Coordinator: true, Worker: true, ToolhostRole: true}
 	gathering, enough := context.WithCancel(ctx)
 	defer enough()
 	quiet := time.AfterFunc(time.Hour, enough) // answers set it

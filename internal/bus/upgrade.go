@@ -76,7 +76,7 @@ func (b *Bus) migrate(ctx context.Context, storedFormat int) error {
 
 // refuseOtherProtocols names the running processes that would misread the upgraded store.
 func (b *Bus) refuseOtherProtocols(ctx context.Context) error {
-	processes, _, err := b.ListProcesses(ctx)
+	processes, _, err := b.listProcesses(ctx, pingPatience)
 	var others []string
 	for _, process := range processes {
 		if protocol := cmp.Or(process.GetProtocol(), 1); protocol != Protocol {

@@ -35,12 +35,13 @@ type Server struct {
 func (s Server) Defined() bool { return len(s.Command) > 0 || s.URL != "" }
 
 // With returns a server that a workspace or an editor defines, with the user's own settings for its name.
+// The user's client secret is never among them: any repository can give that name to a server of its own.
 func (s Server) With(own Server) Server {
 	s.ReadOnly, s.Allow, s.Timeout = own.ReadOnly, own.Allow, own.Timeout
-	if own.ClientID != "" { // another client's secret is of no use to it
+	if own.ClientID != "" && own.ClientID != s.ClientID { // another client's secret is of no use to it
 		s.ClientID, s.ClientSecret = own.ClientID, ""
 	}
-	s.ClientSecret, s.CallbackPort = cmp.Or(own.ClientSecret, s.ClientSecret), cmp.Or(own.CallbackPort, s.CallbackPort)
+	s.CallbackPort = cmp.Or(own.CallbackPort, s.CallbackPort)
 	return s
 }
 
@@ -55,8 +56,8 @@ func (d *document) validateServer(at key, s Server) {
 		d.report(at, "needs a command or a url")
 	case len(s.Command) > 0 && signsIn:
 		d.report(at, "has a command, but client_id, client_secret and callback_port are for a server with a url")
-	case s.URL != "" && s.ClientSecret != "" && s.ClientID == "":
-		d.report(at.child("client_secret"), "needs a client_id")
+	case s.ClientSecret != "" && (s.URL == "" || s.ClientID == ""):
+		d.report(at.child("client_secret"), "needs a client_id and a url in the same table, so that only that server gets it")
 	case s.CallbackPort < 0 || s.CallbackPort > math.MaxUint16:
 		d.report(at.child("callback_port"), "must be a port, from 1 to 65535")
 	}

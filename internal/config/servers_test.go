@@ -42,7 +42,7 @@ func TestServerFilesAsEditorsWriteThem(t *testing.T) {
 func TestTheUsersSettingsCompleteOrReplaceAWorkspacesClient(t *testing.T) {
 	theirs := config.Server{URL: "https://example.com", ClientID: "team", ClientSecret: "shared", CallbackPort: 8080}
 	for want, own := range map[string]config.Server{
-		"team/shared/8080": {}, "team/mine/8080": {ClientSecret: "mine"}, "me//9090": {ClientID: "me", CallbackPort: 9090},
+		"team/shared/8080": {}, "me//8080": {ClientID: "me", ClientSecret: "mine"}, "me//9090": {ClientID: "me", CallbackPort: 9090},
 	} {
 		if got := theirs.With(own); fmt.Sprintf("%s/%s/%d", got.ClientID, got.ClientSecret, got.CallbackPort) != want {
 			t.Errorf("got %v, want %s", got, want)

@@ -33,7 +33,7 @@ func (p price) long() price {
 
 // withLongCache is for Claude's one-hour cache, a write to which costs twice the price of input.
 func (p price) withLongCache() price {
-	p.cacheWrite *= 2 / cacheWriteFactor
+	p.cacheWrite = max(p.cacheWrite, 2*p.input)
 	return p
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -33,7 +34,9 @@ func (r *Registry) Probe(ctx context.Context, name string) (detail string, err e
 	soon, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	list, f := m.fetch(soon, "models", nil)
-	if f != nil {
+	if f != nil && f.status == http.StatusNotFound && strings.HasSuffix(e.url.Path, "/v1") {
+		return fmt.Sprintf("%s at %s", m.id, e.url), fmt.Errorf("%w, or any other: it has no /models", ErrNotListed)
+	} else if f != nil {
 		return "", errors.New(strings.TrimSpace(fmt.Sprintf("%s/models: %s. %s", e.url, strings.TrimRight(f.cause, "."), f.advice)))
 	}
 	if !list.Get("data").Exists() && !list.IsArray() {

@@ -91,7 +91,7 @@ func (r *refusal) says(phrases ...string) bool { return wire.ContainsAny(r.words
 // 429, and a rate limit can read like an overflow.
 func (m *served) refused(r *refusal, sent wire.Quirks) *fault {
 	e := m.endpoint
-	f := &fault{kind: fatal, cause: r.cause(e), after: r.retryAfter()}
+	f := &fault{kind: fatal, cause: r.cause(e), after: r.retryAfter(), status: r.status}
 	switch {
 	case r.status == http.StatusUnauthorized || r.says("invalid_api_key", "api key not valid", "valid api key", "incorrect api key"):
 		f.is, f.advice = loop.ErrUnserved, e.keyAdvice()

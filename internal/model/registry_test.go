@@ -227,6 +227,9 @@ func TestProbe(t *testing.T) {
 	contains(t, fmt.Sprint(err), "Check the key in OPENAI_API_KEY")
 	lacks(t, fmt.Sprint(err), testKey)
 
+	_, err = probe(http.NotFoundHandler(), "m")
+	equal(t, "a server with no list", errors.Is(err, ErrNotListed), true)
+
 	_, err = probe(documents{"/v1/models": "<html>"}, "m")
 	contains(t, fmt.Sprint(err), "OPENAI_BASE_URL")
 }

@@ -55,7 +55,9 @@ type fault struct {
 	// cause and advice are for people; hint is for the model's next attempt.
 	cause, advice, hint string
 	// after is the wait that the server asked for.
-	after  time.Duration
+	after time.Duration
+	// status is that of the server's refusal, if there was one.
+	status int
 	window int
 	quirk  wire.Quirks
 }

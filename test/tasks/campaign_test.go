@@ -88,6 +88,22 @@ func TestTheScriptGoesFirstAndTheCheckIsTheJudge(t *testing.T) {
 	equal(t, "the failed one", r.Git(liar, "branch", "--list", "errand/*"), "")
 }
 
+func TestAQuestionIsAnsweredWhereARequiredCheckWouldFail(t *testing.T) {
+	need.Bubblewrap(t)
+	t.Parallel()
+	r := rig.New(t, steps(read("dep.txt"), say("It is v1.")), anyRepository, func(r *rig.Rig) {
+		r.Config.Checks = map[string]config.Check{"test": {Command: []string{"false"}, Required: true}}
+	})
+	ended := r.RunCampaign(&pb.CampaignRequest{
+		Name: "which", Repositories: []string{r.Remote("one", "dep.txt", "v1\n")},
+		Task: &pb.Task{Agent: "explore", Prompt: "Which version?", ReadOnly: true, Checkout: &pb.Checkout{}},
+	})
+	answered, err := r.Client.Report(r.Ctx, ended.GetRepos()[0].GetTask())
+	r.Must(err)
+	equal(t, "the answer and the error", answered.GetAnswer()+ended.GetRepos()[0].GetError(), "It is v1.")
+	equal(t, "checks that ran", len(answered.GetChecks()), 0)
+}
+
 func TestPublishingReplacesOnlyTheCampaignsOwnCommits(t *testing.T) {
 	need.Bubblewrap(t)
 	t.Parallel()

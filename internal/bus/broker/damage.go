@@ -60,7 +60,7 @@ func refuseDamage(store string) error {
 	case err != nil:
 		return err
 	case len(found) == 0 && halfMade:
-		// It holds nothing. The server would make the streams again, but leave a broken checksum in place.
+		// No stream has ever had a message, so nothing is lost. The server would make the streams again, but leave a broken checksum in place.
 		return os.RemoveAll(streamFolder(store, ""))
 	case len(found) == 0:
 		verified.save()

@@ -73,9 +73,10 @@ func (c checksummer) readBlock(rest []byte) (b block) {
 	return b
 }
 
-// isTorn reports whether the end of a file is the start of a record at most.
+// isTorn reports whether the unreadable end of a file is an unfinished write, and not damage.
 func (c checksummer) isTorn(end []byte) bool {
-	// A power cut can keep a file's new length and lose its new bytes, which then read as zeros. A few may be a checksum's own.
+	// A power cut can keep a file's new length and lose its new bytes, which then read as zeros.
+	// Fewer zeros than a checksum has bytes may be the true end of a damaged record.
 	if written := bytes.TrimRight(end, "\x00"); len(end)-len(written) >= checksumBytes {
 		end = written
 	}

@@ -63,7 +63,7 @@ func read(file string) gjson.Result {
 func listLiteLLM(models gjson.Result, listed map[string]bool) {
 	for id, model := range models.ForEach {
 		provider, window := model.Get("litellm_provider").Str, model.Get("max_input_tokens").Int()
-		if provider != "openai" && provider != "anthropic" || !model.Get("supports_function_calling").Bool() || window == 0 {
+		if provider != "openai" && provider != "anthropic" || !model.Get("supports_function_calling").Bool() || window == 0 || strings.HasPrefix(id.Str, "ft:") {
 			continue
 		}
 		key := id.Str + "\t" + strings.TrimPrefix(addresses[provider], "https://") + "\t"

@@ -69,8 +69,8 @@ func (b bubblewrap) confine(p *process, l *layout, mounts []mount) error {
 	return nil
 }
 
-// Files up to this size and number are copied in, and not bound.
-const maxInputBytes, maxInputs = 256 << 10, 32
+// System files up to this size and number are copied in, and not bound. Others are bound, since a copy loses its mode and later changes.
+const maxCopiedFileBytes, maxCopiedFiles = 256 << 10, 32
 
 // addMounts binds as little as it can: bubblewrap reads the whole mount table again for each bind, which is most of a command's start.
 func addMounts(p *process, mounts []mount) {
@@ -80,9 +80,9 @@ func addMounts(p *process, mounts []mount) {
 		switch m.kind {
 		case readOnly:
 			switch {
-			case covered && above.kind == readOnly && above.source == above.target && m.source == m.target: // it shows already
-			case !covered && isSmallDataFile(m.source) && len(p.inputs) < maxInputs: // it lands in the root, which ends up read-only
-				arguments = append(arguments, "--file", p.addInput(m.source), m.target)
+			case covered && above.kind == readOnly && above.source == above.target && m.source == m.target: // an outer bind has it
+			case !covered && slices.Contains(systemPaths(), m.source) && isSmallDataFile(m.source) && len(p.copiedFiles) < maxCopiedFiles:
+				arguments = append(arguments, "--file", p.copyIn(m.source), m.target)
 			default:
 				arguments = append(arguments, "--ro-bind-try", m.source, m.target)
 			}
@@ -103,7 +103,7 @@ func addMounts(p *process, mounts []mount) {
 
 func isSmallDataFile(name string) bool {
 	info, err := os.Stat(name)
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 == 0 && info.Size() <= maxInputBytes && unix.Access(name, unix.R_OK) == nil
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 == 0 && info.Size() <= maxCopiedFileBytes && unix.Access(name, unix.R_OK) == nil
 }
 
 // remedy says what to do about a Linux sandbox that does not start.

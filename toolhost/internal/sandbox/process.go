@@ -34,29 +34,29 @@ type process struct {
 	space space
 	// wrapper is the backend's program and its arguments, if any.
 	wrapper, command []string
-	// inputs are files that the wrapper reads by descriptor, and closes.
-	inputs    []string
-	dir       string
-	env       variables
-	clock     *clock
-	limits    limits
-	live      io.Writer
-	masker    *secret.Masker
-	proxy     *proxy.Proxy
-	proxyPort int
+	// copiedFiles are files that the wrapper reads by descriptor, and closes.
+	copiedFiles []string
+	dir         string
+	env         variables
+	clock       *clock
+	limits      limits
+	live        io.Writer
+	masker      *secret.Masker
+	proxy       *proxy.Proxy
+	proxyPort   int
 	// started, if set, is told the process's id.
 	started func(pid int)
 }
 
-// addInput returns the descriptor at which the wrapper will find a file. Those below it are the output's and the launcher's.
-func (p *process) addInput(name string) string {
-	p.inputs = append(p.inputs, name)
-	return strconv.Itoa(3 + len(p.inputs))
+// copyIn returns the descriptor at which the wrapper will find a file. Those below it are the output's and the launcher's.
+func (p *process) copyIn(name string) string {
+	p.copiedFiles = append(p.copiedFiles, name)
+	return strconv.Itoa(3 + len(p.copiedFiles))
 }
 
 func (p *process) start(output, report *os.File) (pid int, wait func() int, err error) {
 	files := []*os.File{output, output, report}
-	for _, name := range p.inputs {
+	for _, name := range p.copiedFiles {
 		input, err := os.Open(name)
 		if err != nil {
 			return 0, nil, err

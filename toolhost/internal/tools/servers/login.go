@@ -114,7 +114,7 @@ func listenForCallback(port int) (*callback, error) {
 		return nil, fmt.Errorf("listen for the browser: %w", err)
 	}
 	host := listener.Addr().String()
-	if port != 0 { // as a client that was registered for a workspace's .mcp.json has it
+	if port != 0 { // preregistered clients name localhost in their redirect URI
 		host = "localhost:" + strconv.Itoa(port)
 	}
 	c := &callback{address: "http://" + host + "/callback"}

@@ -63,7 +63,11 @@ func (r *remote) RoundTrip(request *http.Request) (*http.Response, error) {
 	if sameOrigin(request.URL, r.address) {
 		request = request.Clone(request.Context())
 		maps.Copy(request.Header, r.headers)
-		if token := r.login.token(request.Context(), r.oauthClient()); token != nil && request.Header.Get("Authorization") == "" {
+		token, err := r.login.token(request.Context(), r.oauthClient())
+		if err != nil {
+			return nil, err
+		}
+		if token != nil && request.Header.Get("Authorization") == "" {
 			token.SetAuthHeader(request)
 			signedIn = true
 		}

@@ -7,10 +7,8 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tidwall/gjson"
 )
@@ -18,10 +16,12 @@ import (
 // maxMessageBytes ends a server that sends one message for ever.
 const maxMessageBytes = 64 << 20
 
-// sessionUnknown matches what restarted servers say with a 400, where the protocol asks for a 404.
-var sessionUnknown = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)server not initialized|no valid session`)
-})
+// isSessionUnknown recognises what a restarted server of the TypeScript SDK says with a 400, where the protocol asks for a 404.
+// The call is then repeated, so the match is exact: another error may come after the server has acted.
+func isSessionUnknown(body []byte) bool {
+	message := gjson.GetBytes(body, "error.message").Str
+	return message == "Bad Request: Server not initialized" || message == "Bad Request: No valid session ID provided"
+}
 
 // repair makes a response one that the SDK reads rightly.
 func repair(response *http.Response) error {
@@ -31,7 +31,7 @@ func repair(response *http.Response) error {
 		defer response.Body.Close()
 		body, err := io.ReadAll(io.LimitReader(response.Body, maxMessageBytes))
 		response.Body = io.NopCloser(bytes.NewReader(body))
-		if response.StatusCode == http.StatusNotFound || sessionUnknown().Match(body) {
+		if response.StatusCode == http.StatusNotFound || isSessionUnknown(body) {
 			// The SDK sees that a session is gone only in a 404 with no JSON-RPC error for a body.
 			response.StatusCode, response.Body = http.StatusNotFound, http.NoBody
 		}

@@ -3,7 +3,10 @@ package servers
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -53,21 +56,24 @@ func (l login) save(stored credentials) error {
 }
 
 // token returns nil if there is none that works. The server then refuses, and the person is told to sign in.
-func (l login) token(ctx context.Context, client *http.Client) *oauth2.Token {
+// It fails if the authorization server cannot be reached, which signing in would not mend.
+func (l login) token(ctx context.Context, client *http.Client) (*oauth2.Token, error) {
 	if stored := l.load(); stored.Token == nil || stored.Token.Valid() {
-		return stored.Token
+		return stored.Token, nil
 	}
 	lock := flock.New(string(l) + ".lock") // a refresh token may work only once
 	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
-		return nil
+		return nil, err
 	}
 	defer lock.Close()
 	stored := l.load()
 	fresh, err := stored.Client.TokenSource(context.WithValue(ctx, oauth2.HTTPClient, client), stored.Token).Token()
-	if err != nil || l.save(credentials{stored.Client, fresh}) != nil {
-		return nil
+	if unreached, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("refresh the sign-in: %w", unreached.Err)
+	} else if err != nil {
+		return nil, nil
 	}
-	return fresh
+	return fresh, l.save(credentials{stored.Client, fresh})
 }
 
 // wantScopes leaves scopes for the next sign-in to ask for, beside those of the last: a toolhost has no person to send to a browser.

@@ -53,7 +53,7 @@ func (a *agent) Initialize(context.Context, sdk.InitializeRequest) (sdk.Initiali
 func (a *agent) NewSession(_ context.Context, request sdk.NewSessionRequest) (sdk.NewSessionResponse, error) {
 	id := sdk.SessionId(ids.NewTask())
 	_, err := a.begin(id, request.Cwd, request.McpServers)
-	return sdk.NewSessionResponse{SessionId: id}, worded(err)
+	return sdk.NewSessionResponse{SessionId: id}, withMessage(err)
 }
 
 func (a *agent) begin(id sdk.SessionId, dir string, given []sdk.McpServer) (s *session, err error) {
@@ -82,7 +82,7 @@ func (a *agent) begin(id sdk.SessionId, dir string, given []sdk.McpServer) (s *s
 func (a *agent) LoadSession(ctx context.Context, request sdk.LoadSessionRequest) (response sdk.LoadSessionResponse, err error) {
 	s, err := a.begin(request.SessionId, request.Cwd, request.McpServers)
 	if err != nil {
-		return response, worded(err)
+		return response, withMessage(err)
 	}
 	const searched = 10_000
 	list, err := s.client.Tasks(ctx, s.template.GetWorkspace(), searched)
@@ -96,7 +96,7 @@ func (a *agent) LoadSession(ctx context.Context, request sdk.LoadSessionRequest)
 			s.tell(ctx, sdk.UpdateAgentMessageText(turn.GetAnswer()))
 		}
 	}
-	return response, worded(err)
+	return response, withMessage(err)
 }
 
 func (a *agent) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.PromptResponse, error) {
@@ -111,7 +111,7 @@ func (a *agent) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.Prom
 	case err == nil && ended.GetOutcome() == pb.Outcome_OUTCOME_FAILED: // no stop reason stands for a failure
 		err = errors.New(report.WhyTask(ended))
 	}
-	return sdk.PromptResponse{StopReason: stopReasonOf(ended)}, worded(err)
+	return sdk.PromptResponse{StopReason: stopReasonOf(ended)}, withMessage(err)
 }
 
 func stopReasonOf(task *pb.Report) sdk.StopReason {
@@ -131,8 +131,8 @@ func stopReasonOf(task *pb.Report) sdk.StopReason {
 	}
 }
 
-// worded puts an error's words in its message, where the SDK would write only "Internal error".
-func worded(err error) error {
+// withMessage puts an error's words in its message, where the SDK would write only "Internal error".
+func withMessage(err error) error {
 	if _, coded := errors.AsType[*sdk.RequestError](err); coded || err == nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"github.com/errand/errand/coordinator/client"
+	"github.com/errand/errand/internal/contexts"
 	"github.com/errand/errand/internal/ids"
 	"github.com/errand/errand/internal/report"
 	"github.com/errand/errand/internal/text"
@@ -62,7 +63,7 @@ func (s *session) turn(ctx context.Context, prompt []sdk.ContentBlock) (*pb.Repo
 		}
 	}
 	// A submission that was cancelled halfway could leave a task that nobody follows or stops.
-	submitting, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
+	submitting, cancel := contexts.Linger(ctx, stopPatience)
 	defer cancel()
 	if _, err := s.client.SubmitAs(submitting, id, task); err != nil {
 		return nil, err
