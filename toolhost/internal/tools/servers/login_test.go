@@ -157,9 +157,15 @@ func TestARefreshAndARedirectGoThroughTheGuard(t *testing.T) {
 	}
 	guarded := new(refuseAll)
 	r.routes.guarded = guarded
-	if _, err := newClient().Connect(t.Context(), r.transport(), &mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion}); !errors.Is(err, dial.ErrPrivate) ||
-		!strings.HasPrefix(strings.Join(guarded.paths, " "), "/token /moved") {
-		t.Errorf("the guard was asked for %q: %v", guarded.paths, err)
+	for _, path := range []string{"/token", "/moved"} {
+		guarded.paths = nil
+		_, err := newClient().Connect(t.Context(), r.transport(), &mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion})
+		if !errors.Is(err, dial.ErrPrivate) || !strings.HasPrefix(strings.Join(guarded.paths, " "), path) {
+			t.Errorf("the guard was asked for %q: %v", guarded.paths, err)
+		}
+		if err := r.login.save(credentials{}); err != nil { // with nothing to refresh, the request gets as far as the redirect
+			t.Fatal(err)
+		}
 	}
 }
 

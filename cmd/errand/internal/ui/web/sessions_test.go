@@ -75,6 +75,7 @@ func TestEachPersonSignsInAndDecidesAsThemselves(t *testing.T) {
 	b.do(chromedp.WaitVisible(".approval"))
 	b.see(".approval", "It can be approved by reviewer")
 	b.press("Approve a.txt")
+	b.see("main", "Written lately")
 	b.see("main", "by reviewer")
 	if r.Get("a.txt") != "ALPHA\n" || task.GetSubmittedBy() != "author" {
 		t.Errorf("a.txt holds %q after %v", r.Get("a.txt"), task)
