@@ -81,6 +81,20 @@ func (f Folders) Send(ctx context.Context, name string) error {
 	})
 }
 
+// Finish makes the writes that the cluster has made on its copy and an interrupted command has not made here. It reports whether there were any.
+func (f Folders) Finish(ctx context.Context, name string) (wrote bool, err error) {
+	if !f.has(name) {
+		return false, nil
+	}
+	err = f.with(ctx, name, "", func(u *uploadedFolder) error {
+		before := u.Repeated
+		err := u.repeatWrites(ctx)
+		wrote = u.Repeated > before
+		return err
+	})
+	return wrote, err
+}
+
 // Decide has ask carry a request out and, if the workspace is such an upload, writes the result to the folder.
 func (f Folders) Decide(ctx context.Context, name string, request *pb.GateRequest, ask func() (*pb.GateResponse, error)) (response *pb.GateResponse, err error) {
 	request.HasFolder = f.has(name)

@@ -3,7 +3,9 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -172,8 +174,30 @@ var (
 	}}
 )
 
-// decide checks every id before it changes anything, then asks the gate of each task.
+// decide also completes an approval or an undo of an upload that reached the cluster, and was interrupted before it reached the folder.
 func (c *Client) decide(ctx context.Context, ids []string, eligible eligibility, request func(*pb.Decision) *pb.GateRequest) (*pb.ProposalList, error) {
+	changed, refusal := c.askGates(ctx, ids, eligible, request)
+	kind, wanted := request(new(pb.Decision)), pb.ProposalState_PROPOSAL_STATE_APPLIED
+	if kind.GetUndo() != nil {
+		wanted = pb.ProposalState_PROPOSAL_STATE_UNDONE
+	}
+	if c.folders == nil || changed != nil || !errors.Is(refusal, ErrRefused) || kind.GetApprove() == nil && kind.GetUndo() == nil {
+		return changed, refusal
+	}
+	named, err := c.Lookup(ctx, ids...)
+	done := change.Change(named.GetProposals()).Where(func(proposal *pb.Proposal) bool { return proposal.GetState() == wanted })
+	if err != nil || len(done) == 0 {
+		return nil, refusal
+	}
+	wrote, err := c.folders.Finish(ctx, done[0].GetWorkspace())
+	if err != nil || !wrote || slices.ContainsFunc(named.GetProposals(), eligible.matches) {
+		return nil, cmp.Or(err, refusal)
+	}
+	return &pb.ProposalList{Proposals: done}, nil
+}
+
+// askGates checks every id before it changes anything, then asks the gate of each task.
+func (c *Client) askGates(ctx context.Context, ids []string, eligible eligibility, request func(*pb.Decision) *pb.GateRequest) (*pb.ProposalList, error) {
 	var picked change.Change
 	chooser, chosen, revisions := c.chooser(), map[string]bool{}, map[string]int32{}
 	for _, named := range ids {

@@ -38,6 +38,8 @@ func (c *Client) MayApprove(ctx context.Context, id string) (Rights, error) {
 type Folders interface {
 	// Send brings a workspace up to date, if it is the upload of a folder here.
 	Send(ctx context.Context, workspace string) error
+	// Finish makes the writes to such a folder that an interrupted command left owing, and reports whether there were any.
+	Finish(ctx context.Context, workspace string) (bool, error)
 	// Decide has ask carry a request out and, for such a workspace, writes the result to the folder.
 	Decide(ctx context.Context, workspace string, request *pb.GateRequest, ask func() (*pb.GateResponse, error)) (*pb.GateResponse, error)
 }

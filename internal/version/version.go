@@ -10,7 +10,7 @@ import (
 // release is set by the linker in a release build.
 var release string
 
-// String returns the release, or else the module version that Go recorded.
+// String returns the release with its commit, or else the module version that Go recorded, which ends in the commit.
 var String = sync.OnceValue(func() string {
 	var recorded string
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {

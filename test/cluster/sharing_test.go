@@ -134,6 +134,18 @@ func TestAGrantServesOnlyTheHolderOfARunThatHasNotEnded(t *testing.T) {
 	wantRefusal(t, read(holder.Key()), "the run has ended")
 }
 
+var errLost = errors.New("the answer was lost")
+
+// answerLost lets the cluster decide, and then fails as a command does that loses the toolhost.
+type answerLost struct{ toolhost.Folders }
+
+func (a answerLost) Decide(ctx context.Context, name string, request *pb.GateRequest, ask func() (*pb.GateResponse, error)) (*pb.GateResponse, error) {
+	return a.Folders.Decide(ctx, name, request, func() (*pb.GateResponse, error) {
+		_, err := ask()
+		return nil, errors.Join(err, errLost)
+	})
+}
+
 func TestAnUploadSendsWhatChangedAndItsApprovalMergesOnTheLaptop(t *testing.T) {
 	s := newTeam(t, delegating, config.Approval{Approvers: []string{"reviewer"}, SelfApproval: new(false)})
 	uploads := s.Roles(s.as("toolhost")).Toolhost
@@ -178,9 +190,18 @@ func TestAnUploadSendsWhatChangedAndItsApprovalMergesOnTheLaptop(t *testing.T) {
 	if _, err = developer.Approve(s.Ctx, task.GetId()); !errors.Is(err, client.ErrRefused) { // the merge is shown first
 		t.Errorf("the first approval: %v", err)
 	}
+	cutOff := client.New(own)
+	cutOff.UseFolders(answerLost{folders})
+	_, err = cutOff.Approve(s.Ctx, task.GetId())
+	if !errors.Is(err, errLost) {
+		t.Fatalf("the approval whose answer is lost: %v", err)
+	}
+	expect("alpha\n1\n2\nthree\n")
 	_, err = developer.Approve(s.Ctx, task.GetId())
 	must(t, err)
 	expect("ALPHA\n1\n2\nthree\n")
+	_, err = developer.Approve(s.Ctx, task.GetId())
+	wantRefusal(t, err, "no undecided proposal")
 	_, err = developer.Undo(s.Ctx, task.GetId())
 	must(t, err)
 	expect("alpha\n1\n2\nthree\n")
