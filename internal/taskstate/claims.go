@@ -25,9 +25,9 @@ type Claims struct {
 	Takeovers int32
 	// Seized holds if the latest claim was one.
 	Seized bool
-	// stalled counts the claims since the latest progress, less those that were handed over or only waited.
+	// stalled counts the claims since the latest progress or wait, less those that were handed over.
 	stalled int
-	// waited counts those that only waited.
+	// waited counts the claims that a wait has taken out of stalled.
 	waited int
 	// waiting holds if the holder's last word was that the job is blocked, so that its end says nothing of the job.
 	waiting bool
@@ -40,8 +40,7 @@ func (c *Claims) Apply(event *pb.Event) {
 		if kind.Claimed.GetEpoch() > c.Latest.GetEpoch() {
 			c.stalled, c.waited = 0, 0
 		} else if c.Held && c.waiting && c.waited < maxWaits {
-			c.waited++
-			c.excuse()
+			c.forgiveStalls()
 		}
 		c.Seized = c.Held
 		if c.Seized {
@@ -77,6 +76,15 @@ func advances(event *pb.Event) bool {
 		return true
 	}
 	return false
+}
+
+// forgiveStalls follows a holder that only waited. Those before it may have died before they could say that they waited too.
+func (c *Claims) forgiveStalls() {
+	forgiven := 1
+	if c.stalled < maxStalls {
+		forgiven = min(max(c.stalled, 1), maxWaits-c.waited)
+	}
+	c.waited, c.stalled = c.waited+forgiven, max(0, c.stalled-forgiven)
 }
 
 func (c *Claims) excuse() { c.stalled = max(0, c.stalled-1) }
