@@ -70,7 +70,11 @@ func (c *Client) Watch(ctx context.Context, id string, each func(*pb.Update) err
 		finished, interrupted := latest.GetStatus() == pb.Status_STATUS_FINISHED, latest.GetStatus() == pb.Status_STATUS_INTERRUPTED
 		switch {
 		case each == nil && (interrupted || len(latest.GetProposals()) > 0):
-			return c.Report(ctx, task) // it followed no journal, and proposals outlive their task
+			whole, err := c.Report(ctx, task) // it followed no journal, and proposals outlive their task
+			if err == nil && finished && whole.GetStatus() != pb.Status_STATUS_FINISHED {
+				return latest, nil // a server that has just lost the lead answered, and lacks the task's end
+			}
+			return whole, err
 		case err != nil, finished, interrupted:
 			return latest, err
 		}
